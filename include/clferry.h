@@ -1,0 +1,297 @@
+/* clferry: moves data between a program and its OpenCL kernels as fast as the hardware allows.
+ *
+ * Rules that hold for every call:
+ * - It never prints or aborts. A failure returns a status and, if `err` is not NULL, fills it with a sentence.
+ *   `err` is left alone on success.
+ * - Params are read during the call only, and a zero field means its default.
+ * - Calls that end an object take the handle's address, accept an empty handle and clear it.
+ * - Buffers, tickets and ferry_alloc memory keep their device alive, so any order of clean-up works.
+ */
+#ifndef CLFERRY_H
+#define CLFERRY_H
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 300
+#endif
+#include <CL/cl.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define FERRY_VERSION "0.1.0"
+
+#if defined(__GNUC__)
+#define FERRY_API __attribute__((visibility("default")))
+#else
+#define FERRY_API
+#endif
+
+/* Structs that begin with `struct_size` can grow in later releases. FERRY_INIT gives one that is all defaults:
+ *     struct ferry_buffer_info info = FERRY_INIT(ferry_buffer_info);
+ * In C each params struct also has a macro of its own name that takes designated initialisers. */
+#ifdef __cplusplus
+#define FERRY_INIT(tag)                   \
+    ([] {                                 \
+        struct tag value = {};            \
+        value.struct_size = sizeof value; \
+        return value;                     \
+    }())
+extern "C" {
+#else
+#define FERRY_INIT(tag) ((struct tag){.struct_size = sizeof(struct tag)})
+#define FERRY_PARAMS(tag, ...) (&(struct tag){.struct_size = sizeof(struct tag), __VA_ARGS__})
+#define ferry_open_params(...) FERRY_PARAMS(ferry_open_params, __VA_ARGS__)
+#define ferry_transfer_params(...) FERRY_PARAMS(ferry_transfer_params, __VA_ARGS__)
+#define ferry_buffer_params(...) FERRY_PARAMS(ferry_buffer_params, __VA_ARGS__)
+#define ferry_handover_params(...) FERRY_PARAMS(ferry_handover_params, __VA_ARGS__)
+#define ferry_rebind_params(...) FERRY_PARAMS(ferry_rebind_params, __VA_ARGS__)
+#endif
+
+/* ---- Errors ---- */
+
+typedef enum ferry_status {
+    FERRY_OK = 0,
+    FERRY_INVALID = 1,      /* an argument or setting makes no sense */
+    FERRY_OUT_OF_RANGE = 2, /* a range passes the end of its object, or a size passes a limit */
+    FERRY_NO_DEVICE = 3,    /* no OpenCL platform, or no device that matches */
+    FERRY_NO_MEMORY = 4,    /* host or device memory ran out */
+    FERRY_UNSUPPORTED = 5,  /* sensible, but beyond this device or this release */
+    FERRY_FAILED = 6        /* the driver or the system failed; see `cl_code` */
+} ferry_status;
+
+typedef struct ferry_error {
+    int32_t status;  /* a ferry_status */
+    int32_t cl_code; /* the OpenCL error behind it, or 0 */
+    char text[504];
+} ferry_error;
+
+/* The release of the library in use, which may be newer than FERRY_VERSION. */
+FERRY_API const char *ferry_version(void);
+
+/* "FERRY_OK", "FERRY_INVALID" and so on. */
+FERRY_API const char *ferry_status_name(ferry_status status);
+
+/* ---- Devices ---- */
+
+/* Any number of threads may use one device, and a program may open any number of devices. */
+typedef struct ferry_device ferry_device;
+
+typedef enum ferry_log_level {
+    FERRY_LOG_WARNING = 1, /* a slower way was taken, or a profile was ignored */
+    FERRY_LOG_INFO = 2
+} ferry_log_level;
+
+/* May run on any thread, and must not call clferry. */
+typedef void ferry_log_fn(void *user, ferry_log_level level, const char *text);
+
+struct ferry_open_params {
+    size_t struct_size;
+    cl_command_queue queue; /* Join this in-order queue, with its context and device. */
+    cl_context context;     /* Without `queue`: create a queue in this context. */
+    const char *device;     /* Without `queue`: an index, "gpu", "cpu" or part of a name.
+                               Default: CLFERRY_DEVICE, else the best device. */
+    const char *profile; /* A profile's path, or "none". Default: CLFERRY_PROFILE, else what `clferry probe` saved. */
+    size_t copy_threads; /* Threads that copy, the caller's included. Default: CLFERRY_THREADS, else the profile. */
+    size_t pool_bytes;   /* Freed memory kept for reuse; 1 keeps none. Default: CLFERRY_POOL, else an eighth of the
+                            smaller of host and device memory, at most 2 GiB. */
+    ferry_log_fn *log;
+    void *log_user;
+};
+
+/* `params` may be NULL. */
+FERRY_API ferry_status ferry_open(const struct ferry_open_params *params, ferry_device **dev, ferry_error *err);
+FERRY_API void ferry_close(ferry_device **dev);
+
+/* The OpenCL objects in use, not retained for the caller. Enqueue kernels on this queue. */
+FERRY_API cl_context ferry_cl_context(const ferry_device *dev);
+FERRY_API cl_device_id ferry_cl_device(const ferry_device *dev);
+FERRY_API cl_command_queue ferry_cl_queue(const ferry_device *dev);
+
+struct ferry_device_info {
+    size_t struct_size;
+    const char *name;         /* The strings live as long as the device. */
+    const char *profile_note; /* Where the tuning came from, and why a saved profile was ignored. */
+    size_t copy_threads;
+    uint32_t zero_copy; /* Kernels and the host share pages at full speed. */
+    uint32_t profile_loaded;
+    uint64_t direct_bytes;   /* Moved by the driver alone. */
+    uint64_t staged_bytes;   /* Moved by threads through the pinned ring. */
+    uint64_t mapped_bytes;   /* Moved by threads through a mapping of the buffer. */
+    uint64_t ring_bytes;     /* Pinned for staging now. */
+    uint64_t pooled_bytes;   /* Freed and kept for reuse now. */
+    uint64_t fallbacks;      /* Times that a slower way had to be taken. */
+    char last_fallback[512]; /* The latest one's reason. */
+};
+
+FERRY_API ferry_status ferry_device_query(ferry_device *dev, struct ferry_device_info *info, ferry_error *err);
+
+/* Gives the pooled memory back to the driver and the system. */
+FERRY_API void ferry_trim(ferry_device *dev);
+
+/* ---- Tickets ---- */
+
+/* Work that is under way. Every ticket needs one ferry_ticket_wait, from any thread. */
+typedef struct ferry_ticket ferry_ticket;
+
+/* True when ferry_ticket_wait would return at once. Only that call makes the data safe to use. */
+FERRY_API bool ferry_ticket_done(ferry_ticket *ticket);
+
+/* Blocks until the work has ended, returns its result and ends the ticket. */
+FERRY_API ferry_status ferry_ticket_wait(ferry_ticket **ticket, ferry_error *err);
+
+/* ---- Transfers: the caller's own cl_mem, and any host memory ---- */
+
+/* Like a blocking clEnqueueWriteBuffer or clEnqueueReadBuffer on the device's queue: it follows the commands that are
+ * on the queue, and later commands see its result. No other thread may use either range until it returns. */
+FERRY_API ferry_status ferry_write(ferry_device *dev, cl_mem mem, size_t offset, size_t bytes, const void *from,
+                                   ferry_error *err);
+FERRY_API ferry_status ferry_read(ferry_device *dev, cl_mem mem, size_t offset, size_t bytes, void *to,
+                                  ferry_error *err);
+
+enum ferry_transfer_flag {
+    FERRY_HOST_PINNED = 1, /* The host memory lies in a mapping that the caller made, so staging would not gain. */
+    FERRY_UNORDERED = 2    /* With a ticket: wait for `wait_list` only, not for the commands on the queue. */
+};
+
+struct ferry_transfer_params {
+    size_t struct_size;
+    cl_mem mem;       /* A buffer, sub-buffer or image. */
+    const void *from; /* The first byte to write to `mem`... */
+    void *to;         /* ...or where the first byte read from it goes. Set one of the two. */
+
+    size_t offset, bytes; /* A linear range of a buffer... */
+    size_t origin[3];     /* ...or a box, counted as OpenCL does: bytes, rows and slices of a buffer, or pixels of */
+    size_t region[3];     /* an image. An image without `region` is moved whole. */
+    size_t row_pitch, slice_pitch;           /* Of a buffer's box. Default: packed. */
+    size_t host_row_pitch, host_slice_pitch; /* Default: packed. The layers of a 1D array count as rows. */
+
+    const cl_event *wait_list;
+    uint32_t wait_count;
+    uint32_t flags; /* ferry_transfer_flag */
+
+    /* If set, the call returns at once and the transfer runs beside later commands on the queue, in no order with
+     * them. Both ranges belong to it until the ticket has been waited for. */
+    ferry_ticket **ticket;
+};
+
+FERRY_API ferry_status ferry_transfer(ferry_device *dev, const struct ferry_transfer_params *params, ferry_error *err);
+
+/* ---- Host memory ---- */
+
+/* Like malloc, but transfers of this memory need no staging, and adopting it no copy beyond what the bus demands.
+ * Aligned for every OpenCL type. Returns NULL on failure. */
+FERRY_API void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err);
+
+/* Accepts NULL. Refuses a pointer that is not a live result of ferry_alloc, or that a buffer has adopted. */
+FERRY_API ferry_status ferry_free(void *memory, ferry_error *err);
+
+/* ---- Buffers ---- */
+
+/* Data that is with the host or with the device. Asking for one side ends the other's turn, and only stale bytes move.
+ * One thread at a time may use a buffer. */
+typedef struct ferry_buffer ferry_buffer;
+
+enum ferry_use {
+    FERRY_USE_REUSED = 0,      /* Kernels pass over the data more than once between hand-overs. */
+    FERRY_USE_STREAM_IN = 1,   /* The host writes it and a kernel reads it once. */
+    FERRY_USE_STREAM_OUT = 2,  /* A kernel writes it once and the host reads it. */
+    FERRY_USE_STREAM_BOTH = 3, /* A kernel changes it in place, in one pass. */
+    FERRY_USE_RESIDENT = 4     /* It lives on the device, and the host seldom looks. */
+};
+
+struct ferry_buffer_params {
+    size_t struct_size;
+    size_t bytes;
+    void *adopt;          /* Writable memory that holds the first contents and serves as the host side. It belongs to
+                             the buffer until detach, rebind or destroy. Without it the contents start undefined. */
+    const char *strategy; /* "shared", "svm", "host", "pinned", "staged" or "auto". Default: CLFERRY_STRATEGY, else
+                             "auto". One that cannot work here gives way to one that can, with the reason recorded. */
+    const char *name;     /* For messages. */
+    uint32_t use;         /* ferry_use. It affects speed only. */
+    uint32_t type_bytes;  /* Size of the widest type that kernels use on `adopt`: 16 for float4. Kernels work on adopted
+                             memory in place only if it is aligned to this. Default: 128, the widest there is. */
+};
+
+FERRY_API ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_params *params,
+                                           ferry_buffer **buf, ferry_error *err);
+
+/* Kernels on the device's queue may still be running; those on other queues must have ended. Adopted memory returns to
+ * the caller with unspecified contents: detach first to keep the results. */
+FERRY_API void ferry_buffer_destroy(ferry_buffer **buf);
+
+typedef enum ferry_access {
+    FERRY_READ_WRITE = 0,
+    FERRY_READ = 1,
+    FERRY_OVERWRITE = 2 /* Every byte of the range gets written, so its old contents are dropped. */
+} ferry_access;
+
+/* Hands the whole buffer to the host, waiting for the commands on the queue if their results are needed.
+ * The pointer dies at the buffer's next hand-over to either side. */
+FERRY_API ferry_status ferry_buffer_host(ferry_buffer *buf, ferry_access access, void **pointer, ferry_error *err);
+
+/* Hands the whole buffer to commands enqueued on the device's queue from now on. The cl_mem is an ordinary one, is not
+ * retained for the caller, and stays the same until rebind or detach. */
+FERRY_API ferry_status ferry_buffer_device(ferry_buffer *buf, ferry_access access, cl_mem *mem, ferry_error *err);
+
+enum ferry_side { FERRY_HOST = 1, FERRY_DEVICE = 2 };
+
+struct ferry_handover {
+    ferry_buffer *buffer;
+    uint32_t side;        /* ferry_side */
+    uint32_t access;      /* ferry_access */
+    size_t offset, bytes; /* The range that this side will touch. `bytes` 0 reaches to the end. */
+    void **pointer;       /* For the host: receives the address of the byte at `offset`. */
+    cl_mem *mem;          /* For the device, optional: receives the whole buffer's cl_mem. */
+};
+
+struct ferry_handover_params {
+    size_t struct_size;
+    const struct ferry_handover *items; /* One for each buffer, all of one device. */
+    size_t count;
+    size_t stride; /* sizeof *items. FERRY_ITEMS(array) sets all three. */
+    const cl_event *wait_list;
+    uint32_t wait_count;
+    uint32_t flags; /* None yet. */
+
+    /* If set, the call returns at once. The pointers and cl_mems may be used once the ticket has been waited for. */
+    ferry_ticket **ticket;
+};
+
+#define FERRY_ITEMS(array) .items = (array), .count = sizeof(array) / sizeof *(array), .stride = sizeof *(array)
+
+/* Hands over ranges of several buffers with one wait in all. After a failure the data is as it was, but neither side
+ * holds the buffers: ask again. */
+FERRY_API ferry_status ferry_handover(const struct ferry_handover_params *params, ferry_error *err);
+
+/* Gives adopted memory back, holding the buffer's contents. The buffer then serves only for rebind and destroy. */
+FERRY_API ferry_status ferry_buffer_detach(ferry_buffer *buf, ferry_error *err);
+
+enum ferry_rebind_flag {
+    FERRY_DISCARD = 1 /* The memory adopted until now need not receive the results. */
+};
+
+struct ferry_rebind_params {
+    size_t struct_size;
+    void *adopt;
+    size_t bytes; /* Default: as before. */
+    size_t flags; /* ferry_rebind_flag */
+};
+
+/* Detaches what the buffer has adopted, or drops its own memory, and adopts other memory. The cl_mem may change. */
+FERRY_API ferry_status ferry_buffer_rebind(ferry_buffer *buf, const struct ferry_rebind_params *params,
+                                           ferry_error *err);
+
+struct ferry_buffer_info {
+    size_t struct_size;
+    size_t bytes;
+    const char *strategy;  /* Lives forever. */
+    const char *reason;    /* Why that strategy. Lives until the buffer's next call. */
+    uint64_t copied_bytes; /* Since creation, by clferry or by the driver behind a map. */
+};
+
+FERRY_API ferry_status ferry_buffer_query(const ferry_buffer *buf, struct ferry_buffer_info *info, ferry_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

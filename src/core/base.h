@@ -1,0 +1,53 @@
+/* Units, arithmetic and the clock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KiB ((size_t)1 << 10)
+#define MiB ((size_t)1 << 20)
+#define GiB ((size_t)1 << 30)
+
+/* A threshold that no size reaches. */
+#define FY_NEVER SIZE_MAX
+
+#define FY_COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum fy_direction { FY_TO_DEVICE, FY_TO_HOST, FY_DIRECTIONS };
+
+static inline size_t fy_min(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t fy_max(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t fy_clamp(size_t value, size_t least, size_t most) {
+    return fy_min(fy_max(value, least), most);
+}
+
+static inline size_t fy_divide_up(size_t value, size_t unit) {
+    return value / unit + (value % unit != 0);
+}
+
+static inline size_t fy_round_up(size_t value, size_t unit) {
+    return fy_divide_up(value, unit) * unit;
+}
+
+static inline bool fy_is_power_of_two(size_t value) {
+    return value && !(value & (value - 1));
+}
+
+static inline size_t fy_page_bytes(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static inline double fy_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,112 @@
+#include "core/block.h"
+
+#include "core/device.h"
+#include "core/lease.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Huge pages fault in and pin several times faster. */
+#define HUGE_PAGE_BYTES (2 * MiB)
+
+static ferry_status create_pages(struct fy_block *block, ferry_error *err) {
+    bool is_huge = block->bytes >= HUGE_PAGE_BYTES;
+    size_t bytes = fy_round_up(block->bytes, fy_page_bytes());
+    if (posix_memalign(&block->host, is_huge ? HUGE_PAGE_BYTES : fy_page_bytes(), bytes) != 0)
+        return fy_no_host_memory(block->bytes, err);
+    if (is_huge)
+        madvise(block->host, bytes, MADV_HUGEPAGE);
+    return FERRY_OK;
+}
+
+/* Always READ_WRITE: with narrower flags some drivers hand out memory that the CPU reads very slowly. */
+static ferry_status create_buffer(ferry_device *dev, struct fy_block *block, cl_mem_flags flags, ferry_error *err) {
+    cl_int code;
+    block->mem = dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE | flags, block->bytes, block->host, &code);
+    return fy_cl(code, "create a buffer", err);
+}
+
+static ferry_status create_vendor_host(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    cl_int code;
+    block->mem =
+        dev->caps.create_buffer_nv(dev->context, CL_MEM_READ_WRITE, FY_MEM_LOCATION_HOST_NV, block->bytes, NULL, &code);
+    return fy_cl(code, "create a buffer in host memory", err);
+}
+
+static ferry_status create_pinned(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    cl_command_queue queue;
+    FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &queue, err));
+    /* NVIDIA's ALLOC_HOST_PTR buffers have a device copy too, which the last unmap would fill. */
+    FY_TRY(dev->caps.create_buffer_nv ? create_vendor_host(dev, block, err)
+                                      : create_buffer(dev, block, CL_MEM_ALLOC_HOST_PTR, err));
+    cl_int code;
+    block->host = dev->cl->clEnqueueMapBuffer(queue, block->mem, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0,
+                                              block->bytes, 0, NULL, NULL, &code);
+    return fy_cl(code, "pin host memory", err);
+}
+
+static ferry_status create_use_host(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    /* Drivers that want an aligned address want an aligned size too. */
+    size_t alignment = fy_min(dev->profile.shares_use_alignment, fy_page_bytes());
+    FY_TRY(create_pages(block, err));
+    FY_TRY(fy_lease_begin(dev, block->host, fy_round_up(block->bytes, alignment), &block->lease, err));
+    block->mem = block->lease->mem;
+    return FERRY_OK;
+}
+
+static ferry_status create_svm(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    block->host = dev->cl->clSVMAlloc(dev->context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, block->bytes, 0);
+    if (!block->host)
+        return fy_fail(err, FERRY_NO_MEMORY, "out of memory: the driver refused %zu bytes of SVM", block->bytes);
+    return create_buffer(dev, block, CL_MEM_USE_HOST_PTR, err);
+}
+
+static ferry_status create(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    switch (block->kind) {
+    case FY_BLOCK_PAGES:
+        return create_pages(block, err);
+    case FY_BLOCK_PINNED:
+        return create_pinned(dev, block, err);
+    case FY_BLOCK_ALLOC_HOST:
+        return create_buffer(dev, block, CL_MEM_ALLOC_HOST_PTR, err);
+    case FY_BLOCK_USE_HOST:
+        return create_use_host(dev, block, err);
+    case FY_BLOCK_VENDOR_HOST:
+        return create_vendor_host(dev, block, err);
+    case FY_BLOCK_SVM:
+        return create_svm(dev, block, err);
+    case FY_BLOCK_DEVICE:
+        break;
+    }
+    return create_buffer(dev, block, 0, err);
+}
+
+ferry_status fy_block_create(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
+                             ferry_error *err) {
+    *block = (struct fy_block){.kind = kind, .bytes = bytes};
+    ferry_status status = create(dev, block, err);
+    if (status != FERRY_OK)
+        fy_block_destroy(dev, block);
+    return status;
+}
+
+void fy_block_destroy(ferry_device *dev, struct fy_block *block) {
+    const cl_icd_dispatch *cl = dev->cl;
+    if (block->kind == FY_BLOCK_PINNED && block->host) {
+        cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
+        cl->clEnqueueUnmapMemObject(queue, block->mem, block->host, 0, NULL, NULL);
+        cl->clFinish(queue);
+    }
+    if (block->lease)
+        fy_lease_abandon(dev, block->lease, block->host);
+    else if (block->mem)
+        cl->clReleaseMemObject(block->mem);
+    else if (block->kind == FY_BLOCK_PAGES || block->kind == FY_BLOCK_USE_HOST)
+        free(block->host);
+    if (block->kind == FY_BLOCK_SVM && block->host) {
+        /* clSVMFree waits for nothing. */
+        fy_queue_finish(dev, NULL);
+        cl->clSVMFree(dev->context, block->host);
+    }
+    *block = (struct fy_block){0};
+}

@@ -1,0 +1,82 @@
+/* An open device: the caller's queue, what is known of the hardware, and the state that its children share. */
+#pragma once
+
+#include "core/heap.h"
+#include "core/pool.h"
+#include "core/profile.h"
+#include "core/regions.h"
+#include "core/settings.h"
+
+#include <stdatomic.h>
+
+/* Work on these never waits behind the caller's kernels. A pair is indexed by adding an fy_direction. */
+enum fy_queue_role {
+    FY_QUEUE_SERVICE,                                    /* pinning and experiments */
+    FY_QUEUE_STAGING,                                    /* chunks of the rings */
+    FY_QUEUE_TICKETS = FY_QUEUE_STAGING + FY_DIRECTIONS, /* direct transfers that run beside kernels */
+    FY_QUEUE_ROLES = FY_QUEUE_TICKETS + FY_DIRECTIONS,
+};
+
+/* How a transfer's bytes travel. */
+enum fy_route {
+    FY_ROUTE_DIRECT, /* the driver alone */
+    FY_ROUTE_STAGED, /* threads copy through a pinned ring */
+    FY_ROUTE_MAPPED, /* threads copy through a mapping of the buffer */
+    FY_ROUTES,
+};
+
+struct ferry_device {
+    /* Fixed once the device is open. */
+    const cl_icd_dispatch *cl;
+    cl_context context;
+    cl_command_queue queue;
+    struct fy_caps caps;
+    struct fy_settings settings;
+    struct fy_profile profile;
+    bool profile_loaded;
+    char profile_note[1024];
+    size_t usable_cpus;
+    ferry_log_fn *log;
+    void *log_user;
+
+    atomic_size_t references;
+    _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
+    _Atomic uint64_t moved_bytes[FY_ROUTES];
+    atomic_size_t ring_bytes;
+    struct fy_pool pool;
+    struct fy_heap heap;
+
+    pthread_mutex_t lock; /* guards what follows; the atomics are set once under it and read without */
+    _Atomic(cl_command_queue) private_queues[FY_QUEUE_ROLES];
+    _Atomic(struct fy_engine *) engine; /* made by the transfer room when it first needs threads */
+    void (*destroy_engine)(struct fy_engine *);
+    struct fy_regions adoptions;
+    uint64_t fallbacks;
+    char last_fallback[sizeof((struct ferry_device_info *)NULL)->last_fallback];
+};
+
+ferry_status fy_device_open(const cl_icd_dispatch *cl, const struct ferry_open_params *params, ferry_device **dev,
+                            ferry_error *err);
+ferry_device *fy_device_retain(ferry_device *dev);
+void fy_device_release(ferry_device *dev);
+
+/* How many threads may copy, the caller's included. */
+size_t fy_copy_threads(const ferry_device *dev);
+
+void fy_log(const ferry_device *dev, ferry_log_level level, const char *format, ...) FY_PRINTF(3);
+
+/* Counts, keeps and logs the reason why a slower way was taken. */
+void fy_fallback(ferry_device *dev, const char *format, ...) FY_PRINTF(2);
+
+ferry_status fy_private_queue(ferry_device *dev, enum fy_queue_role role, cl_command_queue *queue, ferry_error *err);
+
+/* Marks tell that a command on the device's queue has ended without an event, which costs NVIDIA's driver 2.5 us.
+ * Take a mark after enqueueing the command. Before any call that waits for the whole queue read fy_queue_latest, and
+ * after it report that value to fy_queue_passed. */
+uint64_t fy_queue_mark(ferry_device *dev);
+uint64_t fy_queue_latest(const ferry_device *dev);
+void fy_queue_passed(ferry_device *dev, uint64_t mark);
+bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark);
+
+/* Waits for every command on the device's queue. */
+ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err);

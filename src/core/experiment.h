@@ -1,0 +1,11 @@
+/* Experiments that are quick enough to run when a device is opened: they compile nothing and move a few pages. */
+#pragma once
+
+#include "core/device.h"
+
+/* Fills `profile` from what the driver is seen to do, and with defaults for what only timing could settle.
+ * If an experiment fails, what it would have shown is taken to be false and the first failure is returned. */
+ferry_status fy_quick_profile(ferry_device *dev, struct fy_profile *profile, ferry_error *err);
+
+/* Writes random bytes through a pointer that may be read-only, where it returns false instead of crashing. */
+bool fy_scribble(void *memory, size_t bytes);

@@ -1,0 +1,63 @@
+#include "core/lease.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { PATIENCE_SECONDS = 1 };
+
+static void let_go(struct fy_lease *lease) {
+    if (atomic_fetch_sub(&lease->holders, 1) != 1)
+        return;
+    free(lease->orphan);
+    sem_destroy(&lease->returned);
+    free(lease);
+}
+
+static void CL_CALLBACK on_destroyed(cl_mem mem, void *user) {
+    (void)mem;
+    struct fy_lease *lease = user;
+    sem_post(&lease->returned);
+    let_go(lease);
+}
+
+ferry_status fy_lease_begin(ferry_device *dev, void *memory, size_t bytes, struct fy_lease **lease, ferry_error *err) {
+    struct fy_lease *made = calloc(1, sizeof *made);
+    if (!made)
+        return fy_no_host_memory(sizeof *made, err);
+    sem_init(&made->returned, 0, 0);
+    atomic_init(&made->holders, 2);
+
+    cl_int code;
+    made->mem = dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes, memory, &code);
+    if (code == CL_SUCCESS) {
+        code = dev->cl->clSetMemObjectDestructorCallback(made->mem, on_destroyed, made);
+        if (code != CL_SUCCESS)
+            dev->cl->clReleaseMemObject(made->mem);
+    }
+    if (code == CL_SUCCESS)
+        *lease = made;
+    else
+        free(made);
+    return fy_cl(code, "use host memory for a buffer", err);
+}
+
+bool fy_lease_end(ferry_device *dev, struct fy_lease *lease, void *orphan) {
+    dev->cl->clReleaseMemObject(lease->mem);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    bool returned;
+    do
+        returned = sem_timedwait(&lease->returned, &deadline) == 0;
+    while (!returned && errno == EINTR);
+    if (!returned)
+        lease->orphan = orphan;
+    let_go(lease);
+    return returned;
+}
+
+void fy_lease_abandon(ferry_device *dev, struct fy_lease *lease, void *orphan) {
+    lease->orphan = orphan;
+    dev->cl->clReleaseMemObject(lease->mem);
+    let_go(lease);
+}

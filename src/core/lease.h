@@ -1,0 +1,23 @@
+/* Host memory lent to the driver as a USE_HOST_PTR buffer. Releasing the buffer does not end the loan: only its
+ * destructor callback says that the driver has let go. */
+#pragma once
+
+#include "core/device.h"
+
+#include <semaphore.h>
+
+struct fy_lease {
+    cl_mem mem;
+    sem_t returned;
+    atomic_int holders; /* the borrower's callback and the lender; the last one frees */
+    void *orphan;
+};
+
+ferry_status fy_lease_begin(ferry_device *dev, void *memory, size_t bytes, struct fy_lease **lease, ferry_error *err);
+
+/* Releases the buffer, whose commands must have finished, and waits for the driver to let go. Returns false if it has
+ * not within a second; `orphan`, unless NULL, is then passed to free() once it does. */
+bool fy_lease_end(ferry_device *dev, struct fy_lease *lease, void *orphan);
+
+/* Releases the buffer without waiting, and passes `orphan` to free() once the driver has let go. */
+void fy_lease_abandon(ferry_device *dev, struct fy_lease *lease, void *orphan);

@@ -1,0 +1,27 @@
+/* Public structs that grow: a caller built with an older or newer header passes a shorter or longer one. */
+#pragma once
+
+#include "core/error.h"
+
+/* The size of a struct up to and including `field`. Naming the first release's last field gives its size for good. */
+#define FY_SIZE_THROUGH(tag, field) (offsetof(struct tag, field) + sizeof(__typeof__(((struct tag *)NULL)->field)))
+
+struct fy_layout {
+    const char *name;
+    size_t first_size, size;
+};
+
+#define FY_LAYOUT(tag, first_last_field) \
+    ((struct fy_layout){#tag, FY_SIZE_THROUGH(tag, first_last_field), sizeof(struct tag)})
+
+/* Copies `given_size` bytes into a struct of today's size, with zero for the fields that the caller's lacks. */
+ferry_status fy_struct_read(struct fy_layout layout, const void *given, size_t given_size, void *ours,
+                            ferry_error *err);
+
+/* The same for a struct that begins with its size. */
+ferry_status fy_params_read(struct fy_layout layout, const void *given, void *ours, ferry_error *err);
+
+/* Fills as much of the caller's struct as both sides know, and leaves its size as it is. */
+ferry_status fy_info_write(struct fy_layout layout, const void *ours, void *given, ferry_error *err);
+
+ferry_status fy_wait_list_check(const cl_event *events, uint32_t count, ferry_error *err);

@@ -1,0 +1,75 @@
+#include "core/pool.h"
+
+#include "core/device.h"
+
+#include <string.h>
+
+static struct fy_block remove_at(struct fy_pool *pool, size_t index) {
+    struct fy_block block = pool->blocks[index];
+    pool->bytes -= block.bytes;
+    pool->count--;
+    memmove(&pool->blocks[index], &pool->blocks[index + 1], (pool->count - index) * sizeof block);
+    return block;
+}
+
+/* Called with the lock held. It is dropped around the driver's call, which can take milliseconds. */
+static void evict_oldest(ferry_device *dev) {
+    struct fy_block block = remove_at(&dev->pool, 0);
+    pthread_mutex_unlock(&dev->pool.lock);
+    fy_block_destroy(dev, &block);
+    pthread_mutex_lock(&dev->pool.lock);
+}
+
+static bool reuse(struct fy_pool *pool, enum fy_block_kind kind, size_t bytes, struct fy_block *block) {
+    pthread_mutex_lock(&pool->lock);
+    size_t end = pool->count;
+    while (end && (pool->blocks[end - 1].kind != kind || pool->blocks[end - 1].bytes != bytes))
+        end--;
+    if (end)
+        *block = remove_at(pool, end - 1);
+    pthread_mutex_unlock(&pool->lock);
+    return end != 0;
+}
+
+ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
+                          ferry_error *err) {
+    if (reuse(&dev->pool, kind, bytes, block))
+        return FERRY_OK;
+    /* Drivers report exhaustion under several codes, so any failure is worth a second try with the pool emptied. */
+    ferry_error cause;
+    ferry_status status = fy_block_create(dev, kind, bytes, block, &cause);
+    if (status != FERRY_OK && fy_pool_empty(dev))
+        status = fy_block_create(dev, kind, bytes, block, &cause);
+    if (status != FERRY_OK && err)
+        *err = cause;
+    return status;
+}
+
+void fy_pool_give(ferry_device *dev, struct fy_block *block) {
+    struct fy_pool *pool = &dev->pool;
+    if (!block->bytes || block->bytes > pool->limit_bytes) {
+        fy_block_destroy(dev, block);
+        return;
+    }
+    pthread_mutex_lock(&pool->lock);
+    while (pool->count == FY_POOL_BLOCKS || block->bytes > pool->limit_bytes - pool->bytes)
+        evict_oldest(dev);
+    pool->blocks[pool->count++] = *block;
+    pool->bytes += block->bytes;
+    pthread_mutex_unlock(&pool->lock);
+    *block = (struct fy_block){0};
+}
+
+bool fy_pool_empty(ferry_device *dev) {
+    pthread_mutex_lock(&dev->pool.lock);
+    bool had_blocks = dev->pool.count != 0;
+    while (dev->pool.count)
+        evict_oldest(dev);
+    pthread_mutex_unlock(&dev->pool.lock);
+    return had_blocks;
+}
+
+void ferry_trim(ferry_device *dev) {
+    if (dev)
+        fy_pool_empty(dev);
+}

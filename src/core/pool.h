@@ -1,0 +1,24 @@
+/* Keeps freed blocks for reuse, up to a bound. Thread-safe. */
+#pragma once
+
+#include "core/block.h"
+
+#include <pthread.h>
+
+enum { FY_POOL_BLOCKS = 256 };
+
+struct fy_pool {
+    pthread_mutex_t lock;
+    size_t limit_bytes, bytes, count;
+    struct fy_block blocks[FY_POOL_BLOCKS]; /* oldest first */
+};
+
+/* A block of exactly this kind and size. Commands on the device's queue may still be using a reused block's `mem`. */
+ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
+                          ferry_error *err);
+
+/* Accepts and leaves an empty block. */
+void fy_pool_give(ferry_device *dev, struct fy_block *block);
+
+/* Destroys every pooled block, and tells whether there was one. */
+bool fy_pool_empty(ferry_device *dev);

@@ -1,0 +1,39 @@
+/* The device's own queues, and what is known of the progress of the caller's. */
+#include "core/device.h"
+
+ferry_status fy_private_queue(ferry_device *dev, enum fy_queue_role role, cl_command_queue *queue, ferry_error *err) {
+    cl_int code = CL_SUCCESS;
+    if (!dev->private_queues[role]) {
+        pthread_mutex_lock(&dev->lock);
+        if (!dev->private_queues[role])
+            dev->private_queues[role] = dev->cl->clCreateCommandQueue(dev->context, dev->caps.id, 0, &code);
+        pthread_mutex_unlock(&dev->lock);
+    }
+    *queue = dev->private_queues[role];
+    return fy_cl(code, "create a queue", err);
+}
+
+uint64_t fy_queue_mark(ferry_device *dev) {
+    return atomic_fetch_add(&dev->marks_issued, 1) + 1;
+}
+
+uint64_t fy_queue_latest(const ferry_device *dev) {
+    return dev->marks_issued;
+}
+
+void fy_queue_passed(ferry_device *dev, uint64_t mark) {
+    uint64_t known = dev->marks_passed;
+    while (known < mark && !atomic_compare_exchange_weak(&dev->marks_passed, &known, mark))
+        continue;
+}
+
+bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark) {
+    return dev->marks_passed >= mark;
+}
+
+ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err) {
+    uint64_t latest = fy_queue_latest(dev);
+    FY_TRY(fy_cl(dev->cl->clFinish(dev->queue), "finish the commands on the queue", err));
+    fy_queue_passed(dev, latest);
+    return FERRY_OK;
+}

@@ -1,0 +1,18 @@
+/* The caller's params completed from the environment, which is read once for each device. */
+#pragma once
+
+#include "core/caps.h"
+
+#include <limits.h>
+
+/* Empty and zero stand for the defaults. */
+struct fy_settings {
+    char device[FY_NAME_BYTES];
+    bool device_is_from_environment;
+    char profile[PATH_MAX];
+    char strategy[32];
+    size_t copy_threads;
+    size_t pool_bytes;
+};
+
+ferry_status fy_settings_read(const struct ferry_open_params *params, struct fy_settings *settings, ferry_error *err);
