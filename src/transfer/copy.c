@@ -1,0 +1,134 @@
+#include "transfer/copy.h"
+
+#include "core/base.h"
+
+#include <string.h>
+
+#define LINE_BYTES ((size_t)64)
+
+/* A shorter run has too few whole lines to pay for its ragged ends. */
+#define SHORTEST_STREAM_BYTES ((size_t)512)
+
+static bool always(void) {
+    return true;
+}
+
+static void copy_plain(char *to, const char *from, size_t lines) {
+    memcpy(to, from, lines * LINE_BYTES);
+}
+
+/* A core has few loads in flight on one stream, and its prefetcher stops at each page's end. Walking several pages
+ * side by side keeps more of them going. */
+#define STREAM_BYTES (4 * KiB)
+#define STREAMS ((size_t)4)
+
+#define FOR_EACH_LINE(copy_line, to, from, lines)                                          \
+    size_t bytes = (lines)*LINE_BYTES;                                                     \
+    size_t done = 0;                                                                       \
+    for (; bytes - done >= STREAMS * STREAM_BYTES; done += STREAMS * STREAM_BYTES)         \
+        for (size_t line = done; line < done + STREAM_BYTES; line += LINE_BYTES)           \
+            for (size_t at = line; at < line + STREAMS * STREAM_BYTES; at += STREAM_BYTES) \
+                copy_line((to) + at, (from) + at);                                         \
+    for (; done < bytes; done += LINE_BYTES)                                               \
+    copy_line((to) + done, (from) + done)
+
+#if defined(__x86_64__) || defined(__i386__)
+#include <immintrin.h>
+
+#define TARGET(feature) __attribute__((target(feature)))
+
+TARGET("sse2") static inline void line_sse2(char *to, const char *from) {
+    for (size_t i = 0; i < LINE_BYTES; i += sizeof(__m128i))
+        _mm_stream_si128((void *)(to + i), _mm_loadu_si128((const void *)(from + i)));
+}
+
+TARGET("avx2") static inline void line_avx2(char *to, const char *from) {
+    for (size_t i = 0; i < LINE_BYTES; i += sizeof(__m256i))
+        _mm256_stream_si256((void *)(to + i), _mm256_loadu_si256((const void *)(from + i)));
+}
+
+TARGET("avx512f") static inline void line_avx512(char *to, const char *from) {
+    _mm512_stream_si512((void *)to, _mm512_loadu_si512(from));
+}
+
+TARGET("sse2") static void copy_sse2(char *to, const char *from, size_t lines) {
+    FOR_EACH_LINE(line_sse2, to, from, lines);
+}
+
+TARGET("avx2") static void copy_avx2(char *to, const char *from, size_t lines) {
+    FOR_EACH_LINE(line_avx2, to, from, lines);
+}
+
+TARGET("avx512f") static void copy_avx512(char *to, const char *from, size_t lines) {
+    FOR_EACH_LINE(line_avx512, to, from, lines);
+}
+
+static bool has_sse2(void) {
+    return __builtin_cpu_supports("sse2");
+}
+
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2");
+}
+
+static bool has_avx512(void) {
+    return __builtin_cpu_supports("avx512f");
+}
+
+#define SIMD_COPIERS {"avx512", has_avx512, copy_avx512}, {"avx2", has_avx2, copy_avx2}, {"sse2", has_sse2, copy_sse2},
+
+TARGET("sse2") void fy_copy_fence(void) {
+    _mm_sfence();
+}
+
+#elif defined(__aarch64__)
+
+static inline void line_neon(char *to, const char *from) {
+    __asm__ volatile("ldp q0, q1, [%1]\n\t"
+                     "ldp q2, q3, [%1, #32]\n\t"
+                     "stnp q0, q1, [%0]\n\t"
+                     "stnp q2, q3, [%0, #32]"
+                     :
+                     : "r"(to), "r"(from)
+                     : "v0", "v1", "v2", "v3", "memory");
+}
+
+static void copy_neon(char *to, const char *from, size_t lines) {
+    FOR_EACH_LINE(line_neon, to, from, lines);
+}
+
+#define SIMD_COPIERS {"neon", always, copy_neon},
+
+void fy_copy_fence(void) {
+    __asm__ volatile("dmb oshst" ::: "memory");
+}
+
+#else
+/* 32-bit ARM has no streaming store, and its memcpy uses NEON already. */
+#define SIMD_COPIERS
+
+void fy_copy_fence(void) {}
+#endif
+
+const struct fy_copier fy_copiers[] = {SIMD_COPIERS{"plain", always, copy_plain}};
+const size_t fy_copier_count = FY_COUNT(fy_copiers);
+
+const struct fy_copier *fy_best_copier(void) {
+    const struct fy_copier *copier = fy_copiers;
+    while (!copier->is_supported())
+        copier++;
+    return copier;
+}
+
+void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes) {
+    if (bytes < SHORTEST_STREAM_BYTES) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    size_t head = -(uintptr_t)to % LINE_BYTES;
+    size_t lines = (bytes - head) / LINE_BYTES;
+    size_t tail = head + lines * LINE_BYTES;
+    memcpy(to, from, head);
+    copier->stream_lines((char *)to + head, (const char *)from + head, lines);
+    memcpy((char *)to + tail, (const char *)from + tail, bytes - tail);
+}

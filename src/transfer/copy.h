@@ -1,0 +1,21 @@
+/* Copies that write past the cache: they skip the read of each destination line, and evict nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct fy_copier {
+    const char *name;
+    bool (*is_supported)(void);
+    void (*stream_lines)(char *to, const char *from, size_t lines); /* `to` is aligned to a 64-byte line */
+};
+
+/* The routines built for this architecture, best first. The last is plain memcpy and runs anywhere. */
+extern const struct fy_copier fy_copiers[];
+extern const size_t fy_copier_count;
+
+const struct fy_copier *fy_best_copier(void);
+
+/* Like memcpy, but other threads and devices are sure to see the bytes only after fy_copy_fence. */
+void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes);
+void fy_copy_fence(void);

@@ -1,0 +1,36 @@
+/* Threads that share out copies. Any number of transfers may use a crew at once, and each one's own thread helps, so
+ * a copy ends even if no worker ever wakes. Workers spin during a shift and sleep between shifts. */
+#pragma once
+
+#include "transfer/span.h"
+
+/* Bytes `offset` onwards of a span, to or from `packed`. It must stay in place from post until join. */
+struct fy_task {
+    const struct fy_span *span;
+    size_t offset, bytes;
+    char *packed;
+
+    size_t piece_bytes;
+    atomic_size_t next_piece, unfinished_pieces;
+};
+
+struct fy_crew;
+
+/* Starts no thread yet. NULL without memory. */
+struct fy_crew *fy_crew_create(ferry_device *dev);
+void fy_crew_destroy(struct fy_crew *crew);
+
+/* How many threads a copy of `bytes` can keep busy. Like `threads` below, it counts the caller's. */
+size_t fy_threads_for(const ferry_device *dev, size_t bytes);
+
+void fy_crew_begin_shift(struct fy_crew *crew, size_t threads);
+void fy_crew_end_shift(struct fy_crew *crew);
+
+void fy_crew_post(struct fy_crew *crew, struct fy_task *task);
+void fy_crew_join(struct fy_crew *crew, struct fy_task *task);
+
+/* A whole shift that copies all of a span to or from `packed`. */
+void fy_crew_copy(struct fy_crew *crew, const struct fy_span *span, void *packed);
+
+/* Starts a thread that takes none of the program's asynchronous signals. Returns 0 or an errno value. */
+int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

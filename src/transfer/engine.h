@@ -1,0 +1,23 @@
+/* The one way by which bytes move: it picks a route for a span and carries it. Thread-safe. */
+#pragma once
+
+#include "transfer/courier.h"
+#include "transfer/ring.h"
+
+struct fy_engine {
+    ferry_device *dev;
+    struct fy_crew *crew;
+    struct fy_ring rings[FY_DIRECTIONS];
+    struct fy_courier couriers[FY_DIRECTIONS];
+};
+
+/* Made at the first call, so that a device that only sees small transfers has none. */
+ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_error *err);
+
+enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span);
+
+/* Moves the span after the commands that are on the device's queue, and waits for it. */
+ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_route route, ferry_error *err);
+
+/* The direct route, for callers that need more control over the command. */
+ferry_status fy_move_direct(ferry_device *dev, const struct fy_span *span, struct fy_command command, ferry_error *err);

@@ -1,0 +1,177 @@
+#include "transfer/ring.h"
+
+/* Pinning costs up to 1 ms a MiB, so the ring takes its next size only after carrying PAYBACK times as much. */
+static const size_t ring_sizes[] = {4 * MiB, 16 * MiB, 32 * MiB};
+enum { PAYBACK = 32 };
+
+/* After a refusal to pin. */
+enum { TRANSFERS_BETWEEN_TRIES = 32 };
+
+/* Each chunk costs the driver about 4 us, which is this much at 50 GB/s. */
+#define SMALLEST_CHUNK_BYTES (256 * KiB)
+
+enum { CHUNKS_A_TRANSFER = 8, FEWEST_SLOTS = 8, MOST_SLOTS = 16 };
+
+struct slot {
+    struct fy_span part; /* what the driver moves */
+    struct fy_task task; /* what the crew copies */
+    cl_event event;
+};
+
+/* Chunk n uses slot n % slot_count. It passes three counters in turn: begun, handed on, ended. */
+struct passage {
+    ferry_device *dev;
+    struct fy_crew *crew;
+    const struct fy_span *span;
+    cl_command_queue queue;
+    char *ring;
+    size_t slot_bytes, slot_count;
+    size_t cut_bytes;
+    size_t begun, handed_on, ended;
+    struct slot slots[MOST_SLOTS];
+};
+
+static struct slot *slot_of(struct passage *passage, size_t chunk) {
+    return &passage->slots[chunk % passage->slot_count];
+}
+
+static bool has_more(const struct passage *passage) {
+    return passage->cut_bytes < passage->span->bytes;
+}
+
+static bool can_begin(const struct passage *passage) {
+    return has_more(passage) && passage->begun - passage->ended < passage->slot_count;
+}
+
+/* The first chunk and the last overlap with nothing, so sizes ramp up at the start and down at the end. */
+static struct slot *begin_chunk(struct passage *passage) {
+    size_t done = passage->cut_bytes;
+    size_t ramp = fy_min(done, (passage->span->bytes - done) / 2);
+    size_t most = fy_clamp(ramp - ramp % SMALLEST_CHUNK_BYTES, SMALLEST_CHUNK_BYTES, passage->slot_bytes);
+    char *memory = passage->ring + passage->begun % passage->slot_count * passage->slot_bytes;
+
+    struct slot *slot = slot_of(passage, passage->begun++);
+    slot->part = fy_span_part(passage->span, done, most, memory);
+    slot->task.span = passage->span;
+    slot->task.offset = done;
+    slot->task.bytes = slot->part.bytes;
+    slot->task.packed = memory;
+    passage->cut_bytes += slot->part.bytes;
+    return slot;
+}
+
+static ferry_status start_driver(struct passage *passage, struct slot *slot, ferry_error *err) {
+    struct fy_command command = {.queue = passage->queue, .event = &slot->event};
+    FY_TRY(fy_span_enqueue(passage->dev, &slot->part, command, err));
+    return fy_cl(passage->dev->cl->clFlush(passage->queue), "flush a queue", err);
+}
+
+static ferry_status await_driver(struct passage *passage, struct slot *slot, ferry_error *err) {
+    cl_int code = passage->dev->cl->clWaitForEvents(1, &slot->event);
+    passage->dev->cl->clReleaseEvent(slot->event);
+    slot->event = NULL;
+    return fy_cl(code, "complete a transfer", err);
+}
+
+/* Half the slots are with the crew and half with the driver. Whichever is slower always has work queued, so blocking on
+ * the oldest chunk starves neither, and nothing needs polling. */
+static bool should_hand_on(const struct passage *passage) {
+    return passage->handed_on < passage->begun &&
+           (passage->handed_on - passage->ended < passage->slot_count / 2 || !has_more(passage));
+}
+
+static ferry_status upload(struct passage *passage, ferry_error *err) {
+    while (has_more(passage) || passage->ended < passage->begun) {
+        if (can_begin(passage)) {
+            fy_crew_post(passage->crew, &begin_chunk(passage)->task);
+        } else if (should_hand_on(passage)) {
+            struct slot *slot = slot_of(passage, passage->handed_on++);
+            fy_crew_join(passage->crew, &slot->task);
+            FY_TRY(start_driver(passage, slot, err));
+        } else {
+            FY_TRY(await_driver(passage, slot_of(passage, passage->ended++), err));
+        }
+    }
+    return FERRY_OK;
+}
+
+static ferry_status download(struct passage *passage, ferry_error *err) {
+    while (has_more(passage) || passage->ended < passage->begun) {
+        if (can_begin(passage)) {
+            FY_TRY(start_driver(passage, begin_chunk(passage), err));
+        } else if (should_hand_on(passage)) {
+            struct slot *slot = slot_of(passage, passage->handed_on++);
+            FY_TRY(await_driver(passage, slot, err));
+            fy_crew_post(passage->crew, &slot->task);
+        } else {
+            fy_crew_join(passage->crew, &slot_of(passage, passage->ended++)->task);
+        }
+    }
+    return FERRY_OK;
+}
+
+static void drain(struct passage *passage) {
+    for (struct slot *slot = passage->slots; slot < passage->slots + passage->slot_count; slot++) {
+        fy_crew_join(passage->crew, &slot->task);
+        if (slot->event)
+            await_driver(passage, slot, NULL);
+    }
+}
+
+static size_t deserved_bytes(const struct fy_ring *ring, size_t transfer_bytes) {
+    size_t step = 0;
+    while (step + 1 < FY_COUNT(ring_sizes) && transfer_bytes > ring_sizes[step] &&
+           ring->carried_bytes + transfer_bytes >= (uint64_t)PAYBACK * ring_sizes[step + 1])
+        step++;
+    return ring_sizes[step];
+}
+
+static void grow(ferry_device *dev, struct fy_ring *ring, size_t transfer_bytes) {
+    size_t bytes = deserved_bytes(ring, transfer_bytes);
+    if (bytes <= ring->block.bytes || (ring->rest && ring->rest--))
+        return;
+    struct fy_block grown;
+    ferry_error refusal;
+    if (fy_pool_take(dev, FY_BLOCK_PINNED, bytes, &grown, &refusal) != FERRY_OK) {
+        ring->rest = TRANSFERS_BETWEEN_TRIES;
+        fy_fallback(dev, "%s: %s", ring->block.bytes ? "the staging ring stays small" : "transfers are not staged",
+                    refusal.text);
+        return;
+    }
+    dev->ring_bytes += bytes - ring->block.bytes;
+    fy_block_destroy(dev, &ring->block);
+    ring->block = grown;
+}
+
+static ferry_status carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
+                          ferry_error *err) {
+    struct passage passage = {.dev = dev, .crew = crew, .span = span};
+    FY_TRY(fy_private_queue(dev, (enum fy_queue_role)(FY_QUEUE_STAGING + span->direction), &passage.queue, err));
+    grow(dev, ring, span->bytes);
+    if (!ring->block.bytes) {
+        FY_TRY(fy_span_enqueue(dev, span, (struct fy_command){.queue = passage.queue, .blocks = true}, err));
+        dev->moved_bytes[FY_ROUTE_DIRECT] += span->bytes;
+        return fy_cl(dev->cl->clFinish(passage.queue), "complete a transfer", err);
+    }
+
+    passage.ring = ring->block.host;
+    passage.slot_bytes = fy_min(fy_round_up(fy_divide_up(span->bytes, CHUNKS_A_TRANSFER), SMALLEST_CHUNK_BYTES),
+                                ring->block.bytes / FEWEST_SLOTS);
+    passage.slot_count = fy_min(ring->block.bytes / passage.slot_bytes, MOST_SLOTS);
+    fy_crew_begin_shift(crew, fy_threads_for(dev, span->bytes));
+    ferry_status status = span->direction == FY_TO_DEVICE ? upload(&passage, err) : download(&passage, err);
+    drain(&passage);
+    fy_crew_end_shift(crew);
+    FY_TRY(status);
+    ring->carried_bytes += span->bytes;
+    dev->moved_bytes[FY_ROUTE_STAGED] += span->bytes;
+    return FERRY_OK;
+}
+
+ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
+                           ferry_error *err) {
+    pthread_mutex_lock(&ring->lock);
+    ferry_status status = carry(dev, ring, crew, span, err);
+    pthread_mutex_unlock(&ring->lock);
+    return status;
+}

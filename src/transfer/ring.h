@@ -1,0 +1,17 @@
+/* Staging: the crew copies between the caller's memory and a pinned ring while the driver moves earlier chunks. */
+#pragma once
+
+#include "transfer/crew.h"
+
+/* A device has one for each direction, and each carries one transfer at a time. */
+struct fy_ring {
+    pthread_mutex_t lock;
+    struct fy_block block;
+    uint64_t carried_bytes;
+    unsigned rest; /* transfers to let pass before asking for pinned memory again */
+};
+
+/* Moves the span, whose earlier commands must have ended, and waits for it. Without pinned memory it records why and
+ * lets the driver do the work. Whatever the result, nothing is left in flight. */
+ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
+                           ferry_error *err);

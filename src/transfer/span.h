@@ -1,0 +1,52 @@
+/* The geometry of a transfer. Its bytes are numbered as if packed: row after row, slice after slice. */
+#pragma once
+
+#include "core/device.h"
+#include "transfer/copy.h"
+
+struct fy_pitches {
+    size_t row, slice;
+};
+
+struct fy_span {
+    enum fy_direction direction;
+    cl_mem mem;
+    cl_mem_object_type type;
+    size_t element_bytes;        /* 1 for a buffer */
+    size_t origin[3], region[3]; /* [0] counts bytes, for images too */
+    struct fy_pitches pitches;   /* a buffer's */
+    char *host;
+    struct fy_pitches host_pitches;
+    size_t bytes;
+
+    bool is_direct_only; /* the host memory is known to be pinned, or belongs to `mem` */
+    bool is_mappable;    /* it covers all of a plain buffer, so a mapping disturbs no one */
+};
+
+struct fy_span fy_linear_span(enum fy_direction direction, cl_mem mem, size_t offset, size_t bytes, void *host);
+
+/* Checks the caller's request against the object. What it accepts, the rest of the room trusts. */
+ferry_status fy_span_build(ferry_device *dev, const struct ferry_transfer_params *params, struct fy_span *span,
+                           ferry_error *err);
+
+/* From the first host byte to the last. */
+size_t fy_span_host_extent(const struct fy_span *span);
+
+/* The largest box that starts at byte `offset` and holds at most `most` bytes, with `packed` as its host side. */
+struct fy_span fy_span_part(const struct fy_span *span, size_t offset, size_t most, void *packed);
+
+/* Copies bytes `offset` onwards between the host side and `packed`, in the span's direction. */
+void fy_span_copy(const struct fy_span *span, const struct fy_copier *copier, size_t offset, size_t bytes,
+                  char *packed);
+
+struct fy_command {
+    cl_command_queue queue;
+    bool blocks;
+    cl_uint wait_count;
+    const cl_event *wait_list;
+    cl_event *event;
+};
+
+/* Gives the span to the driver as one command. */
+ferry_status fy_span_enqueue(const ferry_device *dev, const struct fy_span *span, struct fy_command command,
+                             ferry_error *err);

@@ -1,0 +1,224 @@
+#include "transfer/ticket.h"
+
+#include "transfer/engine.h"
+
+#include <stdlib.h>
+
+/* A smaller transfer is over sooner than the marker that would let it run on another queue. */
+#define SMALLEST_OVERLAP_BYTES (64 * KiB)
+
+/* The queues are in-order, so the last event on each stands for all of a ticket's commands there. */
+enum { ON_DEVICE_QUEUE = FY_DIRECTIONS, TAILS };
+
+struct ferry_ticket {
+    ferry_device *dev;
+    atomic_size_t handles;
+    cl_event tails[TAILS];
+
+    pthread_mutex_t lock;
+    pthread_cond_t delivered;
+    size_t deliveries; /* staged transfers that a courier has yet to finish */
+    ferry_error failure;
+
+    bool follows_queue, has_marker;
+    uint32_t wait_count;
+    cl_event gates[]; /* the wait list, then the marker */
+};
+
+struct delivery {
+    struct fy_errand errand; /* first, so that an errand is its delivery */
+    ferry_ticket *ticket;
+    struct fy_span span;
+};
+
+static cl_uint gate_count(const ferry_ticket *ticket) {
+    return ticket->wait_count + ticket->has_marker;
+}
+
+static void destroy(ferry_ticket *ticket) {
+    ferry_device *dev = ticket->dev;
+    for (cl_uint i = 0; i < gate_count(ticket); i++)
+        dev->cl->clReleaseEvent(ticket->gates[i]);
+    for (int i = 0; i < TAILS; i++)
+        if (ticket->tails[i])
+            dev->cl->clReleaseEvent(ticket->tails[i]);
+    pthread_cond_destroy(&ticket->delivered);
+    pthread_mutex_destroy(&ticket->lock);
+    free(ticket);
+    fy_device_release(dev);
+}
+
+ferry_status fy_ticket_create(ferry_device *dev, const cl_event *wait_list, uint32_t wait_count, bool follows_queue,
+                              ferry_ticket **ticket, ferry_error *err) {
+    size_t bytes = sizeof **ticket + ((size_t)wait_count + 1) * sizeof(cl_event);
+    ferry_ticket *made = calloc(1, bytes);
+    if (!made)
+        return fy_no_host_memory(bytes, err);
+    made->dev = fy_device_retain(dev);
+    made->follows_queue = follows_queue;
+    atomic_init(&made->handles, 1);
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->delivered, NULL);
+    for (; made->wait_count < wait_count; made->wait_count++) {
+        cl_event event = wait_list[made->wait_count];
+        ferry_status status = fy_cl(dev->cl->clRetainEvent(event), "retain an event of the wait list", err);
+        if (status != FERRY_OK) {
+            destroy(made);
+            return status;
+        }
+        made->gates[made->wait_count] = event;
+    }
+    *ticket = made;
+    return FERRY_OK;
+}
+
+ferry_ticket *fy_ticket_share(ferry_ticket *ticket) {
+    atomic_fetch_add(&ticket->handles, 1);
+    return ticket;
+}
+
+static ferry_status flush(const ferry_ticket *ticket, cl_command_queue queue, ferry_error *err) {
+    return fy_cl(ticket->dev->cl->clFlush(queue), "flush a queue", err);
+}
+
+static ferry_status enqueue_marker(const ferry_ticket *ticket, cl_event *event, ferry_error *err) {
+    const ferry_device *dev = ticket->dev;
+    return fy_cl(dev->cl->clEnqueueMarkerWithWaitList(dev->queue, 0, NULL, event), "enqueue a marker", err);
+}
+
+/* For work that runs off the device's queue. */
+static ferry_status gate_on_queue(ferry_ticket *ticket, ferry_error *err) {
+    if (!ticket->follows_queue || ticket->has_marker)
+        return FERRY_OK;
+    FY_TRY(enqueue_marker(ticket, &ticket->gates[ticket->wait_count], err));
+    ticket->has_marker = true;
+    return flush(ticket, ticket->dev->queue, err);
+}
+
+static void set_tail(ferry_ticket *ticket, int which, cl_event event) {
+    if (ticket->tails[which])
+        ticket->dev->cl->clReleaseEvent(ticket->tails[which]);
+    ticket->tails[which] = event;
+}
+
+ferry_status fy_ticket_cover_queue(ferry_ticket *ticket, ferry_error *err) {
+    cl_event event;
+    FY_TRY(enqueue_marker(ticket, &event, err));
+    set_tail(ticket, ON_DEVICE_QUEUE, event);
+    return flush(ticket, ticket->dev->queue, err);
+}
+
+static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
+    ferry_device *dev = ticket->dev;
+    cl_event event;
+    struct fy_command command = {.queue = dev->queue, .event = &event};
+    /* A wait list on the device's queue would hold up the caller's later commands. */
+    bool stays_on_queue = span->bytes < SMALLEST_OVERLAP_BYTES && ticket->follows_queue && !ticket->wait_count;
+    if (!stays_on_queue) {
+        FY_TRY(fy_private_queue(dev, (enum fy_queue_role)(FY_QUEUE_TICKETS + span->direction), &command.queue, err));
+        FY_TRY(gate_on_queue(ticket, err));
+        command.wait_count = gate_count(ticket);
+        command.wait_list = command.wait_count ? ticket->gates : NULL;
+    }
+    FY_TRY(fy_move_direct(dev, span, command, err));
+    set_tail(ticket, stays_on_queue ? ON_DEVICE_QUEUE : (int)span->direction, event);
+    return flush(ticket, command.queue, err);
+}
+
+static void count_deliveries(ferry_ticket *ticket, int change, const ferry_error *failure) {
+    pthread_mutex_lock(&ticket->lock);
+    ticket->deliveries += (size_t)change;
+    if (failure && !ticket->failure.status)
+        ticket->failure = *failure;
+    pthread_cond_broadcast(&ticket->delivered);
+    pthread_mutex_unlock(&ticket->lock);
+}
+
+/* Holds no handle: no handle can end before this does, so the courier never has to close its own device. */
+static void deliver(struct fy_errand *errand) {
+    struct delivery *delivery = (struct delivery *)errand;
+    ferry_ticket *ticket = delivery->ticket;
+    ferry_device *dev = ticket->dev;
+    struct fy_engine *engine = dev->engine;
+    ferry_error failure;
+    cl_int code = gate_count(ticket) ? dev->cl->clWaitForEvents(gate_count(ticket), ticket->gates) : CL_SUCCESS;
+    ferry_status status = fy_cl(code, "complete the commands that the transfer waits for", &failure);
+    if (status == FERRY_OK)
+        status = fy_ring_carry(dev, &engine->rings[delivery->span.direction], engine->crew, &delivery->span, &failure);
+    dev->cl->clReleaseMemObject(delivery->span.mem);
+    free(delivery);
+    count_deliveries(ticket, -1, status == FERRY_OK ? NULL : &failure);
+}
+
+static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
+    ferry_device *dev = ticket->dev;
+    struct fy_engine *engine;
+    FY_TRY(fy_engine_of(dev, &engine, err));
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (!delivery)
+        return fy_no_host_memory(sizeof *delivery, err);
+    *delivery = (struct delivery){.errand.run = deliver, .ticket = ticket, .span = *span};
+
+    /* As with any non-blocking command, the caller may release the cl_mem straight away. */
+    dev->cl->clRetainMemObject(span->mem);
+    count_deliveries(ticket, 1, NULL);
+    ferry_status status = fy_courier_send(&engine->couriers[span->direction], &delivery->errand, err);
+    if (status != FERRY_OK) {
+        count_deliveries(ticket, -1, NULL);
+        dev->cl->clReleaseMemObject(span->mem);
+        free(delivery);
+    }
+    return status;
+}
+
+ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
+    if (fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
+        ferry_error refusal;
+        FY_TRY(gate_on_queue(ticket, err));
+        if (add_staged(ticket, span, &refusal) == FERRY_OK)
+            return FERRY_OK;
+        fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);
+    }
+    return add_direct(ticket, span, err);
+}
+
+bool ferry_ticket_done(ferry_ticket *ticket) {
+    if (!ticket)
+        return true;
+    pthread_mutex_lock(&ticket->lock);
+    bool is_done = ticket->deliveries == 0;
+    pthread_mutex_unlock(&ticket->lock);
+    for (int i = 0; i < TAILS && is_done; i++) {
+        cl_int state = CL_COMPLETE;
+        if (ticket->tails[i])
+            ticket->dev->cl->clGetEventInfo(ticket->tails[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
+                                            NULL);
+        is_done = state <= CL_COMPLETE;
+    }
+    return is_done;
+}
+
+ferry_status ferry_ticket_wait(ferry_ticket **ticket, ferry_error *err) {
+    if (!ticket || !*ticket)
+        return FERRY_OK;
+    ferry_ticket *waited = *ticket;
+    *ticket = NULL;
+
+    pthread_mutex_lock(&waited->lock);
+    while (waited->deliveries)
+        pthread_cond_wait(&waited->delivered, &waited->lock);
+    ferry_status status = (ferry_status)waited->failure.status;
+    if (status != FERRY_OK && err)
+        *err = waited->failure;
+    pthread_mutex_unlock(&waited->lock);
+
+    /* One at a time, since a wait on several may end at the first that fails. */
+    for (int i = 0; i < TAILS; i++) {
+        cl_int code = waited->tails[i] ? waited->dev->cl->clWaitForEvents(1, &waited->tails[i]) : CL_SUCCESS;
+        if (status == FERRY_OK)
+            status = fy_cl(code, "complete a transfer or the commands before it", err);
+    }
+    if (atomic_fetch_sub(&waited->handles, 1) == 1)
+        destroy(waited);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* A ticket gathers work that runs behind the caller's back. It is no user event: while a command waits on one of those,
+ * the program may release nothing. */
+#pragma once
+
+#include "transfer/span.h"
+
+/* Work added to the ticket starts after the wait list and, if `follows_queue`, after what is on the device's queue when
+ * the first transfer is added. */
+ferry_status fy_ticket_create(ferry_device *dev, const cl_event *wait_list, uint32_t wait_count, bool follows_queue,
+                              ferry_ticket **ticket, ferry_error *err);
+
+/* Starts a transfer. */
+ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err);
+
+/* Makes the ticket also stand for what is on the device's queue now. */
+ferry_status fy_ticket_cover_queue(ferry_ticket *ticket, ferry_error *err);
+
+/* Another handle, to be ended by ferry_ticket_wait. Handles may be waited for from different threads. */
+ferry_ticket *fy_ticket_share(ferry_ticket *ticket);

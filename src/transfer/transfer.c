@@ -1,0 +1,58 @@
+/* The public transfer calls. */
+#include "core/params.h"
+#include "transfer/engine.h"
+#include "transfer/ticket.h"
+
+static ferry_status start(ferry_device *dev, const struct ferry_transfer_params *params, const struct fy_span *span,
+                          ferry_error *err) {
+    bool follows_queue = !(params->flags & FERRY_UNORDERED);
+    FY_TRY(fy_ticket_create(dev, params->wait_list, params->wait_count, follows_queue, params->ticket, err));
+    ferry_status status = fy_ticket_add(*params->ticket, span, err);
+    if (status != FERRY_OK)
+        ferry_ticket_wait(params->ticket, NULL);
+    return status;
+}
+
+static ferry_status check_and_move(ferry_device *dev, const struct ferry_transfer_params *params, ferry_error *err) {
+    if (!dev)
+        return fy_fail(err, FERRY_INVALID, "the device is NULL");
+    if (params->flags & ~(uint32_t)(FERRY_HOST_PINNED | FERRY_UNORDERED))
+        return fy_fail(err, FERRY_INVALID, "the flags %#x are not all known", params->flags);
+    if (params->flags & FERRY_UNORDERED && !params->ticket)
+        return fy_fail(err, FERRY_INVALID, "FERRY_UNORDERED needs a ticket");
+    FY_TRY(fy_wait_list_check(params->wait_list, params->wait_count, err));
+    struct fy_span span;
+    FY_TRY(fy_span_build(dev, params, &span, err));
+
+    if (params->ticket)
+        return start(dev, params, &span, err);
+    if (params->wait_count)
+        FY_TRY(fy_cl(dev->cl->clWaitForEvents(params->wait_count, params->wait_list), "complete the wait list", err));
+    return fy_move(dev, &span, fy_choose_route(dev, &span), err);
+}
+
+static ferry_status transfer(const char *call, ferry_device *dev, const struct ferry_transfer_params *params,
+                             ferry_error *err) {
+    ferry_status status = check_and_move(dev, params, err);
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "%s", call);
+    return status;
+}
+
+ferry_status ferry_write(ferry_device *dev, cl_mem mem, size_t offset, size_t bytes, const void *from,
+                         ferry_error *err) {
+    return transfer("write", dev, ferry_transfer_params(.mem = mem, .offset = offset, .bytes = bytes, .from = from),
+                    err);
+}
+
+ferry_status ferry_read(ferry_device *dev, cl_mem mem, size_t offset, size_t bytes, void *to, ferry_error *err) {
+    return transfer("read", dev, ferry_transfer_params(.mem = mem, .offset = offset, .bytes = bytes, .to = to), err);
+}
+
+ferry_status ferry_transfer(ferry_device *dev, const struct ferry_transfer_params *params, ferry_error *err) {
+    struct ferry_transfer_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_transfer_params, ticket), params, &given, err));
+    if (given.ticket)
+        *given.ticket = NULL;
+    return transfer("transfer", dev, &given, err);
+}
