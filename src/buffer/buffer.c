@@ -1,0 +1,191 @@
+/* A buffer's life: create, rebind, detach, destroy. */
+#include "buffer/buffer.h"
+
+#include "core/lease.h"
+#include "core/params.h"
+#include "core/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+ferry_status fy_buffer_result(const ferry_buffer *buf, const char *call, ferry_status status, ferry_error *err) {
+    if (status != FERRY_OK && *buf->name)
+        fy_error_prefix(err, "%s of buffer \"%s\"", call, buf->name);
+    else if (status != FERRY_OK)
+        fy_error_prefix(err, "%s of a buffer", call);
+    return status;
+}
+
+static void give_way(ferry_buffer *buf, enum fy_strategy wanted, const char *obstacle) {
+    snprintf(buf->reason, sizeof buf->reason, "%s was not possible: %.340s", fy_strategy_name(wanted), obstacle);
+    fy_fallback(buf->dev, "a buffer is %s because %s", fy_strategy_name(buf->choice.strategy), buf->reason);
+}
+
+void fy_buffer_demote(ferry_buffer *buf, const ferry_error *cause) {
+    enum fy_strategy wanted = buf->choice.strategy;
+    buf->choice = (struct fy_choice){.strategy = FY_STAGED, .kind = FY_BLOCK_DEVICE};
+    give_way(buf, wanted, cause->text);
+}
+
+void fy_buffer_end_lease(ferry_buffer *buf) {
+    if (!fy_lease_end(buf->dev, buf->lease, NULL))
+        fy_log(buf->dev, FERRY_LOG_WARNING,
+               "the driver still holds adopted memory at %p; the cl_mem, a sub-buffer or an event of it is retained",
+               buf->request.adopt);
+    buf->lease = NULL;
+}
+
+static void unbind(ferry_buffer *buf) {
+    if (buf->mechanism) {
+        fy_buffer_settle(buf, NULL);
+        buf->mechanism->unbind(buf);
+    }
+    fy_adoption_end(buf->dev, &buf->adoption);
+    buf->mechanism = NULL;
+    buf->mem = NULL;
+}
+
+static ferry_status bind_choice(ferry_buffer *buf, ferry_error *err) {
+    ferry_error refusal;
+    if (buf->choice.strategy != FY_PINNED && buf->choice.strategy != FY_STAGED) {
+        buf->mechanism = &fy_in_place;
+        if (buf->mechanism->bind(buf, &refusal) == FERRY_OK)
+            return FERRY_OK;
+        fy_buffer_demote(buf, &refusal);
+    }
+    buf->mechanism = &fy_mirrored;
+    return buf->mechanism->bind(buf, err);
+}
+
+static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
+    if (buf->request.adopt)
+        FY_TRY(fy_adoption_begin(buf->dev, &buf->adoption, buf->request.adopt, buf->request.bytes, err));
+    buf->choice = fy_choose_strategy(buf->dev, &buf->request);
+    buf->reason[0] = '\0';
+    if (buf->choice.obstacle)
+        give_way(buf, buf->request.forced, buf->choice.obstacle);
+    ferry_status status = bind_choice(buf, err);
+    if (status != FERRY_OK)
+        unbind(buf);
+    return status;
+}
+
+static ferry_status check_memory(const ferry_device *dev, const void *adopt, size_t bytes, ferry_error *err) {
+    if (!bytes)
+        return fy_fail(err, FERRY_INVALID, "the size is 0");
+    if (bytes > dev->caps.largest_buffer_bytes)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "%zu bytes is more than the device's largest buffer, %s", bytes,
+                       fy_format_size(dev->caps.largest_buffer_bytes).text);
+    if (bytes > UINTPTR_MAX - (uintptr_t)adopt)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "the adopted range overflows the address space");
+    return FERRY_OK;
+}
+
+static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_params *params, ferry_error *err) {
+    FY_TRY(check_memory(buf->dev, params->adopt, params->bytes, err));
+    if (params->use > FERRY_USE_RESIDENT)
+        return fy_fail(err, FERRY_INVALID, "the use %u is no ferry_use", params->use);
+    size_t type_bytes = params->type_bytes ? params->type_bytes : FY_WIDEST_TYPE_BYTES;
+    if (!fy_is_power_of_two(type_bytes) || type_bytes > FY_WIDEST_TYPE_BYTES)
+        return fy_fail(err, FERRY_INVALID,
+                       "type_bytes is %zu, but OpenCL's types are aligned to a power of two up to %zu", type_bytes,
+                       FY_WIDEST_TYPE_BYTES);
+    buf->request = (struct fy_request){params->bytes, params->adopt, (enum ferry_use)params->use, type_bytes, FY_AUTO};
+
+    if (params->strategy)
+        return fy_strategy_parse(params->strategy, &buf->request.forced, err);
+    const char *from_environment = buf->dev->settings.strategy;
+    ferry_status status = *from_environment ? fy_strategy_parse(from_environment, &buf->request.forced, err) : FERRY_OK;
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "CLFERRY_STRATEGY");
+    return status;
+}
+
+ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_params *params, ferry_buffer **buf,
+                                 ferry_error *err) {
+    if (!buf)
+        return fy_fail(err, FERRY_INVALID, "creation of a buffer: the place for it is NULL");
+    *buf = NULL;
+    if (!dev)
+        return fy_fail(err, FERRY_INVALID, "creation of a buffer: the device is NULL");
+    struct ferry_buffer_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_buffer_params, type_bytes), params, &given, err));
+    ferry_buffer *made = calloc(1, sizeof *made);
+    if (!made)
+        return fy_no_host_memory(sizeof *made, err);
+    made->dev = fy_device_retain(dev);
+    if (given.name)
+        fy_copy_trimmed(made->name, sizeof made->name, given.name);
+
+    ferry_status status = read_request(made, &given, err);
+    if (status == FERRY_OK)
+        status = bind(made, err);
+    if (fy_buffer_result(made, "creation", status, err) == FERRY_OK)
+        *buf = made;
+    else
+        ferry_buffer_destroy(&made);
+    return status;
+}
+
+void ferry_buffer_destroy(ferry_buffer **buf) {
+    if (!buf || !*buf)
+        return;
+    unbind(*buf);
+    fy_device_release((*buf)->dev);
+    free(*buf);
+    *buf = NULL;
+}
+
+/* OpenCL leaves lent memory undefined once its buffer dies. The pages are brought up to date first, and memory is only
+ * ever lent to a driver that was seen to leave them alone afterwards (keeps_released_pages). */
+static ferry_status detach(ferry_buffer *buf, ferry_error *err) {
+    void *current;
+    FY_TRY(ferry_buffer_host(buf, FERRY_READ, &current, err));
+    unbind(buf);
+    return FERRY_OK;
+}
+
+ferry_status ferry_buffer_detach(ferry_buffer *buf, ferry_error *err) {
+    if (!buf)
+        return fy_fail(err, FERRY_INVALID, "detach: the buffer is NULL");
+    if (!buf->mechanism || !buf->request.adopt)
+        return fy_buffer_result(buf, "detach", fy_fail(err, FERRY_INVALID, "it holds no adopted memory"), err);
+    return detach(buf, err);
+}
+
+static ferry_status rebind(ferry_buffer *buf, const struct ferry_rebind_params *params, ferry_error *err) {
+    size_t bytes = params->bytes ? params->bytes : buf->request.bytes;
+    if (!params->adopt)
+        return fy_fail(err, FERRY_INVALID, "the memory to adopt is NULL");
+    if (params->flags & ~(size_t)FERRY_DISCARD)
+        return fy_fail(err, FERRY_INVALID, "the flags %#zx are not all known", params->flags);
+    FY_TRY(check_memory(buf->dev, params->adopt, bytes, err));
+    FY_TRY(fy_adoption_check(buf->dev, &buf->adoption, params->adopt, bytes, err));
+
+    if (buf->mechanism && buf->request.adopt && !(params->flags & FERRY_DISCARD))
+        FY_TRY(detach(buf, err));
+    unbind(buf);
+    buf->request.adopt = params->adopt;
+    buf->request.bytes = bytes;
+    return bind(buf, err);
+}
+
+ferry_status ferry_buffer_rebind(ferry_buffer *buf, const struct ferry_rebind_params *params, ferry_error *err) {
+    if (!buf)
+        return fy_fail(err, FERRY_INVALID, "rebind: the buffer is NULL");
+    struct ferry_rebind_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_rebind_params, flags), params, &given, err));
+    return fy_buffer_result(buf, "rebind", rebind(buf, &given, err), err);
+}
+
+ferry_status ferry_buffer_query(const ferry_buffer *buf, struct ferry_buffer_info *info, ferry_error *err) {
+    if (!buf)
+        return fy_fail(err, FERRY_INVALID, "query: the buffer is NULL");
+    struct ferry_buffer_info ours = {
+        .bytes = buf->request.bytes,
+        .strategy = fy_strategy_name(buf->choice.strategy),
+        .reason = *buf->reason ? buf->reason : buf->choice.reason,
+        .copied_bytes = buf->copied_bytes,
+    };
+    return fy_info_write(FY_LAYOUT(ferry_buffer_info, copied_bytes), &ours, info, err);
+}

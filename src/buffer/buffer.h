@@ -1,0 +1,85 @@
+/* A buffer's state, and what its two mechanisms have to provide. */
+#pragma once
+
+#include "buffer/ranges.h"
+#include "buffer/strategy.h"
+#include "core/adoption.h"
+
+/* One item of a hand-over, checked. */
+struct fy_turn {
+    enum fy_direction direction;
+    ferry_access access;
+    struct fy_range range;
+};
+
+/* What the items of a hand-over share. */
+struct fy_batch {
+    ferry_ticket *ticket; /* if set, nothing may block */
+    bool is_last_item;    /* its last command may block, which saves a separate wait */
+    bool needs_wait;      /* commands on the device's queue have to end before the host looks */
+};
+
+struct fy_mechanism {
+    ferry_status (*bind)(ferry_buffer *buf, ferry_error *err);
+    /* Enqueues what the turn needs. For the host it sets `pointer` to the range's address. */
+    ferry_status (*hand_over)(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
+                              ferry_error *err);
+    /* Returns to the state before the last hand-over, whose commands have failed or been drained. */
+    void (*undo)(ferry_buffer *buf);
+    /* Lets go of all memory. Safe after a bind that failed. */
+    void (*unbind)(ferry_buffer *buf);
+};
+
+extern const struct fy_mechanism fy_in_place, fy_mirrored;
+
+struct fy_mapping {
+    char *pointer; /* NULL while unmapped */
+    struct fy_range range;
+    bool is_writable;
+    bool is_new; /* made by the last hand-over */
+};
+
+struct fy_mirror {
+    char *host;
+    struct fy_ranges stale[FY_DIRECTIONS]; /* what has yet to move each way; the two never overlap */
+    struct fy_ranges stale_before[FY_DIRECTIONS];
+    uint64_t upload_mark;  /* an upload that may still be reading `host`... */
+    cl_event upload_event; /* ...and, for a large one, its event */
+    uint64_t copied_before_binding;
+};
+
+struct ferry_buffer {
+    ferry_device *dev;
+    char name[64];
+    struct fy_request request;
+    struct fy_choice choice;
+    char reason[384]; /* if not empty, it replaces the choice's */
+    uint64_t copied_bytes;
+
+    const struct fy_mechanism *mechanism; /* NULL while detached */
+    cl_mem mem;
+    struct fy_block block;
+    struct fy_adoption adoption;
+    struct fy_lease *lease; /* adopted memory lent to the driver, for kernels or to pin it */
+    struct fy_mapping mapping;
+    struct fy_mirror mirror;
+
+    ferry_ticket *pending; /* the last hand-over's, until it has been waited for here */
+    bool is_in_batch;
+};
+
+static inline struct fy_range fy_whole(const ferry_buffer *buf) {
+    return (struct fy_range){0, buf->request.bytes};
+}
+
+/* Waits for the last hand-over, and undoes it if it failed. */
+ferry_status fy_buffer_settle(ferry_buffer *buf, ferry_error *err);
+
+/* Names the buffer and the call in `err` if `status` is a failure, and returns it. */
+ferry_status fy_buffer_result(const ferry_buffer *buf, const char *call, ferry_status status, ferry_error *err);
+
+/* Records that the buffer's strategy could not be had and that it is `staged` instead. */
+void fy_buffer_demote(ferry_buffer *buf, const ferry_error *cause);
+
+/* Ends the loan of adopted memory, whose commands must have finished. */
+void fy_buffer_end_lease(ferry_buffer *buf);

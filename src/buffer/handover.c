@@ -1,0 +1,168 @@
+/* Checks a batch, passes each item to its buffer's mechanism, and waits once. */
+#include "buffer/buffer.h"
+#include "core/params.h"
+#include "transfer/ticket.h"
+
+#define ITEM_LAYOUT FY_LAYOUT(ferry_handover, mem)
+#define CALL "hand-over"
+
+ferry_status fy_buffer_settle(ferry_buffer *buf, ferry_error *err) {
+    ferry_status status = ferry_ticket_wait(&buf->pending, err);
+    if (status != FERRY_OK)
+        buf->mechanism->undo(buf);
+    return status;
+}
+
+static ferry_status read_item(const struct ferry_handover_params *params, size_t index, struct ferry_handover *item,
+                              ferry_error *err) {
+    return fy_struct_read(ITEM_LAYOUT, (const char *)params->items + index * params->stride, params->stride, item, err);
+}
+
+/* For an item that has been checked. */
+static struct ferry_handover item_at(const struct ferry_handover_params *params, size_t index) {
+    struct ferry_handover item = {0};
+    read_item(params, index, &item, NULL);
+    return item;
+}
+
+static void clear_outputs(const struct ferry_handover *item) {
+    if (item->pointer)
+        *item->pointer = NULL;
+    if (item->mem)
+        *item->mem = NULL;
+}
+
+static ferry_status check_item(const struct ferry_handover *item, const ferry_device *dev, ferry_error *err) {
+    const ferry_buffer *buf = item->buffer;
+    size_t bytes = buf->request.bytes;
+    if (buf->dev != dev)
+        return fy_fail(err, FERRY_INVALID, "it belongs to another device than the batch's first buffer");
+    if (buf->is_in_batch)
+        return fy_fail(err, FERRY_INVALID, "it is in the batch twice");
+    if (!buf->mechanism)
+        return fy_fail(err, FERRY_INVALID, "it is detached; rebind it first");
+    if (item->side != FERRY_HOST && item->side != FERRY_DEVICE)
+        return fy_fail(err, FERRY_INVALID, "the side %u is neither FERRY_HOST nor FERRY_DEVICE", item->side);
+    if (item->access > FERRY_OVERWRITE)
+        return fy_fail(err, FERRY_INVALID, "the access %u is no ferry_access", item->access);
+    if (item->side == FERRY_HOST && !item->pointer)
+        return fy_fail(err, FERRY_INVALID, "the place for the host pointer is NULL");
+    if (item->side == FERRY_HOST ? item->mem != NULL : item->pointer != NULL)
+        return fy_fail(err, FERRY_INVALID, "the host gets only a pointer, and the device only a cl_mem");
+    if (item->offset >= bytes || item->bytes > bytes - item->offset)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "offset %zu + %zu bytes passes the end of its %zu bytes", item->offset,
+                       item->bytes, bytes);
+    return FERRY_OK;
+}
+
+struct survey {
+    ferry_device *dev;
+    size_t checked;
+    bool reaches_host;
+};
+
+static ferry_status check_items(const struct ferry_handover_params *params, struct survey *survey, ferry_error *err) {
+    for (; survey->checked < params->count; survey->checked++) {
+        struct ferry_handover item;
+        FY_TRY(read_item(params, survey->checked, &item, err));
+        clear_outputs(&item);
+        if (!item.buffer)
+            return fy_fail(err, FERRY_INVALID, CALL ": the buffer is NULL");
+        if (!survey->dev)
+            survey->dev = item.buffer->dev;
+        FY_TRY(fy_buffer_result(item.buffer, CALL, check_item(&item, survey->dev, err), err));
+        FY_TRY(fy_buffer_result(item.buffer, "the previous " CALL, fy_buffer_settle(item.buffer, err), err));
+        item.buffer->is_in_batch = true;
+        survey->reaches_host |= item.side == FERRY_HOST;
+    }
+    return FERRY_OK;
+}
+
+static ferry_status obey_wait_list(const struct ferry_handover_params *params, const struct survey *survey,
+                                   ferry_error *err) {
+    const ferry_device *dev = survey->dev;
+    if (!params->wait_count)
+        return FERRY_OK;
+    cl_int code = survey->reaches_host && !params->ticket
+                      ? dev->cl->clWaitForEvents(params->wait_count, params->wait_list)
+                      : dev->cl->clEnqueueBarrierWithWaitList(dev->queue, params->wait_count, params->wait_list, NULL);
+    return fy_cl(code, "complete the wait list", err);
+}
+
+static ferry_status begin_item(const struct ferry_handover *item, struct fy_batch *batch, ferry_error *err) {
+    ferry_buffer *buf = item->buffer;
+    struct fy_turn turn = {
+        .direction = item->side == FERRY_HOST ? FY_TO_HOST : FY_TO_DEVICE,
+        .access = (ferry_access)item->access,
+        .range = {item->offset, item->bytes ? item->offset + item->bytes : buf->request.bytes},
+    };
+    if (item->mem)
+        *item->mem = buf->mem;
+    return fy_buffer_result(buf, CALL, buf->mechanism->hand_over(buf, &turn, batch, item->pointer, err), err);
+}
+
+static ferry_status run(const struct ferry_handover_params *params, ferry_device *dev, ferry_error *err) {
+    struct fy_batch batch = {0};
+    if (params->ticket)
+        FY_TRY(fy_ticket_create(dev, NULL, 0, true, &batch.ticket, err));
+
+    ferry_status status = FERRY_OK;
+    size_t begun = 0;
+    while (status == FERRY_OK && begun < params->count) {
+        struct ferry_handover item = item_at(params, begun++);
+        batch.is_last_item = begun == params->count;
+        status = begin_item(&item, &batch, err);
+    }
+    if (status == FERRY_OK && batch.ticket)
+        status = fy_ticket_cover_queue(batch.ticket, err);
+    else if (status == FERRY_OK && batch.needs_wait)
+        status = fy_queue_finish(dev, err);
+
+    if (status != FERRY_OK) {
+        ferry_ticket_wait(&batch.ticket, NULL);
+        fy_queue_finish(dev, NULL);
+        for (size_t i = 0; i < begun; i++) {
+            struct ferry_handover item = item_at(params, i);
+            item.buffer->mechanism->undo(item.buffer);
+            clear_outputs(&item);
+        }
+    } else if (batch.ticket) {
+        for (size_t i = 0; i < params->count; i++)
+            item_at(params, i).buffer->pending = fy_ticket_share(batch.ticket);
+        *params->ticket = batch.ticket;
+    }
+    return status;
+}
+
+static ferry_status hand_over(const struct ferry_handover_params *params, ferry_error *err) {
+    struct survey survey = {0};
+    ferry_status status = check_items(params, &survey, err);
+    for (size_t i = 0; i < survey.checked; i++)
+        item_at(params, i).buffer->is_in_batch = false;
+    FY_TRY(status);
+    FY_TRY(obey_wait_list(params, &survey, err));
+    return run(params, survey.dev, err);
+}
+
+ferry_status ferry_handover(const struct ferry_handover_params *params, ferry_error *err) {
+    struct ferry_handover_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_handover_params, ticket), params, &given, err));
+    if (given.ticket)
+        *given.ticket = NULL;
+    if (!given.items || !given.count)
+        return fy_fail(err, FERRY_INVALID, CALL ": the batch is empty");
+    if (given.flags)
+        return fy_fail(err, FERRY_INVALID, CALL ": the flags %#x are not known", given.flags);
+    FY_TRY(fy_wait_list_check(given.wait_list, given.wait_count, err));
+    return hand_over(&given, err);
+}
+
+ferry_status ferry_buffer_host(ferry_buffer *buf, ferry_access access, void **pointer, ferry_error *err) {
+    const struct ferry_handover items[] = {{.buffer = buf, .side = FERRY_HOST, .access = access, .pointer = pointer}};
+    return hand_over(ferry_handover_params(FERRY_ITEMS(items)), err);
+}
+
+ferry_status ferry_buffer_device(ferry_buffer *buf, ferry_access access, cl_mem *mem, ferry_error *err) {
+    const struct ferry_handover items[] = {{.buffer = buf, .side = FERRY_DEVICE, .access = access, .mem = mem}};
+    return hand_over(ferry_handover_params(FERRY_ITEMS(items)), err);
+}

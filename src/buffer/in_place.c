@@ -1,0 +1,96 @@
+/* The mechanism with one copy of the data, which the host reaches through a map or, with SVM, directly. */
+#include "buffer/buffer.h"
+#include "core/lease.h"
+
+static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
+    if (buf->request.adopt)
+        FY_TRY(fy_lease_begin(buf->dev, buf->request.adopt, buf->request.bytes, &buf->lease, err));
+    else
+        FY_TRY(fy_pool_take(buf->dev, buf->choice.kind, buf->request.bytes, &buf->block, err));
+    buf->mem = buf->lease ? buf->lease->mem : buf->block.mem;
+    return FERRY_OK;
+}
+
+static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
+    if (buf->choice.maps_copy)
+        buf->copied_bytes += range.end - range.start;
+}
+
+static ferry_status unmap(ferry_buffer *buf, ferry_error *err) {
+    const ferry_device *dev = buf->dev;
+    if (!buf->mapping.pointer)
+        return FERRY_OK;
+    FY_TRY(fy_cl(dev->cl->clEnqueueUnmapMemObject(dev->queue, buf->mem, buf->mapping.pointer, 0, NULL, NULL),
+                 "unmap the buffer", err));
+    if (buf->mapping.is_writable)
+        count_driver_copy(buf, buf->mapping.range);
+    buf->mapping = (struct fy_mapping){0};
+    return FERRY_OK;
+}
+
+static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, ferry_error *err) {
+    static const cl_map_flags flags[] = {
+        [FERRY_READ_WRITE] = CL_MAP_READ | CL_MAP_WRITE,
+        [FERRY_READ] = CL_MAP_READ,
+        [FERRY_OVERWRITE] = CL_MAP_WRITE_INVALIDATE_REGION,
+    };
+    ferry_device *dev = buf->dev;
+    bool blocks = batch->is_last_item && !batch->ticket;
+    uint64_t latest = fy_queue_latest(dev);
+    cl_int code;
+    char *pointer = dev->cl->clEnqueueMapBuffer(dev->queue, buf->mem, blocks, flags[turn->access], turn->range.start,
+                                                turn->range.end - turn->range.start, 0, NULL, NULL, &code);
+    FY_TRY(fy_cl(code, "map the buffer", err));
+    if (blocks)
+        fy_queue_passed(dev, latest);
+    batch->needs_wait = !blocks;
+    buf->mapping = (struct fy_mapping){pointer, turn->range, turn->access != FERRY_READ, true};
+    if (turn->access != FERRY_OVERWRITE)
+        count_driver_copy(buf, turn->range);
+    return FERRY_OK;
+}
+
+static bool serves(const struct fy_mapping *mapping, const struct fy_turn *turn) {
+    return mapping->pointer && mapping->range.start <= turn->range.start && turn->range.end <= mapping->range.end &&
+           (mapping->is_writable || turn->access == FERRY_READ);
+}
+
+static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
+                              ferry_error *err) {
+    buf->mapping.is_new = false;
+    if (turn->direction == FY_TO_DEVICE)
+        return unmap(buf, err);
+    if (buf->choice.strategy == FY_SVM) {
+        batch->needs_wait = true;
+        *pointer = (char *)buf->block.host + turn->range.start;
+        return FERRY_OK;
+    }
+    if (!serves(&buf->mapping, turn)) {
+        FY_TRY(unmap(buf, err));
+        FY_TRY(map(buf, turn, batch, err));
+    }
+    *pointer = buf->mapping.pointer + (turn->range.start - buf->mapping.range.start);
+    return FERRY_OK;
+}
+
+/* A map that may have failed must not serve the next request, even if the driver will not unmap it. */
+static void undo(ferry_buffer *buf) {
+    if (!buf->mapping.is_new)
+        return;
+    unmap(buf, NULL);
+    buf->mapping = (struct fy_mapping){0};
+}
+
+static void unbind(ferry_buffer *buf) {
+    /* A block that is still mapped must not reach another buffer. */
+    if (unmap(buf, NULL) != FERRY_OK)
+        fy_block_destroy(buf->dev, &buf->block);
+    fy_pool_give(buf->dev, &buf->block);
+    if (buf->lease) {
+        fy_queue_finish(buf->dev, NULL);
+        fy_buffer_end_lease(buf);
+    }
+    buf->mapping = (struct fy_mapping){0};
+}
+
+const struct fy_mechanism fy_in_place = {bind, hand_over, undo, unbind};

@@ -1,0 +1,211 @@
+/* The mechanism with two copies of the data, and the ranges in which each is stale. */
+#include "buffer/buffer.h"
+#include "core/lease.h"
+#include "transfer/engine.h"
+#include "transfer/ticket.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* From this size an upload gets an event and a flush, 6 us together on NVIDIA: it starts at once, and the host can have
+ * its memory back while kernels still run. */
+#define TRACKED_UPLOAD_BYTES (1 * MiB)
+
+/* Pinning in place costs about what this many unpinned crossings lose. Waiting until they have happened is never more
+ * than twice as slow as knowing the future. */
+enum { CROSSINGS_BEFORE_PINNING = 4 };
+
+/* ---- The host side ---- */
+
+/* Mapping a USE_HOST_PTR buffer page-locks its memory, which then moves to and from other buffers at full speed. */
+static ferry_status pin_in_place(ferry_buffer *buf, ferry_error *err) {
+    ferry_device *dev = buf->dev;
+    cl_command_queue queue;
+    FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &queue, err));
+    FY_TRY(fy_lease_begin(dev, buf->request.adopt, buf->request.bytes, &buf->lease, err));
+    cl_int code;
+    dev->cl->clEnqueueMapBuffer(queue, buf->lease->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes, 0,
+                                NULL, NULL, &code);
+    if (code == CL_SUCCESS)
+        buf->adoption.is_pinned = true;
+    else
+        fy_buffer_end_lease(buf);
+    return fy_cl(code, "pin the adopted memory", err);
+}
+
+static void unpin(ferry_buffer *buf) {
+    const ferry_device *dev = buf->dev;
+    cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
+    buf->adoption.is_pinned = false;
+    dev->cl->clEnqueueUnmapMemObject(queue, buf->lease->mem, buf->request.adopt, 0, NULL, NULL);
+    dev->cl->clFinish(queue);
+    fy_buffer_end_lease(buf);
+}
+
+static void pin_if_it_pays(ferry_buffer *buf) {
+    uint64_t copied = buf->copied_bytes - buf->mirror.copied_before_binding;
+    if (!buf->choice.pins_when_it_pays || copied / CROSSINGS_BEFORE_PINNING < buf->request.bytes)
+        return;
+    ferry_error refusal;
+    buf->choice.pins_when_it_pays = false;
+    buf->choice.strategy = FY_PINNED;
+    snprintf(buf->reason, sizeof buf->reason, "the adopted pages moved often enough to pay for pinning them in place");
+    if (pin_in_place(buf, &refusal) != FERRY_OK)
+        fy_buffer_demote(buf, &refusal);
+}
+
+/* Put off until the host first asks, which for many buffers is never. */
+static ferry_status allocate_host_side(ferry_buffer *buf, ferry_error *err) {
+    void *memory = NULL;
+    ferry_error refusal;
+    if (buf->choice.strategy == FY_PINNED &&
+        fy_heap_alloc(buf->dev, FY_BLOCK_PINNED, buf->request.bytes, &memory, &refusal) != FERRY_OK)
+        fy_buffer_demote(buf, &refusal);
+    if (!memory)
+        FY_TRY(fy_heap_alloc(buf->dev, FY_BLOCK_PAGES, buf->request.bytes, &memory, err));
+    buf->mirror.host = memory;
+    return FERRY_OK;
+}
+
+/* ---- Uploads that the host has not waited for ---- */
+
+static void forget_upload(ferry_buffer *buf) {
+    if (buf->mirror.upload_event)
+        buf->dev->cl->clReleaseEvent(buf->mirror.upload_event);
+    buf->mirror.upload_event = NULL;
+    buf->mirror.upload_mark = 0;
+}
+
+static bool is_uploading(const ferry_buffer *buf) {
+    return !fy_queue_has_passed(buf->dev, buf->mirror.upload_mark);
+}
+
+static ferry_status await_upload(ferry_buffer *buf, ferry_error *err) {
+    ferry_device *dev = buf->dev;
+    ferry_status status = FERRY_OK;
+    if (is_uploading(buf) && buf->mirror.upload_event)
+        status = fy_cl(dev->cl->clWaitForEvents(1, &buf->mirror.upload_event), "complete an earlier upload", err);
+    else if (is_uploading(buf))
+        status = fy_queue_finish(dev, err);
+    if (status == FERRY_OK)
+        forget_upload(buf);
+    return status;
+}
+
+static ferry_status start_upload(ferry_buffer *buf, const struct fy_span *span, ferry_error *err) {
+    ferry_device *dev = buf->dev;
+    cl_event event = NULL;
+    bool is_tracked = span->bytes >= TRACKED_UPLOAD_BYTES;
+    FY_TRY(
+        fy_move_direct(dev, span, (struct fy_command){.queue = dev->queue, .event = is_tracked ? &event : NULL}, err));
+    forget_upload(buf);
+    buf->mirror.upload_event = event;
+    buf->mirror.upload_mark = fy_queue_mark(dev);
+    return is_tracked ? fy_cl(dev->cl->clFlush(dev->queue), "flush the queue", err) : FERRY_OK;
+}
+
+/* ---- Hand-over ---- */
+
+static ferry_status move_range(ferry_buffer *buf, enum fy_direction direction, struct fy_range range,
+                               bool is_last_range, struct fy_batch *batch, ferry_error *err) {
+    ferry_device *dev = buf->dev;
+    struct fy_span span =
+        fy_linear_span(direction, buf->mem, range.start, range.end - range.start, buf->mirror.host + range.start);
+    span.is_direct_only = buf->choice.strategy == FY_PINNED;
+    span.is_mappable = span.bytes == buf->request.bytes;
+    if (batch->ticket)
+        return fy_ticket_add(batch->ticket, &span, err);
+
+    enum fy_route route = fy_choose_route(dev, &span);
+    if (route != FY_ROUTE_DIRECT)
+        return fy_move(dev, &span, route, err);
+    if (direction == FY_TO_DEVICE)
+        return start_upload(buf, &span, err);
+    bool blocks = is_last_range && batch->is_last_item;
+    batch->needs_wait = !blocks;
+    return fy_move_direct(dev, &span, (struct fy_command){.queue = dev->queue, .blocks = blocks}, err);
+}
+
+/* Works out what must move for the turn, and updates the stale ranges as if it had. */
+static void plan(ferry_buffer *buf, const struct fy_turn *turn, struct fy_ranges *moves) {
+    struct fy_ranges *incoming = &buf->mirror.stale[turn->direction];
+    struct fy_ranges *outgoing = &buf->mirror.stale[!turn->direction];
+    bool writes = turn->access != FERRY_READ;
+
+    if (fy_ranges_are_full(incoming) || (writes && fy_ranges_are_full(outgoing))) {
+        /* Out of entries. Once this side is current all over, any gap may be called stale on the other. */
+        *moves = *incoming;
+        incoming->count = 0;
+        if (turn->access == FERRY_OVERWRITE && !fy_ranges_are_full(moves))
+            fy_ranges_remove(moves, turn->range);
+        if (fy_ranges_are_full(outgoing))
+            fy_ranges_bridge_narrowest_gap(outgoing);
+    } else {
+        fy_ranges_within(incoming, turn->range, moves);
+        fy_ranges_remove(incoming, turn->range);
+        if (turn->access == FERRY_OVERWRITE)
+            moves->count = 0;
+    }
+    if (writes)
+        fy_ranges_add(outgoing, turn->range);
+}
+
+static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
+                              ferry_error *err) {
+    struct fy_mirror *mirror = &buf->mirror;
+    memcpy(mirror->stale_before, mirror->stale, sizeof mirror->stale);
+    if (!mirror->host && turn->direction == FY_TO_HOST)
+        FY_TRY(allocate_host_side(buf, err));
+
+    struct fy_ranges moves;
+    plan(buf, turn, &moves);
+    /* Lending the memory may make the driver copy it, so no transfer may be using it. */
+    if (moves.count && !is_uploading(buf))
+        pin_if_it_pays(buf);
+    for (size_t i = 0; i < moves.count; i++) {
+        FY_TRY(move_range(buf, turn->direction, moves.items[i], i + 1 == moves.count, batch, err));
+        buf->copied_bytes += moves.items[i].end - moves.items[i].start;
+    }
+    if (turn->direction == FY_TO_DEVICE)
+        return FERRY_OK;
+
+    *pointer = mirror->host + turn->range.start;
+    if (turn->access == FERRY_READ || !is_uploading(buf))
+        return FERRY_OK;
+    if (mirror->upload_event && !batch->ticket)
+        return await_upload(buf, err);
+    batch->needs_wait = true;
+    return FERRY_OK;
+}
+
+static void undo(ferry_buffer *buf) {
+    memcpy(buf->mirror.stale, buf->mirror.stale_before, sizeof buf->mirror.stale);
+}
+
+static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
+    FY_TRY(fy_pool_take(buf->dev, FY_BLOCK_DEVICE, buf->request.bytes, &buf->block, err));
+    buf->mem = buf->block.mem;
+    buf->mirror = (struct fy_mirror){.host = buf->request.adopt, .copied_before_binding = buf->copied_bytes};
+    if (!buf->request.adopt)
+        return FERRY_OK;
+
+    fy_ranges_add(&buf->mirror.stale[FY_TO_DEVICE], fy_whole(buf));
+    ferry_error refusal;
+    if (buf->choice.strategy == FY_PINNED && !fy_heap_is_pinned(buf->dev, buf->request.adopt, buf->request.bytes) &&
+        pin_in_place(buf, &refusal) != FERRY_OK)
+        fy_buffer_demote(buf, &refusal);
+    return FERRY_OK;
+}
+
+static void unbind(ferry_buffer *buf) {
+    await_upload(buf, NULL);
+    forget_upload(buf);
+    if (buf->lease)
+        unpin(buf);
+    if (!buf->request.adopt)
+        ferry_free(buf->mirror.host, NULL);
+    buf->mirror.host = NULL;
+    fy_pool_give(buf->dev, &buf->block);
+}
+
+const struct fy_mechanism fy_mirrored = {bind, hand_over, undo, unbind};

@@ -1,0 +1,138 @@
+#include "buffer/strategy.h"
+
+#include "core/text.h"
+
+#include <strings.h>
+
+/* A smaller adoption moves too fast for pinning, which costs a millisecond, ever to pay. */
+#define SMALLEST_PIN_BYTES (64 * KiB)
+
+static const char *const names[] = {"shared", "svm", "host", "pinned", "staged", "auto"};
+
+const char *fy_strategy_name(enum fy_strategy strategy) {
+    return names[strategy];
+}
+
+ferry_status fy_strategy_parse(const char *text, enum fy_strategy *strategy, ferry_error *err) {
+    char name[32];
+    fy_copy_trimmed(name, sizeof name, text);
+    for (size_t i = 0; i < FY_COUNT(names); i++)
+        if (!strcasecmp(*name ? name : names[FY_AUTO], names[i])) {
+            *strategy = (enum fy_strategy)i;
+            return FERRY_OK;
+        }
+    return fy_fail(err, FERRY_INVALID, "\"%s\" is no strategy; use shared, svm, host, pinned, staged or auto", name);
+}
+
+static bool shares_own_pages(const struct fy_profile *profile) {
+    return profile->shares_use_alignment != FY_NEVER;
+}
+
+static bool shares_adopted(const struct fy_profile *profile, const struct fy_request *request) {
+    return shares_own_pages(profile) &&
+           ((uintptr_t)request->adopt | request->bytes) % profile->shares_use_alignment == 0;
+}
+
+static bool is_pinned_already(const ferry_device *dev, const struct fy_request *request) {
+    return fy_heap_is_pinned(dev, request->adopt, request->bytes);
+}
+
+static const char *obstacle_to_adopting(const ferry_device *dev, const struct fy_request *request,
+                                        enum fy_strategy strategy) {
+    if (strategy == FY_SVM || strategy == FY_HOST)
+        return "it works only on memory that the driver allocates, not on adopted memory";
+    if (strategy == FY_STAGED)
+        return NULL;
+    if (is_pinned_already(dev, request))
+        return strategy == FY_PINNED ? NULL : "the memory is pinned for transfers, and cannot back a second buffer";
+    if (!dev->profile.keeps_released_pages)
+        return "this driver damages lent memory when it is taken back, so it is never lent any";
+    if (strategy == FY_SHARED && (uintptr_t)request->adopt % request->type_bytes)
+        return "the address is not aligned for the widest type that kernels may use; align it, use ferry_alloc, or "
+               "name a narrower type in type_bytes";
+    return NULL;
+}
+
+/* Why a strategy cannot work at all, or NULL. */
+static const char *obstacle_to(const ferry_device *dev, const struct fy_request *request, enum fy_strategy strategy) {
+    if (request->adopt)
+        return obstacle_to_adopting(dev, request, strategy);
+    if (strategy == FY_SVM && !dev->caps.fine_svm)
+        return "the device has no fine-grained SVM";
+    if (strategy == FY_HOST && !dev->caps.create_buffer_nv && !dev->profile.shares_alloc)
+        return "the driver has no way to keep a buffer in host memory";
+    return NULL;
+}
+
+static struct fy_choice because(enum fy_strategy strategy, const char *reason) {
+    return (struct fy_choice){.strategy = strategy, .reason = reason};
+}
+
+static struct fy_choice choose_for_adopted(const ferry_device *dev, const struct fy_request *request) {
+    const struct fy_profile *profile = &dev->profile;
+    if (is_pinned_already(dev, request))
+        return because(FY_PINNED, "the adopted memory is pinned already");
+    if (profile->zero_copy && shares_own_pages(profile)) {
+        const char *obstacle = obstacle_to(dev, request, FY_SHARED);
+        if (obstacle)
+            return because(FY_STAGED, obstacle);
+        if (!shares_adopted(profile, request))
+            return because(FY_STAGED, "the driver shares only memory whose address and size are better aligned; "
+                                      "`clferry probe` says how");
+        return because(FY_SHARED, "kernels work on the adopted pages at full speed");
+    }
+    if (!profile->pins_in_place || obstacle_to(dev, request, FY_PINNED) || request->bytes < SMALLEST_PIN_BYTES)
+        return because(FY_STAGED,
+                       "kernels cannot work on the adopted pages at full speed, and pinning them would not pay");
+    struct fy_choice choice =
+        because(FY_STAGED, "the adopted pages get pinned once they have moved often enough to pay");
+    choice.pins_when_it_pays = true;
+    return choice;
+}
+
+static bool streams_best_from_host(const struct fy_profile *profile, const struct fy_request *request) {
+    bool in = request->bytes >= profile->host_min_bytes[FY_TO_DEVICE];
+    bool out = request->bytes >= profile->host_min_bytes[FY_TO_HOST];
+    return (request->use == FERRY_USE_STREAM_IN && in) || (request->use == FERRY_USE_STREAM_OUT && out) ||
+           (request->use == FERRY_USE_STREAM_BOTH && in && out);
+}
+
+static struct fy_choice choose_for_own(const ferry_device *dev, const struct fy_request *request) {
+    const struct fy_profile *profile = &dev->profile;
+    bool is_streamed = request->use != FERRY_USE_REUSED && request->use != FERRY_USE_RESIDENT;
+    bool can_share = profile->shares_alloc || shares_own_pages(profile);
+    if (request->bytes <= profile->svm_max_bytes && dev->caps.fine_svm && (profile->zero_copy || is_streamed))
+        return because(FY_SVM, "fine-grained SVM needs no map, which is what counts at this size");
+    if (profile->zero_copy && can_share)
+        return because(FY_SHARED, "kernels and the host share pages at full speed");
+    if (streams_best_from_host(profile, request) && !obstacle_to(dev, request, FY_HOST))
+        return because(FY_HOST, "a kernel that touches the data once does so fastest across the bus");
+    if (request->use == FERRY_USE_RESIDENT)
+        return because(FY_STAGED, "the host seldom looks, so pinning a copy would not pay");
+    return because(FY_PINNED, is_streamed ? "a copy from pinned memory is fastest at this size"
+                                          : "data that is reused belongs in device memory");
+}
+
+static void choose_allocator(const ferry_device *dev, const struct fy_request *request, struct fy_choice *choice) {
+    const struct fy_profile *profile = &dev->profile;
+    if (choice->strategy == FY_SHARED && request->adopt) {
+        choice->maps_copy = !shares_adopted(profile, request);
+    } else if (choice->strategy == FY_SHARED) {
+        choice->kind = shares_own_pages(profile) ? FY_BLOCK_USE_HOST : FY_BLOCK_ALLOC_HOST;
+        choice->maps_copy = !shares_own_pages(profile) && !profile->shares_alloc;
+    } else if (choice->strategy == FY_HOST) {
+        choice->kind = dev->caps.create_buffer_nv ? FY_BLOCK_VENDOR_HOST : FY_BLOCK_ALLOC_HOST;
+    } else {
+        choice->kind = choice->strategy == FY_SVM ? FY_BLOCK_SVM : FY_BLOCK_DEVICE;
+    }
+}
+
+struct fy_choice fy_choose_strategy(const ferry_device *dev, const struct fy_request *request) {
+    struct fy_choice choice = because(request->forced, "it was asked for");
+    const char *obstacle = request->forced == FY_AUTO ? NULL : obstacle_to(dev, request, request->forced);
+    if (request->forced == FY_AUTO || obstacle)
+        choice = request->adopt ? choose_for_adopted(dev, request) : choose_for_own(dev, request);
+    choice.obstacle = obstacle;
+    choose_allocator(dev, request, &choice);
+    return choice;
+}

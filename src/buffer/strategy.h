@@ -1,0 +1,29 @@
+/* The strategies, and the one function that chooses among them. */
+#pragma once
+
+#include "core/device.h"
+
+enum fy_strategy { FY_SHARED, FY_SVM, FY_HOST, FY_PINNED, FY_STAGED, FY_STRATEGIES, FY_AUTO = FY_STRATEGIES };
+
+const char *fy_strategy_name(enum fy_strategy strategy);
+ferry_status fy_strategy_parse(const char *text, enum fy_strategy *strategy, ferry_error *err);
+
+struct fy_request {
+    size_t bytes;
+    void *adopt;
+    enum ferry_use use;
+    size_t type_bytes;
+    enum fy_strategy forced;
+};
+
+struct fy_choice {
+    enum fy_strategy strategy;
+    const char *reason;
+    const char *obstacle;    /* why the forced strategy gave way, or NULL */
+    enum fy_block_kind kind; /* what kernels work on, unless it is the adopted memory itself */
+    bool maps_copy;          /* in place by name only: this driver copies behind a map */
+    bool pins_when_it_pays;
+};
+
+/* Depends only on the request, the device's capabilities and its profile. */
+struct fy_choice fy_choose_strategy(const ferry_device *dev, const struct fy_request *request);
