@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/clferry.h version_line REGEX "^#define FERRY_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(clferry VERSION ${version} LANGUAGES C
+        DESCRIPTION "Moves data between programs and OpenCL kernels as fast as the hardware allows")
+
+option(CLFERRY_COMMAND "Build the clferry command (needs Jansson)" ${PROJECT_IS_TOP_LEVEL})
+option(CLFERRY_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(CLFERRY_TESTS "Build the tests (needs the command, cmocka, Python and PoCL)" OFF)
+option(CLFERRY_WERROR "Treat warnings as errors" OFF)
+set(CLFERRY_SANITIZE "" CACHE STRING "The value of -fsanitize, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+find_package(OpenCL REQUIRED)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${CLFERRY_WERROR}>:-Werror>)
+if(CLFERRY_SANITIZE)
+    add_compile_options(-fsanitize=${CLFERRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${CLFERRY_SANITIZE})
+endif()
+
+add_subdirectory(src)
+if(CLFERRY_EXAMPLES)
+    add_subdirectory(examples)
+endif()
+if(CLFERRY_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
+include(cmake/install.cmake)

@@ -1,0 +1,40 @@
+# What code needs to see the rooms' own headers.
+add_library(clferry_internals INTERFACE)
+target_include_directories(clferry_internals INTERFACE . ../include)
+target_compile_definitions(clferry_internals INTERFACE _GNU_SOURCE CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL Threads::Threads)
+
+file(GLOB library_sources CONFIGURE_DEPENDS core/*.c transfer/*.c buffer/*.c)
+add_library(clferry_objects OBJECT ${library_sources})
+target_link_libraries(clferry_objects PRIVATE clferry_internals)
+
+add_library(clferry SHARED $<TARGET_OBJECTS:clferry_objects>)
+add_library(clferry_static STATIC $<TARGET_OBJECTS:clferry_objects>)
+foreach(library clferry clferry_static)
+    add_library(clferry::${library} ALIAS ${library})
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_link_libraries(${library} PUBLIC OpenCL::OpenCL PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME clferry LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                                ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
+
+# nodelete: a driver may call a destructor callback of ours after the program has closed the library.
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/clferry.map)
+target_link_options(clferry PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete)
+set_target_properties(clferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                         LINK_DEPENDS ${version_script})
+
+if(CLFERRY_COMMAND)
+    find_package(PkgConfig REQUIRED)
+    pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.13)
+
+    file(GLOB measuring_sources CONFIGURE_DEPENDS probe/*.c bench/*.c)
+    add_library(clferry_measuring STATIC ${measuring_sources})
+    target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_static m)
+
+    file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+    add_executable(clferry_command ${command_sources})
+    target_link_libraries(clferry_command PRIVATE clferry_measuring PkgConfig::jansson)
+    set_target_properties(clferry_command PROPERTIES OUTPUT_NAME clferry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,26 @@
+/* The commands, and the arguments that they share. */
+#pragma once
+
+#include "bench/bench.h"
+
+#include <jansson.h>
+
+enum { EXIT_USAGE = 2 };
+
+struct arguments {
+    const char *device;
+    bool json, no_save;
+    size_t max_size;
+    struct fy_bench_plan plan;
+};
+
+/* Each returns the exit status. */
+int run_devices(const struct arguments *arguments);
+int run_probe(const struct arguments *arguments);
+int run_bench(const struct arguments *arguments);
+
+/* The keys that identify a device in every command's JSON. */
+json_t *device_json(const struct fy_caps *caps);
+
+void print_probe_report(const struct fy_report *report);
+json_t *probe_report_json(const struct fy_report *report);

@@ -1,0 +1,214 @@
+/* Reads the command line. */
+#include "cli/command.h"
+#include "cli/output.h"
+#include "core/text.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum option_id { HELP = 'h', DEVICE = 'd', JSON = 256, MAX_SIZE, NO_SAVE, QUICK, SIZE, SCENARIO };
+
+#define COMMON_OPTIONS                   \
+    {"help", no_argument, NULL, HELP}, { \
+        "json", no_argument, NULL, JSON  \
+    }
+#define DEVICE_OPTION \
+    { "device", required_argument, NULL, DEVICE }
+
+static const char overview[] =
+    "clferry moves data between programs and OpenCL kernels as fast as the hardware allows.\n"
+    "\n"
+    "Usage: clferry COMMAND [OPTION...]\n"
+    "\n"
+    "Commands:\n"
+    "  devices    list the OpenCL devices\n"
+    "  probe      find what is fast on a device, and save that for the library\n"
+    "  bench      time the library against plain OpenCL and the hardware's limit\n"
+    "\n"
+    "Options:\n"
+    "  -h, --help     this text; after a command, that command's\n"
+    "      --version  the release\n"
+    "\n"
+    "Examples:\n"
+    "  clferry probe                       is zero-copy real here, and which flags are best?\n"
+    "  clferry probe --device nvidia --json\n"
+    "  clferry bench --quick --size 64M\n"
+    "\n"
+    "Exit status: 0 on success, 1 on failure, 2 on wrong usage.\n";
+
+static const struct command {
+    const char *name;
+    int (*run)(const struct arguments *arguments);
+    const char *short_options;
+    struct option options[8];
+    const char *help;
+} commands[] = {
+    {"devices",
+     run_devices,
+     ":h",
+     {COMMON_OPTIONS},
+     "Usage: clferry devices [--json]\n"
+     "\n"
+     "Lists the OpenCL devices, and marks the one that the library opens by default.\n"
+     "\n"
+     "Example:\n"
+     "  CLFERRY_DEVICE=cpu clferry devices\n"},
+    {"probe",
+     run_probe,
+     ":hd:",
+     {COMMON_OPTIONS,
+      DEVICE_OPTION,
+      {"max-size", required_argument, NULL, MAX_SIZE},
+      {"no-save", no_argument, NULL, NO_SAVE}},
+     "Usage: clferry probe [--device D] [--max-size SIZE] [--no-save] [--json]\n"
+     "\n"
+     "Measures every way of getting data to a kernel, in about 10 s a device, and saves a\n"
+     "profile that the library then uses.\n"
+     "\n"
+     "  -d, --device D       an index, gpu, cpu or part of a name; default: CLFERRY_DEVICE, else all\n"
+     "      --max-size SIZE  measure no size above this (default 64M, at least 1M)\n"
+     "      --no-save        leave the saved profile as it is\n"
+     "      --json           print JSON\n"
+     "\n"
+     "Examples:\n"
+     "  clferry probe --device 0\n"
+     "  clferry probe --device mali --max-size \"8 MiB\" --json\n"},
+    {"bench",
+     run_bench,
+     ":hd:",
+     {COMMON_OPTIONS,
+      DEVICE_OPTION,
+      {"quick", no_argument, NULL, QUICK},
+      {"size", required_argument, NULL, SIZE},
+      {"scenario", required_argument, NULL, SCENARIO}},
+     "Usage: clferry bench [--device D] [--quick] [--size SIZE]... [--scenario NAME]... [--json]\n"
+     "\n"
+     "Times plain OpenCL, clferry and the hardware's limit in one run, and checks every result.\n"
+     "\n"
+     "  -d, --device D       an index, gpu, cpu or part of a name; default: CLFERRY_DEVICE, else the best\n"
+     "      --quick          fewer repeats\n"
+     "      --size SIZE      a multiple of 4K; default: 4K, 64K, 1M, 8M and 256M\n"
+     "      --scenario NAME  write, read, buffer, buffer-adopted, buffer-create, handover or\n"
+     "                       handover-adopted; default: all\n"
+     "      --json           print JSON\n"
+     "\n"
+     "Examples:\n"
+     "  clferry bench --quick\n"
+     "  clferry bench --device gpu --scenario write --scenario read --size 64M\n"},
+};
+
+static ferry_status add_size(struct fy_bench_plan *plan, const char *text, ferry_error *err) {
+    size_t bytes;
+    FY_TRY(fy_parse_size(text, &bytes, err));
+    if (!bytes || bytes % FY_SIZE_STEP)
+        return fy_fail(err, FERRY_INVALID, "%.64s is not a positive multiple of %s", text,
+                       fy_format_size(FY_SIZE_STEP).text);
+    if (plan->size_count == FY_MOST_BENCH_SIZES)
+        return fy_fail(err, FERRY_INVALID, "a run takes at most %d sizes", FY_MOST_BENCH_SIZES);
+    plan->sizes[plan->size_count++] = bytes;
+    return FERRY_OK;
+}
+
+static ferry_status add_scenario(struct fy_bench_plan *plan, char *text, ferry_error *err) {
+    for (size_t i = 0; fy_scenario_name(i); i++)
+        if (!strcasecmp(fy_trim(text), fy_scenario_name(i))) {
+            plan->scenarios |= 1U << i;
+            return FERRY_OK;
+        }
+    return fy_fail(err, FERRY_INVALID, "there is no scenario \"%.64s\"", text);
+}
+
+static ferry_status set_max_size(struct arguments *arguments, const char *text, ferry_error *err) {
+    FY_TRY(fy_parse_size(text, &arguments->max_size, err));
+    if (arguments->max_size < FY_PROBE_SMALLEST_TOP_BYTES)
+        return fy_fail(err, FERRY_INVALID, "--max-size must be at least %s, or copies would not show",
+                       fy_format_size(FY_PROBE_SMALLEST_TOP_BYTES).text);
+    return FERRY_OK;
+}
+
+static ferry_status take_option(int id, const char *word, struct arguments *arguments, ferry_error *err) {
+    switch (id) {
+    case DEVICE:
+        arguments->device = fy_trim(optarg);
+        return *arguments->device ? FERRY_OK : fy_fail(err, FERRY_INVALID, "--device needs a value");
+    case JSON:
+        arguments->json = true;
+        return FERRY_OK;
+    case NO_SAVE:
+        arguments->no_save = true;
+        return FERRY_OK;
+    case QUICK:
+        arguments->plan.is_quick = true;
+        return FERRY_OK;
+    case MAX_SIZE:
+        return set_max_size(arguments, optarg, err);
+    case SIZE:
+        return add_size(&arguments->plan, optarg, err);
+    case SCENARIO:
+        return add_scenario(&arguments->plan, optarg, err);
+    case ':':
+        return fy_fail(err, FERRY_INVALID, "%.64s needs a value", word);
+    default:
+        if (optopt > 0 && optopt < JSON)
+            return fy_fail(err, FERRY_INVALID, "unknown option -%c", optopt);
+        return fy_fail(err, FERRY_INVALID, "unknown option %.64s", word);
+    }
+}
+
+static int run_command(const struct command *command, int count, char **words) {
+    struct arguments arguments = {0};
+    ferry_error err;
+    ferry_status status = FERRY_OK;
+    for (int id; status == FERRY_OK &&
+                 (id = getopt_long(count, words, command->short_options, command->options, NULL)) != -1;) {
+        if (id == HELP) {
+            fputs(command->help, stdout);
+            return EXIT_SUCCESS;
+        }
+        status = take_option(id, words[optind - 1], &arguments, &err);
+    }
+    if (status == FERRY_OK && optind < count)
+        status = fy_fail(&err, FERRY_INVALID, "unexpected argument \"%.64s\"; a value with a space needs quotes",
+                         words[optind]);
+    if (status == FERRY_OK)
+        return command->run(&arguments);
+    complain("%s (see clferry %s --help)", err.text, command->name);
+    return EXIT_USAGE;
+}
+
+static int dispatch(int count, char **words) {
+    if (count < 2) {
+        fputs(overview, stderr);
+        return EXIT_USAGE;
+    }
+    const char *first = words[1];
+    bool wants_help = !strcmp(first, "--help") || !strcmp(first, "-h") || !strcmp(first, "help");
+    for (const struct command *command = commands; command < commands + FY_COUNT(commands); command++) {
+        if (!strcmp(first, command->name))
+            return run_command(command, count - 1, words + 1);
+        if (wants_help && count > 2 && !strcmp(words[2], command->name)) {
+            fputs(command->help, stdout);
+            return EXIT_SUCCESS;
+        }
+    }
+    if (wants_help) {
+        fputs(overview, stdout);
+    } else if (!strcmp(first, "--version")) {
+        printf("clferry %s\n", ferry_version());
+    } else {
+        complain("\"%.64s\" is no command; use devices, probe or bench (see clferry --help)", first);
+        return EXIT_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int count, char **words) {
+    int status = dispatch(count, words);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        complain("cannot write the output: %m");
+        return EXIT_FAILURE;
+    }
+    return status;
+}

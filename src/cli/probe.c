@@ -1,0 +1,101 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "core/discover.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_MAX_BYTES (64 * MiB)
+
+static ferry_status measure(size_t index, const struct arguments *arguments, struct fy_report *report,
+                            ferry_error *err) {
+    char name[24];
+    snprintf(name, sizeof name, "%zu", index);
+    ferry_device *dev;
+    FY_TRY(ferry_open(ferry_open_params(.device = name, .profile = "none"), &dev, err));
+    ferry_status status =
+        fy_probe(dev, arguments->max_size ? arguments->max_size : DEFAULT_MAX_BYTES, progress_bar(), report, err);
+    progress_clear();
+    ferry_close(&dev);
+    return status;
+}
+
+/* Saves where the library will look. Leaves `path` empty if nothing is to be saved. */
+static ferry_status save(const struct fy_report *report, const struct fy_settings *settings, char path[PATH_MAX],
+                         ferry_error *err) {
+    if (!strcasecmp(settings->profile, "none"))
+        return FERRY_OK;
+    if (report->ran_out_of_time)
+        return fy_fail(err, FERRY_FAILED, "the probe ran out of time, so no profile was saved; try --max-size 1M");
+    memcpy(path, settings->profile, PATH_MAX);
+    if (!*path)
+        FY_TRY(fy_profile_path(&report->caps, path, err));
+    return fy_profile_save(path, &report->caps, &report->profile, err);
+}
+
+/* Adds to `devices` if there is JSON to write, and prints otherwise. */
+static ferry_status probe_one(size_t index, const struct arguments *arguments, const struct fy_settings *settings,
+                              json_t *devices, ferry_error *err) {
+    struct fy_report report;
+    FY_TRY(measure(index, arguments, &report, err));
+    char path[PATH_MAX] = "";
+    ferry_status status = arguments->no_save ? FERRY_OK : save(&report, settings, path, err);
+    bool is_saved = status == FERRY_OK && *path;
+    if (devices) {
+        json_t *device = probe_report_json(&report);
+        json_object_set_new(device, "profile", is_saved ? json_text(path) : json_null());
+        json_array_append_new(devices, device);
+    } else {
+        print_probe_report(&report);
+        printf("\nMeasured in %.1f s.%s%s\n", report.elapsed_seconds, is_saved ? " Profile saved as " : "",
+               is_saved ? path : "");
+    }
+    return status;
+}
+
+static int probe_all(const struct fy_device_list *list, size_t first, size_t end, const struct arguments *arguments,
+                     const struct fy_settings *settings) {
+    json_t *devices = arguments->json ? json_array() : NULL;
+    int status = EXIT_SUCCESS;
+    for (size_t i = first; i < end; i++) {
+        ferry_error err;
+        if (!devices && i > first)
+            putchar('\n');
+        if (probe_one(i, arguments, settings, devices, &err) != FERRY_OK) {
+            complain("%s: %s", list->devices[i].name, err.text);
+            status = EXIT_FAILURE;
+        }
+    }
+    return devices ? status | print_json(json_pack("{s:o}", "devices", devices)) : status;
+}
+
+static ferry_status choose_devices(const struct arguments *arguments, struct fy_settings *settings,
+                                   struct fy_device_list *list, size_t *first, size_t *end, ferry_error *err) {
+    FY_TRY(fy_settings_read(ferry_open_params(.device = arguments->device), settings, err));
+    FY_TRY(fy_devices_list(fy_loader_dispatch(), NULL, list, err));
+    *first = 0;
+    *end = list->count;
+    /* One named file holds one device's profile: that of the device which the library would open. */
+    bool names_a_file = *settings->profile && strcasecmp(settings->profile, "none") != 0 && !arguments->no_save;
+    if (*settings->device || names_a_file) {
+        FY_TRY(fy_devices_pick(list, settings->device, first, err));
+        *end = *first + 1;
+    }
+    return FERRY_OK;
+}
+
+int run_probe(const struct arguments *arguments) {
+    struct fy_settings settings;
+    struct fy_device_list list = {0};
+    size_t first;
+    size_t end;
+    ferry_error err;
+    int status = EXIT_FAILURE;
+    if (choose_devices(arguments, &settings, &list, &first, &end, &err) == FERRY_OK)
+        status = probe_all(&list, first, end, arguments, &settings);
+    else
+        complain("%s", err.text);
+    fy_devices_free(&list);
+    return status;
+}

@@ -1,0 +1,66 @@
+/* Measures one device, and turns the figures into verdicts and a profile. */
+#pragma once
+
+#include "probe/path.h"
+
+#define FY_PROBE_SMALLEST_TOP_BYTES (1 * MiB)
+
+enum { FY_MOST_SIZES = 5 };
+
+/* Medians, in seconds. On a path that writes and reads, the write counts as the unmap and the read as the read map. */
+struct fy_sample {
+    size_t bytes;
+    double round_trip;
+    double map, unmap, map_read;
+    double cpu_write, cpu_read; /* memcpy to and from the pointer */
+    double kernel_read, kernel_write;
+};
+
+struct fy_path_report {
+    bool is_available;
+    bool aliases;    /* a kernel saw a host store that the driver was never told of */
+    bool zero_copy;  /* and hand-over does not take longer with size */
+    bool full_speed; /* and kernels are about as fast as on device memory */
+    char reason[sizeof((ferry_error *)NULL)->text];
+    size_t sample_count;
+    struct fy_sample samples[FY_MOST_SIZES];
+};
+
+enum fy_need { FY_NEED_SMALL, FY_NEED_STREAMED, FY_NEED_REUSED, FY_NEEDS };
+
+struct fy_advice {
+    const char *need;
+    const char *use; /* the enumerators to pass */
+    const char *strategy_in, *strategy_out;
+    enum fy_path_id raw_path;
+};
+
+struct fy_report {
+    struct fy_caps caps;
+    struct fy_profile profile;
+    size_t size_count, sizes[FY_MOST_SIZES];
+    double memcpy_seconds[FY_MOST_SIZES];
+    struct fy_path_report paths[FY_PATHS];
+
+    char verdict[640]; /* why `profile.zero_copy` is what it is */
+    struct fy_advice advice[FY_NEEDS];
+    enum fy_path_id best_path; /* at the largest size */
+
+    double first_seconds, last_seconds; /* one measurement, taken first and again last */
+    bool drifted;
+    bool ran_out_of_time;
+    double elapsed_seconds;
+};
+
+struct fy_progress {
+    void (*show)(void *user, double fraction, const char *label);
+    void *user;
+};
+
+/* Takes over the device's profile, so nothing else may use the device meanwhile. The largest size is `most_bytes`, or
+ * less on a device too slow for that. */
+ferry_status fy_probe(ferry_device *dev, size_t most_bytes, struct fy_progress progress, struct fy_report *report,
+                      ferry_error *err);
+
+/* A path's sample at the largest size, or NULL. */
+const struct fy_sample *fy_top_sample(const struct fy_report *report, enum fy_path_id path);

@@ -1,0 +1,15 @@
+/* The measurements of one path at one size. */
+#pragma once
+
+#include "probe/probe.h"
+#include "probe/trip.h"
+
+/* `scratch` holds `sample->bytes` and has been touched. */
+ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void *scratch, struct fy_sample *sample,
+                            ferry_error *err);
+
+/* Tells whether a kernel sees a host store that the driver was never told of. */
+ferry_status fy_path_aliases(struct fy_rig *rig, const struct fy_path *path, size_t bytes, bool *aliases,
+                             ferry_error *err);
+
+ferry_status fy_sample_memcpy(struct fy_rig *rig, void *scratch, size_t bytes, double *seconds, ferry_error *err);

@@ -1,0 +1,98 @@
+#include "probe/trip.h"
+
+#include "probe/noise.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+ferry_status fy_trip_open(struct fy_rig *rig, const struct fy_path *in, const struct fy_path *out, size_t bytes,
+                          struct fy_trip *trip, ferry_error *err) {
+    *trip = (struct fy_trip){0};
+    FY_TRY(fy_end_open(rig, in, bytes, FERRY_USE_STREAM_IN, &trip->in, err));
+    return fy_end_open(rig, out, bytes, FERRY_USE_STREAM_OUT, &trip->out, err);
+}
+
+void fy_trip_close(struct fy_trip *trip) {
+    fy_end_close(&trip->in);
+    fy_end_close(&trip->out);
+}
+
+ferry_status fy_trip_lap(void *subject, double *seconds, ferry_error *err) {
+    struct fy_trip *trip = subject;
+    struct fy_end *in = &trip->in;
+    struct fy_end *out = &trip->out;
+    uint32_t seed = ++in->rig->seed;
+    trip->laps++;
+    fy_end_forget_pages(out);
+
+    double began = fy_seconds();
+    FY_TRY(fy_end_to_host(in, FERRY_OVERWRITE, err));
+    *seconds = fy_seconds() - began;
+    fy_noise_fill(in->host, in->bytes, seed);
+
+    began = fy_seconds();
+    FY_TRY(fy_end_to_device(in, FERRY_READ, err));
+    FY_TRY(fy_end_to_device(out, FERRY_OVERWRITE, err));
+    FY_TRY(fy_rig_launch(in->rig, FY_ADD_ONE, in->operand, out->operand, 0, in->bytes, err));
+    FY_TRY(fy_end_to_host(out, FERRY_READ, err));
+    *seconds += fy_seconds() - began;
+    return fy_noise_check(out->host, out->bytes, seed, 1, out->path->name, err);
+}
+
+ferry_status fy_trip_handover_lap(void *subject, double *seconds, ferry_error *err) {
+    struct fy_trip *trip = subject;
+    struct fy_end *in = &trip->in;
+    /* Only the first page is renewed and checked: going through it all would leave the driver's code cold, and the time
+     * would then grow with the size even where nothing is copied. */
+    uint32_t seed = ++in->rig->seed;
+    if (trip->laps++ == 0) {
+        FY_TRY(fy_end_to_host(in, FERRY_OVERWRITE, err));
+        fy_noise_fill(in->host, in->bytes, seed);
+    }
+    fy_noise_fill(in->host, FY_SIZE_STEP, seed);
+    double began = fy_seconds();
+    FY_TRY(fy_end_to_device(in, FERRY_READ_WRITE, err));
+    FY_TRY(fy_end_to_host(in, FERRY_READ_WRITE, err));
+    *seconds = fy_seconds() - began;
+    return fy_noise_check(in->host, FY_SIZE_STEP, seed, 0, in->path->name, err);
+}
+
+static void describe_buffers(const struct fy_trip *trip, struct fy_entry *entry) {
+    struct ferry_buffer_info in = FERRY_INIT(ferry_buffer_info);
+    struct ferry_buffer_info out = in;
+    if (ferry_buffer_query(trip->in.buffer, &in, NULL) != FERRY_OK ||
+        ferry_buffer_query(trip->out.buffer, &out, NULL) != FERRY_OK)
+        return;
+    uint64_t copied = in.copied_bytes + out.copied_bytes + trip->in.copied_bytes + trip->out.copied_bytes;
+    entry->copied_bytes = (copied + trip->laps - 1) / trip->laps;
+    snprintf(entry->strategies, sizeof entry->strategies, strcmp(in.strategy, out.strategy) ? "%s in, %s out" : "%s",
+             in.strategy, out.strategy);
+}
+
+ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
+                           ferry_status (*lap)(void *, double *, ferry_error *), struct fy_race_limits limits,
+                           ferry_error *err) {
+    struct fy_trip trips[FY_MOST_ENTRIES] = {0};
+    struct fy_runner runners[FY_MOST_ENTRIES];
+    size_t running = 0;
+    ferry_status status = FERRY_OK;
+    for (size_t i = 0; i < count && status == FERRY_OK; i++) {
+        entries[i].seconds = INFINITY;
+        status = fy_trip_open(rig, entries[i].in, entries[i].out, bytes, &trips[i], err);
+        if (status == FERRY_OK)
+            runners[running++] = (struct fy_runner){.lap = lap, .subject = &trips[i]};
+        else if (status == FERRY_UNSUPPORTED)
+            status = FERRY_OK;
+    }
+    if (status == FERRY_OK && running)
+        status = fy_race(runners, running, limits, err);
+    for (size_t i = 0; i < running && status == FERRY_OK; i++) {
+        struct fy_trip *trip = runners[i].subject;
+        entries[trip - trips].seconds = runners[i].median_seconds;
+        describe_buffers(trip, &entries[trip - trips]);
+    }
+    for (size_t i = 0; i < count; i++)
+        fy_trip_close(&trips[i]);
+    return status;
+}

@@ -1,0 +1,35 @@
+/* The round trip: the host fills the input, a kernel adds one, the host checks the output. */
+#pragma once
+
+#include "probe/path.h"
+#include "probe/race.h"
+
+struct fy_trip {
+    struct fy_end in, out;
+    uint64_t laps;
+};
+
+/* The trip needs closing even if this fails. */
+ferry_status fy_trip_open(struct fy_rig *rig, const struct fy_path *in, const struct fy_path *out, size_t bytes,
+                          struct fy_trip *trip, ferry_error *err);
+void fy_trip_close(struct fy_trip *trip);
+
+/* Times every hand-over and the kernel, but not the filling and the checking. */
+ferry_status fy_trip_lap(void *trip, double *seconds, ferry_error *err);
+
+/* Times the input's way to the device and back, with no kernel between. */
+ferry_status fy_trip_handover_lap(void *trip, double *seconds, ferry_error *err);
+
+struct fy_entry {
+    const struct fy_path *in, *out;
+    double seconds;        /* infinite where the device lacks a path */
+    uint64_t copied_bytes; /* in a lap, by ferry_buffers */
+    char strategies[32];   /* theirs */
+};
+
+enum { FY_MOST_ENTRIES = 12 };
+
+/* Races the entries' trips with the given lap. */
+ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
+                           ferry_status (*lap)(void *, double *, ferry_error *), struct fy_race_limits limits,
+                           ferry_error *err);

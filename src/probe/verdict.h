@@ -1,0 +1,13 @@
+/* What the figures of a report mean. Nothing here touches a device. */
+#pragma once
+
+#include "probe/probe.h"
+
+/* Needs the path's samples, and those of the paths that write and read. */
+void fy_judge_path(struct fy_report *report, enum fy_path_id id);
+
+/* Settles from the raw paths whether zero-copy is real, and corrects the profile's facts on sharing. */
+void fy_judge_sharing(struct fy_report *report);
+
+/* Fills in the advice, the best path and the drift. `dev` holds the finished profile. */
+void fy_conclude(const ferry_device *dev, struct fy_report *report);
