@@ -6,10 +6,15 @@
 
 #include <stdio.h>
 
+/* Where a buffer's pages happen to lie can change a trip by a quarter while they fit a cache. Up to this size each race
+ * is therefore held several times on fresh buffers. */
+#define LARGEST_REPEATED_BYTES (8 * MiB)
+enum { HEATS = 5 };
+
 static const struct fy_race_limits thorough = {.seconds = 0.7, .fewest_laps = 11, .most_laps = FY_MOST_LAPS};
 static const struct fy_race_limits quick = {.seconds = 0.05, .fewest_laps = 3, .most_laps = 101};
 
-struct heat {
+struct contest {
     struct fy_rig *rig;
     struct fy_race_limits limits;
     struct fy_row *row;
@@ -20,39 +25,57 @@ static void set(struct fy_result *result, double seconds, const char *how) {
     snprintf(result->how, sizeof result->how, "%s", how);
 }
 
-static ferry_status one_way(const struct heat *heat, enum fy_direction direction, ferry_error *err) {
+static ferry_status one_way(const struct contest *contest, enum fy_direction direction, ferry_error *err) {
     struct fy_attempt attempts[] = {
         {.way = FY_WAY_PLAIN}, {.way = FY_WAY_FERRY}, {.way = FY_WAY_PINNED}, {.way = FY_WAY_HOST_COPY}};
-    const ferry_device *dev = heat->rig->dev;
+    const ferry_device *dev = contest->rig->dev;
     uint64_t staged = dev->moved_bytes[FY_ROUTE_STAGED];
     uint64_t mapped = dev->moved_bytes[FY_ROUTE_MAPPED];
-    FY_TRY(fy_one_way_race(heat->rig, direction, heat->row->bytes, attempts, FY_COUNT(attempts), heat->limits, err));
+    FY_TRY(fy_one_way_race(contest->rig, direction, contest->row->bytes, attempts, FY_COUNT(attempts), contest->limits,
+                           err));
 
     const char *route = dev->moved_bytes[FY_ROUTE_MAPPED] > mapped ? "mapped" : "direct";
     bool host_limits = attempts[3].seconds > attempts[2].seconds;
-    struct fy_result *results = heat->row->results;
+    struct fy_result *results = contest->row->results;
     set(&results[FY_PLAIN], attempts[0].seconds, "blocking, malloc memory");
     set(&results[FY_CLFERRY], attempts[1].seconds, dev->moved_bytes[FY_ROUTE_STAGED] > staged ? "staged" : route);
     set(&results[FY_LIMIT], attempts[host_limits ? 3 : 2].seconds, host_limits ? "host copy" : "pinned transfer");
     return FERRY_OK;
 }
 
-static ferry_status run_write(const struct heat *heat, ferry_error *err) {
-    return one_way(heat, FY_TO_DEVICE, err);
+static ferry_status run_write(const struct contest *contest, ferry_error *err) {
+    return one_way(contest, FY_TO_DEVICE, err);
 }
 
-static ferry_status run_read(const struct heat *heat, ferry_error *err) {
-    return one_way(heat, FY_TO_HOST, err);
+static ferry_status run_read(const struct contest *contest, ferry_error *err) {
+    return one_way(contest, FY_TO_HOST, err);
 }
 
 #define BOTH(id) \
     { .in = &fy_paths[id], .out = &fy_paths[id] }
 
+static ferry_status race_in_heats(const struct contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
+                                  ferry_error *err) {
+    size_t heats = contest->row->bytes <= LARGEST_REPEATED_BYTES ? HEATS : 1;
+    struct fy_race_limits limits = contest->limits;
+    limits.seconds /= (double)heats;
+    double seconds[FY_MOST_ENTRIES][HEATS];
+    for (size_t h = 0; h < heats; h++) {
+        ferry_trim(contest->rig->dev);
+        FY_TRY(fy_trips_race(contest->rig, entries, count, contest->row->bytes, lap, limits, err));
+        for (size_t i = 0; i < count; i++)
+            seconds[i][h] = entries[i].seconds;
+    }
+    for (size_t i = 0; i < count; i++)
+        entries[i].seconds = fy_median(seconds[i], heats);
+    return FERRY_OK;
+}
+
 /* The entries are plain, clferry, and any that compete with plain to be the limit. */
-static ferry_status trips(const struct heat *heat, struct fy_entry *entries, size_t count,
-                          ferry_status (*lap)(void *, double *, ferry_error *), ferry_error *err) {
-    struct fy_row *row = heat->row;
-    FY_TRY(fy_trips_race(heat->rig, entries, count, row->bytes, lap, heat->limits, err));
+static ferry_status trips(const struct contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
+                          ferry_error *err) {
+    struct fy_row *row = contest->row;
+    FY_TRY(race_in_heats(contest, entries, count, lap, err));
     set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
     set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
     row->counts_copies = true;
@@ -71,7 +94,7 @@ static ferry_status trips(const struct heat *heat, struct fy_entry *entries, siz
     return FERRY_OK;
 }
 
-static ferry_status run_buffer(const struct heat *heat, ferry_error *err) {
+static ferry_status run_buffer(const struct contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {
         BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_AUTO),
         BOTH(FY_RW_PINNED),     BOTH(FY_MAP_PLAIN),
@@ -79,34 +102,34 @@ static ferry_status run_buffer(const struct heat *heat, ferry_error *err) {
         BOTH(FY_SVM_COARSE),    BOTH(FY_SVM_FINE),
         BOTH(FY_VENDOR_HOST),   {.in = &fy_paths[FY_RW_PINNED], .out = &fy_paths[FY_VENDOR_HOST]},
     };
-    return trips(heat, entries, FY_COUNT(entries), fy_trip_lap, err);
+    return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
 }
 
-static ferry_status run_adopted(const struct heat *heat, ferry_error *err) {
+static ferry_status run_adopted(const struct contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_ADOPTED)};
-    return trips(heat, entries, FY_COUNT(entries), fy_trip_lap, err);
+    return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
 }
 
-static ferry_status run_create_each(const struct heat *heat, ferry_error *err) {
+static ferry_status run_create_each(const struct contest *contest, ferry_error *err) {
     struct fy_path renewed = fy_paths[FY_FERRY_AUTO];
     renewed.creates_each = true;
     struct fy_entry entries[] = {BOTH(FY_RW_CREATE_EACH), {.in = &renewed, .out = &renewed}};
-    return trips(heat, entries, FY_COUNT(entries), fy_trip_lap, err);
+    return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
 }
 
-static ferry_status run_handover(const struct heat *heat, ferry_error *err) {
+static ferry_status run_handover(const struct contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_AUTO)};
-    return trips(heat, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
+    return trips(contest, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
 }
 
-static ferry_status run_handover_adopted(const struct heat *heat, ferry_error *err) {
+static ferry_status run_handover_adopted(const struct contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_ADOPTED)};
-    return trips(heat, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
+    return trips(contest, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
 }
 
 static const struct scenario {
     const char *name;
-    ferry_status (*run)(const struct heat *heat, ferry_error *err);
+    ferry_status (*run)(const struct contest *contest, ferry_error *err);
 } scenarios[] = {
     {"write", run_write},
     {"read", run_read},
@@ -146,7 +169,7 @@ static ferry_status run_plan(struct fy_rig *rig, const struct fy_bench_plan *pla
                 progress.show(progress.user, (double)report->row_count / (double)row_total, scenarios[s].name);
             struct fy_row *row = &report->rows[report->row_count++];
             *row = (struct fy_row){.scenario = scenarios[s].name, .bytes = plan->sizes[i]};
-            ferry_status status = scenarios[s].run(&(struct heat){rig, plan->is_quick ? quick : thorough, row}, err);
+            ferry_status status = scenarios[s].run(&(struct contest){rig, plan->is_quick ? quick : thorough, row}, err);
             if (status != FERRY_OK) {
                 fy_error_prefix(err, "%s at %s", row->scenario, fy_format_size(row->bytes).text);
                 return status;

@@ -62,7 +62,8 @@ static ferry_status time_host_copy(const struct course *course, const struct fy_
     struct fy_engine *engine;
     FY_TRY(fy_engine_of(course->dev, &engine, err));
     struct fy_task task = {.span = span, .bytes = span->bytes, .packed = course->pinned.host};
-    fy_crew_begin_shift(engine->crew, fy_min(course->dev->usable_cpus, FY_MOST_COPY_THREADS));
+    fy_crew_begin_shift(engine->crew);
+    fy_crew_wake(engine->crew, fy_min(course->dev->usable_cpus, FY_MOST_COPY_THREADS));
     settle();
     double began = fy_seconds();
     fy_crew_post(engine->crew, &task);

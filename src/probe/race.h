@@ -5,9 +5,11 @@
 
 enum { FY_MOST_LAPS = 1024 };
 
+/* Does the thing once, and says how long the part that counts took. */
+typedef ferry_status fy_lap_fn(void *subject, double *seconds, ferry_error *err);
+
 struct fy_runner {
-    /* Does the thing once, and says how long the part that counts took. */
-    ferry_status (*lap)(void *subject, double *seconds, ferry_error *err);
+    fy_lap_fn *lap;
     void *subject;
     double median_seconds;
 };

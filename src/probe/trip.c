@@ -70,9 +70,8 @@ static void describe_buffers(const struct fy_trip *trip, struct fy_entry *entry)
              in.strategy, out.strategy);
 }
 
-ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
-                           ferry_status (*lap)(void *, double *, ferry_error *), struct fy_race_limits limits,
-                           ferry_error *err) {
+ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes, fy_lap_fn *lap,
+                           struct fy_race_limits limits, ferry_error *err) {
     struct fy_trip trips[FY_MOST_ENTRIES] = {0};
     struct fy_runner runners[FY_MOST_ENTRIES];
     size_t running = 0;

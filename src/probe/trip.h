@@ -30,6 +30,5 @@ struct fy_entry {
 enum { FY_MOST_ENTRIES = 12 };
 
 /* Races the entries' trips with the given lap. */
-ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
-                           ferry_status (*lap)(void *, double *, ferry_error *), struct fy_race_limits limits,
-                           ferry_error *err);
+ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes, fy_lap_fn *lap,
+                           struct fy_race_limits limits, ferry_error *err);

@@ -33,6 +33,7 @@ static void copy_plain(char *to, const char *from, size_t lines) {
     copy_line((to) + done, (from) + done)
 
 #if defined(__x86_64__) || defined(__i386__)
+#include <cpuid.h>
 #include <immintrin.h>
 
 #define TARGET(feature) __attribute__((target(feature)))
@@ -75,6 +76,29 @@ static bool has_avx512(void) {
     return __builtin_cpu_supports("avx512f");
 }
 
+/* In lines: how far ahead to fetch the source and to claim the destination, and how far behind to let go of it. */
+enum { FETCH_AHEAD = 64, CLAIM_AHEAD = 16, DEMOTE_BEHIND = 64 };
+
+TARGET("avx512f,cldemote,prfchw") static void copy_and_demote(char *to, const char *from, size_t lines) {
+    for (size_t line = 0; line < lines + DEMOTE_BEHIND; line++) {
+        if (line + FETCH_AHEAD < lines)
+            _mm_prefetch(from + (line + FETCH_AHEAD) * LINE_BYTES, _MM_HINT_T1);
+        if (line + CLAIM_AHEAD < lines)
+            __builtin_prefetch(to + (line + CLAIM_AHEAD) * LINE_BYTES, 1);
+        if (line < lines)
+            _mm512_store_si512(to + line * LINE_BYTES, _mm512_loadu_si512(from + line * LINE_BYTES));
+        if (line >= DEMOTE_BEHIND)
+            _cldemote(to + (line - DEMOTE_BEHIND) * LINE_BYTES);
+    }
+}
+
+static bool has_cldemote(void) {
+    unsigned registers[4] = {0};
+    __get_cpuid_count(7, 0, &registers[0], &registers[1], &registers[2], &registers[3]);
+    return has_avx512() && registers[2] & bit_CLDEMOTE;
+}
+
+#define SHARING_COPIER (&(const struct fy_copier){"cldemote", has_cldemote, copy_and_demote})
 #define SIMD_COPIERS {"avx512", has_avx512, copy_avx512}, {"avx2", has_avx2, copy_avx2}, {"sse2", has_sse2, copy_sse2},
 
 TARGET("sse2") void fy_copy_fence(void) {
@@ -110,6 +134,11 @@ void fy_copy_fence(void) {
 void fy_copy_fence(void) {}
 #endif
 
+#ifndef SHARING_COPIER
+#define SHARING_COPIER NULL
+#endif
+
+static const struct fy_copier *const sharing_copier = SHARING_COPIER;
 const struct fy_copier fy_copiers[] = {SIMD_COPIERS{"plain", always, copy_plain}};
 const size_t fy_copier_count = FY_COUNT(fy_copiers);
 
@@ -118,6 +147,10 @@ const struct fy_copier *fy_best_copier(void) {
     while (!copier->is_supported())
         copier++;
     return copier;
+}
+
+const struct fy_copier *fy_sharing_copier(void) {
+    return sharing_copier && sharing_copier->is_supported() ? sharing_copier : NULL;
 }
 
 void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes) {
@@ -129,6 +162,6 @@ void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t 
     size_t lines = (bytes - head) / LINE_BYTES;
     size_t tail = head + lines * LINE_BYTES;
     memcpy(to, from, head);
-    copier->stream_lines((char *)to + head, (const char *)from + head, lines);
+    copier->copy_lines((char *)to + head, (const char *)from + head, lines);
     memcpy((char *)to + tail, (const char *)from + tail, bytes - tail);
 }

@@ -7,7 +7,7 @@
 struct fy_copier {
     const char *name;
     bool (*is_supported)(void);
-    void (*stream_lines)(char *to, const char *from, size_t lines); /* `to` is aligned to a 64-byte line */
+    void (*copy_lines)(char *to, const char *from, size_t lines); /* `to` is aligned to a 64-byte line */
 };
 
 /* The routines built for this architecture, best first. The last is plain memcpy and runs anywhere. */
@@ -15,6 +15,10 @@ extern const struct fy_copier fy_copiers[];
 extern const size_t fy_copier_count;
 
 const struct fy_copier *fy_best_copier(void);
+
+/* A copier that leaves the bytes in the cache that all cores and the bus share, or NULL if this CPU has none. It is
+ * slower than streaming, but a device then fetches them without a trip through DRAM. */
+const struct fy_copier *fy_sharing_copier(void);
 
 /* Like memcpy, but other threads and devices are sure to see the bytes only after fy_copy_fence. */
 void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes);

@@ -65,8 +65,8 @@ static bool copy_a_piece(struct fy_crew *crew) {
     if (!task)
         return false;
     size_t start = atomic_fetch_add(&task->next_piece, 1) * task->piece_bytes;
-    fy_span_copy(task->span, crew->copier, task->offset + start, fy_min(task->piece_bytes, task->bytes - start),
-                 task->packed + start);
+    fy_span_copy(task->span, task->copier ? task->copier : crew->copier, task->offset + start,
+                 fy_min(task->piece_bytes, task->bytes - start), task->packed + start);
     /* The fence and the count together publish the bytes to fy_crew_join, after which the task may be gone. */
     fy_copy_fence();
     atomic_fetch_sub(&task->unfinished_pieces, 1);
@@ -97,7 +97,7 @@ void fy_crew_join(struct fy_crew *crew, struct fy_task *task) {
             relax(&spins);
 }
 
-/* Decided under the lock, so that fy_crew_begin_shift never counts on a worker that is about to sleep. */
+/* Decided under the lock, so that fy_crew_wake never counts on a worker that is about to sleep. */
 static bool try_to_retire(struct fy_crew *crew) {
     pthread_mutex_lock(&crew->lock);
     bool retires = crew->shifts == 0;
@@ -147,10 +147,13 @@ size_t fy_threads_for(const ferry_device *dev, size_t bytes) {
     return fy_min(fy_copy_threads(dev), 1 + bytes / BYTES_PER_WORKER);
 }
 
-void fy_crew_begin_shift(struct fy_crew *crew, size_t threads) {
+void fy_crew_begin_shift(struct fy_crew *crew) {
+    crew->shifts++;
+}
+
+void fy_crew_wake(struct fy_crew *crew, size_t threads) {
     int code = 0;
     pthread_mutex_lock(&crew->lock);
-    crew->shifts++;
     while (crew->awake + 1 < threads) {
         if (crew->awake == crew->started) {
             code = fy_thread_start(&crew->workers[crew->started], "clferry-copy", work, crew);
@@ -175,8 +178,9 @@ void fy_crew_end_shift(struct fy_crew *crew) {
 
 void fy_crew_copy(struct fy_crew *crew, const struct fy_span *span, void *packed) {
     struct fy_task task = {.span = span, .bytes = span->bytes, .packed = packed};
-    fy_crew_begin_shift(crew, fy_threads_for(crew->dev, span->bytes));
+    fy_crew_begin_shift(crew);
     fy_crew_post(crew, &task);
+    fy_crew_wake(crew, fy_threads_for(crew->dev, span->bytes));
     fy_crew_join(crew, &task);
     fy_crew_end_shift(crew);
 }

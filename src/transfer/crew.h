@@ -9,6 +9,7 @@ struct fy_task {
     const struct fy_span *span;
     size_t offset, bytes;
     char *packed;
+    const struct fy_copier *copier; /* default: the best streaming one */
 
     size_t piece_bytes;
     atomic_size_t next_piece, unfinished_pieces;
@@ -23,7 +24,8 @@ void fy_crew_destroy(struct fy_crew *crew);
 /* How many threads a copy of `bytes` can keep busy. Like `threads` below, it counts the caller's. */
 size_t fy_threads_for(const ferry_device *dev, size_t bytes);
 
-void fy_crew_begin_shift(struct fy_crew *crew, size_t threads);
+void fy_crew_begin_shift(struct fy_crew *crew);
+void fy_crew_wake(struct fy_crew *crew, size_t threads); /* during a shift */
 void fy_crew_end_shift(struct fy_crew *crew);
 
 void fy_crew_post(struct fy_crew *crew, struct fy_task *task);

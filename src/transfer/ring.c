@@ -1,14 +1,23 @@
 #include "transfer/ring.h"
 
 /* Pinning costs up to 1 ms a MiB, so the ring takes its next size only after carrying PAYBACK times as much. */
-static const size_t ring_sizes[] = {4 * MiB, 16 * MiB, 32 * MiB};
-enum { PAYBACK = 32 };
+static const size_t ring_sizes[] = {4 * MiB, 8 * MiB, 16 * MiB, 32 * MiB};
+enum { PAYBACK = 8 };
 
 /* After a refusal to pin. */
 enum { TRANSFERS_BETWEEN_TRIES = 32 };
 
 /* Each chunk costs the driver about 4 us, which is this much at 50 GB/s. */
 #define SMALLEST_CHUNK_BYTES (256 * KiB)
+
+/* Waking the crew keeps the caller busy for about 50 us, in which the bus moves this much. */
+#define HEAD_START_BYTES (3 * MiB)
+
+/* Streamed bytes cross DRAM three times, which held a long upload on a Xeon to 78% of the bus. Through a ring that
+ * stays in the shared cache it reaches 89%, given enough threads for the slower copy. */
+#define SMALLEST_CACHED_UPLOAD_BYTES (32 * MiB)
+#define CACHED_RING_BYTES (16 * MiB)
+enum { FEWEST_CACHING_THREADS = 12 };
 
 enum { CHUNKS_A_TRANSFER = 8, FEWEST_SLOTS = 8, MOST_SLOTS = 16 };
 
@@ -23,6 +32,7 @@ struct passage {
     ferry_device *dev;
     struct fy_crew *crew;
     const struct fy_span *span;
+    const struct fy_copier *copier;
     cl_command_queue queue;
     char *ring;
     size_t slot_bytes, slot_count;
@@ -43,10 +53,13 @@ static bool can_begin(const struct passage *passage) {
     return has_more(passage) && passage->begun - passage->ended < passage->slot_count;
 }
 
-/* The first chunk and the last overlap with nothing, so sizes ramp up at the start and down at the end. */
+/* The last chunk overlaps with nothing, so sizes ramp down at the end. An upload's also ramp up, to get the bus going
+ * early; a download's first chunks arrive while the workers are still waking. */
 static struct slot *begin_chunk(struct passage *passage) {
     size_t done = passage->cut_bytes;
-    size_t ramp = fy_min(done, (passage->span->bytes - done) / 2);
+    size_t ramp = (passage->span->bytes - done) / 2;
+    if (passage->span->direction == FY_TO_DEVICE)
+        ramp = fy_min(ramp, done);
     size_t most = fy_clamp(ramp - ramp % SMALLEST_CHUNK_BYTES, SMALLEST_CHUNK_BYTES, passage->slot_bytes);
     char *memory = passage->ring + passage->begun % passage->slot_count * passage->slot_bytes;
 
@@ -56,6 +69,7 @@ static struct slot *begin_chunk(struct passage *passage) {
     slot->task.offset = done;
     slot->task.bytes = slot->part.bytes;
     slot->task.packed = memory;
+    slot->task.copier = passage->copier;
     passage->cut_bytes += slot->part.bytes;
     return slot;
 }
@@ -80,7 +94,12 @@ static bool should_hand_on(const struct passage *passage) {
            (passage->handed_on - passage->ended < passage->slot_count / 2 || !has_more(passage));
 }
 
+static void wake_crew(struct passage *passage) {
+    fy_crew_wake(passage->crew, fy_threads_for(passage->dev, passage->span->bytes));
+}
+
 static ferry_status upload(struct passage *passage, ferry_error *err) {
+    wake_crew(passage);
     while (has_more(passage) || passage->ended < passage->begun) {
         if (can_begin(passage)) {
             fy_crew_post(passage->crew, &begin_chunk(passage)->task);
@@ -96,6 +115,9 @@ static ferry_status upload(struct passage *passage, ferry_error *err) {
 }
 
 static ferry_status download(struct passage *passage, ferry_error *err) {
+    while (can_begin(passage) && passage->cut_bytes < HEAD_START_BYTES)
+        FY_TRY(start_driver(passage, begin_chunk(passage), err));
+    wake_crew(passage);
     while (has_more(passage) || passage->ended < passage->begun) {
         if (can_begin(passage)) {
             FY_TRY(start_driver(passage, begin_chunk(passage), err));
@@ -121,7 +143,7 @@ static void drain(struct passage *passage) {
 static size_t deserved_bytes(const struct fy_ring *ring, size_t transfer_bytes) {
     size_t step = 0;
     while (step + 1 < FY_COUNT(ring_sizes) && transfer_bytes > ring_sizes[step] &&
-           ring->carried_bytes + transfer_bytes >= (uint64_t)PAYBACK * ring_sizes[step + 1])
+           ring->carried_bytes >= (uint64_t)PAYBACK * ring_sizes[step + 1])
         step++;
     return ring_sizes[step];
 }
@@ -143,6 +165,20 @@ static void grow(ferry_device *dev, struct fy_ring *ring, size_t transfer_bytes)
     ring->block = grown;
 }
 
+static void lay_out(struct passage *passage, const struct fy_ring *ring) {
+    size_t bytes = passage->span->bytes;
+    size_t room = ring->block.bytes;
+    if (ring->sharing_copier && bytes >= SMALLEST_CACHED_UPLOAD_BYTES && room >= CACHED_RING_BYTES &&
+        fy_copy_threads(passage->dev) >= FEWEST_CACHING_THREADS) {
+        passage->copier = ring->sharing_copier;
+        room = CACHED_RING_BYTES;
+    }
+    passage->ring = ring->block.host;
+    passage->slot_bytes =
+        fy_min(fy_round_up(fy_divide_up(bytes, CHUNKS_A_TRANSFER), SMALLEST_CHUNK_BYTES), room / FEWEST_SLOTS);
+    passage->slot_count = fy_min(room / passage->slot_bytes, MOST_SLOTS);
+}
+
 static ferry_status carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
                           ferry_error *err) {
     struct passage passage = {.dev = dev, .crew = crew, .span = span};
@@ -154,11 +190,8 @@ static ferry_status carry(ferry_device *dev, struct fy_ring *ring, struct fy_cre
         return fy_cl(dev->cl->clFinish(passage.queue), "complete a transfer", err);
     }
 
-    passage.ring = ring->block.host;
-    passage.slot_bytes = fy_min(fy_round_up(fy_divide_up(span->bytes, CHUNKS_A_TRANSFER), SMALLEST_CHUNK_BYTES),
-                                ring->block.bytes / FEWEST_SLOTS);
-    passage.slot_count = fy_min(ring->block.bytes / passage.slot_bytes, MOST_SLOTS);
-    fy_crew_begin_shift(crew, fy_threads_for(dev, span->bytes));
+    lay_out(&passage, ring);
+    fy_crew_begin_shift(crew);
     ferry_status status = span->direction == FY_TO_DEVICE ? upload(&passage, err) : download(&passage, err);
     drain(&passage);
     fy_crew_end_shift(crew);
