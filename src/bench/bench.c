@@ -75,7 +75,10 @@ static ferry_status race_in_heats(const struct contest *contest, struct fy_entry
 static ferry_status trips(const struct contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
                           ferry_error *err) {
     struct fy_row *row = contest->row;
-    FY_TRY(race_in_heats(contest, entries, count, lap, err));
+    /* A bare hand-over takes microseconds, and after a rival's long copy it would time only a driver thread waking. */
+    size_t together = lap == fy_trip_handover_lap ? 1 : count;
+    for (size_t first = 0; first < count; first += together)
+        FY_TRY(race_in_heats(contest, entries + first, together, lap, err));
     set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
     set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
     row->counts_copies = true;

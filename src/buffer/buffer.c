@@ -37,7 +37,7 @@ void fy_buffer_end_lease(ferry_buffer *buf) {
 
 static void unbind(ferry_buffer *buf) {
     if (buf->mechanism) {
-        fy_buffer_settle(buf, NULL);
+        fy_buffer_settle(buf);
         buf->mechanism->unbind(buf);
     }
     fy_adoption_end(buf->dev, &buf->adoption);

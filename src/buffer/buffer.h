@@ -72,8 +72,8 @@ static inline struct fy_range fy_whole(const ferry_buffer *buf) {
     return (struct fy_range){0, buf->request.bytes};
 }
 
-/* Waits for the last hand-over, and undoes it if it failed. */
-ferry_status fy_buffer_settle(ferry_buffer *buf, ferry_error *err);
+/* Waits for the last hand-over, and undoes it if it failed. The caller's own ticket reports that. */
+void fy_buffer_settle(ferry_buffer *buf);
 
 /* Names the buffer and the call in `err` if `status` is a failure, and returns it. */
 ferry_status fy_buffer_result(const ferry_buffer *buf, const char *call, ferry_status status, ferry_error *err);

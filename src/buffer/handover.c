@@ -6,11 +6,9 @@
 #define ITEM_LAYOUT FY_LAYOUT(ferry_handover, mem)
 #define CALL "hand-over"
 
-ferry_status fy_buffer_settle(ferry_buffer *buf, ferry_error *err) {
-    ferry_status status = ferry_ticket_wait(&buf->pending, err);
-    if (status != FERRY_OK)
+void fy_buffer_settle(ferry_buffer *buf) {
+    if (ferry_ticket_wait(&buf->pending, NULL) != FERRY_OK)
         buf->mechanism->undo(buf);
-    return status;
 }
 
 static ferry_status read_item(const struct ferry_handover_params *params, size_t index, struct ferry_handover *item,
@@ -71,7 +69,7 @@ static ferry_status check_items(const struct ferry_handover_params *params, stru
         if (!survey->dev)
             survey->dev = item.buffer->dev;
         FY_TRY(fy_buffer_result(item.buffer, CALL, check_item(&item, survey->dev, err), err));
-        FY_TRY(fy_buffer_result(item.buffer, "the previous " CALL, fy_buffer_settle(item.buffer, err), err));
+        fy_buffer_settle(item.buffer);
         item.buffer->is_in_batch = true;
         survey->reaches_host |= item.side == FERRY_HOST;
     }

@@ -63,8 +63,13 @@ static ferry_status allocate_host_side(ferry_buffer *buf, ferry_error *err) {
         fy_buffer_demote(buf, &refusal);
     if (!memory)
         FY_TRY(fy_heap_alloc(buf->dev, FY_BLOCK_PAGES, buf->request.bytes, &memory, err));
-    buf->mirror.host = memory;
-    return FERRY_OK;
+    /* Registered like adopted memory, so that the caller can neither free it nor give it to another buffer. */
+    ferry_status status = fy_adoption_begin(buf->dev, &buf->adoption, memory, buf->request.bytes, err);
+    if (status == FERRY_OK)
+        buf->mirror.host = memory;
+    else
+        ferry_free(memory, NULL);
+    return status;
 }
 
 /* ---- Uploads that the host has not waited for ---- */
@@ -202,6 +207,7 @@ static void unbind(ferry_buffer *buf) {
     forget_upload(buf);
     if (buf->lease)
         unpin(buf);
+    fy_adoption_end(buf->dev, &buf->adoption);
     if (!buf->request.adopt)
         ferry_free(buf->mirror.host, NULL);
     buf->mirror.host = NULL;

@@ -102,7 +102,7 @@ static struct fy_choice choose_for_own(const ferry_device *dev, const struct fy_
     bool is_streamed = request->use != FERRY_USE_REUSED && request->use != FERRY_USE_RESIDENT;
     bool can_share = profile->shares_alloc || shares_own_pages(profile);
     if (request->bytes <= profile->svm_max_bytes && dev->caps.fine_svm && (profile->zero_copy || is_streamed))
-        return because(FY_SVM, "fine-grained SVM needs no map, which is what counts at this size");
+        return because(FY_SVM, "fine-grained SVM is shared and needs no map");
     if (profile->zero_copy && can_share)
         return because(FY_SHARED, "kernels and the host share pages at full speed");
     if (streams_best_from_host(profile, request) && !obstacle_to(dev, request, FY_HOST))

@@ -9,8 +9,8 @@
 
 enum { MARK_BYTES = 64 };
 
-/* Defaults, from an NVIDIA H200 and PoCL; `clferry probe` measures them for the device at hand. */
-#define SVM_MAX_BYTES (1 * MiB)       /* the maps that SVM saves stop mattering about here */
+/* Defaults, which `clferry probe` replaces by measurements. All but the first were seen on an H200 or on PoCL. */
+#define SVM_MAX_BYTES (1 * MiB)       /* cautious, since coherent memory can slow a GPU */
 #define HOST_IN_MIN_BYTES (256 * KiB) /* below it, a kernel's reads across the bus cost more than an upload */
 #define STAGE_MIN_BYTES (2 * MiB)     /* below it, the driver is done before sleeping threads wake */
 #define MAP_COPY_MIN_BYTES (16 * MiB) /* below it, the driver's copy leaves the data in cache */
@@ -102,7 +102,7 @@ static struct loan_result lend_pages(struct lab *lab, size_t alignment) {
     struct fy_lease *lease;
     if (fy_lease_begin(lab->dev, start, bytes, &lease, NULL) == FERRY_OK) {
         result.shared = aliases(lab, lease->mem, bytes);
-        bool marked = leave_mark(lab, lease->mem, bytes, mark);
+        bool marked = lab->failure == CL_SUCCESS && leave_mark(lab, lease->mem, bytes, mark);
         if (!fy_lease_end(lab->dev, lease, pages))
             return result;
         result.kept = marked && start[0] == mark && !memcmp(start, start + 1, bytes - 1);
@@ -130,7 +130,8 @@ static void apply_defaults(const ferry_device *dev, struct fy_profile *profile) 
     bool shares = profile->shares_alloc || profile->shares_use_alignment != FY_NEVER;
     profile->zero_copy = profile->shares_plain || (shares && dev->caps.claims_unified_memory);
     profile->pins_in_place = !profile->zero_copy;
-    profile->svm_max_bytes = profile->zero_copy && dev->caps.fine_svm ? SVM_MAX_BYTES : 0;
+    if (profile->zero_copy && dev->caps.fine_svm)
+        profile->svm_max_bytes = dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_NEVER : SVM_MAX_BYTES;
     profile->copy_threads = fy_min(COPY_THREADS, dev->usable_cpus);
 
     bool has_host_memory = !profile->zero_copy && (dev->caps.create_buffer_nv || profile->shares_alloc);

@@ -151,7 +151,8 @@ static ferry_status give_cell(struct fy_slab *slab, const void *memory, ferry_er
     if (!slab || offset % slab->cell_bytes || !(slab->used[cell / WORD_BITS] & bit))
         return fy_fail(err, FERRY_INVALID, "free: %p did not come from ferry_alloc, or has been freed already", memory);
     if (fy_adoption_overlaps(slab->dev, memory, slab->cell_bytes))
-        return fy_fail(err, FERRY_INVALID, "free: a buffer has adopted %p; detach or destroy it first", memory);
+        return fy_fail(err, FERRY_INVALID, "free: a buffer holds or has adopted %p; detach or destroy it first",
+                       memory);
 
     slab->used[cell / WORD_BITS] &= ~bit;
     if (slab->used_cells-- == slab->cells)

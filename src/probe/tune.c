@@ -13,8 +13,8 @@ static const struct fy_race_limits limits = {.seconds = 0.06, .fewest_laps = 5, 
 /* More threads are taken only while they are this much faster. */
 #define MORE_THREADS_GAIN 1.05
 
-/* SVM is often a scarce or slower kind of memory, so a tie goes against it. */
-#define SVM_HANDICAP 1.05
+/* SVM's hand-overs are free, which counts for more in programs than in one large trip, so it keeps a tie. */
+#define MAPS_HANDICAP 1.1
 
 enum { MOST_STEPS = 16 };
 
@@ -131,11 +131,11 @@ static ferry_status tune_svm(const struct fy_tuning *tuning, ferry_error *err) {
     for (size_t bytes = FY_SIZE_STEP; dev->caps.fine_svm && goes_on(tuning, &duel, bytes); bytes *= 4) {
         struct fy_entry entries[] = {entry(FY_FERRY_SVM, FY_FERRY_SVM), entry(FY_FERRY_AUTO, FY_FERRY_AUTO)};
         FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
-        record(&duel, bytes, entries[0].seconds * SVM_HANDICAP, entries[1].seconds);
+        record(&duel, bytes, entries[0].seconds, entries[1].seconds);
     }
-    size_t loses_from = crossover(&duel, 1);
+    size_t loses_from = crossover(&duel, MAPS_HANDICAP);
     for (size_t i = 0; i < duel.count && duel.sizes[i] < loses_from; i++)
-        dev->profile.svm_max_bytes = duel.sizes[i];
+        dev->profile.svm_max_bytes = loses_from == FY_NEVER ? FY_NEVER : duel.sizes[i];
     return FERRY_OK;
 }
 

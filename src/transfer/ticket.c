@@ -19,6 +19,7 @@ struct ferry_ticket {
     pthread_cond_t delivered;
     size_t deliveries; /* staged transfers that a courier has yet to finish */
     ferry_error failure;
+    atomic_bool is_decided; /* after which `failure` is read without the lock */
 
     bool follows_queue, has_marker;
     uint32_t wait_count;
@@ -125,9 +126,9 @@ static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span,
     return flush(ticket, command.queue, err);
 }
 
-static void count_deliveries(ferry_ticket *ticket, int change, const ferry_error *failure) {
+static void count_deliveries(ferry_ticket *ticket, int more_deliveries, const ferry_error *failure) {
     pthread_mutex_lock(&ticket->lock);
-    ticket->deliveries += (size_t)change;
+    ticket->deliveries += (size_t)more_deliveries;
     if (failure && !ticket->failure.status)
         ticket->failure = *failure;
     pthread_cond_broadcast(&ticket->delivered);
@@ -198,26 +199,34 @@ bool ferry_ticket_done(ferry_ticket *ticket) {
     return is_done;
 }
 
+/* The outcome is decided once. A buffer undoes a failed hand-over, so it must never see another one than its user. */
+static void decide(ferry_ticket *ticket) {
+    ferry_error failure = {0};
+    /* One at a time, since a wait on several may end at the first that fails. */
+    for (int i = 0; i < TAILS; i++)
+        if (ticket->tails[i])
+            fy_cl(ticket->dev->cl->clWaitForEvents(1, &ticket->tails[i]),
+                  "complete a transfer or the commands before it", &failure);
+    pthread_mutex_lock(&ticket->lock);
+    while (ticket->deliveries)
+        pthread_cond_wait(&ticket->delivered, &ticket->lock);
+    if (!ticket->is_decided && !ticket->failure.status)
+        ticket->failure = failure;
+    ticket->is_decided = true;
+    pthread_mutex_unlock(&ticket->lock);
+}
+
 ferry_status ferry_ticket_wait(ferry_ticket **ticket, ferry_error *err) {
     if (!ticket || !*ticket)
         return FERRY_OK;
     ferry_ticket *waited = *ticket;
     *ticket = NULL;
 
-    pthread_mutex_lock(&waited->lock);
-    while (waited->deliveries)
-        pthread_cond_wait(&waited->delivered, &waited->lock);
+    if (!waited->is_decided)
+        decide(waited);
     ferry_status status = (ferry_status)waited->failure.status;
     if (status != FERRY_OK && err)
         *err = waited->failure;
-    pthread_mutex_unlock(&waited->lock);
-
-    /* One at a time, since a wait on several may end at the first that fails. */
-    for (int i = 0; i < TAILS; i++) {
-        cl_int code = waited->tails[i] ? waited->dev->cl->clWaitForEvents(1, &waited->tails[i]) : CL_SUCCESS;
-        if (status == FERRY_OK)
-            status = fy_cl(code, "complete a transfer or the commands before it", err);
-    }
     if (atomic_fetch_sub(&waited->handles, 1) == 1)
         destroy(waited);
     return status;
