@@ -1,0 +1,145 @@
+/* The entry point, and what the driver says of itself. */
+#include "state.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct model models[] = {
+    {"discrete", "Strict Discrete GPU", "OpenCL 3.0 strict", "cl_khr_icd cl_nv_create_buffer", true, false},
+    {"bare", "Strict Bare GPU", "OpenCL 1.2 strict", "cl_khr_icd", false, true},
+};
+
+const struct model *model = models;
+cl_icd_dispatch pocl, table;
+static cl_platform_id platform;
+
+void *capture(void *object) {
+    /* The loader finds an object's driver through its first word. */
+    if (object && *(cl_icd_dispatch **)object != &table)
+        *(cl_icd_dispatch **)object = &table;
+    return object;
+}
+
+void *hand_out(void *object) {
+    tallies.live_objects += object != NULL;
+    return capture(object);
+}
+
+static cl_int answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed) {
+    if (to && room < bytes)
+        return CL_INVALID_VALUE;
+    if (to)
+        memcpy(to, value, bytes);
+    if (needed)
+        *needed = bytes;
+    return CL_SUCCESS;
+}
+
+static cl_int answer_text(const char *text, size_t room, void *to, size_t *needed) {
+    return answer(text, strlen(text) + 1, room, to, needed);
+}
+
+static cl_int get_platform_info(cl_platform_id id, cl_platform_info what, size_t room, void *to, size_t *needed) {
+    if (what == CL_PLATFORM_NAME)
+        return answer_text("Strict", room, to, needed);
+    return pocl.clGetPlatformInfo(id, what, room, to, needed);
+}
+
+static cl_int get_device_ids(cl_platform_id id, cl_device_type type, cl_uint room, cl_device_id *ids, cl_uint *count) {
+    if (!(type & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_DEFAULT)))
+        return CL_DEVICE_NOT_FOUND;
+    cl_uint found = 0;
+    cl_int code = pocl.clGetDeviceIDs(id, CL_DEVICE_TYPE_ALL, room, ids, &found);
+    for (cl_uint i = 0; ids && i < found && i < room; i++)
+        capture(ids[i]);
+    if (count)
+        *count = found;
+    return code;
+}
+
+static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room, void *to, size_t *needed) {
+    switch (what) {
+    case CL_DEVICE_NAME:
+        return answer_text(model->device_name, room, to, needed);
+    case CL_DEVICE_VERSION:
+        return answer_text(model->version, room, to, needed);
+    case CL_DEVICE_EXTENSIONS:
+        return answer_text(model->extensions, room, to, needed);
+    case CL_DEVICE_TYPE:
+        return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, sizeof(cl_device_type), room, to, needed);
+    case CL_DEVICE_HOST_UNIFIED_MEMORY:
+        return answer(&(cl_bool){CL_FALSE}, sizeof(cl_bool), room, to, needed);
+    default:
+        if (what == CL_DEVICE_SVM_CAPABILITIES && !model->has_svm)
+            return CL_INVALID_VALUE;
+        return pocl.clGetDeviceInfo(id, what, room, to, needed);
+    }
+}
+
+static void *get_extension(cl_platform_id id, const char *name) {
+    (void)id;
+    return extension_function(name);
+}
+
+static cl_context create_context(const cl_context_properties *properties, cl_uint count, const cl_device_id *ids,
+                                 void(CL_CALLBACK *notify)(const char *, const void *, size_t, void *), void *user,
+                                 cl_int *result) {
+    REFUSE_IF_INJECTED(clCreateContext, result);
+    return hand_out(pocl.clCreateContext(properties, count, ids, notify, user, result));
+}
+
+static cl_int retain_context(cl_context context) {
+    return pocl.clRetainContext(hand_out(context));
+}
+
+static cl_int release_context(cl_context context) {
+    tallies.live_objects--;
+    return pocl.clReleaseContext(context);
+}
+
+static void load(void) {
+    const char *wanted = getenv("STRICT_MODEL");
+    for (size_t i = 0; wanted && i < sizeof models / sizeof *models; i++)
+        if (!strcmp(wanted, models[i].name))
+            model = &models[i];
+
+    void *library = dlopen(POCL_LIBRARY, RTLD_NOW);
+    void *(*find)(const char *) =
+        library ? (void *(*)(const char *))dlsym(library, "clGetExtensionFunctionAddress") : NULL;
+    if (!find || ((clIcdGetPlatformIDsKHR_fn)find("clIcdGetPlatformIDsKHR"))(1, &platform, NULL) != CL_SUCCESS) {
+        fprintf(stderr, "strict driver: cannot load %s\n", POCL_LIBRARY);
+        abort();
+    }
+    /* An older PoCL's table ends after the calls of OpenCL 2.0. */
+    memcpy(&pocl, *(cl_icd_dispatch **)platform, offsetof(cl_icd_dispatch, clGetKernelSubGroupInfoKHR));
+    table = pocl;
+    table.clGetPlatformInfo = get_platform_info;
+    table.clGetDeviceIDs = get_device_ids;
+    table.clGetDeviceInfo = get_device_info;
+    table.clGetExtensionFunctionAddressForPlatform = get_extension;
+    table.clCreateContext = create_context;
+    table.clRetainContext = retain_context;
+    table.clReleaseContext = release_context;
+    install_queues();
+    install_memory();
+    install_commands();
+    capture(platform);
+}
+
+static cl_int get_platform_ids(cl_uint room, cl_platform_id *ids, cl_uint *count) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (ids && room)
+        ids[0] = platform;
+    if (count)
+        *count = 1;
+    return CL_SUCCESS;
+}
+
+__attribute__((visibility("default"))) void *clGetExtensionFunctionAddress(const char *name) {
+    if (!strcmp(name, "clIcdGetPlatformIDsKHR"))
+        return (void *)get_platform_ids;
+    return !strcmp(name, "clGetPlatformInfo") ? (void *)get_platform_info : NULL;
+}

@@ -1,0 +1,44 @@
+/* An OpenCL driver for tests: PoCL behind a dispatch table that acts like a discrete GPU at its least forgiving.
+ *
+ * - Buffers have separate host and device copies, and each map has a new address.
+ * - Memory is poisoned after unmap, by INVALIDATE, and until a map has completed.
+ * - No command starts before its queue is flushed, and even then not until some thread waits or polls.
+ * - Using a mapped buffer against the specification counts as a violation.
+ *
+ * STRICT_MODEL picks what it offers:
+ *   discrete  OpenCL 3.0, with fine-grained SVM and cl_nv_create_buffer; only those two share memory
+ *   bare      OpenCL 1.2 and no extension; it also poisons USE_HOST_PTR memory after unmap and on release
+ */
+#pragma once
+
+#include <CL/cl.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define STRICT_POISON 0xDB
+
+struct strict_counts {
+    uint64_t moved_bytes;    /* across the bus, by transfers, maps and unmaps */
+    uint64_t pageable_bytes; /* the part of that which was transferred from or to memory outside any mapping */
+    uint64_t waits;          /* calls that blocked */
+    uint64_t violations;
+    uint64_t created_buffers;
+    uint64_t live_objects; /* contexts, queues, memory objects, events and SVM that the program has yet to release */
+    uint64_t failures;     /* injected ones */
+};
+
+struct strict_faults {
+    const char *call; /* the OpenCL function that is to fail; "" for any; NULL for none */
+    size_t after;     /* such calls to let pass first */
+    size_t times;
+    cl_int code;
+    bool refuses_pinning;
+    size_t memory_limit; /* on the sum of all buffers; 0 for none */
+};
+
+/* The driver exports one of these as `strict_controls`. */
+struct strict_controls {
+    struct strict_counts (*counts)(void);
+    void (*inject)(struct strict_faults faults);
+};
