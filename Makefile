@@ -1,0 +1,48 @@
+# Short cuts around CMake. Each installs the packages it needs on Debian and Ubuntu.
+BUILD ?= build/release
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev
+TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd
+LINT_PACKAGES = clang-format clang-tidy shellcheck flake8
+
+MAKEFLAGS += --no-print-directory
+.PHONY: all demo test test-build lint bench install clean
+
+define build
+	cmake -S . -B $(BUILD) --log-level=WARNING $(1) $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --parallel $(JOBS)
+endef
+
+all:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	$(call build)
+
+demo:
+	@scripts/install-packages $(BUILD_PACKAGES) pocl-opencl-icd
+	$(call build)
+	$(BUILD)/clferry probe
+	$(BUILD)/examples/round_trip
+	$(BUILD)/examples/one_line
+
+test-build:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(call build,-DCLFERRY_TESTS=ON)
+
+test: test-build
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+lint: test-build
+	@scripts/install-packages $(LINT_PACKAGES)
+	scripts/lint $(BUILD)
+
+bench: all
+	$(BUILD)/clferry bench
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build

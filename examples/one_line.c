@@ -1,0 +1,67 @@
+/* A program keeps its queue, its cl_mem and its malloc memory, and changes one line for each transfer. */
+#include <clferry.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { BYTES = 64 << 20, WARM_UP_ROUNDS = 5, ROUNDS = 5 };
+
+static ferry_error err;
+static cl_command_queue queue;
+static ferry_device *dev;
+
+static bool before(cl_mem mem, const void *source, void *result) {
+    return clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, BYTES, source, 0, NULL, NULL) == CL_SUCCESS &&
+           clEnqueueReadBuffer(queue, mem, CL_TRUE, 0, BYTES, result, 0, NULL, NULL) == CL_SUCCESS;
+}
+
+static bool after(cl_mem mem, const void *source, void *result) {
+    return ferry_write(dev, mem, 0, BYTES, source, &err) == FERRY_OK &&
+           ferry_read(dev, mem, 0, BYTES, result, &err) == FERRY_OK;
+}
+
+static double milliseconds(void) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+/* Prints the mean time of a trip, and tells whether every trip brought the data back. */
+static bool measure(const char *name, bool (*trip)(cl_mem, const void *, void *), cl_mem mem) {
+    static uint32_t noise = 1;
+    uint32_t *source = malloc(BYTES);
+    uint32_t *result = malloc(BYTES);
+    bool is_right = source && result;
+    double total = 0;
+    for (int round = -WARM_UP_ROUNDS; round < ROUNDS && is_right; round++) {
+        for (size_t i = 0; i < BYTES / sizeof *source; i++)
+            source[i] = noise = noise * 1664525 + 1013904223;
+        double began = milliseconds();
+        is_right = trip(mem, source, result);
+        total += round < 0 ? 0 : milliseconds() - began;
+        is_right = is_right && memcmp(source, result, BYTES) == 0;
+    }
+    if (is_right)
+        printf("%-12s %6.1f ms for %d MiB there and back\n", name, total / ROUNDS, BYTES >> 20);
+    else
+        fprintf(stderr, "%s failed. %s\n", name, err.text);
+    free(source);
+    free(result);
+    return is_right;
+}
+
+int main(void) {
+    /* A program that has a queue already passes it: ferry_open(ferry_open_params(.queue = queue), &dev, &err). */
+    if (ferry_open(NULL, &dev, &err) != FERRY_OK) {
+        fprintf(stderr, "%s\n", err.text);
+        return EXIT_FAILURE;
+    }
+    queue = ferry_cl_queue(dev);
+    cl_mem mem = clCreateBuffer(ferry_cl_context(dev), CL_MEM_READ_WRITE, BYTES, NULL, NULL);
+    bool is_right = mem && measure("plain OpenCL", before, mem) && measure("clferry", after, mem);
+    clReleaseMemObject(mem);
+    ferry_close(&dev);
+    return is_right ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,74 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+find_file(POCL_ICD pocl.icd PATHS /etc/OpenCL/vendors DOC "PoCL's .icd file")
+if(NOT POCL_ICD)
+    message(FATAL_ERROR "The tests need PoCL. Install pocl-opencl-icd, or set POCL_ICD to its .icd file.")
+endif()
+file(STRINGS ${POCL_ICD} pocl_library LIMIT_COUNT 1)
+
+file(GLOB strict_sources CONFIGURE_DEPENDS strict/*.c)
+add_library(strict_driver MODULE ${strict_sources})
+target_compile_definitions(strict_driver PRIVATE _GNU_SOURCE CL_TARGET_OPENCL_VERSION=300
+                           CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS
+                           POCL_LIBRARY="${pocl_library}")
+target_include_directories(strict_driver SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+target_link_libraries(strict_driver PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# Each test sees one driver, whatever else the machine has.
+set(here ${CMAKE_CURRENT_BINARY_DIR})
+file(GENERATE OUTPUT ${here}/pocl/pocl.icd CONTENT "${pocl_library}\n")
+file(GENERATE OUTPUT ${here}/strict/strict.icd CONTENT "$<TARGET_FILE:strict_driver>\n")
+set(on_pocl OCL_ICD_VENDORS=${here}/pocl)
+foreach(model discrete bare)
+    set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
+endforeach()
+
+set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that it compiles for the tests")
+set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_ICD_FILENAMES= CLFERRY_DEVICE= CLFERRY_PROFILE=
+    CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= ASAN_OPTIONS=allocator_may_return_null=1
+    LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
+    TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/races.supp:halt_on_error=1)
+
+# The time limit is there to turn a hang into a failure.
+function(add_test_on driver name)
+    add_test(NAME ${name}-${driver} COMMAND ${ARGN})
+    set_tests_properties(${name}-${driver} PROPERTIES ENVIRONMENT "${environment};${on_${driver}}" TIMEOUT 240)
+endfunction()
+
+add_library(test_support STATIC support/data.c support/fixture.c)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC clferry_measuring PkgConfig::cmocka ${CMAKE_DL_LIBS})
+
+function(add_suite name)
+    add_executable(test_${name} test_${name}.c)
+    target_link_libraries(test_${name} PRIVATE test_support)
+    foreach(driver ${ARGN})
+        add_test_on(${driver} ${name} test_${name})
+    endforeach()
+endfunction()
+
+add_suite(units pocl)
+add_suite(judgement pocl)
+foreach(suite device transfer buffer adoption sequences)
+    add_suite(${suite} pocl discrete bare)
+endforeach()
+add_suite(faults discrete bare)
+add_suite(strict discrete)
+
+foreach(driver pocl bare)
+    add_test_on(${driver} command ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py
+                $<TARGET_FILE:clferry_command>)
+endforeach()
+if(CLFERRY_EXAMPLES)
+    foreach(driver pocl discrete bare)
+        add_test_on(${driver} example-round-trip round_trip)
+        add_test_on(${driver} example-one-line one_line)
+    endforeach()
+endif()
+# A sanitized library links only into sanitized programs.
+if(NOT CLFERRY_SANITIZE)
+    add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
+                ${CMAKE_INSTALL_LIBDIR})
+endif()

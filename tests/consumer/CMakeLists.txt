@@ -1,0 +1,10 @@
+# A project outside clferry that uses the installed package.
+cmake_minimum_required(VERSION 3.21)
+project(consumer CXX)
+set(CMAKE_CXX_STANDARD 11)
+find_package(clferry 0.1 REQUIRED)
+foreach(library clferry clferry_static)
+    add_executable(with_${library} consumer.cpp)
+    target_compile_options(with_${library} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+    target_link_libraries(with_${library} PRIVATE clferry::${library})
+endforeach()

@@ -1,0 +1,145 @@
+/* The context, queue and device of a test, and plain OpenCL to check the library against. */
+#include "support.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+cl_context context;
+cl_device_id device_id;
+cl_command_queue queue;
+ferry_device *dev;
+char warnings[4096];
+const struct strict_controls *strict;
+
+/* More than this machine may have CPUs, so that the crew is at work everywhere. */
+enum { COPY_THREADS = 3, GROUP_SIZE = 64 };
+
+static ferry_device *owner;
+static cl_program program;
+static cl_kernel affine;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct strict_counts before;
+
+void collect_warning(void *user, ferry_log_level level, const char *text) {
+    (void)user;
+    pthread_mutex_lock(&lock);
+    size_t used = strlen(warnings);
+    if (level == FERRY_LOG_WARNING)
+        snprintf(warnings + used, sizeof warnings - used, "%s\n", text);
+    pthread_mutex_unlock(&lock);
+}
+
+int open_context(void **state) {
+    (void)state;
+    const char *source = "kernel void affine(global uchar *data, uint offset, uint bytes, uchar factor, uchar term) {\n"
+                         "    for (size_t i = get_global_id(0) * 64, end = i + 64; i < end && i < bytes; i++)\n"
+                         "        data[offset + i] = factor ? data[offset + i] * factor + term : term;\n"
+                         "}\n";
+    OK(ferry_open(ferry_open_params(.profile = "none"), &owner, &err));
+    context = ferry_cl_context(owner);
+    device_id = ferry_cl_device(owner);
+    queue = ferry_cl_queue(owner);
+    program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+    CL(clBuildProgram(program, 0, NULL, "", NULL, NULL));
+    affine = clCreateKernel(program, "affine", NULL);
+
+    const char *strict_path = getenv("STRICT_DRIVER");
+    if (strict_path) {
+        void *driver = dlopen(strict_path, RTLD_NOW | RTLD_NOLOAD);
+        REQUIRE(driver && !strcmp(owner->caps.platform, "Strict"), "the loader did not pick the strict driver");
+        strict = dlsym(driver, "strict_controls");
+    }
+    print_message("on %s\n", owner->caps.name);
+    return 0;
+}
+
+int close_context(void **state) {
+    (void)state;
+    CL(clReleaseKernel(affine));
+    CL(clReleaseProgram(program));
+    ferry_close(&owner);
+    return 0;
+}
+
+int open_device(void **state) {
+    (void)state;
+    seed_random(1);
+    warnings[0] = '\0';
+    if (strict)
+        before = strict->counts();
+    size_t threads = fy_max(owner->settings.copy_threads, COPY_THREADS);
+    OK(ferry_open(ferry_open_params(.queue = queue, .profile = "none", .copy_threads = threads, .log = collect_warning),
+                  &dev, &err));
+    return 0;
+}
+
+int close_device(void **state) {
+    (void)state;
+    if (strict)
+        strict->inject((struct strict_faults){0});
+    CL(clFinish(queue));
+    ferry_close(&dev);
+    if (strict) {
+        assert_int_equal(strict->counts().violations, before.violations);
+        assert_int_equal(strict->counts().live_objects, before.live_objects);
+    }
+    return 0;
+}
+
+struct ferry_device_info device_info(void) {
+    struct ferry_device_info info = FERRY_INIT(ferry_device_info);
+    OK(ferry_device_query(dev, &info, &err));
+    return info;
+}
+
+struct ferry_buffer_info buffer_info(const ferry_buffer *buf) {
+    struct ferry_buffer_info info = FERRY_INIT(ferry_buffer_info);
+    OK(ferry_buffer_query(buf, &info, &err));
+    return info;
+}
+
+void force_route(enum fy_route route) {
+    for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
+        dev->profile.stage_min_bytes[direction] = route == FY_ROUTE_STAGED ? 0 : FY_NEVER;
+        dev->profile.map_copy_min_bytes[direction] = route == FY_ROUTE_MAPPED ? 0 : FY_NEVER;
+    }
+}
+
+cl_mem new_buffer(cl_mem_flags flags, size_t bytes, void *host) {
+    cl_int code;
+    cl_mem mem = clCreateBuffer(context, flags, bytes, host, &code);
+    CL(code);
+    return mem;
+}
+
+void plain_write(cl_mem mem, size_t bytes, const void *from) {
+    CL(clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, bytes, from, 0, NULL, NULL));
+}
+
+void plain_read(cl_mem mem, size_t bytes, void *to) {
+    CL(clEnqueueReadBuffer(queue, mem, CL_TRUE, 0, bytes, to, 0, NULL, NULL));
+}
+
+void enqueue_affine(cl_mem mem, size_t offset, size_t bytes, uint8_t factor, uint8_t term) {
+    size_t items = fy_round_up(fy_divide_up(bytes, 64), GROUP_SIZE);
+    pthread_mutex_lock(&lock);
+    cl_int code = clSetKernelArg(affine, 0, sizeof(cl_mem), &mem);
+    code |= clSetKernelArg(affine, 1, sizeof(cl_uint), &(cl_uint){(cl_uint)offset});
+    code |= clSetKernelArg(affine, 2, sizeof(cl_uint), &(cl_uint){(cl_uint)bytes});
+    code |= clSetKernelArg(affine, 3, sizeof factor, &factor);
+    code |= clSetKernelArg(affine, 4, sizeof term, &term);
+    code |= clEnqueueNDRangeKernel(queue, affine, 1, NULL, &items, &(size_t){GROUP_SIZE}, 0, NULL, NULL);
+    pthread_mutex_unlock(&lock);
+    CL(code);
+}
+
+cl_event close_gate(void) {
+    cl_event gate = clCreateUserEvent(context, NULL);
+    CL(clEnqueueMarkerWithWaitList(queue, 1, &gate, NULL));
+    return gate;
+}
+
+void open_gate(cl_event gate) {
+    CL(clSetUserEventStatus(gate, CL_COMPLETE));
+    CL(clReleaseEvent(gate));
+}

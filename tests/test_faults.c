@@ -1,0 +1,183 @@
+/* A driver that refuses or fails. Needs the strict driver. */
+#include "support/buffers.h"
+
+#define SIZE (3 * MiB)
+
+static void fail_calls(const char *call, size_t after, size_t times) {
+    strict->inject((struct strict_faults){.call = call, .after = after, .times = times, .code = CL_OUT_OF_RESOURCES});
+}
+
+static void stop_failing(void) {
+    strict->inject((struct strict_faults){0});
+}
+
+TEST(without_pinned_memory_everything_works_and_says_why_it_is_slower) {
+    uint8_t *model = random_bytes(SIZE);
+    strict->inject((struct strict_faults){.refuses_pinning = true});
+    for (size_t i = 0; i < 2 * FY_COUNT(strategies); i++) {
+        uint8_t *adopted = i % 2 ? copy_of(model, SIZE) : NULL;
+        ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = strategies[i / 2], .adopt = adopted);
+        memcpy(on_host(buf, FERRY_OVERWRITE), model, SIZE);
+        run_kernel(buf, model);
+        SAME(on_host(buf, FERRY_READ), model, SIZE);
+        assert_true(has_strategy(buf, "staged"));
+        if (i / 2 < 4)
+            CONTAINS(buffer_info(buf).reason, "was not possible");
+        ferry_buffer_destroy(&buf);
+        free(adopted);
+    }
+    CONTAINS(warnings, "transfers are not staged: out of memory");
+    assert_int_equal(device_info().staged_bytes, 0);
+
+    void *memory = ferry_alloc(dev, SIZE, &err);
+    assert_non_null(memory);
+    CONTAINS(device_info().last_fallback, "not pinned");
+    OK(ferry_free(memory, &err));
+    free(model);
+}
+
+TEST(staging_resumes_once_pinning_works_again) {
+    uint8_t *source = random_bytes(SIZE);
+    cl_mem mem = new_buffer(0, SIZE, NULL);
+    strict->inject((struct strict_faults){.refuses_pinning = true});
+    OK(ferry_write(dev, mem, 0, SIZE, source, &err));
+    stop_failing();
+    for (int round = 0; round < 40; round++)
+        OK(ferry_write(dev, mem, 0, SIZE, source, &err));
+    assert_true(device_info().staged_bytes > 0);
+    assert_int_equal(device_info().fallbacks, 1);
+    CL(clReleaseMemObject(mem));
+    free(source);
+}
+
+TEST(the_pool_makes_room_before_memory_is_said_to_be_out) {
+    strict->inject((struct strict_faults){.memory_limit = 5 * MiB});
+    ferry_buffer *buf = CREATE(.bytes = SIZE);
+    ferry_buffer *second;
+    REFUSED(ferry_buffer_create(dev, ferry_buffer_params(.bytes = SIZE), &second, &err), FERRY_NO_MEMORY,
+            "out of memory");
+    assert_int_equal(err.cl_code, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    ferry_buffer_destroy(&buf);
+    buf = CREATE(.bytes = SIZE + 1);
+    ferry_buffer_destroy(&buf);
+}
+
+/* Runs `attempt` with the first driver call failing, then the second, and so on until none is left to fail. */
+static void fail_each_call_in_turn(void (*attempt)(const char *variant, size_t after), const char *variant) {
+    size_t after = 0;
+    for (uint64_t failures = UINT64_MAX; failures != strict->counts().failures; after++) {
+        failures = strict->counts().failures;
+        attempt(variant, after);
+    }
+    assert_true(after > 1);
+}
+
+static void check_reported(ferry_status status) {
+    if (status != FERRY_OK)
+        CONTAINS(err.text, "CL_OUT_OF_RESOURCES");
+}
+
+static void attempt_transfers(const char *with_ticket, size_t after) {
+    uint8_t *source = random_bytes(MiB);
+    uint8_t *found = random_bytes(MiB);
+    cl_mem mem = new_buffer(0, MiB, NULL);
+    ferry_ticket *ticket = NULL;
+    struct ferry_transfer_params params =
+        *ferry_transfer_params(.mem = mem, .bytes = MiB, .ticket = with_ticket ? &ticket : NULL);
+
+    fail_calls("", after, 1);
+    ferry_status status = FERRY_OK;
+    for (int reads = 0; reads < 2 && status == FERRY_OK; reads++) {
+        params.from = reads ? NULL : source, params.to = reads ? found : NULL;
+        status = ferry_transfer(dev, &params, &err);
+        if (status == FERRY_OK)
+            status = ferry_ticket_wait(&ticket, &err);
+    }
+    stop_failing();
+    check_reported(status);
+    assert_null(ticket);
+    if (status == FERRY_OK)
+        SAME(found, source, MiB);
+    /* Nothing may still be in flight: the sanitizers watch this memory. */
+    free(source), free(found);
+    CL(clReleaseMemObject(mem));
+}
+
+TEST(a_transfer_fails_cleanly_or_succeeds_whichever_call_fails) {
+    for (enum fy_route route = 0; route < FY_ROUTES; route++) {
+        force_route(route);
+        fail_each_call_in_turn(attempt_transfers, NULL);
+        fail_each_call_in_turn(attempt_transfers, "with a ticket");
+    }
+}
+
+/* Repeats a hand-over that failed, which must have lost nothing. */
+static void hand_over_or_retry(ferry_buffer *buf, enum ferry_side side, bool with_ticket, void **pointer) {
+    ferry_ticket *ticket = NULL;
+    struct ferry_handover items[] = {{.buffer = buf, .side = side, .pointer = side == FERRY_HOST ? pointer : NULL}};
+    ferry_status status =
+        ferry_handover(ferry_handover_params(FERRY_ITEMS(items), .ticket = with_ticket ? &ticket : NULL), &err);
+    if (status == FERRY_OK)
+        status = ferry_ticket_wait(&ticket, &err);
+    check_reported(status);
+    if (status != FERRY_OK)
+        OK(ferry_handover(ferry_handover_params(FERRY_ITEMS(items)), &err));
+}
+
+static void attempt_handovers(const char *strategy, size_t after) {
+    const size_t bytes = 600 * KiB;
+    uint8_t *model = random_bytes(bytes);
+    ferry_buffer *buf = CREATE(.bytes = bytes, .strategy = strategy);
+    cl_mem mem = on_device(buf, FERRY_OVERWRITE);
+    plain_write(mem, bytes, model);
+    fail_calls("", after, 1);
+    for (int with_ticket = 0; with_ticket < 2; with_ticket++) {
+        void *pointer = NULL;
+        hand_over_or_retry(buf, FERRY_HOST, with_ticket, &pointer);
+        SAME(pointer, model, bytes);
+        fill_random(model, bytes);
+        memcpy(pointer, model, bytes);
+        hand_over_or_retry(buf, FERRY_DEVICE, with_ticket, NULL);
+        enqueue_affine(mem, 0, bytes, 3, 1);
+        apply_affine(model, bytes, 3, 1);
+    }
+    stop_failing();
+    SAME(on_host(buf, FERRY_READ), model, bytes);
+    ferry_buffer_destroy(&buf);
+    free(model);
+}
+
+TEST(a_hand_over_loses_nothing_whichever_call_fails) {
+    force_route(FY_ROUTE_STAGED);
+    FOR_EACH_STRATEGY (strategy) {
+        fail_each_call_in_turn(attempt_handovers, strategy);
+    }
+}
+
+static void attempt_opening(const char *unused, size_t after) {
+    (void)unused;
+    ferry_device *other;
+    warnings[0] = '\0';
+    fail_calls("", after, 1);
+    ferry_status status = ferry_open(ferry_open_params(.profile = "none", .log = collect_warning), &other, &err);
+    stop_failing();
+    check_reported(status);
+    assert_true(status == FERRY_OK ? !other->profile.zero_copy : !other);
+    ferry_close(&other);
+}
+
+TEST(opening_leaks_nothing_and_assumes_no_sharing_whichever_call_fails) {
+    fail_each_call_in_turn(attempt_opening, NULL);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        WITH_DEVICE(without_pinned_memory_everything_works_and_says_why_it_is_slower),
+        WITH_DEVICE(staging_resumes_once_pinning_works_again),
+        WITH_DEVICE(the_pool_makes_room_before_memory_is_said_to_be_out),
+        WITH_DEVICE(a_transfer_fails_cleanly_or_succeeds_whichever_call_fails),
+        WITH_DEVICE(a_hand_over_loses_nothing_whichever_call_fails),
+        WITH_DEVICE(opening_leaks_nothing_and_assumes_no_sharing_whichever_call_fails),
+    };
+    return RUN_WITH_CONTEXT(tests);
+}
