@@ -81,10 +81,10 @@ static ferry_status obey_wait_list(const struct ferry_handover_params *params, c
     const ferry_device *dev = survey->dev;
     if (!params->wait_count)
         return FERRY_OK;
-    cl_int code = survey->reaches_host && !params->ticket
-                      ? dev->cl->clWaitForEvents(params->wait_count, params->wait_list)
-                      : dev->cl->clEnqueueBarrierWithWaitList(dev->queue, params->wait_count, params->wait_list, NULL);
-    return fy_cl(code, "complete the wait list", err);
+    if (survey->reaches_host && !params->ticket)
+        return fy_events_wait(dev, params->wait_count, params->wait_list, "complete the wait list", err);
+    return fy_cl(dev->cl->clEnqueueBarrierWithWaitList(dev->queue, params->wait_count, params->wait_list, NULL),
+                 "enqueue the wait list", err);
 }
 
 static ferry_status begin_item(const struct ferry_handover *item, struct fy_batch *batch, ferry_error *err) {
@@ -102,7 +102,7 @@ static ferry_status begin_item(const struct ferry_handover *item, struct fy_batc
 static ferry_status run(const struct ferry_handover_params *params, ferry_device *dev, ferry_error *err) {
     struct fy_batch batch = {0};
     if (params->ticket)
-        FY_TRY(fy_ticket_create(dev, NULL, 0, true, &batch.ticket, err));
+        FY_TRY(fy_ticket_create(dev, params->wait_list, params->wait_count, true, &batch.ticket, err));
 
     ferry_status status = FERRY_OK;
     size_t begun = 0;

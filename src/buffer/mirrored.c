@@ -89,7 +89,7 @@ static ferry_status await_upload(ferry_buffer *buf, ferry_error *err) {
     ferry_device *dev = buf->dev;
     ferry_status status = FERRY_OK;
     if (is_uploading(buf) && buf->mirror.upload_event)
-        status = fy_cl(dev->cl->clWaitForEvents(1, &buf->mirror.upload_event), "complete an earlier upload", err);
+        status = fy_events_wait(dev, 1, &buf->mirror.upload_event, "complete an earlier upload", err);
     else if (is_uploading(buf))
         status = fy_queue_finish(dev, err);
     if (status == FERRY_OK)

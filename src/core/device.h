@@ -80,3 +80,7 @@ bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark);
 
 /* Waits for every command on the device's queue. */
 ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err);
+
+/* Waits for all of the events, and fails if any has. `action` is as for fy_cl. */
+ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,
+                            ferry_error *err);

@@ -37,3 +37,18 @@ ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err) {
     fy_queue_passed(dev, latest);
     return FERRY_OK;
 }
+
+ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,
+                            ferry_error *err) {
+    /* One at a time, since a wait on several may end at the first that fails. */
+    cl_int failure = CL_SUCCESS;
+    for (cl_uint i = 0; i < count; i++) {
+        cl_int code = dev->cl->clWaitForEvents(1, &events[i]);
+        /* NVIDIA's wait succeeds on an event that has failed. */
+        if (code == CL_SUCCESS)
+            dev->cl->clGetEventInfo(events[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof code, &code, NULL);
+        if (code < 0 && failure == CL_SUCCESS)
+            failure = code;
+    }
+    return fy_cl(failure, action, err);
+}

@@ -81,10 +81,10 @@ static ferry_status start_driver(struct passage *passage, struct slot *slot, fer
 }
 
 static ferry_status await_driver(struct passage *passage, struct slot *slot, ferry_error *err) {
-    cl_int code = passage->dev->cl->clWaitForEvents(1, &slot->event);
+    ferry_status status = fy_events_wait(passage->dev, 1, &slot->event, "complete a transfer", err);
     passage->dev->cl->clReleaseEvent(slot->event);
     slot->event = NULL;
-    return fy_cl(code, "complete a transfer", err);
+    return status;
 }
 
 /* Half the slots are with the crew and half with the driver. Whichever is slower always has work queued, so blocking on

@@ -36,6 +36,10 @@ static cl_uint gate_count(const ferry_ticket *ticket) {
     return ticket->wait_count + ticket->has_marker;
 }
 
+static ferry_status await_gates(const ferry_ticket *ticket, ferry_error *err) {
+    return fy_events_wait(ticket->dev, gate_count(ticket), ticket->gates, "complete what the transfer waits for", err);
+}
+
 static void destroy(ferry_ticket *ticket) {
     ferry_device *dev = ticket->dev;
     for (cl_uint i = 0; i < gate_count(ticket); i++)
@@ -142,8 +146,7 @@ static void deliver(struct fy_errand *errand) {
     ferry_device *dev = ticket->dev;
     struct fy_engine *engine = dev->engine;
     ferry_error failure;
-    cl_int code = gate_count(ticket) ? dev->cl->clWaitForEvents(gate_count(ticket), ticket->gates) : CL_SUCCESS;
-    ferry_status status = fy_cl(code, "complete the commands that the transfer waits for", &failure);
+    ferry_status status = await_gates(ticket, &failure);
     if (status == FERRY_OK)
         status = fy_ring_carry(dev, &engine->rings[delivery->span.direction], engine->crew, &delivery->span, &failure);
     dev->cl->clReleaseMemObject(delivery->span.mem);
@@ -202,11 +205,12 @@ bool ferry_ticket_done(ferry_ticket *ticket) {
 /* The outcome is decided once. A buffer undoes a failed hand-over, so it must never see another one than its user. */
 static void decide(ferry_ticket *ticket) {
     ferry_error failure = {0};
-    /* One at a time, since a wait on several may end at the first that fails. */
     for (int i = 0; i < TAILS; i++)
         if (ticket->tails[i])
-            fy_cl(ticket->dev->cl->clWaitForEvents(1, &ticket->tails[i]),
-                  "complete a transfer or the commands before it", &failure);
+            fy_events_wait(ticket->dev, 1, &ticket->tails[i], "complete a transfer", &failure);
+    /* Not every driver fails a command whose wait list has failed. */
+    if (ticket->wait_count)
+        await_gates(ticket, &failure);
     pthread_mutex_lock(&ticket->lock);
     while (ticket->deliveries)
         pthread_cond_wait(&ticket->delivered, &ticket->lock);

@@ -26,8 +26,7 @@ static ferry_status check_and_move(ferry_device *dev, const struct ferry_transfe
 
     if (params->ticket)
         return start(dev, params, &span, err);
-    if (params->wait_count)
-        FY_TRY(fy_cl(dev->cl->clWaitForEvents(params->wait_count, params->wait_list), "complete the wait list", err));
+    FY_TRY(fy_events_wait(dev, params->wait_count, params->wait_list, "complete the wait list", err));
     return fy_move(dev, &span, fy_choose_route(dev, &span), err);
 }
 
