@@ -15,7 +15,7 @@ TEST(a_forced_strategy_is_used_or_gives_way_with_a_reason) {
                           (!strcmp(strategy, "host") && !dev->caps.create_buffer_nv && !dev->profile.shares_alloc);
         uint64_t fallbacks = device_info().fallbacks;
         ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = strategy);
-        assert_int_equal(has_strategy(buf, strategy), !is_missing && strcmp(strategy, "auto"));
+        assert_int_equal(has_strategy(buf, strategy), !is_missing && strcmp(strategy, "auto") != 0);
         assert_int_equal(device_info().fallbacks - fallbacks, is_missing);
         assert_true(strlen(buffer_info(buf).reason) > 10);
         if (is_missing)

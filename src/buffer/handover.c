@@ -124,7 +124,7 @@ static ferry_status run(const struct ferry_handover_params *params, ferry_device
             item.buffer->mechanism->undo(item.buffer);
             clear_outputs(&item);
         }
-    } else if (batch.ticket) {
+    } else if (params->ticket) {
         for (size_t i = 0; i < params->count; i++)
             item_at(params, i).buffer->pending = fy_ticket_share(batch.ticket);
         *params->ticket = batch.ticket;

@@ -14,11 +14,11 @@ ferry_status fy_trip_open(struct fy_rig *rig, const struct fy_path *in, const st
                           struct fy_trip *trip, ferry_error *err);
 void fy_trip_close(struct fy_trip *trip);
 
-/* Times every hand-over and the kernel, but not the filling and the checking. */
-ferry_status fy_trip_lap(void *trip, double *seconds, ferry_error *err);
+/* An fy_lap_fn for an fy_trip. Times every hand-over and the kernel, but not the filling and the checking. */
+ferry_status fy_trip_lap(void *subject, double *seconds, ferry_error *err);
 
 /* Times the input's way to the device and back, with no kernel between. */
-ferry_status fy_trip_handover_lap(void *trip, double *seconds, ferry_error *err);
+ferry_status fy_trip_handover_lap(void *subject, double *seconds, ferry_error *err);
 
 struct fy_entry {
     const struct fy_path *in, *out;

@@ -5,8 +5,8 @@
 
 static const char *const strategies[] = {"shared", "svm", "host", "pinned", "staged", "auto"};
 
-#define FOR_EACH_STRATEGY(strategy)                        \
-    for (const char *const *each_ = strategies, *strategy; \
+#define FOR_EACH_STRATEGY(strategy)                          \
+    for (const char *const *each_ = strategies, *(strategy); \
          each_ < strategies + FY_COUNT(strategies) && ((strategy) = *each_); each_++)
 
 #define CREATE(...) create_buffer(ferry_buffer_params(__VA_ARGS__))
