@@ -170,7 +170,8 @@ struct ferry_transfer_params {
     uint32_t flags; /* ferry_transfer_flag */
 
     /* If set, the call returns at once and the transfer runs beside later commands on the queue, in no order with
-     * them. Both ranges belong to it until the ticket has been waited for. */
+     * them. Both ranges belong to it until the ticket has been waited for. It may queue behind earlier tickets of
+     * its direction, so those must not depend on it. */
     ferry_ticket **ticket;
 };
 
@@ -182,7 +183,8 @@ FERRY_API ferry_status ferry_transfer(ferry_device *dev, const struct ferry_tran
  * Aligned for every OpenCL type. Returns NULL on failure. */
 FERRY_API void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err);
 
-/* Accepts NULL. Refuses a pointer that is not a live result of ferry_alloc, or that a buffer has adopted. */
+/* Accepts NULL. Refuses a pointer that is not a live result of ferry_alloc, or that a buffer of the same device
+ * has adopted. */
 FERRY_API ferry_status ferry_free(void *memory, ferry_error *err);
 
 /* ---- Buffers ---- */
@@ -230,7 +232,8 @@ typedef enum ferry_access {
 FERRY_API ferry_status ferry_buffer_host(ferry_buffer *buf, ferry_access access, void **pointer, ferry_error *err);
 
 /* Hands the whole buffer to commands enqueued on the device's queue from now on. The cl_mem is an ordinary one, is not
- * retained for the caller, and stays the same until rebind or detach. */
+ * retained for the caller, and stays the same until rebind, detach or destroy. Those end it and its sub-buffers even if
+ * the caller has retained them, because it may be reused. */
 FERRY_API ferry_status ferry_buffer_device(ferry_buffer *buf, ferry_access access, cl_mem *mem, ferry_error *err);
 
 enum ferry_side { FERRY_HOST = 1, FERRY_DEVICE = 2 };
@@ -253,7 +256,8 @@ struct ferry_handover_params {
     uint32_t wait_count;
     uint32_t flags; /* None yet. */
 
-    /* If set, the call returns at once. The pointers and cl_mems may be used once the ticket has been waited for. */
+    /* If set, the call waits only for the buffers' own earlier tickets. The pointers and cl_mems may be used once the
+     * ticket has been waited for. */
     ferry_ticket **ticket;
 };
 
@@ -277,7 +281,8 @@ struct ferry_rebind_params {
     size_t flags; /* ferry_rebind_flag */
 };
 
-/* Detaches what the buffer has adopted, or drops its own memory, and adopts other memory. The cl_mem may change. */
+/* Detaches what the buffer has adopted, or drops its own memory, and adopts other memory. The cl_mem may change.
+ * If memory runs out, a buffer with its own memory stays as it was, and one with adopted memory ends up detached. */
 FERRY_API ferry_status ferry_buffer_rebind(ferry_buffer *buf, const struct ferry_rebind_params *params,
                                            ferry_error *err);
 

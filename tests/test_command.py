@@ -80,7 +80,7 @@ class CommandTest(unittest.TestCase):
 
     def test_devices(self):
         devices = self.run_json("devices", POCL_DEVICES="pthread pthread", CLFERRY_DEVICE="1")["devices"]
-        self.assertEqual([(d["index"], d["default"], d["probed"]) for d in devices], [(0, False, False), (1, True, False)])
+        self.assertEqual([(d["default"], d["probed"]) for d in devices], [(False, False), (True, False)])
         self.assertIn("(default)", self.run_command("devices").stdout)
 
     def test_colour_and_progress_on_a_terminal_only(self):

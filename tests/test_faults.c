@@ -62,6 +62,37 @@ TEST(the_pool_makes_room_before_memory_is_said_to_be_out) {
     ferry_buffer_destroy(&buf);
 }
 
+TEST(a_rebind_without_memory_keeps_the_contents) {
+    uint8_t *model = random_bytes(2 * SIZE);
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "staged");
+    memcpy(on_host(buf, FERRY_OVERWRITE), model, SIZE);
+    strict->inject((struct strict_faults){.memory_limit = 5 * MiB});
+    REFUSED(ferry_buffer_rebind(buf, ferry_rebind_params(.adopt = model, .bytes = 2 * SIZE), &err), FERRY_NO_MEMORY,
+            "rebind");
+    SAME(on_host(buf, FERRY_READ), model, buffer_info(buf).bytes);
+    ferry_buffer_destroy(&buf);
+    free(model);
+}
+
+TEST(a_batch_that_fails_late_keeps_what_it_was_to_overwrite) {
+    uint8_t *model = random_bytes(KiB);
+    void *pointers[2];
+    struct ferry_handover items[2];
+    for (size_t i = 0; i < 2; i++) {
+        items[i] = (struct ferry_handover){
+            CREATE(.bytes = KiB, .strategy = "shared"), FERRY_HOST, FERRY_OVERWRITE, 0, 0, &pointers[i], NULL};
+        plain_write(on_device(items[i].buffer, FERRY_OVERWRITE), KiB, model);
+    }
+    fail_calls("clEnqueueMapBuffer", 1, 1);
+    REFUSED(ferry_handover(ferry_handover_params(FERRY_ITEMS(items)), &err), FERRY_FAILED, "map");
+    for (size_t i = 0; i < 2; i++) {
+        assert_null(pointers[i]);
+        SAME(on_host(items[i].buffer, FERRY_READ), model, KiB);
+        ferry_buffer_destroy(&items[i].buffer);
+    }
+    free(model);
+}
+
 /* Runs `attempt` with the first driver call failing, then the second, and so on until none is left to fail. */
 static void fail_each_call_in_turn(void (*attempt)(const char *variant, size_t after), const char *variant) {
     size_t after = 0;
@@ -175,6 +206,8 @@ int main(void) {
         WITH_DEVICE(without_pinned_memory_everything_works_and_says_why_it_is_slower),
         WITH_DEVICE(staging_resumes_once_pinning_works_again),
         WITH_DEVICE(the_pool_makes_room_before_memory_is_said_to_be_out),
+        WITH_DEVICE(a_rebind_without_memory_keeps_the_contents),
+        WITH_DEVICE(a_batch_that_fails_late_keeps_what_it_was_to_overwrite),
         WITH_DEVICE(a_transfer_fails_cleanly_or_succeeds_whichever_call_fails),
         WITH_DEVICE(a_hand_over_loses_nothing_whichever_call_fails),
         WITH_DEVICE(opening_leaks_nothing_and_assumes_no_sharing_whichever_call_fails),

@@ -307,15 +307,14 @@ TEST(a_failed_wait_list_stops_the_transfer) {
     uint8_t *other = random_bytes(MiB);
     cl_mem mem = new_buffer(CL_MEM_COPY_HOST_PTR, MiB, kept);
     cl_event failed = clCreateUserEvent(context, NULL);
-    CL(clSetUserEventStatus(failed, -1));
     struct ferry_transfer_params params =
         *ferry_transfer_params(.mem = mem, .bytes = MiB, .from = other, .wait_list = &failed, .wait_count = 1);
-    REFUSED(ferry_transfer(dev, &params, &err), FERRY_FAILED, "wait list");
-
     ferry_ticket *ticket;
     params.ticket = &ticket;
     OK(ferry_transfer(dev, &params, &err));
+    CL(clSetUserEventStatus(failed, -1));
     REFUSED(ferry_ticket_wait(&ticket, &err), FERRY_FAILED, "waits for");
+    REFUSED(ferry_transfer(dev, &params, &err), FERRY_FAILED, "wait list has failed");
     plain_read(mem, MiB, other);
     SAME(other, kept, MiB);
     CL(clReleaseEvent(failed));

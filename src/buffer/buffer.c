@@ -41,6 +41,7 @@ static void unbind(ferry_buffer *buf) {
         buf->mechanism->unbind(buf);
     }
     fy_adoption_end(buf->dev, &buf->adoption);
+    fy_pool_give(buf->dev, &buf->block);
     buf->mechanism = NULL;
     buf->mem = NULL;
 }
@@ -153,6 +154,24 @@ ferry_status ferry_buffer_detach(ferry_buffer *buf, ferry_error *err) {
     return detach(buf, err);
 }
 
+static bool overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return a && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
+/* A buffer's own memory holds the only copy of its contents, so it goes only once the new binding cannot fail. */
+static ferry_status drop_own_memory(ferry_buffer *buf, const void *adopt, size_t bytes, ferry_error *err) {
+    const struct fy_mapping *mapping = &buf->mapping;
+    if (overlaps(buf->mirror.host, buf->request.bytes, adopt, bytes) ||
+        overlaps(buf->block.host, buf->block.bytes, adopt, bytes) ||
+        overlaps(mapping->pointer, mapping->range.end - mapping->range.start, adopt, bytes))
+        return fy_fail(err, FERRY_INVALID, "the memory to adopt is the buffer's own, which rebinding frees");
+    struct fy_block reserve;
+    FY_TRY(fy_pool_take(buf->dev, FY_BLOCK_DEVICE, bytes, &reserve, err));
+    unbind(buf);
+    buf->block = reserve;
+    return FERRY_OK;
+}
+
 static ferry_status rebind(ferry_buffer *buf, const struct ferry_rebind_params *params, ferry_error *err) {
     size_t bytes = params->bytes ? params->bytes : buf->request.bytes;
     if (!params->adopt)
@@ -162,9 +181,12 @@ static ferry_status rebind(ferry_buffer *buf, const struct ferry_rebind_params *
     FY_TRY(check_memory(buf->dev, params->adopt, bytes, err));
     FY_TRY(fy_adoption_check(buf->dev, &buf->adoption, params->adopt, bytes, err));
 
-    if (buf->mechanism && buf->request.adopt && !(params->flags & FERRY_DISCARD))
+    if (!buf->request.adopt)
+        FY_TRY(drop_own_memory(buf, params->adopt, bytes, err));
+    else if (buf->mechanism && !(params->flags & FERRY_DISCARD))
         FY_TRY(detach(buf, err));
-    unbind(buf);
+    else
+        unbind(buf);
     buf->request.adopt = params->adopt;
     buf->request.bytes = bytes;
     return bind(buf, err);

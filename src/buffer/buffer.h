@@ -20,13 +20,14 @@ struct fy_batch {
 };
 
 struct fy_mechanism {
+    /* `block` may hold device memory of the right size already. */
     ferry_status (*bind)(ferry_buffer *buf, ferry_error *err);
     /* Enqueues what the turn needs. For the host it sets `pointer` to the range's address. */
     ferry_status (*hand_over)(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
                               ferry_error *err);
     /* Returns to the state before the last hand-over, whose commands have failed or been drained. */
     void (*undo)(ferry_buffer *buf);
-    /* Lets go of all memory. Safe after a bind that failed. */
+    /* Lets go of all memory but `block`. Safe after a bind that failed. */
     void (*unbind)(ferry_buffer *buf);
 };
 

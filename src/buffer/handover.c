@@ -79,6 +79,7 @@ static ferry_status check_items(const struct ferry_handover_params *params, stru
 static ferry_status obey_wait_list(const struct ferry_handover_params *params, const struct survey *survey,
                                    ferry_error *err) {
     const ferry_device *dev = survey->dev;
+    FY_TRY(fy_wait_list_check(dev, params->wait_list, params->wait_count, err));
     if (!params->wait_count)
         return FERRY_OK;
     if (survey->reaches_host && !params->ticket)
@@ -151,7 +152,6 @@ ferry_status ferry_handover(const struct ferry_handover_params *params, ferry_er
         return fy_fail(err, FERRY_INVALID, CALL ": the batch is empty");
     if (given.flags)
         return fy_fail(err, FERRY_INVALID, CALL ": the flags %#x are not known", given.flags);
-    FY_TRY(fy_wait_list_check(given.wait_list, given.wait_count, err));
     return hand_over(&given, err);
 }
 

@@ -3,6 +3,7 @@
 #include "core/lease.h"
 
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
+    fy_pool_give(buf->dev, &buf->block);
     if (buf->request.adopt)
         FY_TRY(fy_lease_begin(buf->dev, buf->request.adopt, buf->request.bytes, &buf->lease, err));
     else
@@ -36,16 +37,19 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     };
     ferry_device *dev = buf->dev;
     bool blocks = batch->is_last_item && !batch->ticket;
+    /* Until the batch is sure to succeed, a driver that copies must not be let off fetching the old contents. */
+    ferry_access access =
+        turn->access == FERRY_OVERWRITE && buf->choice.maps_copy && !blocks ? FERRY_READ_WRITE : turn->access;
     uint64_t latest = fy_queue_latest(dev);
     cl_int code;
-    char *pointer = dev->cl->clEnqueueMapBuffer(dev->queue, buf->mem, blocks, flags[turn->access], turn->range.start,
+    char *pointer = dev->cl->clEnqueueMapBuffer(dev->queue, buf->mem, blocks, flags[access], turn->range.start,
                                                 turn->range.end - turn->range.start, 0, NULL, NULL, &code);
     FY_TRY(fy_cl(code, "map the buffer", err));
     if (blocks)
         fy_queue_passed(dev, latest);
     batch->needs_wait = !blocks;
     buf->mapping = (struct fy_mapping){pointer, turn->range, turn->access != FERRY_READ, true};
-    if (turn->access != FERRY_OVERWRITE)
+    if (access != FERRY_OVERWRITE)
         count_driver_copy(buf, turn->range);
     return FERRY_OK;
 }
@@ -85,7 +89,6 @@ static void unbind(ferry_buffer *buf) {
     /* A block that is still mapped must not reach another buffer. */
     if (unmap(buf, NULL) != FERRY_OK)
         fy_block_destroy(buf->dev, &buf->block);
-    fy_pool_give(buf->dev, &buf->block);
     if (buf->lease) {
         fy_queue_finish(buf->dev, NULL);
         fy_buffer_end_lease(buf);

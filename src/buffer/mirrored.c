@@ -188,7 +188,8 @@ static void undo(ferry_buffer *buf) {
 }
 
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
-    FY_TRY(fy_pool_take(buf->dev, FY_BLOCK_DEVICE, buf->request.bytes, &buf->block, err));
+    if (!buf->block.mem)
+        FY_TRY(fy_pool_take(buf->dev, FY_BLOCK_DEVICE, buf->request.bytes, &buf->block, err));
     buf->mem = buf->block.mem;
     buf->mirror = (struct fy_mirror){.host = buf->request.adopt, .copied_before_binding = buf->copied_bytes};
     if (!buf->request.adopt)
@@ -211,7 +212,6 @@ static void unbind(ferry_buffer *buf) {
     if (!buf->request.adopt)
         ferry_free(buf->mirror.host, NULL);
     buf->mirror.host = NULL;
-    fy_pool_give(buf->dev, &buf->block);
 }
 
 const struct fy_mechanism fy_mirrored = {bind, hand_over, undo, unbind};

@@ -84,3 +84,6 @@ ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err);
 /* Waits for all of the events, and fails if any has. `action` is as for fy_cl. */
 ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,
                             ferry_error *err);
+
+/* Also refuses an event that has failed already, which some drivers would wait for forever. */
+ferry_status fy_wait_list_check(const ferry_device *dev, const cl_event *events, uint32_t count, ferry_error *err);

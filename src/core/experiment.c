@@ -132,7 +132,7 @@ static void apply_defaults(const ferry_device *dev, struct fy_profile *profile) 
     profile->pins_in_place = !profile->zero_copy;
     if (profile->zero_copy && dev->caps.fine_svm)
         profile->svm_max_bytes = dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_NEVER : SVM_MAX_BYTES;
-    profile->copy_threads = fy_min(COPY_THREADS, dev->usable_cpus);
+    profile->copy_threads = COPY_THREADS;
 
     bool has_host_memory = !profile->zero_copy && (dev->caps.create_buffer_nv || profile->shares_alloc);
     profile->host_min_bytes[FY_TO_DEVICE] = has_host_memory ? HOST_IN_MIN_BYTES : FY_NEVER;

@@ -136,7 +136,9 @@ void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err) {
     ferry_error refusal;
     if (needs_pinning && fy_heap_alloc(dev, FY_BLOCK_PINNED, bytes, &memory, &refusal) == FERRY_OK)
         return memory;
-    if (fy_heap_alloc(dev, FY_BLOCK_PAGES, bytes, &memory, err) != FERRY_OK)
+    /* A cell is aligned to its size. */
+    size_t least = needs_pinning ? 0 : fy_min(dev->profile.shares_use_alignment, fy_page_bytes());
+    if (fy_heap_alloc(dev, FY_BLOCK_PAGES, fy_max(bytes, least), &memory, err) != FERRY_OK)
         fy_error_prefix(err, "alloc");
     else if (needs_pinning)
         fy_fallback(dev, "ferry_alloc returned %zu bytes that are not pinned: %s", bytes, refusal.text);

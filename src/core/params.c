@@ -60,14 +60,3 @@ ferry_status fy_info_write(struct fy_layout layout, const void *ours, void *give
     memcpy((char *)given + sizeof size, (const char *)ours + sizeof size, fy_min(size, layout.size) - sizeof size);
     return FERRY_OK;
 }
-
-ferry_status fy_wait_list_check(const cl_event *events, uint32_t count, ferry_error *err) {
-    if (count && !events)
-        return fy_fail(err, FERRY_INVALID, "wait_count is %u but wait_list is NULL", count);
-    if (events && !count)
-        return fy_fail(err, FERRY_INVALID, "wait_list is set but wait_count is 0");
-    for (uint32_t i = 0; i < count; i++)
-        if (!events[i])
-            return fy_fail(err, FERRY_INVALID, "event %u of the wait list is NULL", i);
-    return FERRY_OK;
-}

@@ -23,5 +23,3 @@ ferry_status fy_params_read(struct fy_layout layout, const void *given, void *ou
 
 /* Fills as much of the caller's struct as both sides know, and leaves its size as it is. */
 ferry_status fy_info_write(struct fy_layout layout, const void *ours, void *given, ferry_error *err);
-
-ferry_status fy_wait_list_check(const cl_event *events, uint32_t count, ferry_error *err);

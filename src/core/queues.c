@@ -52,3 +52,19 @@ ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_eve
     }
     return fy_cl(failure, action, err);
 }
+
+ferry_status fy_wait_list_check(const ferry_device *dev, const cl_event *events, uint32_t count, ferry_error *err) {
+    if (count && !events)
+        return fy_fail(err, FERRY_INVALID, "wait_count is %u but wait_list is NULL", count);
+    if (events && !count)
+        return fy_fail(err, FERRY_INVALID, "wait_list is set but wait_count is 0");
+    for (uint32_t i = 0; i < count; i++) {
+        cl_int state;
+        if (!events[i] || dev->cl->clGetEventInfo(events[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
+                                                  NULL) != CL_SUCCESS)
+            return fy_fail(err, FERRY_INVALID, "entry %u of the wait list is no event", i);
+        if (state < 0)
+            return fy_fail(err, FERRY_FAILED, "event %u of the wait list has failed, with status %d", i, state);
+    }
+    return FERRY_OK;
+}

@@ -57,13 +57,16 @@ static ferry_status tune_threads(const struct fy_tuning *tuning, enum fy_way way
         FY_TRY(fy_one_way_race(tuning->rig, direction, top_bytes(tuning), attempts[direction], count, limits, err));
 
     double best = INFINITY;
+    size_t winner = 0;
     for (size_t i = 0; i < count; i++) {
         double seconds = attempts[FY_TO_DEVICE][i].seconds + attempts[FY_TO_HOST][i].seconds;
         if (seconds * MORE_THREADS_GAIN < best) {
             best = seconds;
-            dev->profile.copy_threads = attempts[FY_TO_DEVICE][i].copy_threads;
+            winner = attempts[FY_TO_DEVICE][i].copy_threads;
         }
     }
+    /* If only the lack of CPUs stopped the count, a program that is allowed more should use more. */
+    dev->profile.copy_threads = winner < dev->usable_cpus ? winner : fy_max(winner, dev->profile.copy_threads);
     return FERRY_OK;
 }
 
@@ -108,8 +111,8 @@ static ferry_status tune_host_memory(const struct fy_tuning *tuning, ferry_error
     struct duel in = {0};
     struct duel out = {0};
     bool has_host_memory = tuning->report->paths[FY_VENDOR_HOST].is_available || profile->shares_alloc;
-    for (size_t bytes = FY_SIZE_STEP; has_host_memory && !profile->zero_copy && goes_on(tuning, &in, bytes);
-         bytes *= 4) {
+    bool prefers_shared = profile->zero_copy && (profile->shares_alloc || profile->shares_use_alignment != FY_NEVER);
+    for (size_t bytes = FY_SIZE_STEP; has_host_memory && !prefers_shared && goes_on(tuning, &in, bytes); bytes *= 4) {
         struct fy_entry entries[] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED), entry(FY_FERRY_PINNED, FY_FERRY_HOST),
                                      entry(FY_FERRY_HOST, FY_FERRY_HOST)};
         FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
