@@ -45,6 +45,11 @@ extern "C" {
 #define ferry_buffer_params(...) FERRY_PARAMS(ferry_buffer_params, __VA_ARGS__)
 #define ferry_handover_params(...) FERRY_PARAMS(ferry_handover_params, __VA_ARGS__)
 #define ferry_rebind_params(...) FERRY_PARAMS(ferry_rebind_params, __VA_ARGS__)
+#define ferry_call_params(...) FERRY_PARAMS(ferry_call_params, __VA_ARGS__)
+#define ferry_pipeline_params(...) FERRY_PARAMS(ferry_pipeline_params, __VA_ARGS__)
+#define ferry_tune_params(...) FERRY_PARAMS(ferry_tune_params, __VA_ARGS__)
+#define ferry_swap_params(...) FERRY_PARAMS(ferry_swap_params, __VA_ARGS__)
+#define ferry_snapshot_params(...) FERRY_PARAMS(ferry_snapshot_params, __VA_ARGS__)
 #endif
 
 /* ---- Errors ---- */
@@ -56,7 +61,9 @@ typedef enum ferry_status {
     FERRY_NO_DEVICE = 3,    /* no OpenCL platform, or no device that matches */
     FERRY_NO_MEMORY = 4,    /* host or device memory ran out */
     FERRY_UNSUPPORTED = 5,  /* sensible, but beyond this device or this release */
-    FERRY_FAILED = 6        /* the driver or the system failed; see `cl_code` */
+    FERRY_FAILED = 6,       /* the driver, the system or a stage failed; see `cl_code` */
+    FERRY_BUSY = 7,         /* not now: no slot is free, or no result is ready */
+    FERRY_ENDED = 8         /* no result is to come */
 } ferry_status;
 
 typedef struct ferry_error {
@@ -295,6 +302,217 @@ struct ferry_buffer_info {
 };
 
 FERRY_API ferry_status ferry_buffer_query(const ferry_buffer *buf, struct ferry_buffer_info *info, ferry_error *err);
+
+/* ---- Flows: stages that run over the bands of arrays, while transfers overlap with them ---- */
+
+enum ferry_role {
+    FERRY_IN = 1,
+    FERRY_OUT = 2, /* Stages write every byte of its rows. */
+    FERRY_IN_OUT = 3,
+    FERRY_TABLE = 4,       /* Every band may read all of it. */
+    FERRY_ACCUMULATOR = 5, /* Every band may read and change all of it, in the bands' order. */
+    FERRY_SCRATCH = 6      /* Rows that pass from one stage to a later one. It has no memory of the caller's. */
+};
+
+struct ferry_array {
+    const void *data;     /* The caller's memory, which is written if the role says so... */
+    ferry_buffer *buffer; /* ...or a buffer. Neither for scratch, or for the rows of a stream. */
+    const char *name;     /* For messages. */
+    size_t row_bytes;     /* For a table or an accumulator, its whole size. */
+    size_t pitch;         /* Default: row_bytes. */
+    uint32_t role;        /* ferry_role */
+    uint32_t halo;        /* Rows above and below its own that a stage needs if it reads but does not write this. */
+    uint32_t multiply, divide; /* It has rows * multiply / divide rows, rounded up. Default: 1. */
+    uint32_t type_bytes;       /* As in ferry_buffer_params. */
+    uint32_t flags;            /* None yet. */
+};
+
+#define FERRY_ARRAYS(array) \
+    .arrays = (array), .array_count = sizeof(array) / sizeof *(array), .array_stride = sizeof *(array)
+
+/* A stage's part of one array. Empty for an array that the stage does not use. */
+struct ferry_view {
+    cl_mem mem;    /* For a device stage. */
+    size_t offset; /* Of `first_row` in `mem`. Always 0 unless the flow has a halo or the array is a ferry_buffer. */
+    void *data;    /* For a CPU stage: the address of `first_row`. */
+    size_t pitch;  /* Either the array's own or row_bytes. */
+    size_t first_row, rows;
+    size_t above, below; /* Halo rows that are there to read: fewer than the halo at the array's edges. */
+};
+
+/* Valid during the callback only. Later releases may append to this struct and to ferry_view. */
+struct ferry_band {
+    size_t index;
+    size_t first_row, rows; /* What this stage has to compute, with the rows that later stages' halos need. */
+    cl_command_queue queue;
+    const struct ferry_view *const *views; /* One for each array. */
+};
+
+/* A device stage enqueues work on `band->queue` and does not wait for it; a CPU stage does its work. Each stage sees
+ * the bands in order, on the caller's thread. A result other than 0 stops the flow and becomes the error's cl_code. */
+typedef int ferry_stage_fn(void *user, const struct ferry_band *band);
+
+struct ferry_flow_info {
+    size_t struct_size;
+    const char *strategy; /* Both live forever. */
+    const char *reason;
+    size_t bands, band_rows, depth;
+    uint64_t device_bytes;      /* Allocated for the flow. */
+    uint64_t copied_bytes;      /* Between host and device. */
+    uint64_t host_copied_bytes; /* Between the caller's memory and the slots. */
+};
+
+struct ferry_call_params {
+    size_t struct_size;
+    ferry_stage_fn *enqueue;
+    void *user;
+    size_t rows;
+    const struct ferry_array *arrays; /* At most 32. FERRY_ARRAYS(array) sets these three. */
+    size_t array_count, array_stride;
+    size_t band_rows;             /* Default: chosen from the size. Rounded up to whole rows of every array. */
+    size_t depth;                 /* Bands in flight, at most 64. Default: enough to overlap every step. */
+    const char *strategy;         /* As in ferry_buffer_params. */
+    const char *name;             /* Use the strategy and band size that ferry_tune found under this name. */
+    struct ferry_flow_info *info; /* Optional: receives what was done. */
+};
+
+/* Runs one device stage over the arrays, and returns with the results in place. After a failure nothing is in flight,
+ * inputs are intact, and what was to be written is unspecified. */
+FERRY_API ferry_status ferry_call(ferry_device *dev, const struct ferry_call_params *params, ferry_error *err);
+
+#define FERRY_ARRAY(index) ((uint32_t)1 << (index))
+
+enum ferry_flow_flag {
+    FERRY_THREADED = 1, /* For a CPU stage: run it on a thread of its own, beside the other stages. */
+    FERRY_TRY = 2       /* For a call that may wait: return FERRY_BUSY instead. */
+};
+
+struct ferry_stage {
+    ferry_stage_fn *run;
+    void *user;
+    const char *name;       /* For messages. */
+    uint32_t side;          /* ferry_side */
+    uint32_t reads, writes; /* FERRY_ARRAY(0) | FERRY_ARRAY(2). An array in both is changed in place. */
+    uint32_t flags;         /* FERRY_THREADED */
+};
+
+#define FERRY_STAGES(array) \
+    .stages = (array), .stage_count = sizeof(array) / sizeof *(array), .stage_stride = sizeof *(array)
+
+/* Any sequence of CPU and device stages. One thread at a time may use a pipeline. */
+typedef struct ferry_pipeline ferry_pipeline;
+
+struct ferry_pipeline_params {
+    size_t struct_size;
+    const struct ferry_stage *stages; /* At most 16. FERRY_STAGES(array) sets these three. */
+    size_t stage_count, stage_stride;
+    size_t rows; /* From here on as in ferry_call_params. */
+    const struct ferry_array *arrays;
+    size_t array_count, array_stride;
+    size_t band_rows, depth;
+    const char *strategy;
+    const char *name;
+};
+
+/* Refuses a geometry that cannot work. The arrays' memory is used only while the pipeline runs. */
+FERRY_API ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipeline_params *params,
+                                             ferry_pipeline **pipeline, ferry_error *err);
+
+/* Waits for whatever is in flight, and drops its results. */
+FERRY_API void ferry_pipeline_destroy(ferry_pipeline **pipeline);
+
+/* Runs over the whole arrays. It fails as ferry_call does, and may be called again. */
+FERRY_API ferry_status ferry_pipeline_run(ferry_pipeline *pipeline, ferry_error *err);
+
+/* A pipeline whose rows have no memory of the caller's is a stream: each item is all `rows`, as one band. A failure
+ * drops every item in flight, and the next acquire starts afresh. */
+
+/* Gives host views of a free slot's inputs, to fill and submit. FERRY_BUSY means that every slot is taken: collect. */
+FERRY_API ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const struct ferry_band **item,
+                                              ferry_error *err);
+FERRY_API ferry_status ferry_pipeline_submit(ferry_pipeline *pipeline, ferry_error *err);
+
+/* Waits for the oldest item and gives host views of its outputs, which last until the next acquire or collect.
+ * FERRY_ENDED means that none is in flight; accumulators are then up to date, unless an item is acquired. */
+FERRY_API ferry_status ferry_pipeline_collect(ferry_pipeline *pipeline, uint32_t flags, const struct ferry_band **item,
+                                              ferry_error *err);
+
+/* Describes the latest run or stream. */
+FERRY_API ferry_status ferry_pipeline_query(const ferry_pipeline *pipeline, struct ferry_flow_info *info,
+                                            ferry_error *err);
+
+struct ferry_trial {
+    double seconds; /* The median of three runs. */
+    const char *strategy;
+    size_t band_rows;
+};
+
+struct ferry_tune_params {
+    size_t struct_size;
+    const struct ferry_call_params *call; /* The work: one of the two, with a name. */
+    const struct ferry_pipeline_params *pipeline;
+    struct ferry_trial *items; /* Optional: receives up to `count` trials, the fastest first. */
+    size_t count, stride;      /* FERRY_ITEMS(array) sets these three. */
+    size_t *filled;            /* Optional: receives how many. */
+};
+
+/* Runs the work many times, under each strategy and band size that its params leave open, and remembers the fastest
+ * under its name in the device's profile. The arrays end up as they were, also after a failure. */
+FERRY_API ferry_status ferry_tune(ferry_device *dev, const struct ferry_tune_params *params, ferry_error *err);
+
+/* ---- Simulations ---- */
+
+struct ferry_field {
+    ferry_buffer *current, *spare; /* Of one size. */
+    cl_mem in, out;                /* Set by ferry_swap. */
+};
+
+struct ferry_swap_params {
+    size_t struct_size;
+    struct ferry_field *items;
+    size_t count, stride; /* FERRY_ITEMS(array) sets these three. */
+};
+
+/* Begins a step: hands each field's buffers to the device as `in` and `out`, and swaps them, so that `current` is the
+ * one that the step writes. Nothing is copied or waited for once both are on the device. */
+FERRY_API ferry_status ferry_swap(const struct ferry_swap_params *params, ferry_error *err);
+
+/* Holds one picture of some buffers at a time. One thread may take pictures while another views them. */
+typedef struct ferry_snapshot ferry_snapshot;
+
+FERRY_API ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err);
+
+/* No other thread may be using it. */
+FERRY_API void ferry_snapshot_destroy(ferry_snapshot **snapshot);
+
+struct ferry_snapshot_params {
+    size_t struct_size;
+    ferry_buffer *const *buffers;
+    size_t count;
+    size_t step;  /* Passed on to the picture. */
+    size_t flags; /* FERRY_TRY */
+};
+
+/* Pictures the buffers as the commands now on the queue will leave them, without waiting for those or holding up later
+ * ones. Until the previous picture has been released it waits, or with FERRY_TRY skips this one. */
+FERRY_API ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_snapshot_params *params,
+                                           ferry_error *err);
+
+/* Later releases may append to this struct. */
+struct ferry_picture {
+    size_t step;
+    size_t count;
+    const void *const *data; /* One for each buffer. */
+};
+
+/* Waits for a picture, or with FERRY_TRY polls. It stays valid until ferry_snapshot_release. */
+FERRY_API ferry_status ferry_snapshot_view(ferry_snapshot *snapshot, uint32_t flags,
+                                           const struct ferry_picture **picture, ferry_error *err);
+FERRY_API void ferry_snapshot_release(ferry_snapshot *snapshot);
+
+/* Says that no more pictures will be taken or viewed: from then on a call that would wait gives FERRY_ENDED. A picture
+ * that has been taken can still be viewed. */
+FERRY_API void ferry_snapshot_end(ferry_snapshot *snapshot);
 
 #ifdef __cplusplus
 }

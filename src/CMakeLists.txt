@@ -4,7 +4,7 @@ target_include_directories(clferry_internals INTERFACE . ../include)
 target_compile_definitions(clferry_internals INTERFACE _GNU_SOURCE CL_USE_DEPRECATED_OPENCL_1_2_APIS)
 target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL Threads::Threads)
 
-file(GLOB library_sources CONFIGURE_DEPENDS core/*.c transfer/*.c buffer/*.c)
+file(GLOB library_sources CONFIGURE_DEPENDS core/*.c transfer/*.c buffer/*.c flow/*.c)
 add_library(clferry_objects OBJECT ${library_sources})
 target_link_libraries(clferry_objects PRIVATE clferry_internals)
 

@@ -35,7 +35,9 @@ TEST(rebind_finishes_the_old_memory_and_starts_from_the_new) {
         uint8_t *memory = random_bytes(4 * SIZE);
         uint8_t *model = copy_of(memory, 4 * SIZE);
         ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = strategy);
-        uint8_t *own = memset(on_host(buf, FERRY_OVERWRITE), 0, SIZE);
+        void *own;
+        OK(ferry_buffer_host(buf, FERRY_OVERWRITE, &own, &err));
+        memset(own, 0, SIZE);
         REFUSED(ferry_buffer_rebind(buf, ferry_rebind_params(.adopt = own), &err), FERRY_INVALID, "buffer's own");
         /* Bands that overlap their predecessor, and a longer last one. */
         for (size_t offset = 0; offset <= 2 * SIZE; offset += SIZE / 2) {

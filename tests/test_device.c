@@ -102,11 +102,12 @@ static int close_with_scratch(void **state) {
 static const char *format_1(void) {
     static char text[2048];
     snprintf(text, sizeof text,
-             "clferry-profile 1\nplatform %s\ndevice %s\ndriver %s\nzero_copy no\nshares_plain no\nshares_alloc yes\n"
+             "clferry-profile 1\nplatform %s\ndevice %s\ndriver %s\nprobed yes\nzero_copy no\nshares_plain "
+             "no\nshares_alloc yes\n"
              "shares_use_alignment 64\nkeeps_released_pages yes\npins_in_place yes\nsvm_max_bytes 0\n"
              "host_in_min_bytes 262144\nhost_out_min_bytes 0\nstage_write_min_bytes 2097152\n"
              "stage_read_min_bytes 1048576\nmap_write_min_bytes infinite\nmap_read_min_bytes infinite\n"
-             "copy_threads 12\nend\n",
+             "copy_threads 12\ntuned host 4194304 blur #2\nend\n",
              dev->caps.platform, dev->caps.name, dev->caps.driver);
     return text;
 }
@@ -173,7 +174,7 @@ TEST(a_damaged_or_foreign_profile_is_ignored_with_a_logged_reason) {
         {"clferry-profile 1", "<html>", "begins with"},
         {"\ndevice ", "\ndevice Other ", "made for \"Other"},
         {"\ndriver ", "\ndriver 0.", "made for \"0."},
-        {"zero_copy no", "zero_copy maybe", "line 5 (zero_copy): \"maybe\""},
+        {"zero_copy no", "zero_copy maybe", "line 6 (zero_copy): \"maybe\""},
         {"zero_copy no", "zerocopy no", "zero_copy is missing"},
         {"end\n", "copy_threads 2\nend\n", "twice"},
         {"threads 12", "threads 0", "from 1 to 64"},

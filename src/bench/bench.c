@@ -14,18 +14,12 @@ enum { HEATS = 5 };
 static const struct fy_race_limits thorough = {.seconds = 0.7, .fewest_laps = 11, .most_laps = FY_MOST_LAPS};
 static const struct fy_race_limits quick = {.seconds = 0.05, .fewest_laps = 3, .most_laps = 101};
 
-struct contest {
-    struct fy_rig *rig;
-    struct fy_race_limits limits;
-    struct fy_row *row;
-};
-
-static void set(struct fy_result *result, double seconds, const char *how) {
+void fy_result_set(struct fy_result *result, double seconds, const char *how) {
     result->seconds = seconds;
     snprintf(result->how, sizeof result->how, "%s", how);
 }
 
-static ferry_status one_way(const struct contest *contest, enum fy_direction direction, ferry_error *err) {
+static ferry_status one_way(const struct fy_contest *contest, enum fy_direction direction, ferry_error *err) {
     struct fy_attempt attempts[] = {
         {.way = FY_WAY_PLAIN}, {.way = FY_WAY_FERRY}, {.way = FY_WAY_PINNED}, {.way = FY_WAY_HOST_COPY}};
     const ferry_device *dev = contest->rig->dev;
@@ -37,25 +31,27 @@ static ferry_status one_way(const struct contest *contest, enum fy_direction dir
     const char *route = dev->moved_bytes[FY_ROUTE_MAPPED] > mapped ? "mapped" : "direct";
     bool host_limits = attempts[3].seconds > attempts[2].seconds;
     struct fy_result *results = contest->row->results;
-    set(&results[FY_PLAIN], attempts[0].seconds, "blocking, malloc memory");
-    set(&results[FY_CLFERRY], attempts[1].seconds, dev->moved_bytes[FY_ROUTE_STAGED] > staged ? "staged" : route);
-    set(&results[FY_LIMIT], attempts[host_limits ? 3 : 2].seconds, host_limits ? "host copy" : "pinned transfer");
+    fy_result_set(&results[FY_PLAIN], attempts[0].seconds, "blocking, malloc memory");
+    fy_result_set(&results[FY_CLFERRY], attempts[1].seconds,
+                  dev->moved_bytes[FY_ROUTE_STAGED] > staged ? "staged" : route);
+    fy_result_set(&results[FY_LIMIT], attempts[host_limits ? 3 : 2].seconds,
+                  host_limits ? "host copy" : "pinned transfer");
     return FERRY_OK;
 }
 
-static ferry_status run_write(const struct contest *contest, ferry_error *err) {
+static ferry_status run_write(const struct fy_contest *contest, ferry_error *err) {
     return one_way(contest, FY_TO_DEVICE, err);
 }
 
-static ferry_status run_read(const struct contest *contest, ferry_error *err) {
+static ferry_status run_read(const struct fy_contest *contest, ferry_error *err) {
     return one_way(contest, FY_TO_HOST, err);
 }
 
 #define BOTH(id) \
     { .in = &fy_paths[id], .out = &fy_paths[id] }
 
-static ferry_status race_in_heats(const struct contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
-                                  ferry_error *err) {
+static ferry_status race_in_heats(const struct fy_contest *contest, struct fy_entry *entries, size_t count,
+                                  fy_lap_fn *lap, ferry_error *err) {
     size_t heats = contest->row->bytes <= LARGEST_REPEATED_BYTES ? HEATS : 1;
     struct fy_race_limits limits = contest->limits;
     limits.seconds /= (double)heats;
@@ -72,15 +68,15 @@ static ferry_status race_in_heats(const struct contest *contest, struct fy_entry
 }
 
 /* The entries are plain, clferry, and any that compete with plain to be the limit. */
-static ferry_status trips(const struct contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
+static ferry_status trips(const struct fy_contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
                           ferry_error *err) {
     struct fy_row *row = contest->row;
     /* A bare hand-over takes microseconds, and after a rival's long copy it would time only a driver thread waking. */
     size_t together = lap == fy_trip_handover_lap ? 1 : count;
     for (size_t first = 0; first < count; first += together)
         FY_TRY(race_in_heats(contest, entries + first, together, lap, err));
-    set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
-    set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
+    fy_result_set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
+    fy_result_set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
     row->counts_copies = true;
     row->copied_bytes = entries[FY_CLFERRY].copied_bytes;
     if (count <= FY_LIMIT)
@@ -97,7 +93,7 @@ static ferry_status trips(const struct contest *contest, struct fy_entry *entrie
     return FERRY_OK;
 }
 
-static ferry_status run_buffer(const struct contest *contest, ferry_error *err) {
+static ferry_status run_buffer(const struct fy_contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {
         BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_AUTO),
         BOTH(FY_RW_PINNED),     BOTH(FY_MAP_PLAIN),
@@ -108,31 +104,31 @@ static ferry_status run_buffer(const struct contest *contest, ferry_error *err) 
     return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
 }
 
-static ferry_status run_adopted(const struct contest *contest, ferry_error *err) {
+static ferry_status run_adopted(const struct fy_contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_ADOPTED)};
     return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
 }
 
-static ferry_status run_create_each(const struct contest *contest, ferry_error *err) {
+static ferry_status run_create_each(const struct fy_contest *contest, ferry_error *err) {
     struct fy_path renewed = fy_paths[FY_FERRY_AUTO];
     renewed.creates_each = true;
     struct fy_entry entries[] = {BOTH(FY_RW_CREATE_EACH), {.in = &renewed, .out = &renewed}};
     return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
 }
 
-static ferry_status run_handover(const struct contest *contest, ferry_error *err) {
+static ferry_status run_handover(const struct fy_contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_AUTO)};
     return trips(contest, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
 }
 
-static ferry_status run_handover_adopted(const struct contest *contest, ferry_error *err) {
+static ferry_status run_handover_adopted(const struct fy_contest *contest, ferry_error *err) {
     struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_ADOPTED)};
     return trips(contest, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
 }
 
 static const struct scenario {
     const char *name;
-    ferry_status (*run)(const struct contest *contest, ferry_error *err);
+    ferry_status (*run)(const struct fy_contest *contest, ferry_error *err);
 } scenarios[] = {
     {"write", run_write},
     {"read", run_read},
@@ -141,6 +137,10 @@ static const struct scenario {
     {"buffer-create", run_create_each},
     {"handover", run_handover},
     {"handover-adopted", run_handover_adopted},
+    {"call", fy_bench_call},
+    {"call-alloc", fy_bench_call_alloc},
+    {"pipeline", fy_bench_pipeline},
+    {"simulation", fy_bench_simulation},
 };
 _Static_assert(FY_COUNT(scenarios) <= FY_MOST_SCENARIOS, "the report has no room");
 
@@ -172,7 +172,8 @@ static ferry_status run_plan(struct fy_rig *rig, const struct fy_bench_plan *pla
                 progress.show(progress.user, (double)report->row_count / (double)row_total, scenarios[s].name);
             struct fy_row *row = &report->rows[report->row_count++];
             *row = (struct fy_row){.scenario = scenarios[s].name, .bytes = plan->sizes[i]};
-            ferry_status status = scenarios[s].run(&(struct contest){rig, plan->is_quick ? quick : thorough, row}, err);
+            ferry_status status =
+                scenarios[s].run(&(struct fy_contest){rig, plan->is_quick ? quick : thorough, row}, err);
             if (status != FERRY_OK) {
                 fy_error_prefix(err, "%s at %s", row->scenario, fy_format_size(row->bytes).text);
                 return status;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probe/probe.h"
+#include "probe/race.h"
 
 enum fy_variant { FY_PLAIN, FY_CLFERRY, FY_LIMIT, FY_VARIANTS };
 
@@ -16,6 +17,7 @@ struct fy_row {
     struct fy_result results[FY_VARIANTS];
     bool counts_copies;
     uint64_t copied_bytes; /* by clferry, in one lap */
+    uint64_t device_bytes; /* that a flow allocated */
 };
 
 enum { FY_MOST_BENCH_SIZES = 16, FY_MOST_SCENARIOS = 16 };
@@ -31,6 +33,20 @@ struct fy_bench_report {
     struct fy_row rows[FY_MOST_BENCH_SIZES * FY_MOST_SCENARIOS];
     double idle_cpu_share; /* of one CPU, by the whole process, once the work is done */
 };
+
+/* One scenario at one size. */
+struct fy_contest {
+    struct fy_rig *rig;
+    struct fy_race_limits limits;
+    struct fy_row *row;
+};
+
+void fy_result_set(struct fy_result *result, double seconds, const char *how);
+
+ferry_status fy_bench_call(const struct fy_contest *contest, ferry_error *err);
+ferry_status fy_bench_call_alloc(const struct fy_contest *contest, ferry_error *err);
+ferry_status fy_bench_pipeline(const struct fy_contest *contest, ferry_error *err);
+ferry_status fy_bench_simulation(const struct fy_contest *contest, ferry_error *err);
 
 /* NULL past the last. */
 const char *fy_scenario_name(size_t index);

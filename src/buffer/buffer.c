@@ -35,6 +35,10 @@ void fy_buffer_end_lease(ferry_buffer *buf) {
     buf->lease = NULL;
 }
 
+ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err) {
+    return fy_private_queue(buf->dev, FY_QUEUE_SERVICE, &buf->idle_queue, err);
+}
+
 static void unbind(ferry_buffer *buf) {
     if (buf->mechanism) {
         fy_buffer_settle(buf);
@@ -92,14 +96,7 @@ static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_pa
                        "type_bytes is %zu, but OpenCL's types are aligned to a power of two up to %zu", type_bytes,
                        FY_WIDEST_TYPE_BYTES);
     buf->request = (struct fy_request){params->bytes, params->adopt, (enum ferry_use)params->use, type_bytes, FY_AUTO};
-
-    if (params->strategy)
-        return fy_strategy_parse(params->strategy, &buf->request.forced, err);
-    const char *from_environment = buf->dev->settings.strategy;
-    ferry_status status = *from_environment ? fy_strategy_parse(from_environment, &buf->request.forced, err) : FERRY_OK;
-    if (status != FERRY_OK)
-        fy_error_prefix(err, "CLFERRY_STRATEGY");
-    return status;
+    return fy_strategy_forced(buf->dev, params->strategy, &buf->request.forced, err);
 }
 
 ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_params *params, ferry_buffer **buf,

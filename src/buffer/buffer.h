@@ -67,11 +67,16 @@ struct ferry_buffer {
 
     ferry_ticket *pending; /* the last hand-over's, until it has been waited for here */
     bool is_in_batch;
+    cl_command_queue idle_queue; /* see fy_buffer_declare_idle */
 };
 
 static inline struct fy_range fy_whole(const ferry_buffer *buf) {
     return (struct fy_range){0, buf->request.bytes};
 }
+
+/* A promise that no command on any queue uses the buffer, which holds until its next turn on the device. Its maps and
+ * its end then wait for none of the caller's kernels. */
+ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err);
 
 /* Waits for the last hand-over, and undoes it if it failed. The caller's own ticket reports that. */
 void fy_buffer_settle(ferry_buffer *buf);

@@ -12,6 +12,10 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     return FERRY_OK;
 }
 
+static cl_command_queue queue_of(const ferry_buffer *buf) {
+    return buf->idle_queue ? buf->idle_queue : buf->dev->queue;
+}
+
 static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
     if (buf->choice.maps_copy)
         buf->copied_bytes += range.end - range.start;
@@ -21,7 +25,7 @@ static ferry_status unmap(ferry_buffer *buf, ferry_error *err) {
     const ferry_device *dev = buf->dev;
     if (!buf->mapping.pointer)
         return FERRY_OK;
-    FY_TRY(fy_cl(dev->cl->clEnqueueUnmapMemObject(dev->queue, buf->mem, buf->mapping.pointer, 0, NULL, NULL),
+    FY_TRY(fy_cl(dev->cl->clEnqueueUnmapMemObject(queue_of(buf), buf->mem, buf->mapping.pointer, 0, NULL, NULL),
                  "unmap the buffer", err));
     if (buf->mapping.is_writable)
         count_driver_copy(buf, buf->mapping.range);
@@ -36,18 +40,20 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
         [FERRY_OVERWRITE] = CL_MAP_WRITE_INVALIDATE_REGION,
     };
     ferry_device *dev = buf->dev;
-    bool blocks = batch->is_last_item && !batch->ticket;
+    bool blocks = buf->idle_queue || (batch->is_last_item && !batch->ticket);
     /* Until the batch is sure to succeed, a driver that copies must not be let off fetching the old contents. */
     ferry_access access =
         turn->access == FERRY_OVERWRITE && buf->choice.maps_copy && !blocks ? FERRY_READ_WRITE : turn->access;
     uint64_t latest = fy_queue_latest(dev);
     cl_int code;
-    char *pointer = dev->cl->clEnqueueMapBuffer(dev->queue, buf->mem, blocks, flags[access], turn->range.start,
+    char *pointer = dev->cl->clEnqueueMapBuffer(queue_of(buf), buf->mem, blocks, flags[access], turn->range.start,
                                                 turn->range.end - turn->range.start, 0, NULL, NULL, &code);
     FY_TRY(fy_cl(code, "map the buffer", err));
-    if (blocks)
-        fy_queue_passed(dev, latest);
-    batch->needs_wait = !blocks;
+    if (!buf->idle_queue) {
+        if (blocks)
+            fy_queue_passed(dev, latest);
+        batch->needs_wait = !blocks;
+    }
     buf->mapping = (struct fy_mapping){pointer, turn->range, turn->access != FERRY_READ, true};
     if (access != FERRY_OVERWRITE)
         count_driver_copy(buf, turn->range);
@@ -62,10 +68,12 @@ static bool serves(const struct fy_mapping *mapping, const struct fy_turn *turn)
 static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
                               ferry_error *err) {
     buf->mapping.is_new = false;
-    if (turn->direction == FY_TO_DEVICE)
+    if (turn->direction == FY_TO_DEVICE) {
+        buf->idle_queue = NULL;
         return unmap(buf, err);
+    }
     if (buf->choice.strategy == FY_SVM) {
-        batch->needs_wait = true;
+        batch->needs_wait |= !buf->idle_queue;
         *pointer = (char *)buf->block.host + turn->range.start;
         return FERRY_OK;
     }
@@ -89,10 +97,11 @@ static void unbind(ferry_buffer *buf) {
     /* A block that is still mapped must not reach another buffer. */
     if (unmap(buf, NULL) != FERRY_OK)
         fy_block_destroy(buf->dev, &buf->block);
-    if (buf->lease) {
-        fy_queue_finish(buf->dev, NULL);
+    /* A block's next owner orders its commands on the device's queue only. */
+    if (buf->lease || buf->idle_queue)
+        buf->dev->cl->clFinish(queue_of(buf));
+    if (buf->lease)
         fy_buffer_end_lease(buf);
-    }
     buf->mapping = (struct fy_mapping){0};
 }
 

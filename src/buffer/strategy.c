@@ -24,6 +24,17 @@ ferry_status fy_strategy_parse(const char *text, enum fy_strategy *strategy, fer
     return fy_fail(err, FERRY_INVALID, "\"%s\" is no strategy; use shared, svm, host, pinned, staged or auto", name);
 }
 
+ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
+                                ferry_error *err) {
+    *strategy = FY_AUTO;
+    if (!given && !*dev->settings.strategy)
+        return FERRY_OK;
+    ferry_status status = fy_strategy_parse(given ? given : dev->settings.strategy, strategy, err);
+    if (status != FERRY_OK && !given)
+        fy_error_prefix(err, "CLFERRY_STRATEGY");
+    return status;
+}
+
 static bool shares_own_pages(const struct fy_profile *profile) {
     return profile->shares_use_alignment != FY_NEVER;
 }

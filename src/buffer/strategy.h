@@ -8,6 +8,10 @@ enum fy_strategy { FY_SHARED, FY_SVM, FY_HOST, FY_PINNED, FY_STAGED, FY_STRATEGI
 const char *fy_strategy_name(enum fy_strategy strategy);
 ferry_status fy_strategy_parse(const char *text, enum fy_strategy *strategy, ferry_error *err);
 
+/* What a param names, or without one CLFERRY_STRATEGY. */
+ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
+                                ferry_error *err);
+
 struct fy_request {
     size_t bytes;
     void *adopt;

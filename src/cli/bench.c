@@ -16,6 +16,8 @@ static json_t *report_json(const ferry_device *dev, const struct fy_bench_report
                                        row->results[variant].seconds * 1e6, "how", row->results[variant].how);
             if (variant == FY_CLFERRY && row->counts_copies)
                 json_object_set_new(result, "copied_bytes", json_integer((json_int_t)row->copied_bytes));
+            if (variant == FY_CLFERRY && row->device_bytes)
+                json_object_set_new(result, "device_bytes", json_integer((json_int_t)row->device_bytes));
             json_array_append_new(results, result);
         }
     }
@@ -39,6 +41,8 @@ static void print_row(const struct fy_row *row) {
     printf("  %s%s", style(DIM), ours->how);
     if (row->counts_copies)
         printf(", %s copied", fy_format_size(row->copied_bytes).text);
+    if (row->device_bytes)
+        printf(", %s allocated", fy_format_size(row->device_bytes).text);
     if (limit->seconds > 0)
         printf("; limit: %s", limit->how);
     printf("%s\n", style(PLAIN));
@@ -46,7 +50,7 @@ static void print_row(const struct fy_row *row) {
 
 static void print_report(const ferry_device *dev, const struct fy_bench_report *report) {
     printf("%s%s%s (%s, driver %s)\n", style(BOLD), dev->caps.name, style(PLAIN), dev->caps.platform, dev->caps.driver);
-    printf("%s, %zu copy threads\n\n", dev->profile_loaded ? "Probed profile" : "Default tuning (see clferry probe)",
+    printf("%s, %zu copy threads\n\n", dev->profile.probed ? "Probed profile" : "Default tuning (see clferry probe)",
            fy_copy_threads(dev));
     printf("%s%-17s%8s%9s%9s%9s%9s%9s%s\n", style(BOLD), "Medians, us", "size", "plain", "clferry", "limit", "vs plain",
            "of limit", style(PLAIN));

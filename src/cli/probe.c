@@ -31,7 +31,13 @@ static ferry_status save(const struct fy_report *report, const struct fy_setting
     memcpy(path, settings->profile, PATH_MAX);
     if (!*path)
         FY_TRY(fy_profile_path(&report->caps, path, err));
-    return fy_profile_save(path, &report->caps, &report->profile, err);
+    /* What programs have tuned for this device and driver still holds. */
+    struct fy_profile profile = report->profile;
+    struct fy_profile earlier = {0};
+    fy_profile_load(path, &report->caps, &earlier, NULL);
+    for (size_t i = 0; i < earlier.tuned_count; i++)
+        fy_tuned_set(&profile, &earlier.tuned[i]);
+    return fy_profile_save(path, &report->caps, &profile, err);
 }
 
 /* Adds to `devices` if there is JSON to write, and prints otherwise. */

@@ -17,6 +17,8 @@ const char *ferry_status_name(ferry_status status) {
         NAMED(FERRY_NO_MEMORY);
         NAMED(FERRY_UNSUPPORTED);
         NAMED(FERRY_FAILED);
+        NAMED(FERRY_BUSY);
+        NAMED(FERRY_ENDED);
     }
     return "unknown status";
 }

@@ -19,6 +19,15 @@ _Static_assert(sizeof(struct ferry_handover) == WORDS(5) + 8, "padded");
 _Static_assert(sizeof(struct ferry_handover_params) == WORDS(6) + 8, "padded");
 _Static_assert(sizeof(struct ferry_rebind_params) == WORDS(4), "padded");
 _Static_assert(sizeof(struct ferry_buffer_info) == WORDS(4) + 8, "padded");
+_Static_assert(sizeof(struct ferry_array) == WORDS(5) + 24, "padded");
+_Static_assert(sizeof(struct ferry_stage) == WORDS(3) + 16, "padded");
+_Static_assert(sizeof(struct ferry_flow_info) == WORDS(6) + 24, "padded");
+_Static_assert(sizeof(struct ferry_call_params) == WORDS(12), "padded");
+_Static_assert(sizeof(struct ferry_pipeline_params) == WORDS(12), "padded");
+_Static_assert(sizeof(struct ferry_trial) == WORDS(2) + 8, "padded");
+_Static_assert(sizeof(struct ferry_tune_params) == WORDS(7), "padded");
+_Static_assert(sizeof(struct ferry_field) == WORDS(4), "padded");
+_Static_assert(sizeof(struct ferry_snapshot_params) == WORDS(5), "padded");
 
 static ferry_status check_size(struct fy_layout layout, size_t size, ferry_error *err) {
     if (size < layout.first_size || size > LARGEST_STRUCT_BYTES)

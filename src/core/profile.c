@@ -12,6 +12,7 @@
 
 #define MAGIC "clferry-profile"
 #define FORMAT_VERSION "1"
+#define TUNED_KEY "tuned"
 #define LAST_LINE "end"
 #define LARGEST_FILE_BYTES (64 * KiB)
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
@@ -29,6 +30,7 @@ static const struct key {
     {"platform", OF_DEVICE(platform)},
     {"device", OF_DEVICE(name)},
     {"driver", OF_DEVICE(driver)},
+    {"probed", MEASURED(YES_NO, probed)},
     {"zero_copy", MEASURED(YES_NO, zero_copy)},
     {"shares_plain", MEASURED(YES_NO, shares_plain)},
     {"shares_alloc", MEASURED(YES_NO, shares_alloc)},
@@ -44,6 +46,22 @@ static const struct key {
     {"map_read_min_bytes", MEASURED(SIZE, map_copy_min_bytes[FY_TO_HOST])},
     {"copy_threads", MEASURED(THREADS, copy_threads)},
 };
+
+const struct fy_tuned *fy_tuned_find(const struct fy_profile *profile, const char *name) {
+    for (size_t i = 0; i < profile->tuned_count; i++)
+        if (!strcmp(profile->tuned[i].name, name))
+            return &profile->tuned[i];
+    return NULL;
+}
+
+void fy_tuned_set(struct fy_profile *profile, const struct fy_tuned *tuned) {
+    const struct fy_tuned *old = fy_tuned_find(profile, tuned->name);
+    if (old || profile->tuned_count == FY_MOST_TUNED) {
+        size_t gone = old ? (size_t)(old - profile->tuned) : 0;
+        memmove(&profile->tuned[gone], &profile->tuned[gone + 1], (--profile->tuned_count - gone) * sizeof *tuned);
+    }
+    profile->tuned[profile->tuned_count++] = *tuned;
+}
 
 /* ---- Reading ---- */
 
@@ -83,6 +101,28 @@ static ferry_status read_value(struct reader *reader, const struct key *key, cha
                                : read_number(key->type, fy_trim(text), field, err);
 }
 
+/* Cuts the first word off `text`. */
+static char *take_word(char **text) {
+    char *word = *text;
+    *text += strcspn(word, " \t");
+    if (**text)
+        *(*text)++ = '\0';
+    *text = fy_trim(*text);
+    return word;
+}
+
+static ferry_status read_tuned(struct reader *reader, char *text, ferry_error *err) {
+    struct fy_tuned tuned;
+    fy_copy_trimmed(tuned.strategy, sizeof tuned.strategy, take_word(&text));
+    FY_TRY(fy_parse_size(take_word(&text), &tuned.band_bytes, err));
+    if (!*text || strlen(text) >= sizeof tuned.name)
+        return fy_fail(err, FERRY_INVALID, "a strategy, a band size and a name of 1 to %zu bytes have to follow",
+                       sizeof tuned.name - 1);
+    fy_copy_trimmed(tuned.name, sizeof tuned.name, text);
+    fy_tuned_set(&reader->profile, &tuned);
+    return FERRY_OK;
+}
+
 static ferry_status read_entry(struct reader *reader, const char *name, char *value, ferry_error *err) {
     if (!reader->has_header) {
         reader->has_header = true;
@@ -92,6 +132,8 @@ static ferry_status read_entry(struct reader *reader, const char *name, char *va
             return fy_fail(err, FERRY_UNSUPPORTED, "format %.16s is unknown to this release", value);
         return FERRY_OK;
     }
+    if (!strcasecmp(name, TUNED_KEY))
+        return read_tuned(reader, value, err);
     if (!strcasecmp(name, LAST_LINE)) {
         reader->has_end = true;
         return FERRY_OK;
@@ -114,11 +156,8 @@ static ferry_status read_lines(struct reader *reader, char *text, ferry_error *e
         char *value = fy_trim(strsep(&text, "\n"));
         if (!*value || *value == '#')
             continue;
-        char *name = value;
-        value += strcspn(value, " \t");
-        if (*value)
-            *value++ = '\0';
-        ferry_status status = read_entry(reader, name, fy_trim(value), err);
+        const char *name = take_word(&value);
+        ferry_status status = read_entry(reader, name, value, err);
         if (status != FERRY_OK) {
             fy_error_prefix(err, "line %zu (%.32s)", number, name);
             return status;
@@ -178,6 +217,8 @@ static void write_lines(FILE *file, const struct fy_caps *caps, const struct fy_
         else
             fprintf(file, "%s %zu\n", key->name, *(const size_t *)field);
     }
+    for (const struct fy_tuned *tuned = profile->tuned; tuned < profile->tuned + profile->tuned_count; tuned++)
+        fprintf(file, TUNED_KEY " %s %zu %s\n", tuned->strategy, tuned->band_bytes, tuned->name);
     fputs(LAST_LINE "\n", file);
 }
 

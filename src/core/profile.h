@@ -8,7 +8,17 @@
 
 #define FY_MOST_COPY_THREADS ((size_t)64)
 
+enum { FY_MOST_TUNED = 64, FY_TUNED_NAME_BYTES = 64 };
+
+/* What ferry_tune found for one piece of work. */
+struct fy_tuned {
+    char name[FY_TUNED_NAME_BYTES];
+    char strategy[16];
+    size_t band_bytes;
+};
+
 struct fy_profile {
+    bool probed; /* false for defaults that were saved only to carry `tuned` */
     bool zero_copy;
     bool shares_plain, shares_alloc;
     size_t shares_use_alignment; /* FY_NEVER where USE_HOST_PTR always copies */
@@ -19,7 +29,16 @@ struct fy_profile {
     size_t stage_min_bytes[FY_DIRECTIONS];
     size_t map_copy_min_bytes[FY_DIRECTIONS];
     size_t copy_threads;
+
+    size_t tuned_count;
+    struct fy_tuned tuned[FY_MOST_TUNED]; /* oldest first; in a device's profile, guarded by its lock */
 };
+
+/* NULL if the name is unknown. */
+const struct fy_tuned *fy_tuned_find(const struct fy_profile *profile, const char *name);
+
+/* Replaces the entry of that name, or else the oldest if there is no room. */
+void fy_tuned_set(struct fy_profile *profile, const struct fy_tuned *tuned);
 
 /* Where the profile of this device and driver is cached. */
 ferry_status fy_profile_path(const struct fy_caps *caps, char path[PATH_MAX], ferry_error *err);

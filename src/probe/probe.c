@@ -124,6 +124,7 @@ static ferry_status tune(struct probe *probe, ferry_error *err) {
     FY_TRY(fy_tune_transfers(&tuning, err));
     begin_step(probe, "tuning buffers", TUNING_STEPS);
     FY_TRY(fy_tune_buffers(&tuning, err));
+    dev->profile.probed = true;
     probe->report->profile = dev->profile;
     probe->report->ran_out_of_time = fy_seconds() > probe->deadline;
     return FERRY_OK;

@@ -42,7 +42,7 @@ ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_er
     return *engine ? FERRY_OK : fy_no_host_memory(sizeof **engine, err);
 }
 
-static bool is_pinned(ferry_device *dev, const struct fy_span *span) {
+bool fy_is_pinned(ferry_device *dev, const struct fy_span *span) {
     size_t extent = fy_span_host_extent(span);
     return fy_heap_is_pinned(dev, span->host, extent) || fy_adoption_is_pinned(dev, span->host, extent);
 }
@@ -55,7 +55,7 @@ enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {
         return FY_ROUTE_DIRECT;
     if (may_map)
         return FY_ROUTE_MAPPED;
-    return is_pinned(dev, span) ? FY_ROUTE_DIRECT : FY_ROUTE_STAGED;
+    return fy_is_pinned(dev, span) ? FY_ROUTE_DIRECT : FY_ROUTE_STAGED;
 }
 
 ferry_status fy_move_direct(ferry_device *dev, const struct fy_span *span, struct fy_command command,

@@ -14,6 +14,9 @@ struct fy_engine {
 /* Made at the first call, so that a device that only sees small transfers has none. */
 ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_error *err);
 
+/* Whether clferry has pinned all of the span's host side. */
+bool fy_is_pinned(ferry_device *dev, const struct fy_span *span);
+
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span);
 
 /* Moves the span after the commands that are on the device's queue, and waits for it. */

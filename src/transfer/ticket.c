@@ -21,7 +21,7 @@ struct ferry_ticket {
     ferry_error failure;
     atomic_bool is_decided; /* after which `failure` is read without the lock */
 
-    bool follows_queue, has_marker;
+    bool follows_queue, has_marker, has_staged;
     uint32_t wait_count;
     cl_event gates[]; /* the wait list, then the marker */
 };
@@ -113,6 +113,19 @@ ferry_status fy_ticket_cover_queue(ferry_ticket *ticket, ferry_error *err) {
     return flush(ticket, ticket->dev->queue, err);
 }
 
+bool fy_ticket_is_gated(const ferry_ticket *ticket) {
+    return ticket->has_marker;
+}
+
+ferry_status fy_ticket_precede_queue(ferry_ticket *ticket, bool *is_ordered, ferry_error *err) {
+    const ferry_device *dev = ticket->dev;
+    *is_ordered = !ticket->has_staged;
+    if (!*is_ordered || !ticket->tails[FY_TO_DEVICE])
+        return FERRY_OK;
+    return fy_cl(dev->cl->clEnqueueBarrierWithWaitList(dev->queue, 1, &ticket->tails[FY_TO_DEVICE], NULL),
+                 "enqueue a barrier", err);
+}
+
 static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
     ferry_device *dev = ticket->dev;
     cl_event event;
@@ -179,8 +192,10 @@ ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, fer
     if (fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
         ferry_error refusal;
         FY_TRY(gate_on_queue(ticket, err));
-        if (add_staged(ticket, span, &refusal) == FERRY_OK)
+        if (add_staged(ticket, span, &refusal) == FERRY_OK) {
+            ticket->has_staged = true;
             return FERRY_OK;
+        }
         fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);
     }
     return add_direct(ticket, span, err);

@@ -15,5 +15,12 @@ ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, fer
 /* Makes the ticket also stand for what is on the device's queue now. */
 ferry_status fy_ticket_cover_queue(ferry_ticket *ticket, ferry_error *err);
 
+/* True if some of its work waits for what was on the device's queue. */
+bool fy_ticket_is_gated(const ferry_ticket *ticket);
+
+/* Makes later commands on the device's queue wait for the ticket's uploads. That cannot be done for staged ones, which
+ * `is_ordered` then says. */
+ferry_status fy_ticket_precede_queue(ferry_ticket *ticket, bool *is_ordered, ferry_error *err);
+
 /* Another handle, to be ended by ferry_ticket_wait. Handles may be waited for from different threads. */
 ferry_ticket *fy_ticket_share(ferry_ticket *ticket);

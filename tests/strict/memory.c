@@ -185,11 +185,10 @@ static cl_int release_mem(cl_mem mem) {
     if (ended && is_mapped(mem, false) && !tallies.failures)
         violation("a buffer is released while it is mapped");
     pthread_mutex_lock(&lock);
-    for (struct mapping **link = &mappings; ended && *link;)
-        if ((*link)->mem == mem)
-            *link = (*link)->next; /* Left to the process: the program may still hold the pointer. */
-        else
-            link = &(*link)->next;
+    /* Such a mapping stays readable, since the program may still hold its pointer. */
+    for (struct mapping *mapping = mappings; ended && mapping; mapping = mapping->next)
+        if (mapping->mem == mem)
+            mapping->mem = NULL, mapping->bytes = 0;
     pthread_mutex_unlock(&lock);
     if (ended && ended->lent && model->damages_lent_memory)
         memset(ended->lent, STRICT_POISON, ended->bytes);

@@ -1,0 +1,230 @@
+/* The scenarios call, call-alloc and pipeline. */
+#include "bench/bench.h"
+#include "probe/noise.h"
+#include "probe/trip.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define ROW_BYTES FY_SIZE_STEP
+
+struct workshop {
+    struct fy_rig *rig;
+    size_t bytes;
+    struct fy_trip plain;
+    struct fy_trip pinned; /* for the bus alone */
+    cl_command_queue second_queue;
+    char *in, *out; /* the flow's arrays */
+    struct ferry_flow_info info;
+};
+
+static int enqueue_add_one(struct workshop *shop, const struct ferry_band *band, size_t in, size_t out) {
+    return (int)fy_rig_launch(shop->rig, FY_ADD_ONE, (struct fy_operand){.mem = band->views[in]->mem},
+                              (struct fy_operand){.mem = band->views[out]->mem}, 0, band->rows * ROW_BYTES, NULL);
+}
+
+static struct ferry_array rows_of(const void *data, enum ferry_role role) {
+    return (struct ferry_array){.data = data, .row_bytes = ROW_BYTES, .role = role, .type_bytes = sizeof(cl_uint4)};
+}
+
+static int call_stage(void *shop, const struct ferry_band *band) {
+    return enqueue_add_one(shop, band, 0, 1);
+}
+
+static ferry_status run_call(struct workshop *shop, ferry_error *err) {
+    const struct ferry_array arrays[] = {rows_of(shop->in, FERRY_IN), rows_of(shop->out, FERRY_OUT)};
+    return ferry_call(shop->rig->dev,
+                      ferry_call_params(.enqueue = call_stage, .user = shop, .rows = shop->bytes / ROW_BYTES,
+                                        FERRY_ARRAYS(arrays), .info = &shop->info),
+                      err);
+}
+
+static ferry_status checked_lap(struct workshop *shop, ferry_status (*run)(struct workshop *, ferry_error *),
+                                uint32_t added, double *seconds, ferry_error *err) {
+    uint32_t seed = ++shop->rig->seed;
+    fy_noise_fill(shop->in, shop->bytes, seed);
+    double began = fy_seconds();
+    FY_TRY(run(shop, err));
+    *seconds = fy_seconds() - began;
+    return fy_noise_check(shop->out, shop->bytes, seed, added, "the flow", err);
+}
+
+static ferry_status call_lap(void *shop, double *seconds, ferry_error *err) {
+    return checked_lap(shop, run_call, 1, seconds, err);
+}
+
+/* Pinned transfers both ways at once. What went up in one lap comes down in the next. */
+static ferry_status duplex_lap(void *subject, double *seconds, ferry_error *err) {
+    struct workshop *shop = subject;
+    struct fy_trip *trip = &shop->pinned;
+    cl_mem mems[2] = {trip->in.operand.mem, trip->out.operand.mem};
+    cl_command_queue queue = shop->rig->dev->queue;
+    uint32_t lap = (uint32_t)trip->laps++;
+    fy_noise_fill(trip->in.host, shop->bytes, lap);
+    double began = fy_seconds();
+    cl_int code = clEnqueueWriteBuffer(queue, mems[lap % 2], CL_FALSE, 0, shop->bytes, trip->in.host, 0, NULL, NULL);
+    if (code == CL_SUCCESS)
+        code = clFlush(queue);
+    if (code == CL_SUCCESS)
+        code = clEnqueueReadBuffer(shop->second_queue, mems[(lap + 1) % 2], CL_TRUE, 0, shop->bytes, trip->out.host, 0,
+                                   NULL, NULL);
+    FY_TRY(fy_cl(code, "transfer", err));
+    FY_TRY(fy_queue_finish(shop->rig->dev, err));
+    *seconds = fy_seconds() - began;
+    return lap ? fy_noise_check(trip->out.host, shop->bytes, lap - 1, 0, "a pinned transfer", err) : FERRY_OK;
+}
+
+/* ---- The pipeline: the CPU, the device and the CPU again each add one ---- */
+
+static void add_one_on_cpu(void *to, const void *from, size_t bytes) {
+    typedef uint32_t words __attribute__((vector_size(16), aligned(4), may_alias));
+    for (size_t i = 0; i < bytes / sizeof(words); i++)
+        ((words *)to)[i] = ((const words *)from)[i] + 1;
+}
+
+static int first_stage(void *shop, const struct ferry_band *band) {
+    (void)shop;
+    add_one_on_cpu(band->views[1]->data, band->views[0]->data, band->rows * ROW_BYTES);
+    return 0;
+}
+
+static int second_stage(void *shop, const struct ferry_band *band) {
+    return enqueue_add_one(shop, band, 1, 2);
+}
+
+static int third_stage(void *shop, const struct ferry_band *band) {
+    (void)shop;
+    add_one_on_cpu(band->views[3]->data, band->views[2]->data, band->rows * ROW_BYTES);
+    return 0;
+}
+
+static ferry_status run_pipeline(struct workshop *shop, ferry_error *err) {
+    const struct ferry_array arrays[] = {rows_of(shop->in, FERRY_IN), rows_of(NULL, FERRY_SCRATCH),
+                                         rows_of(NULL, FERRY_SCRATCH), rows_of(shop->out, FERRY_OUT)};
+    const struct ferry_stage stages[] = {
+        {.run = first_stage, .side = FERRY_HOST, .reads = FERRY_ARRAY(0), .writes = FERRY_ARRAY(1)},
+        {.run = second_stage, .user = shop, .side = FERRY_DEVICE, .reads = FERRY_ARRAY(1), .writes = FERRY_ARRAY(2)},
+        {.run = third_stage, .side = FERRY_HOST, .reads = FERRY_ARRAY(2), .writes = FERRY_ARRAY(3)},
+    };
+    ferry_pipeline *pipeline;
+    FY_TRY(ferry_pipeline_create(
+        shop->rig->dev,
+        ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = shop->bytes / ROW_BYTES), &pipeline,
+        err));
+    ferry_status status = ferry_pipeline_run(pipeline, err);
+    ferry_pipeline_query(pipeline, &shop->info, NULL);
+    ferry_pipeline_destroy(&pipeline);
+    return status;
+}
+
+static ferry_status run_one_by_one(struct workshop *shop, ferry_error *err) {
+    struct fy_end *in = &shop->plain.in;
+    struct fy_end *out = &shop->plain.out;
+    add_one_on_cpu(in->host, shop->in, shop->bytes);
+    FY_TRY(fy_end_to_device(in, FERRY_READ, err));
+    FY_TRY(fy_rig_launch(shop->rig, FY_ADD_ONE, in->operand, out->operand, 0, shop->bytes, err));
+    FY_TRY(fy_end_to_host(out, FERRY_READ, err));
+    add_one_on_cpu(shop->out, out->host, shop->bytes);
+    return FERRY_OK;
+}
+
+/* Both CPU stages and nothing else, in pieces that stay in cache between them. */
+static ferry_status run_cpu_alone(struct workshop *shop, ferry_error *err) {
+    (void)err;
+    for (size_t at = 0; at < shop->bytes; at += MiB) {
+        size_t bytes = fy_min(MiB, shop->bytes - at);
+        add_one_on_cpu(shop->plain.in.host + at, shop->in + at, bytes);
+        add_one_on_cpu(shop->out + at, shop->plain.in.host + at, bytes);
+    }
+    return FERRY_OK;
+}
+
+static ferry_status pipeline_lap(void *shop, double *seconds, ferry_error *err) {
+    return checked_lap(shop, run_pipeline, 3, seconds, err);
+}
+
+static ferry_status one_by_one_lap(void *shop, double *seconds, ferry_error *err) {
+    return checked_lap(shop, run_one_by_one, 3, seconds, err);
+}
+
+static ferry_status cpu_lap(void *shop, double *seconds, ferry_error *err) {
+    return checked_lap(shop, run_cpu_alone, 2, seconds, err);
+}
+
+static ferry_status kernel_lap(void *subject, double *seconds, ferry_error *err) {
+    struct workshop *shop = subject;
+    double began = fy_seconds();
+    FY_TRY(fy_rig_launch(shop->rig, FY_ADD_ONE, shop->plain.in.operand, shop->plain.out.operand, 0, shop->bytes, err));
+    FY_TRY(fy_queue_finish(shop->rig->dev, err));
+    *seconds = fy_seconds() - began;
+    return FERRY_OK;
+}
+
+/* ---- Races ---- */
+
+enum memory { MALLOC, FERRY_ALLOC };
+
+static ferry_status open_shop(struct workshop *shop, enum memory memory, ferry_error *err) {
+    ferry_device *dev = shop->rig->dev;
+    const struct fy_path *plain = &fy_paths[FY_RW_MISALIGNED];
+    FY_TRY(fy_trip_open(shop->rig, plain, plain, shop->bytes, &shop->plain, err));
+    FY_TRY(fy_trip_open(shop->rig, &fy_paths[FY_RW_PINNED], &fy_paths[FY_RW_PINNED], shop->bytes, &shop->pinned, err));
+    FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &shop->second_queue, err));
+    shop->in = memory == MALLOC ? malloc(shop->bytes) : ferry_alloc(dev, shop->bytes, NULL);
+    shop->out = memory == MALLOC ? malloc(shop->bytes) : ferry_alloc(dev, shop->bytes, NULL);
+    return shop->in && shop->out ? FERRY_OK : fy_no_host_memory(shop->bytes, err);
+}
+
+static void close_shop(struct workshop *shop, enum memory memory) {
+    fy_trip_close(&shop->plain);
+    fy_trip_close(&shop->pinned);
+    if (memory == MALLOC)
+        free(shop->in), free(shop->out);
+    else
+        ferry_free(shop->in, NULL), ferry_free(shop->out, NULL);
+}
+
+static ferry_status race(const struct fy_contest *contest, enum memory memory, bool is_pipeline, ferry_error *err) {
+    static const char *const resources[] = {"the kernel alone", "pinned transfers both ways", "the CPU stages alone"};
+    struct fy_row *row = contest->row;
+    struct workshop shop = {.rig = contest->rig, .bytes = row->bytes, .info = FERRY_INIT(ferry_flow_info)};
+    struct fy_runner runners[] = {
+        {is_pipeline ? one_by_one_lap : fy_trip_lap, is_pipeline ? (void *)&shop : &shop.plain, 0},
+        {is_pipeline ? pipeline_lap : call_lap, &shop, 0},
+        {kernel_lap, &shop, 0},
+        {duplex_lap, &shop, 0},
+        {cpu_lap, &shop, 0},
+    };
+    ferry_status status = open_shop(&shop, memory, err);
+    if (status == FERRY_OK)
+        status = fy_race(runners, FY_COUNT(runners) - !is_pipeline, contest->limits, err);
+    close_shop(&shop, memory);
+    FY_TRY(status);
+
+    /* The limit is the slowest resource that the flow cannot do without. */
+    if (contest->rig->dev->profile.zero_copy)
+        runners[FY_LIMIT + 1].median_seconds = 0;
+    for (size_t i = 0; i < FY_COUNT(resources); i++)
+        if (runners[FY_LIMIT + i].median_seconds > row->results[FY_LIMIT].seconds)
+            fy_result_set(&row->results[FY_LIMIT], runners[FY_LIMIT + i].median_seconds, resources[i]);
+    char how[sizeof row->results->how];
+    snprintf(how, sizeof how, "%s, %zu band%s", shop.info.strategy, shop.info.bands, shop.info.bands == 1 ? "" : "s");
+    fy_result_set(&row->results[FY_PLAIN], runners[FY_PLAIN].median_seconds, "blocking, malloc memory");
+    fy_result_set(&row->results[FY_CLFERRY], runners[FY_CLFERRY].median_seconds, how);
+    row->counts_copies = true;
+    row->copied_bytes = shop.info.copied_bytes;
+    row->device_bytes = shop.info.device_bytes;
+    return FERRY_OK;
+}
+
+ferry_status fy_bench_call(const struct fy_contest *contest, ferry_error *err) {
+    return race(contest, MALLOC, false, err);
+}
+
+ferry_status fy_bench_call_alloc(const struct fy_contest *contest, ferry_error *err) {
+    return race(contest, FERRY_ALLOC, false, err);
+}
+
+ferry_status fy_bench_pipeline(const struct fy_contest *contest, ferry_error *err) {
+    return race(contest, MALLOC, true, err);
+}

@@ -1,0 +1,225 @@
+#include "core/text.h"
+#include "flow/run.h"
+
+/* Band sizes count all arrays together. The first band's way in and the last one's way out overlap with nothing, which
+ * calls for many bands; each costs some 30 us of driver calls, which calls for large ones. */
+enum { BANDS_A_RUN = 32 };
+#define SMALLEST_BAND_BYTES (3 * MiB)
+#define LARGEST_BAND_BYTES (16 * MiB)
+
+/* Slots that the CPU fills or reads should stay in its cache. */
+#define LARGEST_CACHED_BAND_BYTES (6 * MiB)
+
+/* A band is at least this many times its halos, which are moved and computed twice. */
+enum { ROWS_PER_MARGIN_ROW = 8 };
+
+/* Upload, kernel, download and one to spare. Each CPU stage and each direction of copying takes one more. */
+enum { DEVICE_DEPTH = 4 };
+
+static struct fy_choice choice_for(const struct fy_run *run, const struct fy_array *array, size_t offset,
+                                   size_t bytes) {
+    struct fy_request request = {bytes, array->data + offset, FERRY_USE_REUSED, array->type_bytes, run->strategy};
+    return fy_choose_strategy(run->dev, &request);
+}
+
+static bool would_share(const struct fy_run *run, const struct fy_array *array) {
+    bool is_wanted = run->strategy == FY_SHARED || (run->strategy == FY_AUTO && run->dev->profile.zero_copy);
+    return is_wanted && array->data && array->on_device && !array->is_entangled;
+}
+
+/* Records the reason if the array cannot be shared although the device could. */
+static bool shares(struct fy_run *run, const struct fy_array *array, size_t offset, size_t bytes) {
+    if (!would_share(run, array) || bytes > run->dev->caps.largest_buffer_bytes)
+        return false;
+    struct fy_choice choice = choice_for(run, array, offset, bytes);
+    if (choice.strategy != FY_SHARED)
+        run->info.reason = choice.obstacle ? choice.obstacle : choice.reason;
+    return choice.strategy == FY_SHARED;
+}
+
+static bool is_pinned(const struct fy_run *run, size_t index) {
+    const struct fy_array *array = &run->plan->arrays[index];
+    struct fy_span span = fy_linear_span(FY_TO_DEVICE, NULL, 0, array->extent, run->placements[index].data);
+    return span.host && fy_is_pinned(run->dev, &span);
+}
+
+/* Bands gain nothing where nothing moves. */
+static bool stays_put(struct fy_run *run) {
+    for (const struct fy_array *array = run->plan->arrays; array < run->plan->arrays + run->plan->array_count; array++)
+        if (fy_is_banded(array) && !array->buffer &&
+            (array->role == FERRY_SCRATCH || !shares(run, array, 0, array->extent)))
+            return false;
+    return true;
+}
+
+static size_t usual_band_bytes(struct fy_run *run) {
+    const struct fy_plan *plan = run->plan;
+    bool passes_the_cpu = run->has_cpu_stage;
+    if (!passes_the_cpu && stays_put(run))
+        return SIZE_MAX;
+    for (size_t i = 0; i < plan->array_count; i++)
+        passes_the_cpu |= fy_is_banded(&plan->arrays[i]) && run->placements[i].data && !is_pinned(run, i);
+    size_t most = passes_the_cpu ? LARGEST_CACHED_BAND_BYTES : LARGEST_BAND_BYTES;
+    double share = fy_flow_row_bytes(plan) * (double)plan->rows / BANDS_A_RUN;
+    return share < (double)most ? fy_max((size_t)share, SMALLEST_BAND_BYTES) : most;
+}
+
+/* Windows can be shared only if each band starts as well aligned as the first. */
+static size_t aligned_granule(const struct fy_run *run) {
+    size_t granule = run->plan->granule;
+    size_t wanted = fy_min(run->dev->profile.shares_use_alignment, fy_page_bytes());
+    for (const struct fy_array *array = run->plan->arrays; array < run->plan->arrays + run->plan->array_count; array++)
+        while (would_share(run, array) && fy_is_banded(array) &&
+               granule / array->divide * array->multiply * array->pitch % fy_max(wanted, array->type_bytes))
+            granule *= 2;
+    return granule;
+}
+
+static size_t choose_band_rows(struct fy_run *run, size_t tuned_bytes) {
+    const struct fy_plan *plan = run->plan;
+    if (plan->is_stream)
+        return plan->rows;
+    if (plan->band_rows)
+        return fy_min(fy_round_up(fy_min(plan->band_rows, plan->rows), plan->granule), plan->rows);
+
+    size_t band_bytes = tuned_bytes ? tuned_bytes : usual_band_bytes(run);
+    size_t rows = fy_band_rows_for(
+        plan, band_bytes == SIZE_MAX ? band_bytes : fy_min(band_bytes, run->dev->caps.largest_buffer_bytes / 2));
+    if (rows == plan->rows)
+        return rows;
+    struct fy_band_shape shape;
+    fy_shape_widest_band(plan, plan->granule, &shape);
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_array *array = &plan->arrays[i];
+        size_t margin = fy_row_count(shape.arrays[i]) - fy_row_count(fy_array_rows(array, shape.own));
+        rows = fy_max(rows, margin * ROWS_PER_MARGIN_ROW * array->divide / array->multiply);
+    }
+    /* Alignment may cost long rows a few times the band size, but no more. */
+    size_t granule = aligned_granule(run);
+    return fy_min(fy_round_up(rows, granule <= 16 * rows ? granule : plan->granule), plan->rows);
+}
+
+static enum fy_place choose_place(struct fy_run *run, const struct fy_array *array) {
+    const struct fy_plan *plan = run->plan;
+    bool is_single = run->info.bands == 1 && !plan->is_stream;
+    bool has_margin = array->has_margin && !is_single;
+    bool has_memory = array->data || array->buffer;
+    if (!array->on_device && has_memory && (!has_margin || !fy_is_stored(array)))
+        return FY_IN_CALLERS_MEMORY;
+    /* A result's margin is computed twice, and the second time must not land on finished rows. */
+    if (!array->on_host && array->buffer && (!has_margin || !fy_is_stored(array)))
+        return FY_IN_CALLERS_BUFFER;
+    bool is_whole = !fy_is_banded(array) || is_single || (has_margin && array->role == FERRY_IN);
+    if (!array->on_host && is_whole && shares(run, array, 0, array->extent))
+        return FY_LENT;
+    if (!fy_is_banded(array))
+        return FY_COPIED;
+
+    size_t rows = fy_row_count(fy_array_rows(array, (struct fy_rows){0, run->info.band_rows}));
+    size_t window_bytes = (rows - 1) * array->pitch + array->row_bytes;
+    if (!has_margin && shares(run, array, 0, window_bytes) &&
+        (is_single || shares(run, array, rows * array->pitch, window_bytes)))
+        return FY_IN_WINDOWS;
+    bool needs_special_memory = run->strategy == FY_SVM || run->strategy == FY_HOST;
+    return is_single && !array->on_host && !needs_special_memory ? FY_COPIED : FY_IN_SLOTS;
+}
+
+static const struct fy_stage *find_user(const struct fy_plan *plan, size_t index, bool last) {
+    for (size_t i = 0;; i++) {
+        const struct fy_stage *stage = &plan->stages[last ? plan->stage_count - 1 - i : i];
+        if ((stage->reads | stage->writes) & FERRY_ARRAY(index))
+            return stage;
+    }
+}
+
+static ferry_status place_array(struct fy_run *run, size_t index, const struct fy_band_shape *widest,
+                                ferry_error *err) {
+    const struct fy_array *array = &run->plan->arrays[index];
+    struct fy_placement *placement = &run->placements[index];
+    placement->place = choose_place(run, array);
+    if (placement->place != FY_IN_SLOTS && placement->place != FY_COPIED)
+        return FERRY_OK;
+
+    placement->slot_bytes = fy_min(fy_row_count(widest->arrays[index]), array->rows) * array->row_bytes;
+    if (placement->slot_bytes > run->dev->caps.largest_buffer_bytes)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "%s needs %zu bytes at once, more than the device's largest buffer, %s",
+                       array->label, placement->slot_bytes, fy_format_size(run->dev->caps.largest_buffer_bytes).text);
+    struct fy_request request = {.bytes = placement->slot_bytes, .forced = run->strategy};
+    struct fy_choice choice = fy_choose_strategy(run->dev, &request);
+    bool is_direct =
+        placement->data && (choice.strategy == FY_STAGED || (choice.strategy == FY_PINNED && is_pinned(run, index)));
+    placement->loads_directly = is_direct && fy_is_loaded(array) && find_user(run->plan, index, false)->on_device;
+    placement->stores_directly = is_direct && fy_is_stored(array) && find_user(run->plan, index, true)->on_device;
+
+    if (fy_is_banded(array) && array->on_device) {
+        bool is_whole = placement->place == FY_COPIED;
+        run->info.strategy =
+            fy_strategy_name(is_whole ? (is_pinned(run, index) ? FY_PINNED : FY_STAGED) : choice.strategy);
+        if (choice.obstacle || !run->info.reason)
+            run->info.reason = choice.obstacle ? choice.obstacle
+                               : is_whole      ? "the work is one band, moved whole"
+                                               : choice.reason;
+    }
+    return FERRY_OK;
+}
+
+static size_t choose_depth(const struct fy_run *run) {
+    const struct fy_plan *plan = run->plan;
+    size_t depth = DEVICE_DEPTH;
+    bool copies[FY_DIRECTIONS] = {false, false};
+    for (size_t s = 0; s < plan->stage_count; s++)
+        depth += !plan->stages[s].on_device;
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_placement *placement = &run->placements[i];
+        bool is_copied = placement->place == FY_IN_SLOTS && placement->data;
+        copies[FY_TO_DEVICE] |= is_copied && fy_is_loaded(&plan->arrays[i]) && !placement->loads_directly;
+        copies[FY_TO_HOST] |= is_copied && fy_is_stored(&plan->arrays[i]) && !placement->stores_directly;
+    }
+    depth = plan->depth ? plan->depth : depth + copies[FY_TO_DEVICE] + copies[FY_TO_HOST];
+    return plan->is_stream ? depth : fy_min(depth, run->info.bands);
+}
+
+/* Returns the band size that ferry_tune found, or 0. What the params set themselves wins. */
+static size_t apply_tuning(struct fy_run *run) {
+    ferry_device *dev = run->dev;
+    struct fy_tuned tuned = {0};
+    if (!*run->plan->name)
+        return 0;
+    pthread_mutex_lock(&dev->lock);
+    const struct fy_tuned *found = fy_tuned_find(&dev->profile, run->plan->name);
+    if (found)
+        tuned = *found;
+    pthread_mutex_unlock(&dev->lock);
+    ferry_error cause;
+    if (!found || run->strategy != FY_AUTO)
+        return tuned.band_bytes;
+    if (fy_strategy_parse(tuned.strategy, &run->strategy, &cause) == FERRY_OK)
+        run->info.reason = "ferry_tune found it fastest";
+    else
+        fy_fallback(dev, "the tuning of \"%s\" is ignored: %s", tuned.name, cause.text);
+    return tuned.band_bytes;
+}
+
+ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
+    *run = (struct fy_run){.dev = dev, .plan = plan};
+    for (size_t i = 0; i < plan->array_count; i++)
+        run->placements[i].data = plan->arrays[i].data;
+    for (size_t s = 0; s < plan->stage_count; s++)
+        run->has_cpu_stage |= !plan->stages[s].on_device;
+    run->strategy = plan->strategy;
+    run->info.strategy = fy_strategy_name(FY_SHARED);
+    run->info.band_rows = choose_band_rows(run, apply_tuning(run));
+    run->info.bands = fy_divide_up(plan->rows, run->info.band_rows);
+
+    struct fy_band_shape widest;
+    fy_shape_widest_band(plan, run->info.band_rows, &widest);
+    run->is_straight = run->info.bands == 1 && !plan->is_stream && !run->has_cpu_stage;
+    for (size_t i = 0; i < plan->array_count; i++) {
+        FY_TRY(place_array(run, i, &widest, err));
+        run->is_straight &= run->placements[i].place < FY_IN_WINDOWS;
+    }
+    if (!run->info.reason)
+        run->info.reason = "stages work on the caller's own memory and buffers";
+    run->info.depth = choose_depth(run);
+    return FERRY_OK;
+}

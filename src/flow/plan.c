@@ -1,0 +1,274 @@
+/* Reads a flow's params, and refuses what cannot work. */
+#include "flow/plan.h"
+
+#include "buffer/buffer.h"
+#include "core/params.h"
+#include "core/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* These keep every sum and product of rows within 64 bits. */
+#define MOST_ROWS ((uint64_t)1 << 40)
+enum { MOST_HALO = 1 << 16, MOST_RATIO = 1 << 10, MOST_GRANULE = 1 << 16 };
+
+static void set_label(char label[FY_LABEL_BYTES], const char *kind, size_t index, const char *name) {
+    /* Formatting would show in the time of a small call, so the usual case does without. */
+    if (name) {
+        snprintf(label, FY_LABEL_BYTES, "%s %zu (\"%.30s\")", kind, index, name);
+        return;
+    }
+    char *end = stpcpy(stpcpy(label, kind), " ");
+    if (index >= 10)
+        *end++ = (char)('0' + index / 10);
+    *end++ = (char)('0' + index % 10);
+    *end = '\0';
+}
+
+#define REFUSE(part, format, ...) fy_fail(err, FERRY_INVALID, "%s " format, (part)->label, ##__VA_ARGS__)
+
+static ferry_status measure_array(const ferry_device *dev, size_t flow_rows, struct fy_array *array, ferry_error *err) {
+    uint64_t rows = fy_array_rows(array, (struct fy_rows){0, flow_rows}).end;
+    uintptr_t end;
+    array->rows = (size_t)rows;
+    if (__builtin_mul_overflow(rows - 1, array->pitch, &array->extent) ||
+        __builtin_add_overflow(array->extent, array->row_bytes, &array->extent) ||
+        __builtin_add_overflow((uintptr_t)array->data, array->extent, &end))
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "%s overflows the address space", array->label);
+    if (array->buffer && array->buffer->dev != dev)
+        return REFUSE(array, "is a buffer of another device");
+    if (array->buffer && array->extent > array->buffer->request.bytes)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "%s spans %zu bytes, but its buffer has %zu", array->label,
+                       array->extent, array->buffer->request.bytes);
+    return FERRY_OK;
+}
+
+static ferry_status read_array(const struct ferry_array *given, size_t index, struct fy_array *array,
+                               ferry_error *err) {
+    *array = (struct fy_array){
+        .data = (char *)given->data,
+        .buffer = given->buffer,
+        .role = (enum ferry_role)given->role,
+        .row_bytes = given->row_bytes,
+        .pitch = given->pitch ? given->pitch : given->row_bytes,
+        .halo = given->halo,
+        .multiply = fy_max(given->multiply, 1),
+        .divide = fy_max(given->divide, 1),
+        .type_bytes = given->type_bytes ? given->type_bytes : FY_WIDEST_TYPE_BYTES,
+    };
+    set_label(array->label, "array", index, given->name);
+    bool has_memory = array->data || array->buffer;
+    if (given->role < FERRY_IN || given->role > FERRY_SCRATCH || given->flags)
+        return REFUSE(array, "has no known role, or has flags");
+    if (!array->row_bytes)
+        return REFUSE(array, "has rows of 0 bytes");
+    if (array->pitch < array->row_bytes)
+        return REFUSE(array, "has a pitch of %zu, less than a row's %zu bytes", array->pitch, array->row_bytes);
+    if (array->data && array->buffer)
+        return REFUSE(array, "has both data and a buffer");
+    if (array->role == FERRY_SCRATCH && has_memory)
+        return REFUSE(array, "is scratch, which has no memory of the caller's");
+    if (!fy_is_banded(array) && !has_memory)
+        return REFUSE(array, "has neither data nor a buffer");
+    if (!fy_is_banded(array) && (array->halo || array->multiply > 1 || array->divide > 1))
+        return REFUSE(array, "is used whole, so it has no halo and no row ratio");
+    if (array->halo > MOST_HALO || array->multiply > MOST_RATIO || array->divide > MOST_RATIO)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "%s passes the limit of %d on a halo, or of %d in a row ratio",
+                       array->label, MOST_HALO, MOST_RATIO);
+    if (!fy_is_power_of_two(array->type_bytes) || array->type_bytes > FY_WIDEST_TYPE_BYTES)
+        return REFUSE(array, "has a type_bytes that is no power of two up to %zu", FY_WIDEST_TYPE_BYTES);
+    return FERRY_OK;
+}
+
+/* Rectangles of one image lie within each other's extent without sharing a byte. */
+static bool share_a_byte(const struct fy_array *a, const struct fy_array *b) {
+    if (a->pitch != b->pitch)
+        return true;
+    const struct fy_array *low = a->data <= b->data ? a : b;
+    const struct fy_array *high = low == a ? b : a;
+    size_t column = (size_t)(high->data - low->data) % low->pitch;
+    return column < low->row_bytes || column + high->row_bytes > low->pitch;
+}
+
+static ferry_status check_overlap(struct fy_array *a, struct fy_array *b, ferry_error *err) {
+    bool entangled = a->data && b->data && (uintptr_t)a->data < (uintptr_t)b->data + b->extent &&
+                     (uintptr_t)b->data < (uintptr_t)a->data + a->extent;
+    a->is_entangled |= entangled;
+    b->is_entangled |= entangled;
+    if ((a->buffer && a->buffer == b->buffer) ||
+        (entangled && (fy_is_stored(a) || fy_is_stored(b)) && share_a_byte(a, b)))
+        return REFUSE(a, "overlaps %s; to work in place, give one array as FERRY_IN_OUT", b->label);
+    return FERRY_OK;
+}
+
+static size_t common_multiple(size_t a, size_t b) {
+    size_t multiple = a;
+    while (multiple % b)
+        multiple += a;
+    return multiple;
+}
+
+static ferry_status read_arrays(const ferry_device *dev, const struct ferry_pipeline_params *params,
+                                struct fy_plan *plan, ferry_error *err) {
+    if (!params->arrays || !params->array_count || params->array_count > FY_MOST_ARRAYS)
+        return fy_fail(err, FERRY_INVALID, "a flow has from 1 to %d arrays", FY_MOST_ARRAYS);
+    plan->array_count = params->array_count;
+    plan->granule = 1;
+    const struct fy_array *with_memory = NULL;
+    const struct fy_array *without = NULL;
+    for (size_t i = 0; i < plan->array_count; i++) {
+        struct ferry_array given;
+        struct fy_array *array = &plan->arrays[i];
+        FY_TRY(fy_struct_read(FY_LAYOUT(ferry_array, flags), (const char *)params->arrays + i * params->array_stride,
+                              params->array_stride, &given, err));
+        FY_TRY(read_array(&given, i, array, err));
+        FY_TRY(measure_array(dev, plan->rows, array, err));
+        for (size_t earlier = 0; earlier < i; earlier++)
+            FY_TRY(check_overlap(array, &plan->arrays[earlier], err));
+        plan->granule = common_multiple(plan->granule, array->divide);
+        if (plan->granule > MOST_GRANULE)
+            return REFUSE(array, "has a row ratio that would need bands of more than %d rows", MOST_GRANULE);
+        if (fy_is_banded(array) && array->role != FERRY_SCRATCH)
+            *(array->data || array->buffer ? &with_memory : &without) = array;
+    }
+    if (with_memory && without)
+        return REFUSE(without, "has neither data nor a buffer");
+    plan->is_stream = without;
+    return FERRY_OK;
+}
+
+static ferry_status read_stage(const struct ferry_stage *given, size_t index, struct fy_plan *plan, ferry_error *err) {
+    struct fy_stage *stage = &plan->stages[index];
+    *stage = (struct fy_stage){.run = given->run,
+                               .user = given->user,
+                               .reads = given->reads,
+                               .writes = given->writes,
+                               .on_device = given->side == FERRY_DEVICE,
+                               .is_threaded = given->flags & FERRY_THREADED};
+    set_label(stage->label, "stage", index, given->name);
+    if (!stage->run)
+        return REFUSE(stage, "has no function");
+    if (given->side != FERRY_HOST && given->side != FERRY_DEVICE)
+        return REFUSE(stage, "has a side that is neither FERRY_HOST nor FERRY_DEVICE");
+    if (given->flags & ~(uint32_t)(stage->on_device ? 0 : FERRY_THREADED))
+        return REFUSE(stage, "has a flag that it cannot have; only a CPU stage can be FERRY_THREADED");
+    if ((uint64_t)(stage->reads | stage->writes) >> plan->array_count)
+        return REFUSE(stage, "uses an array that the flow does not have");
+    return FERRY_OK;
+}
+
+static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array, uint32_t bit, ferry_error *err) {
+    bool has_contents = fy_is_loaded(array);
+    bool is_only_read_somewhere = false;
+    size_t users = 0;
+    for (const struct fy_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
+        if (!((stage->reads | stage->writes) & bit))
+            continue;
+        if (stage->reads & bit && !has_contents)
+            return REFUSE(stage, "reads %s before any stage has written it", array->label);
+        if (stage->writes & bit && !fy_is_stored(array) && array->role != FERRY_SCRATCH)
+            return REFUSE(stage, "writes %s, which is an input", array->label);
+        has_contents = true;
+        is_only_read_somewhere |= !(stage->writes & bit);
+        *(stage->on_device ? &array->on_device : &array->on_host) = true;
+        users++;
+    }
+    if (!users)
+        return REFUSE(array, "is used by no stage");
+    if (array->halo && (!is_only_read_somewhere || array->role == FERRY_IN_OUT))
+        return REFUSE(
+            array,
+            "is changed in place and has a halo, so bands would read each other's results; write to another array");
+    if (array->role == FERRY_ACCUMULATOR && array->on_host && array->on_device)
+        return REFUSE(array, "is an accumulator, so only CPU stages or only device stages may use it");
+    return FERRY_OK;
+}
+
+/* Stages before a halo compute some rows twice, once for each of two bands. That must not show. */
+static ferry_status check_margins(struct fy_plan *plan, ferry_error *err) {
+    struct fy_band_shape shape;
+    fy_shape_widest_band(plan, plan->granule, &shape);
+    for (size_t i = 0; i < plan->array_count; i++) {
+        struct fy_array *array = &plan->arrays[i];
+        array->has_margin = fy_row_count(shape.arrays[i]) > fy_row_count(fy_array_rows(array, shape.own));
+        if (array->has_margin && array->role == FERRY_IN_OUT)
+            return REFUSE(array,
+                          "is changed in place before a stage with a halo, so bands would read each other's results");
+        for (size_t s = 0; s < plan->stage_count && array->role == FERRY_ACCUMULATOR; s++)
+            if (plan->stages[s].writes & FERRY_ARRAY(i) && fy_row_count(shape.stages[s]) > plan->granule)
+                return REFUSE(array, "is an accumulator before a stage with a halo, so some rows would count twice");
+    }
+    return FERRY_OK;
+}
+
+static ferry_status read_options(const ferry_device *dev, const struct ferry_pipeline_params *params,
+                                 struct fy_plan *plan, ferry_error *err) {
+    if (!dev)
+        return fy_fail(err, FERRY_INVALID, "the device is NULL");
+    if (!params->rows || (uint64_t)params->rows > MOST_ROWS)
+        return fy_fail(err, FERRY_INVALID, "a flow has from 1 to 2^40 rows, not %zu", params->rows);
+    if (params->depth > FY_MOST_DEPTH)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "the depth %zu is more than %d", params->depth, FY_MOST_DEPTH);
+    plan->rows = params->rows;
+    plan->band_rows = params->band_rows;
+    plan->depth = params->depth;
+    plan->name[0] = '\0';
+    if (params->name && (strlen(params->name) >= sizeof plan->name || strpbrk(params->name, "\r\n")))
+        return fy_fail(err, FERRY_INVALID, "a flow's name is one line of at most %zu bytes", sizeof plan->name - 1);
+    if (params->name)
+        fy_copy_trimmed(plan->name, sizeof plan->name, params->name);
+    return fy_strategy_forced(dev, params->strategy, &plan->strategy, err);
+}
+
+static ferry_status check_stages(struct fy_plan *plan, ferry_error *err) {
+    for (size_t i = 0; i < plan->array_count; i++)
+        FY_TRY(check_use(plan, &plan->arrays[i], FERRY_ARRAY(i), err));
+    return check_margins(plan, err);
+}
+
+ferry_status fy_plan_pipeline(const ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
+                              ferry_error *err) {
+    struct ferry_pipeline_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_pipeline_params, name), params, &given, err));
+    FY_TRY(read_options(dev, &given, plan, err));
+    FY_TRY(read_arrays(dev, &given, plan, err));
+    if (!given.stages || !given.stage_count || given.stage_count > FY_MOST_STAGES)
+        return fy_fail(err, FERRY_INVALID, "a pipeline has from 1 to %d stages", FY_MOST_STAGES);
+    plan->stage_count = given.stage_count;
+    for (size_t s = 0; s < plan->stage_count; s++) {
+        struct ferry_stage stage;
+        FY_TRY(fy_struct_read(FY_LAYOUT(ferry_stage, flags), (const char *)given.stages + s * given.stage_stride,
+                              given.stage_stride, &stage, err));
+        FY_TRY(read_stage(&stage, s, plan, err));
+    }
+    return check_stages(plan, err);
+}
+
+ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
+                          struct ferry_flow_info **info, ferry_error *err) {
+    struct ferry_call_params call;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_call_params, info), params, &call, err));
+    const struct ferry_pipeline_params given = {.rows = call.rows,
+                                                .arrays = call.arrays,
+                                                .array_count = call.array_count,
+                                                .array_stride = call.array_stride,
+                                                .band_rows = call.band_rows,
+                                                .depth = call.depth,
+                                                .strategy = call.strategy,
+                                                .name = call.name};
+    *info = call.info;
+    FY_TRY(read_options(dev, &given, plan, err));
+    FY_TRY(read_arrays(dev, &given, plan, err));
+    if (plan->is_stream)
+        return fy_fail(err, FERRY_INVALID, "the arrays have neither data nor buffers");
+
+    struct ferry_stage stage = {.run = call.enqueue, .user = call.user, .side = FERRY_DEVICE};
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_array *array = &plan->arrays[i];
+        stage.reads |= fy_is_loaded(array) ? FERRY_ARRAY(i) : 0;
+        stage.writes |= fy_is_stored(array) || array->role == FERRY_SCRATCH ? FERRY_ARRAY(i) : 0;
+    }
+    plan->stage_count = 1;
+    FY_TRY(read_stage(&stage, 0, plan, err));
+    return check_stages(plan, err);
+}

@@ -1,0 +1,88 @@
+/* A flow's stages and arrays, checked, and the rows that each band needs of them. Nothing here touches a device. */
+#pragma once
+
+#include "buffer/strategy.h"
+
+enum { FY_MOST_ARRAYS = 32, FY_MOST_STAGES = 16, FY_MOST_DEPTH = 64, FY_LABEL_BYTES = 48 };
+
+struct fy_rows {
+    uint64_t first, end;
+};
+
+struct fy_array {
+    char label[FY_LABEL_BYTES]; /* array 2 ("luma") */
+    char *data;
+    ferry_buffer *buffer;
+    enum ferry_role role;
+    size_t row_bytes, pitch, rows, halo, multiply, divide, type_bytes;
+    size_t extent; /* from its first byte to its last */
+    bool on_host, on_device;
+    bool has_margin;   /* a band needs more than its own rows */
+    bool is_entangled; /* its extent overlaps another array's */
+};
+
+struct fy_stage {
+    char label[FY_LABEL_BYTES];
+    ferry_stage_fn *run;
+    void *user;
+    uint32_t reads, writes;
+    bool on_device, is_threaded;
+};
+
+struct fy_plan {
+    size_t rows;
+    size_t granule;          /* a band of a multiple of this many rows holds whole rows of every array */
+    size_t band_rows, depth; /* as given */
+    enum fy_strategy strategy;
+    char name[FY_TUNED_NAME_BYTES];
+    bool is_stream;
+    size_t array_count, stage_count;
+    struct fy_array arrays[FY_MOST_ARRAYS];
+    struct fy_stage stages[FY_MOST_STAGES];
+};
+
+ferry_status fy_plan_pipeline(const ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
+                              ferry_error *err);
+
+/* `info` receives the params' field of that name. */
+ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
+                          struct ferry_flow_info **info, ferry_error *err);
+
+static inline bool fy_is_banded(const struct fy_array *array) {
+    return array->role != FERRY_TABLE && array->role != FERRY_ACCUMULATOR;
+}
+
+static inline bool fy_is_loaded(const struct fy_array *array) {
+    return array->role != FERRY_OUT && array->role != FERRY_SCRATCH;
+}
+
+static inline bool fy_is_stored(const struct fy_array *array) {
+    return array->role == FERRY_OUT || array->role == FERRY_IN_OUT || array->role == FERRY_ACCUMULATOR;
+}
+
+/* ---- geometry.c ---- */
+
+/* One band, with the halos added up. */
+struct fy_band_shape {
+    struct fy_rows own;                    /* of the flow */
+    struct fy_rows stages[FY_MOST_STAGES]; /* of the flow: what each stage computes */
+    struct fy_rows arrays[FY_MOST_ARRAYS]; /* of each array: what the band has to hold */
+};
+
+void fy_shape_band(const struct fy_plan *plan, struct fy_rows own, struct fy_band_shape *shape);
+
+/* The same for a band that is far from both edges, and so as large as any. Only the counts of rows mean anything. */
+void fy_shape_widest_band(const struct fy_plan *plan, size_t band_rows, struct fy_band_shape *shape);
+
+/* The array's rows that correspond to the flow's. */
+struct fy_rows fy_array_rows(const struct fy_array *array, struct fy_rows rows);
+
+static inline size_t fy_row_count(struct fy_rows rows) {
+    return (size_t)(rows.end - rows.first);
+}
+
+/* What one row of the flow amounts to, over all banded arrays. */
+double fy_flow_row_bytes(const struct fy_plan *plan);
+
+/* The band that comes closest to that many bytes. */
+size_t fy_band_rows_for(const struct fy_plan *plan, size_t band_bytes);

@@ -1,0 +1,215 @@
+/* A run's memory, and the arrays that it uses whole. */
+#include "flow/run.h"
+
+#include <stdlib.h>
+
+struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_direction direction, struct fy_rows rows,
+                            cl_mem mem, size_t offset) {
+    const struct fy_array *array = &run->plan->arrays[index];
+    size_t count = fy_row_count(rows);
+    struct fy_span span = fy_linear_span(direction, mem, 0, count * array->row_bytes,
+                                         run->placements[index].data + (size_t)rows.first * array->pitch);
+    span.origin[1] = offset / array->row_bytes;
+    span.region[0] = array->row_bytes;
+    span.region[1] = count;
+    span.pitches.row = array->row_bytes;
+    span.host_pitches = (struct fy_pitches){array->pitch, count * array->pitch};
+    return span;
+}
+
+static ferry_access access_to(const struct fy_array *array) {
+    if (!fy_is_stored(array))
+        return FERRY_READ;
+    bool fills_its_buffer = array->buffer && array->rows * array->row_bytes == array->buffer->request.bytes;
+    return array->role == FERRY_OUT && fills_its_buffer ? FERRY_OVERWRITE : FERRY_READ_WRITE;
+}
+
+/* `is_last` lets the command block, which saves a separate wait. */
+static ferry_status move_whole(struct fy_run *run, size_t index, enum fy_direction direction, bool is_last,
+                               ferry_error *err) {
+    struct fy_rows all = {0, run->plan->arrays[index].rows};
+    struct fy_span span = fy_rows_span(run, index, direction, all, run->placements[index].mem, 0);
+    span.is_mappable = true;
+    run->info.copied_bytes += span.bytes;
+    enum fy_route route = fy_choose_route(run->dev, &span);
+    if (route != FY_ROUTE_DIRECT)
+        return fy_move(run->dev, &span, route, err);
+    return fy_move_direct(run->dev, &span, (struct fy_command){.queue = run->dev->queue, .blocks = is_last}, err);
+}
+
+static ferry_status load_whole(struct fy_run *run, size_t index, ferry_error *err) {
+    const struct fy_array *array = &run->plan->arrays[index];
+    struct fy_placement *placement = &run->placements[index];
+    switch (placement->place) {
+    case FY_IN_CALLERS_BUFFER:
+        return ferry_buffer_device(array->buffer, access_to(array), &placement->mem, err);
+    case FY_LENT:
+        FY_TRY(ferry_buffer_create(run->dev,
+                                   ferry_buffer_params(.bytes = array->extent, .adopt = array->data,
+                                                       .strategy = "shared", .type_bytes = (uint32_t)array->type_bytes),
+                                   &placement->lent, err));
+        return ferry_buffer_device(placement->lent, access_to(array), &placement->mem, err);
+    case FY_COPIED:
+        FY_TRY(fy_pool_take(run->dev, FY_BLOCK_DEVICE, placement->slot_bytes, &placement->block, err));
+        placement->mem = placement->block.mem;
+        run->info.device_bytes += placement->slot_bytes;
+        return fy_is_loaded(array) ? move_whole(run, index, FY_TO_DEVICE, false, err) : FERRY_OK;
+    default:
+        return FERRY_OK;
+    }
+}
+
+static ferry_status create_slots(struct fy_run *run, ferry_error *err) {
+    const struct fy_plan *plan = run->plan;
+    size_t bytes = run->info.depth * (sizeof *run->slots + plan->array_count * sizeof(struct fy_cell));
+    run->slots = calloc(1, bytes);
+    if (!run->slots)
+        return fy_no_host_memory(bytes, err);
+    struct fy_cell *cells = (struct fy_cell *)(run->slots + run->info.depth);
+    for (size_t s = 0; s < run->info.depth; s++) {
+        struct fy_slot *slot = &run->slots[s];
+        slot->run = run;
+        slot->cells = cells + s * plan->array_count;
+        sem_init(&slot->returned, 0, 0);
+    }
+    for (size_t cell = 0; cell < run->info.depth * plan->array_count; cell++) {
+        const struct fy_array *array = &plan->arrays[cell % plan->array_count];
+        const struct fy_placement *placement = &run->placements[cell % plan->array_count];
+        if (placement->place != FY_IN_SLOTS)
+            continue;
+        bool crosses = array->on_device && (array->on_host || array->role != FERRY_SCRATCH);
+        FY_TRY(
+            ferry_buffer_create(run->dev,
+                                ferry_buffer_params(.bytes = placement->slot_bytes,
+                                                    .strategy = crosses ? fy_strategy_name(run->strategy) : "staged"),
+                                &cells[cell].buffer, err));
+        run->info.device_bytes += placement->slot_bytes;
+    }
+    return FERRY_OK;
+}
+
+static ferry_status create_couriers(struct fy_run *run, ferry_error *err) {
+    const struct fy_plan *plan = run->plan;
+    bool is_needed = false;
+    for (size_t s = 0; s < plan->stage_count; s++)
+        is_needed |= plan->stages[s].is_threaded;
+    if (!is_needed)
+        return FERRY_OK;
+    run->couriers = malloc(plan->stage_count * sizeof *run->couriers);
+    if (!run->couriers)
+        return fy_no_host_memory(sizeof *run->couriers, err);
+    for (size_t s = 0; s < plan->stage_count; s++)
+        fy_courier_init(&run->couriers[s]);
+    return FERRY_OK;
+}
+
+ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
+    FY_TRY(fy_run_lay_out(dev, plan, run, err));
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_array *array = &plan->arrays[i];
+        struct fy_placement *placement = &run->placements[i];
+        void *host = placement->data;
+        if (array->buffer && placement->place != FY_IN_CALLERS_BUFFER)
+            FY_TRY(ferry_buffer_host(array->buffer, access_to(array), &host, err));
+        placement->data = host;
+        FY_TRY(load_whole(run, i, err));
+    }
+    FY_TRY(create_slots(run, err));
+    if (run->is_straight)
+        return FERRY_OK;
+    FY_TRY(create_couriers(run, err));
+    FY_TRY(fy_engine_of(dev, &run->engine, err));
+    /* Slots are filled off the queue, and their memory's last owner may have left kernels on it. */
+    return fy_queue_finish(dev, err);
+}
+
+ferry_status fy_run_store(struct fy_run *run, ferry_error *err) {
+    const struct fy_plan *plan = run->plan;
+    size_t last = plan->array_count;
+    for (size_t i = 0; i < plan->array_count; i++)
+        if (fy_is_stored(&plan->arrays[i]) &&
+            (run->placements[i].place == FY_COPIED || run->placements[i].place == FY_LENT))
+            last = i;
+
+    struct fy_batch batch = {.needs_wait = true};
+    for (size_t i = 0; i < plan->array_count; i++) {
+        struct fy_placement *placement = &run->placements[i];
+        if (fy_is_stored(&plan->arrays[i]) && placement->place == FY_COPIED) {
+            FY_TRY(move_whole(run, i, FY_TO_HOST, i == last, err));
+            batch.needs_wait = i != last;
+        } else if (fy_is_stored(&plan->arrays[i]) && placement->place == FY_LENT) {
+            /* The map that makes the results the host's is unmapped in the same breath, so that one wait serves. */
+            ferry_buffer *lent = placement->lent;
+            void *pointer;
+            FY_TRY(lent->mechanism->hand_over(lent, &(struct fy_turn){FY_TO_HOST, FERRY_READ, fy_whole(lent)}, &batch,
+                                              &pointer, err));
+            FY_TRY(lent->mechanism->hand_over(lent, &(struct fy_turn){FY_TO_DEVICE, FERRY_READ, fy_whole(lent)}, &batch,
+                                              NULL, err));
+            batch.needs_wait = true;
+        }
+    }
+    return batch.needs_wait ? fy_queue_finish(run->dev, err) : FERRY_OK;
+}
+
+static void retire(struct fy_run *run, ferry_buffer **buffer) {
+    if (*buffer)
+        run->info.copied_bytes += (*buffer)->copied_bytes;
+    ferry_buffer_destroy(buffer);
+}
+
+void fy_run_end(struct fy_run *run, bool is_quiet) {
+    const struct fy_plan *plan = run->plan;
+    size_t slot_count = run->slots ? run->info.depth : 0;
+    for (size_t s = 0; s < slot_count; s++)
+        fy_slot_settle(&run->slots[s], NULL);
+    for (size_t s = 0; s < slot_count; s++)
+        ferry_ticket_wait(&run->slots[s].uploads, NULL);
+    if (!is_quiet)
+        fy_queue_finish(run->dev, NULL);
+
+    for (size_t s = 0; s < plan->stage_count && run->couriers; s++)
+        fy_courier_stop(&run->couriers[s]);
+    for (size_t s = 0; s < slot_count; s++) {
+        for (size_t i = 0; i < plan->array_count; i++)
+            retire(run, &run->slots[s].cells[i].buffer);
+        sem_destroy(&run->slots[s].returned);
+    }
+    for (size_t i = 0; i < plan->array_count; i++) {
+        retire(run, &run->placements[i].lent);
+        fy_pool_give(run->dev, &run->placements[i].block);
+    }
+    free(run->couriers);
+    free(run->slots);
+    run->couriers = NULL;
+    run->slots = NULL;
+}
+
+static ferry_status run_bands(struct fy_run *run, ferry_error *err) {
+    if (run->is_straight) {
+        fy_band_begin(run->slots, 0);
+        for (size_t s = 0; s < run->plan->stage_count; s++)
+            FY_TRY(fy_band_run_stage(run->slots, s, err));
+        return FERRY_OK;
+    }
+    while (run->finished < run->info.bands) {
+        for (; run->started < run->info.bands && run->started - run->finished < run->info.depth; run->started++)
+            fy_band_begin(fy_slot_of(run, run->started), run->started);
+        FY_TRY(fy_schedule_step(run, err));
+        while (run->finished < run->started && fy_band_is_done(fy_slot_of(run, run->finished)))
+            run->finished++;
+    }
+    return FERRY_OK;
+}
+
+ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct ferry_flow_info *info,
+                         ferry_error *err) {
+    struct fy_run run;
+    ferry_status status = fy_run_begin(dev, plan, &run, err);
+    if (status == FERRY_OK)
+        status = run_bands(&run, err);
+    if (status == FERRY_OK)
+        status = fy_run_store(&run, err);
+    fy_run_end(&run, status == FERRY_OK);
+    *info = run.info;
+    return status;
+}

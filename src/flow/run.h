@@ -1,0 +1,143 @@
+/* One run of a plan: where each array lives, and the slots that its bands rotate through. */
+#pragma once
+
+#include "buffer/buffer.h"
+#include "flow/plan.h"
+#include "transfer/engine.h"
+
+#include <semaphore.h>
+
+enum fy_place {
+    /* For the whole run. */
+    FY_IN_CALLERS_MEMORY, /* only CPU stages use it */
+    FY_IN_CALLERS_BUFFER,
+    FY_LENT,   /* kernels work on the caller's memory */
+    FY_COPIED, /* in device memory, moved before the first band and after the last */
+
+    /* A cl_mem for each slot, since one mapping makes a whole buffer mapped. */
+    FY_IN_WINDOWS, /* each slot adopts its band of the caller's memory */
+    FY_IN_SLOTS,
+};
+
+struct fy_placement {
+    enum fy_place place;
+    char *data; /* the caller's memory, or the host side of the caller's buffer */
+    cl_mem mem;
+    ferry_buffer *lent;
+    struct fy_block block;
+    size_t slot_bytes;
+    bool loads_directly, stores_directly; /* between `data` and the slot's cl_mem, past the slot's host side */
+};
+
+/* One array's part of a slot. */
+struct fy_cell {
+    ferry_buffer *buffer;
+    char *host; /* the first row that the band holds, while the host has it */
+    struct fy_span span;
+    struct fy_task task;
+    struct ferry_view view;
+};
+
+struct fy_slot {
+    struct fy_errand errand; /* first, so that an errand is its slot */
+    struct fy_run *run;
+    struct fy_band_shape shape;
+    struct ferry_band band;
+    const struct ferry_view *views[FY_MOST_ARRAYS];
+    struct fy_cell *cells;
+    size_t step;
+
+    /* What has to end before the next step: at most one of the three. */
+    ferry_ticket *ticket;
+    bool is_copying, is_on_courier;
+    uint64_t waiting_since;
+
+    ferry_ticket *uploads; /* the queue waits for these, so the host need not */
+    bool is_on_device;     /* kernels of this band may be running */
+    sem_t returned;        /* from the courier, with `stage_result` */
+    int stage_result;
+};
+
+struct fy_run {
+    ferry_device *dev;
+    const struct fy_plan *plan;
+    enum fy_strategy strategy;
+    struct ferry_flow_info info;
+    struct fy_placement placements[FY_MOST_ARRAYS];
+    bool has_cpu_stage;
+    bool is_straight; /* one band of device stages on whole arrays, which needs no scheduler */
+
+    struct fy_slot *slots; /* band n uses slot n % depth */
+    struct fy_engine *engine;
+    struct fy_courier *couriers;    /* one for each stage, if any is threaded */
+    size_t started, finished;       /* bands */
+    size_t entered[FY_MOST_STAGES]; /* how many bands each stage has had */
+    uint64_t clock;
+};
+
+/* ---- layout.c ---- */
+
+/* Settles the strategy, the band size, the depth and each array's place. Allocates nothing. */
+ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+
+/* ---- run.c ---- */
+
+/* Lays the run out, allocates it and loads what is used whole. It needs ending even if this fails. */
+ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+
+/* Brings what is used whole back to the caller, and waits for the queue. */
+ferry_status fy_run_store(struct fy_run *run, ferry_error *err);
+
+/* Waits for whatever is in flight, and frees everything but `info`. `is_quiet` promises that the queue is idle. */
+void fy_run_end(struct fy_run *run, bool is_quiet);
+
+/* All of the above, with every band between. */
+ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct ferry_flow_info *info, ferry_error *err);
+
+/* Rows of the caller's array, packed at `offset` of `mem`. */
+struct fy_span fy_rows_span(const struct fy_run *run, size_t array, enum fy_direction direction, struct fy_rows rows,
+                            cl_mem mem, size_t offset);
+
+/* ---- steps.c: what a band goes through ---- */
+
+void fy_band_begin(struct fy_slot *slot, size_t index);
+bool fy_band_is_done(const struct fy_slot *slot);
+
+/* The stage that the next step runs, or NULL if that step moves data. */
+const struct fy_stage *fy_band_next_stage(const struct fy_slot *slot);
+
+/* False while an earlier band has yet to enter the stage that is next for this one. */
+bool fy_band_has_its_turn(const struct fy_slot *slot);
+
+/* Takes the next step, which may leave something to wait for. */
+ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err);
+
+/* Calls a stage on this thread. */
+ferry_status fy_band_run_stage(struct fy_slot *slot, size_t stage, ferry_error *err);
+
+/* Turns a stage's own result into a status. */
+ferry_status fy_stage_status(const struct fy_slot *slot, size_t stage, int result, ferry_error *err);
+
+/* Names the band and its stage in `err` if `status` is a failure, and returns it. */
+ferry_status fy_band_blame(const struct fy_slot *slot, ferry_status status, ferry_error *err);
+
+/* The stage of the step that was taken last. */
+size_t fy_band_latest_stage(const struct fy_slot *slot);
+
+/* Points the band's views at the host side of a stream's inputs or outputs. */
+void fy_band_show(struct fy_slot *slot, enum fy_direction direction);
+
+/* ---- schedule.c: which band goes next ---- */
+
+static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) {
+    return &run->slots[band % run->info.depth];
+}
+
+/* Takes the steps that need no wait, with at most one CPU stage among them. */
+ferry_status fy_schedule_advance(struct fy_run *run, bool *has_moved, ferry_error *err);
+
+/* Advances, or if no band can, waits for one. */
+ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err);
+
+/* Waits for what the slot has under way, and reports how it went. */
+ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err);

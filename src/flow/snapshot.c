@@ -1,0 +1,185 @@
+/* A picture is a copy made on the device, in the queue's order, which then travels to the host beside later steps. */
+#include "buffer/buffer.h"
+#include "core/params.h"
+
+#include <stdlib.h>
+
+enum { MOST_BUFFERS = 64 };
+
+/* Whoever moves the state away from EMPTY or TAKEN has the picture to itself until it moves the state on. */
+enum state { EMPTY, TAKING, TAKEN, VIEWING };
+
+struct ferry_snapshot {
+    ferry_device *dev;
+    ferry_buffer *copies[MOST_BUFFERS];
+    void *data[MOST_BUFFERS];
+    ferry_ticket *ticket;
+    struct ferry_picture picture;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    enum state state;
+    bool has_ended;
+    bool has_viewer;
+    pthread_t viewer; /* the latest */
+};
+
+ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err) {
+    if (snapshot)
+        *snapshot = NULL;
+    if (!dev || !snapshot)
+        return fy_fail(err, FERRY_INVALID, "snapshot: the %s is NULL", dev ? "place for it" : "device");
+    ferry_snapshot *made = calloc(1, sizeof *made);
+    if (!made)
+        return fy_no_host_memory(sizeof *made, err);
+    made->dev = fy_device_retain(dev);
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->changed, NULL);
+    *snapshot = made;
+    return FERRY_OK;
+}
+
+void ferry_snapshot_destroy(ferry_snapshot **snapshot) {
+    if (!snapshot || !*snapshot)
+        return;
+    ferry_snapshot *ended = *snapshot;
+    ferry_ticket_wait(&ended->ticket, NULL);
+    for (size_t i = 0; i < MOST_BUFFERS; i++)
+        ferry_buffer_destroy(&ended->copies[i]);
+    pthread_cond_destroy(&ended->changed);
+    pthread_mutex_destroy(&ended->lock);
+    fy_device_release(ended->dev);
+    free(ended);
+    *snapshot = NULL;
+}
+
+static void set_state(ferry_snapshot *snapshot, enum state state) {
+    pthread_mutex_lock(&snapshot->lock);
+    snapshot->state = state;
+    pthread_cond_broadcast(&snapshot->changed);
+    pthread_mutex_unlock(&snapshot->lock);
+}
+
+static bool is_viewer(const ferry_snapshot *snapshot) {
+    return snapshot->has_viewer && pthread_equal(snapshot->viewer, pthread_self());
+}
+
+/* Called with the lock held. */
+static ferry_status await_room(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
+    while (snapshot->state != EMPTY && !snapshot->has_ended) {
+        if (tries)
+            return fy_fail(err, FERRY_BUSY, "snapshot: the previous picture has not been released");
+        if (is_viewer(snapshot))
+            return fy_fail(err, FERRY_INVALID,
+                           "snapshot: this thread would wait for itself; view and release the previous picture first");
+        pthread_cond_wait(&snapshot->changed, &snapshot->lock);
+    }
+    if (snapshot->has_ended)
+        return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
+    snapshot->state = TAKING;
+    return FERRY_OK;
+}
+
+static ferry_status copy_on_device(ferry_snapshot *snapshot, ferry_buffer *source, ferry_buffer **copy,
+                                   ferry_error *err) {
+    ferry_device *dev = snapshot->dev;
+    size_t bytes = source->request.bytes;
+    if (*copy && (*copy)->request.bytes != bytes)
+        ferry_buffer_destroy(copy);
+    if (!*copy)
+        FY_TRY(ferry_buffer_create(dev, ferry_buffer_params(.bytes = bytes, .name = "snapshot"), copy, err));
+    cl_mem from;
+    cl_mem to;
+    FY_TRY(ferry_buffer_device(source, FERRY_READ, &from, err));
+    FY_TRY(ferry_buffer_device(*copy, FERRY_OVERWRITE, &to, err));
+    return fy_cl(dev->cl->clEnqueueCopyBuffer(dev->queue, from, to, 0, 0, bytes, 0, NULL, NULL),
+                 "copy a buffer for a snapshot", err);
+}
+
+static ferry_status take(ferry_snapshot *snapshot, const struct ferry_snapshot_params *params, ferry_error *err) {
+    struct ferry_handover items[MOST_BUFFERS];
+    for (size_t i = 0; i < params->count; i++) {
+        FY_TRY(copy_on_device(snapshot, params->buffers[i], &snapshot->copies[i], err));
+        items[i] = (struct ferry_handover){
+            .buffer = snapshot->copies[i], .side = FERRY_HOST, .access = FERRY_READ, .pointer = &snapshot->data[i]};
+    }
+    snapshot->picture = (struct ferry_picture){params->step, params->count, (const void *const *)snapshot->data};
+    return ferry_handover(ferry_handover_params(.items = items, .count = params->count, .stride = sizeof *items,
+                                                .ticket = &snapshot->ticket),
+                          err);
+}
+
+ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_snapshot_params *params,
+                                 ferry_error *err) {
+    struct ferry_snapshot_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_snapshot_params, flags), params, &given, err));
+    if (!snapshot || given.flags & ~(size_t)FERRY_TRY)
+        return fy_fail(err, FERRY_INVALID, "snapshot: %s", snapshot ? "the flags are not all known" : "it is NULL");
+    if (!given.buffers || !given.count || given.count > MOST_BUFFERS)
+        return fy_fail(err, FERRY_INVALID, "snapshot: a picture is of 1 to %d buffers", MOST_BUFFERS);
+    for (size_t i = 0; i < given.count; i++)
+        if (!given.buffers[i] || given.buffers[i]->dev != snapshot->dev)
+            return fy_fail(err, FERRY_INVALID, "snapshot: buffer %zu is NULL or of another device", i);
+
+    pthread_mutex_lock(&snapshot->lock);
+    ferry_status status = await_room(snapshot, given.flags & FERRY_TRY, err);
+    pthread_mutex_unlock(&snapshot->lock);
+    FY_TRY(status);
+    status = take(snapshot, &given, err);
+    set_state(snapshot, status == FERRY_OK ? TAKEN : EMPTY);
+    return status;
+}
+
+/* Called with the lock held. */
+static ferry_status await_picture(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
+    if (snapshot->state == VIEWING)
+        return fy_fail(err, FERRY_INVALID, "snapshot: the picture is being viewed; release it first");
+    snapshot->viewer = pthread_self();
+    snapshot->has_viewer = true;
+    while (snapshot->state != TAKEN || (tries && !ferry_ticket_done(snapshot->ticket))) {
+        if (snapshot->state == EMPTY && snapshot->has_ended)
+            return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
+        if (tries)
+            return fy_fail(err, FERRY_BUSY, "snapshot: no picture is ready");
+        pthread_cond_wait(&snapshot->changed, &snapshot->lock);
+    }
+    snapshot->state = VIEWING;
+    return FERRY_OK;
+}
+
+ferry_status ferry_snapshot_view(ferry_snapshot *snapshot, uint32_t flags, const struct ferry_picture **picture,
+                                 ferry_error *err) {
+    if (picture)
+        *picture = NULL;
+    if (!snapshot || !picture || flags & ~(uint32_t)FERRY_TRY)
+        return fy_fail(err, FERRY_INVALID, "snapshot: it or the place for the picture is NULL, or a flag is unknown");
+    pthread_mutex_lock(&snapshot->lock);
+    ferry_status status = await_picture(snapshot, flags & FERRY_TRY, err);
+    pthread_mutex_unlock(&snapshot->lock);
+    FY_TRY(status);
+    status = ferry_ticket_wait(&snapshot->ticket, err);
+    if (status == FERRY_OK)
+        *picture = &snapshot->picture;
+    else
+        set_state(snapshot, EMPTY);
+    return status;
+}
+
+void ferry_snapshot_release(ferry_snapshot *snapshot) {
+    if (!snapshot)
+        return;
+    pthread_mutex_lock(&snapshot->lock);
+    if (snapshot->state == VIEWING)
+        snapshot->state = EMPTY;
+    pthread_cond_broadcast(&snapshot->changed);
+    pthread_mutex_unlock(&snapshot->lock);
+}
+
+void ferry_snapshot_end(ferry_snapshot *snapshot) {
+    if (!snapshot)
+        return;
+    pthread_mutex_lock(&snapshot->lock);
+    snapshot->has_ended = true;
+    pthread_cond_broadcast(&snapshot->changed);
+    pthread_mutex_unlock(&snapshot->lock);
+}

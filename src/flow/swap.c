@@ -1,0 +1,41 @@
+/* The step of a simulation: two buffers change roles instead of one being copied to the other. */
+#include "buffer/buffer.h"
+#include "core/params.h"
+
+static struct ferry_field *field_at(const struct ferry_swap_params *params, size_t index) {
+    return (struct ferry_field *)((char *)params->items + index * params->stride);
+}
+
+static ferry_status hand_to_device(const struct ferry_swap_params *params, size_t index, ferry_error *err) {
+    struct ferry_field field;
+    FY_TRY(fy_struct_read(FY_LAYOUT(ferry_field, out), field_at(params, index), params->stride, &field, err));
+    if (!field.current || !field.spare || field.current == field.spare)
+        return fy_fail(err, FERRY_INVALID, "it needs two different buffers");
+    if (field.current->request.bytes != field.spare->request.bytes)
+        return fy_fail(err, FERRY_INVALID, "its buffers have %zu and %zu bytes", field.current->request.bytes,
+                       field.spare->request.bytes);
+    /* Not OVERWRITE: many kernels leave a border as it is. */
+    const struct ferry_handover items[] = {{.buffer = field.current, .side = FERRY_DEVICE, .access = FERRY_READ},
+                                           {.buffer = field.spare, .side = FERRY_DEVICE, .access = FERRY_READ_WRITE}};
+    return ferry_handover(ferry_handover_params(FERRY_ITEMS(items)), err);
+}
+
+ferry_status ferry_swap(const struct ferry_swap_params *params, ferry_error *err) {
+    struct ferry_swap_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_swap_params, stride), params, &given, err));
+    if (!given.items || !given.count)
+        return fy_fail(err, FERRY_INVALID, "swap: there is no field");
+    /* All fields are swapped or none, so that they stay at one step. */
+    for (size_t i = 0; i < given.count; i++) {
+        ferry_status status = hand_to_device(&given, i, err);
+        if (status != FERRY_OK) {
+            fy_error_prefix(err, "swap of field %zu", i);
+            return status;
+        }
+    }
+    for (size_t i = 0; i < given.count; i++) {
+        struct ferry_field *field = field_at(&given, i);
+        *field = (struct ferry_field){field->spare, field->current, field->current->mem, field->spare->mem};
+    }
+    return FERRY_OK;
+}

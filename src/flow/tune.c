@@ -1,0 +1,192 @@
+/* Times the caller's own work under each strategy and band size. */
+#include "core/params.h"
+#include "flow/run.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* 0 stands for the size that the flow would choose by itself. */
+static const size_t band_sizes[] = {0, 1 * MiB, 4 * MiB, 16 * MiB, 64 * MiB};
+
+enum { LAPS = 3, MOST_TRIALS = FY_STRATEGIES * FY_COUNT(band_sizes) };
+
+struct tuning {
+    ferry_device *dev;
+    struct fy_plan plan;
+    char *saved[FY_MOST_ARRAYS]; /* what the work overwrites, packed */
+    size_t count;
+    struct ferry_trial trials[MOST_TRIALS];
+};
+
+/* Only the rows are touched: the bytes between them may be another thread's. */
+static ferry_status save_or_restore(struct tuning *tuning, size_t index, bool restores, ferry_error *err) {
+    const struct fy_array *array = &tuning->plan.arrays[index];
+    void *data = array->data;
+    if (array->buffer)
+        FY_TRY(ferry_buffer_host(array->buffer, restores ? FERRY_READ_WRITE : FERRY_READ, &data, err));
+    for (size_t row = 0; row < array->rows; row++) {
+        char *theirs = (char *)data + row * array->pitch;
+        char *ours = tuning->saved[index] + row * array->row_bytes;
+        memcpy(restores ? theirs : ours, restores ? ours : theirs, array->row_bytes);
+    }
+    return FERRY_OK;
+}
+
+static ferry_status save(struct tuning *tuning, ferry_error *err) {
+    for (size_t i = 0; i < tuning->plan.array_count; i++) {
+        const struct fy_array *array = &tuning->plan.arrays[i];
+        if (!fy_is_stored(array))
+            continue;
+        tuning->saved[i] = malloc(array->rows * array->row_bytes);
+        if (!tuning->saved[i])
+            return fy_no_host_memory(array->rows * array->row_bytes, err);
+        FY_TRY(save_or_restore(tuning, i, false, err));
+    }
+    return FERRY_OK;
+}
+
+/* Between laps only what the work also reads matters. */
+static ferry_status restore(struct tuning *tuning, bool only_inputs, ferry_error *err) {
+    for (size_t i = 0; i < tuning->plan.array_count; i++)
+        if (tuning->saved[i] && (!only_inputs || fy_is_loaded(&tuning->plan.arrays[i])))
+            FY_TRY(save_or_restore(tuning, i, true, err));
+    return FERRY_OK;
+}
+
+static int faster(const void *left, const void *right) {
+    double a = ((const struct ferry_trial *)left)->seconds;
+    double b = ((const struct ferry_trial *)right)->seconds;
+    return (a > b) - (a < b);
+}
+
+/* False for a strategy that would give way to another, a band that does not fit, and a repeat. */
+static bool is_worth_trying(const struct tuning *tuning, struct ferry_trial *trial) {
+    struct fy_run run;
+    struct fy_request request = {.bytes = 1, .forced = tuning->plan.strategy};
+    if (fy_choose_strategy(tuning->dev, &request).obstacle ||
+        fy_run_lay_out(tuning->dev, &tuning->plan, &run, NULL) != FERRY_OK)
+        return false;
+    *trial = (struct ferry_trial){.strategy = fy_strategy_name(request.forced), .band_rows = run.info.band_rows};
+    for (size_t i = 0; i < tuning->count; i++)
+        if (tuning->trials[i].strategy == trial->strategy && tuning->trials[i].band_rows == trial->band_rows)
+            return false;
+    return true;
+}
+
+static ferry_status time_trial(struct tuning *tuning, struct ferry_trial trial, ferry_error *err) {
+    struct ferry_trial laps[1 + LAPS];
+    for (size_t lap = 0; lap < FY_COUNT(laps); lap++) {
+        struct ferry_flow_info info;
+        FY_TRY(restore(tuning, true, err));
+        double began = fy_seconds();
+        FY_TRY(fy_run_plan(tuning->dev, &tuning->plan, &info, err));
+        laps[lap] = trial;
+        laps[lap].seconds = fy_seconds() - began;
+    }
+    /* The first lap allocates. */
+    qsort(laps + 1, LAPS, sizeof *laps, faster);
+    tuning->trials[tuning->count++] = laps[1 + LAPS / 2];
+    return FERRY_OK;
+}
+
+static ferry_status run_trials(struct tuning *tuning, ferry_error *err) {
+    struct fy_plan *plan = &tuning->plan;
+    enum fy_strategy forced = plan->strategy;
+    size_t given_rows = plan->band_rows;
+    for (plan->strategy = 0; plan->strategy < FY_STRATEGIES; plan->strategy++) {
+        for (size_t i = 0; i < FY_COUNT(band_sizes) && (forced == FY_AUTO || forced == plan->strategy); i++) {
+            struct ferry_trial trial;
+            plan->band_rows = given_rows || !band_sizes[i] ? given_rows : fy_band_rows_for(plan, band_sizes[i]);
+            if (is_worth_trying(tuning, &trial))
+                FY_TRY(time_trial(tuning, trial, err));
+        }
+    }
+    if (!tuning->count)
+        return fy_fail(err, FERRY_UNSUPPORTED, "the strategy or band size that the work asks for is not possible here");
+    qsort(tuning->trials, tuning->count, sizeof *tuning->trials, faster);
+    return FERRY_OK;
+}
+
+/* The file is read again, so that what other programs have tuned meanwhile stays. */
+static ferry_status write_down(ferry_device *dev, const struct fy_tuned *tuned, struct fy_profile *profile,
+                               ferry_error *err) {
+    char path[PATH_MAX];
+    memcpy(path, dev->settings.profile, sizeof path);
+    if (!strcasecmp(path, "none"))
+        return FERRY_OK;
+    if (!*path)
+        FY_TRY(fy_profile_path(&dev->caps, path, err));
+    if (access(path, F_OK) == 0 || errno != ENOENT)
+        FY_TRY(fy_profile_load(path, &dev->caps, profile, err));
+    fy_tuned_set(profile, tuned);
+    return fy_profile_save(path, &dev->caps, profile, err);
+}
+
+static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
+    ferry_device *dev = tuning->dev;
+    const struct ferry_trial *best = tuning->trials;
+    memcpy(tuned->strategy, best->strategy, strlen(best->strategy) + 1);
+    tuned->band_bytes = (size_t)((double)best->band_rows * fy_flow_row_bytes(&tuning->plan)) + 1;
+
+    pthread_mutex_lock(&dev->lock);
+    fy_tuned_set(&dev->profile, tuned);
+    struct fy_profile profile = dev->profile;
+    pthread_mutex_unlock(&dev->lock);
+    ferry_error cause;
+    if (write_down(dev, tuned, &profile, &cause) != FERRY_OK)
+        fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed; the profile is unusable: %s",
+                    tuned->name, cause.text);
+}
+
+static ferry_status read_work(struct tuning *tuning, const struct ferry_tune_params *params, struct fy_tuned *tuned,
+                              ferry_error *err) {
+    struct ferry_flow_info *unused;
+    if (!params->call == !params->pipeline)
+        return fy_fail(err, FERRY_INVALID, "give either a call or a pipeline");
+    if (params->count && (!params->items || params->stride < FY_SIZE_THROUGH(ferry_trial, band_rows)))
+        return fy_fail(err, FERRY_INVALID,
+                       "the place for the trials is NULL or has no stride; set it with FERRY_ITEMS");
+    FY_TRY(params->call ? fy_plan_call(tuning->dev, params->call, &tuning->plan, &unused, err)
+                        : fy_plan_pipeline(tuning->dev, params->pipeline, &tuning->plan, err));
+    if (!*tuning->plan.name)
+        return fy_fail(err, FERRY_INVALID, "the work has no name to be remembered under");
+    if (tuning->plan.is_stream)
+        return fy_fail(err, FERRY_INVALID,
+                       "a stream has no data to run on; tune the same pipeline with one item's data");
+    /* An earlier tuning must not steer this one. */
+    memcpy(tuned->name, tuning->plan.name, sizeof tuned->name);
+    tuning->plan.name[0] = '\0';
+    return FERRY_OK;
+}
+
+static ferry_status tune(struct tuning *tuning, const struct ferry_tune_params *params, ferry_error *err) {
+    struct fy_tuned tuned = {0};
+    FY_TRY(read_work(tuning, params, &tuned, err));
+    FY_TRY(save(tuning, err));
+    ferry_status status = run_trials(tuning, err);
+    ferry_status restored = restore(tuning, false, status == FERRY_OK ? err : NULL);
+    FY_TRY(status);
+    FY_TRY(restored);
+    remember(tuning, &tuned);
+
+    size_t filled = fy_min(params->count, tuning->count);
+    for (size_t i = 0; i < filled; i++)
+        memcpy((char *)params->items + i * params->stride, &tuning->trials[i],
+               fy_min(params->stride, sizeof *tuning->trials));
+    if (params->filled)
+        *params->filled = filled;
+    return FERRY_OK;
+}
+
+ferry_status ferry_tune(ferry_device *dev, const struct ferry_tune_params *params, ferry_error *err) {
+    struct ferry_tune_params given;
+    FY_TRY(fy_params_read(FY_LAYOUT(ferry_tune_params, filled), params, &given, err));
+    struct tuning tuning = {.dev = dev};
+    ferry_status status = tune(&tuning, &given, err);
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "tune");
+    for (size_t i = 0; i < FY_MOST_ARRAYS; i++)
+        free(tuning.saved[i]);
+    return status;
+}
