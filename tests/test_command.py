@@ -118,11 +118,11 @@ class CommandTest(unittest.TestCase):
     def test_bench_times_three_variants_and_counts_copies(self):
         results = self.run_json("bench", "--quick", "--size", "4 MiB")["results"]
         rows = {(row["scenario"], row["variant"]): row for row in results}
-        for scenario in ("write", "read", "buffer"):
+        for scenario in ("write", "read", "buffer", "call", "call-alloc", "pipeline", "simulation"):
             for variant in ("plain", "clferry", "limit"):
                 self.assertEqual(rows[scenario, variant]["bytes"], 4 << 20)
                 self.assertGreater(rows[scenario, variant]["median_us"], 0)
-        for scenario in ("buffer", "buffer-adopted", "buffer-create"):
+        for scenario in ("buffer", "buffer-adopted", "buffer-create", "call", "call-alloc", "pipeline"):
             self.assertEqual(rows[scenario, "clferry"]["copied_bytes"], 0 if SHARES_MEMORY else 8 << 20)
 
 

@@ -122,7 +122,7 @@ static ferry_status move_range(ferry_buffer *buf, enum fy_direction direction, s
         return fy_ticket_add(batch->ticket, &span, err);
 
     enum fy_route route = fy_choose_route(dev, &span);
-    if (route != FY_ROUTE_DIRECT)
+    if (route != FY_ROUTE_DIRECT || fy_is_better_blocking(dev, &span))
         return fy_move(dev, &span, route, err);
     if (direction == FY_TO_DEVICE)
         return start_upload(buf, &span, err);

@@ -4,11 +4,11 @@
 /* Band sizes count all arrays together. The first band's way in and the last one's way out overlap with nothing, which
  * calls for many bands; each costs some 30 us of driver calls, which calls for large ones. */
 enum { BANDS_A_RUN = 32 };
-#define SMALLEST_BAND_BYTES (3 * MiB)
+#define SMALLEST_BAND_BYTES (4 * MiB)
 #define LARGEST_BAND_BYTES (16 * MiB)
 
 /* Slots that the CPU fills or reads should stay in its cache. */
-#define LARGEST_CACHED_BAND_BYTES (6 * MiB)
+#define LARGEST_CACHED_BAND_BYTES (8 * MiB)
 
 /* A band is at least this many times its halos, which are moved and computed twice. */
 enum { ROWS_PER_MARGIN_ROW = 8 };

@@ -32,7 +32,7 @@ static ferry_status move_whole(struct fy_run *run, size_t index, enum fy_directi
     span.is_mappable = true;
     run->info.copied_bytes += span.bytes;
     enum fy_route route = fy_choose_route(run->dev, &span);
-    if (route != FY_ROUTE_DIRECT)
+    if (route != FY_ROUTE_DIRECT || fy_is_better_blocking(run->dev, &span))
         return fy_move(run->dev, &span, route, err);
     return fy_move_direct(run->dev, &span, (struct fy_command){.queue = run->dev->queue, .blocks = is_last}, err);
 }

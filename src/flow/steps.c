@@ -251,7 +251,8 @@ static ferry_status move_to_device(struct fy_slot *slot, size_t first, ferry_err
     size_t end = first;
     while (end < run->plan->stage_count && run->plan->stages[end].on_device)
         end++;
-    FY_TRY(fy_ticket_create(run->dev, NULL, 0, false, &slot->uploads, err));
+    bool is_alone = run->info.depth == 1; /* which lets a small upload stay on the queue */
+    FY_TRY(fy_ticket_create(run->dev, NULL, 0, is_alone, &slot->uploads, err));
     struct fy_batch batch = {.ticket = slot->uploads};
     for (size_t i = 0; i < run->plan->array_count; i++) {
         ferry_access access = FERRY_READ;

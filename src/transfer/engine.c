@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+/* From about this size NVIDIA's non-blocking write of pageable memory is slower than its blocking one. */
+#define SMALLEST_BLOCKING_BYTES (512 * KiB)
+
 static void destroy_engine(struct fy_engine *engine) {
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         fy_courier_stop(&engine->couriers[direction]);
@@ -45,6 +48,10 @@ ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_er
 bool fy_is_pinned(ferry_device *dev, const struct fy_span *span) {
     size_t extent = fy_span_host_extent(span);
     return fy_heap_is_pinned(dev, span->host, extent) || fy_adoption_is_pinned(dev, span->host, extent);
+}
+
+bool fy_is_better_blocking(ferry_device *dev, const struct fy_span *span) {
+    return span->direction == FY_TO_DEVICE && span->bytes >= SMALLEST_BLOCKING_BYTES && !span->is_direct_only && !fy_is_pinned(dev, span);
 }
 
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {

@@ -22,5 +22,8 @@ enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span);
 /* Moves the span after the commands that are on the device's queue, and waits for it. */
 ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_route route, ferry_error *err);
 
+/* True for an upload that is faster as a blocking command, even if the caller has no need to wait. */
+bool fy_is_better_blocking(ferry_device *dev, const struct fy_span *span);
+
 /* The direct route, for callers that need more control over the command. */
 ferry_status fy_move_direct(ferry_device *dev, const struct fy_span *span, struct fy_command command, ferry_error *err);

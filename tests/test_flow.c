@@ -1,0 +1,343 @@
+/* The contracts of calls, pipelines, streams and tuning. */
+#include "support/buffers.h"
+
+#include <stdio.h>
+
+enum { ROW = 4096, ROWS = 64, SIZE = ROW * ROWS, FAILURE = -1234 };
+
+struct script {
+    size_t array;
+    size_t failing_band; /* counted from 1 */
+    pthread_t thread;
+};
+
+/* Changes one array in place, on whichever side it is called for. */
+static int change(void *user, const struct ferry_band *band) {
+    struct script *script = user;
+    const struct ferry_view *view = band->views[script->array];
+    script->thread = pthread_self();
+    if (band->index + 1 == script->failing_band)
+        return FAILURE;
+    if (view->mem)
+        enqueue_affine(view->mem, view->offset, view->rows * view->pitch, 3, 1);
+    else
+        apply_affine(view->data, view->rows * view->pitch, 3, 1);
+    return view->offset != 0;
+}
+
+#define IN_PLACE(on, script) \
+    { change, script, "change", on, FERRY_ARRAY(0), FERRY_ARRAY(0), 0 }
+
+static uint64_t driver_bytes(void) {
+    return strict ? strict->counts().moved_bytes : 0;
+}
+
+static struct ferry_flow_info run_and_check(const struct ferry_stage *stages, size_t count, uint8_t *data, size_t rows,
+                                            size_t band_rows) {
+    uint8_t *model = copy_of(data, rows * ROW);
+    const struct ferry_array arrays[] = {{.data = data, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+    struct ferry_flow_info info = FERRY_INIT(ferry_flow_info);
+    ferry_pipeline *pipeline;
+    OK(ferry_pipeline_create(dev,
+                             ferry_pipeline_params(.stages = stages, .stage_count = count,
+                                                   .stage_stride = sizeof *stages, FERRY_ARRAYS(arrays), .rows = rows,
+                                                   .band_rows = band_rows),
+                             &pipeline, &err));
+    OK(ferry_pipeline_run(pipeline, &err));
+    OK(ferry_pipeline_query(pipeline, &info, &err));
+    ferry_pipeline_destroy(&pipeline);
+    for (size_t s = 0; s < count; s++)
+        apply_affine(model, rows * ROW, 3, 1);
+    SAME(data, model, rows * ROW);
+    free(model);
+    return info;
+}
+
+TEST(data_crosses_only_where_the_side_changes_and_not_at_all_on_shared_memory) {
+    struct script script = {0};
+    const struct ferry_stage stages[] = {IN_PLACE(FERRY_DEVICE, &script), IN_PLACE(FERRY_DEVICE, &script),
+                                         IN_PLACE(FERRY_HOST, &script), IN_PLACE(FERRY_HOST, &script),
+                                         IN_PLACE(FERRY_DEVICE, &script)};
+    const size_t crossings[] = {2, 2, 2, 2, 4};
+    uint8_t *data = random_bytes(SIZE);
+    run_and_check(stages, FY_COUNT(stages), data, ROWS, 10);
+    for (size_t count = 1; count <= FY_COUNT(stages); count++) {
+        uint64_t before = driver_bytes();
+        struct ferry_flow_info info = run_and_check(stages, count, data, ROWS, 10);
+        assert_int_equal(info.bands, 7);
+        assert_int_equal(info.copied_bytes, dev->profile.zero_copy ? 0 : crossings[count - 1] * SIZE);
+        assert_int_equal(info.host_copied_bytes, dev->profile.zero_copy ? 0 : 2 * SIZE);
+        if (strict)
+            assert_int_equal(driver_bytes() - before, info.copied_bytes);
+    }
+    assert_true(pthread_equal(script.thread, pthread_self()));
+    free(data);
+
+    data = ferry_alloc(dev, SIZE, &err);
+    fill_random(data, SIZE);
+    assert_int_equal(run_and_check(stages, 1, data, ROWS, 10).host_copied_bytes, 0);
+    OK(ferry_free(data, &err));
+}
+
+TEST(a_threaded_stage_runs_on_another_thread) {
+    struct script script = {0};
+    struct ferry_stage stage = IN_PLACE(FERRY_HOST, &script);
+    stage.flags = FERRY_THREADED;
+    uint8_t *data = random_bytes(SIZE);
+    run_and_check(&stage, 1, data, ROWS, 10);
+    assert_false(pthread_equal(script.thread, pthread_self()));
+    free(data);
+}
+
+TEST(device_memory_follows_depth_and_band_even_past_the_largest_buffer) {
+    struct script script = {0};
+    const struct ferry_stage stage = IN_PLACE(FERRY_DEVICE, &script);
+    uint8_t *data = random_bytes(10 * (size_t)SIZE);
+    dev->caps.largest_buffer_bytes = 2 * MiB;
+    uint64_t small = run_and_check(&stage, 1, data, ROWS, 4).device_bytes;
+    assert_int_equal(run_and_check(&stage, 1, data, (size_t)10 * ROWS, 4).device_bytes, small);
+    assert_true(run_and_check(&stage, 1, data, (size_t)10 * ROWS, 0).bands > 1);
+    free(data);
+}
+
+TEST(a_small_call_waits_once_and_starts_no_thread) {
+    struct script script = {0};
+    uint8_t *data = random_bytes(ROW);
+    uint8_t *model = copy_of(data, ROW);
+    const struct ferry_array arrays[] = {{.data = data, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+    uint64_t waits = strict ? strict->counts().waits : 0;
+    OK(ferry_call(dev, ferry_call_params(.enqueue = change, .user = &script, .rows = 1, FERRY_ARRAYS(arrays)), &err));
+    if (strict)
+        assert_int_equal(strict->counts().waits - waits, 1);
+    assert_null(dev->engine);
+    apply_affine(model, ROW, 3, 1);
+    SAME(data, model, ROW);
+    free(data), free(model);
+}
+
+TEST(a_failing_stage_is_named_with_its_band_and_the_pipeline_can_run_again) {
+    uint8_t *data = random_bytes(SIZE);
+    const struct ferry_array arrays[] = {{.data = data, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+    for (size_t failing = 0; failing < 3; failing++) {
+        struct script scripts[3] = {{0}};
+        struct ferry_stage stages[] = {IN_PLACE(FERRY_HOST, &scripts[0]), IN_PLACE(FERRY_DEVICE, &scripts[1]),
+                                       IN_PLACE(FERRY_HOST, &scripts[2])};
+        stages[2].flags = FERRY_THREADED;
+        scripts[failing].failing_band = 4;
+        ferry_pipeline *pipeline;
+        OK(ferry_pipeline_create(
+            dev, ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = ROWS, .band_rows = 8),
+            &pipeline, &err));
+        char expected[80];
+        snprintf(expected, sizeof expected, "stage %zu (\"change\") returned -1234 on band 3 (rows 24 to 31)", failing);
+        REFUSED(ferry_pipeline_run(pipeline, &err), FERRY_FAILED, expected);
+        assert_int_equal(err.cl_code, FAILURE);
+        scripts[failing].failing_band = 0;
+        OK(ferry_pipeline_run(pipeline, &err));
+        ferry_pipeline_destroy(&pipeline);
+    }
+    free(data);
+}
+
+TEST(a_failing_driver_gives_an_error_or_the_right_result) {
+    struct script script = {0};
+    const struct ferry_stage stages[] = {IN_PLACE(FERRY_HOST, &script), IN_PLACE(FERRY_DEVICE, &script)};
+    size_t naming_a_band = 0;
+    for (size_t after = 0; after < 60; after++) {
+        uint8_t *data = random_bytes(SIZE);
+        uint8_t *model = copy_of(data, SIZE);
+        const struct ferry_array arrays[] = {{.data = data, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+        ferry_pipeline *pipeline;
+        OK(ferry_pipeline_create(
+            dev, ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = ROWS, .band_rows = 16),
+            &pipeline, &err));
+        if (strict)
+            strict->inject((struct strict_faults){.call = "", .after = after, .times = 1, .code = CL_OUT_OF_RESOURCES});
+        apply_affine(model, SIZE, 9, 4);
+        if (ferry_pipeline_run(pipeline, &err) == FERRY_OK)
+            SAME(data, model, SIZE);
+        else
+            naming_a_band +=
+                strstr(err.text, "band ") && strstr(err.text, "stage ") && err.cl_code == CL_OUT_OF_RESOURCES;
+        free(data), free(model);
+        ferry_pipeline_destroy(&pipeline);
+    }
+    assert_true(strict ? naming_a_band > 10 : naming_a_band == 0);
+}
+
+TEST(a_stream_keeps_order_and_pushes_back) {
+    enum { ITEMS = 12, DEPTH = 3 };
+    struct script script = {0};
+    const struct ferry_stage stages[] = {IN_PLACE(FERRY_DEVICE, &script), IN_PLACE(FERRY_HOST, &script),
+                                         IN_PLACE(FERRY_DEVICE, &script)};
+    const struct ferry_array arrays[] = {{.row_bytes = ROW, .role = FERRY_IN_OUT}};
+    uint8_t *inputs = random_bytes((size_t)ITEMS * SIZE);
+    uint8_t *expected = copy_of(inputs, (size_t)ITEMS * SIZE);
+    apply_affine(expected, (size_t)ITEMS * SIZE, 27, 13);
+    FOR_EACH_STRATEGY (strategy) {
+        ferry_pipeline *stream;
+        const struct ferry_band *item;
+        OK(ferry_pipeline_create(dev,
+                                 ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = ROWS,
+                                                       .depth = DEPTH, .strategy = strategy),
+                                 &stream, &err));
+        REFUSED(ferry_pipeline_run(stream, &err), FERRY_INVALID, "is a stream");
+        REFUSED(ferry_pipeline_submit(stream, &err), FERRY_INVALID, "acquired");
+        for (size_t submitted = 0, collected = 0; collected < ITEMS;) {
+            ferry_status status = submitted < ITEMS ? ferry_pipeline_acquire(stream, &item, &err) : FERRY_ENDED;
+            if (status == FERRY_OK) {
+                memcpy(item->views[0]->data, inputs + submitted++ * SIZE, SIZE);
+                OK(ferry_pipeline_submit(stream, &err));
+                continue;
+            }
+            assert_true(status == FERRY_ENDED || (status == FERRY_BUSY && submitted - collected == DEPTH));
+            while ((status = ferry_pipeline_collect(stream, collected % 2 ? FERRY_TRY : 0, &item, &err)) == FERRY_BUSY)
+                continue;
+            OK(status);
+            assert_int_equal(item->index, collected);
+            SAME(item->views[0]->data, expected + collected++ * SIZE, SIZE);
+        }
+        REFUSED(ferry_pipeline_collect(stream, 0, &item, &err), FERRY_ENDED, "no item");
+
+        /* Destroyed with an item in flight. */
+        OK(ferry_pipeline_acquire(stream, &item, &err));
+        memset(item->views[0]->data, 0, SIZE);
+        OK(ferry_pipeline_submit(stream, &err));
+        ferry_pipeline_destroy(&stream);
+    }
+    free(inputs), free(expected);
+}
+
+#define BAD_CALL(cause, ...)                                                                                 \
+    do {                                                                                                     \
+        const struct ferry_array given[] = {__VA_ARGS__};                                                    \
+        REFUSED(ferry_call(dev, ferry_call_params(.enqueue = change, .rows = 4, FERRY_ARRAYS(given)), &err), \
+                FERRY_INVALID, cause);                                                                       \
+    } while (0)
+
+#define BAD_PIPELINE(cause, ...)                                                                                   \
+    do {                                                                                                           \
+        const struct ferry_stage given[] = {__VA_ARGS__};                                                          \
+        REFUSED(ferry_pipeline_create(dev,                                                                         \
+                                      ferry_pipeline_params(FERRY_STAGES(given), FERRY_ARRAYS(arrays), .rows = 4), \
+                                      &pipeline, &err),                                                            \
+                FERRY_INVALID, cause);                                                                             \
+    } while (0)
+
+/* The stage would crash on its NULL script, so none of these runs it. */
+TEST(geometries_that_cannot_work_are_refused_before_anything_runs) {
+    uint8_t a[256] = {0};
+    uint8_t b[256] = {0};
+    BAD_CALL("array 0 (\"luma\") is changed in place and has a halo",
+             {.data = a, .name = "luma", .row_bytes = 8, .role = FERRY_IN_OUT, .halo = 1});
+    BAD_CALL("array 1 overlaps array 0", {.data = a, .row_bytes = 8, .role = FERRY_IN},
+             {.data = a + 31, .row_bytes = 8, .role = FERRY_OUT});
+    BAD_CALL("pitch of 4", {.data = a, .row_bytes = 8, .pitch = 4, .role = FERRY_IN});
+    BAD_CALL("0 bytes", {.data = a, .role = FERRY_IN});
+    BAD_CALL("no known role", {.data = a, .row_bytes = 8});
+    BAD_CALL("array 1 has neither", {.data = a, .row_bytes = 8, .role = FERRY_IN}, {.row_bytes = 8, .role = FERRY_OUT});
+    BAD_CALL("no halo", {.data = a, .row_bytes = 8, .role = FERRY_TABLE, .halo = 1});
+
+    ferry_pipeline *pipeline;
+    const struct ferry_array arrays[] = {{.data = a, .row_bytes = 8, .role = FERRY_IN},
+                                         {.row_bytes = 8, .role = FERRY_SCRATCH, .halo = 1},
+                                         {.data = b, .row_bytes = 8, .role = FERRY_ACCUMULATOR}};
+#define STAGE(from, to) {.run = change, .side = FERRY_DEVICE, .reads = (from), .writes = (to)}
+    BAD_PIPELINE("reads array 1 before", STAGE(7, 4));
+    BAD_PIPELINE("writes array 0, which is an input", STAGE(0, 7));
+    BAD_PIPELINE("array 2 is used by no stage", STAGE(1, 2), STAGE(2, 0));
+    BAD_PIPELINE("count twice", STAGE(5, 6), STAGE(2, 0));
+    BAD_PIPELINE("does not have", STAGE(8, 0));
+    BAD_PIPELINE("no function", {.side = FERRY_HOST});
+    assert_null(pipeline);
+
+    const struct ferry_array huge[] = {{.data = a, .row_bytes = SIZE_MAX / 2, .role = FERRY_IN}};
+    REFUSED(ferry_call(dev, ferry_call_params(.enqueue = change, .rows = 4, FERRY_ARRAYS(huge)), &err),
+            FERRY_OUT_OF_RANGE, "overflows");
+    REFUSED(ferry_call(dev, ferry_call_params(.enqueue = change, FERRY_ARRAYS(huge)), &err), FERRY_INVALID,
+            "rows, not 0");
+    REFUSED(ferry_call(NULL, ferry_call_params(.rows = 1), &err), FERRY_INVALID, "device is NULL");
+}
+
+static int copy_rows(void *user, const struct ferry_band *band) {
+    (void)user;
+    const struct ferry_view *from = band->views[0];
+    const struct ferry_view *to = band->views[1];
+    cl_int code = CL_SUCCESS;
+    for (size_t y = 0; y < band->rows; y++)
+        code |= clEnqueueCopyBuffer(queue, from->mem, to->mem, y * from->pitch, y * to->pitch, ROW / 2, 0, NULL, NULL);
+    return code;
+}
+
+TEST(two_halves_of_one_image_are_different_arrays) {
+    uint8_t *image = random_bytes(SIZE);
+    const struct ferry_array arrays[] = {
+        {.data = image, .row_bytes = ROW / 2, .pitch = ROW, .role = FERRY_IN},
+        {.data = image + ROW / 2, .row_bytes = ROW / 2, .pitch = ROW, .role = FERRY_OUT}};
+    OK(ferry_call(dev, ferry_call_params(.enqueue = copy_rows, .rows = ROWS, FERRY_ARRAYS(arrays), .band_rows = 9),
+                  &err));
+    for (size_t y = 0; y < ROWS; y++)
+        SAME(image + y * ROW + ROW / 2, image + y * ROW, ROW / 2);
+    free(image);
+}
+
+static void reopen_on(const char *profile) {
+    ferry_close(&dev);
+    OK(ferry_open(ferry_open_params(.queue = queue, .profile = profile), &dev, &err));
+}
+
+TEST(tuning_leaves_the_data_and_its_winner_is_remembered) {
+    enum { MANY_ROWS = 600 };
+    const size_t bytes = (size_t)MANY_ROWS * ROW;
+    assert_int_equal(make_scratch(NULL), 0);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/profile", scratch);
+    reopen_on(path);
+    struct script script = {0};
+    uint8_t *data = random_bytes(bytes);
+    uint8_t *model = copy_of(data, bytes);
+    const struct ferry_array arrays[] = {{.data = data, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+    struct ferry_flow_info info = FERRY_INIT(ferry_flow_info);
+    struct ferry_call_params call =
+        *ferry_call_params(.enqueue = change, .user = &script, .rows = MANY_ROWS, FERRY_ARRAYS(arrays), .info = &info);
+    REFUSED(ferry_tune(dev, ferry_tune_params(.call = &call), &err), FERRY_INVALID, "no name");
+
+    call.name = "my work #1";
+    script.failing_band = 2;
+    REFUSED(ferry_tune(dev, ferry_tune_params(.call = &call), &err), FERRY_FAILED, "band 1");
+    SAME(data, model, bytes);
+
+    struct ferry_trial trials[32];
+    size_t filled;
+    script.failing_band = 0;
+    OK(ferry_tune(dev, ferry_tune_params(.call = &call, FERRY_ITEMS(trials), .filled = &filled), &err));
+    SAME(data, model, bytes);
+    assert_true(filled >= 6);
+    for (size_t i = 1; i < filled; i++)
+        assert_true(trials[i - 1].seconds <= trials[i].seconds);
+
+    reopen_on(path);
+    assert_false(dev->profile.probed);
+    assert_string_equal(fy_tuned_find(&dev->profile, call.name)->strategy, trials[0].strategy);
+    OK(ferry_call(dev, &call, &err));
+    assert_int_equal(info.band_rows, trials[0].band_rows);
+    CONTAINS(info.reason, "ferry_tune");
+    assert_int_equal(remove_scratch(NULL), 0);
+    free(data), free(model);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        WITH_DEVICE(data_crosses_only_where_the_side_changes_and_not_at_all_on_shared_memory),
+        WITH_DEVICE(a_threaded_stage_runs_on_another_thread),
+        WITH_DEVICE(device_memory_follows_depth_and_band_even_past_the_largest_buffer),
+        WITH_DEVICE(a_small_call_waits_once_and_starts_no_thread),
+        WITH_DEVICE(a_failing_stage_is_named_with_its_band_and_the_pipeline_can_run_again),
+        WITH_DEVICE(a_failing_driver_gives_an_error_or_the_right_result),
+        WITH_DEVICE(a_stream_keeps_order_and_pushes_back),
+        WITH_DEVICE(geometries_that_cannot_work_are_refused_before_anything_runs),
+        WITH_DEVICE(two_halves_of_one_image_are_different_arrays),
+        WITH_DEVICE(tuning_leaves_the_data_and_its_winner_is_remembered),
+    };
+    return RUN_WITH_CONTEXT(tests);
+}
