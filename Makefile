@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev
-TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd
+TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev
 LINT_PACKAGES = clang-format clang-tidy shellcheck flake8
 
 MAKEFLAGS += --no-print-directory

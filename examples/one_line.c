@@ -1,14 +1,8 @@
 /* A program keeps its queue, its cl_mem and its malloc memory, and changes one line for each transfer. */
-#include <clferry.h>
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include "example.h"
 
 enum { BYTES = 64 << 20, WARM_UP_ROUNDS = 5, ROUNDS = 5 };
 
-static ferry_error err;
 static cl_command_queue queue;
 static ferry_device *dev;
 
@@ -22,22 +16,14 @@ static bool after(cl_mem mem, const void *source, void *result) {
            ferry_read(dev, mem, 0, BYTES, result, &err) == FERRY_OK;
 }
 
-static double milliseconds(void) {
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
-
 /* Prints the mean time of a trip, and tells whether every trip brought the data back. */
 static bool measure(const char *name, bool (*trip)(cl_mem, const void *, void *), cl_mem mem) {
-    static uint32_t noise = 1;
     uint32_t *source = malloc(BYTES);
     uint32_t *result = malloc(BYTES);
     bool is_right = source && result;
     double total = 0;
     for (int round = -WARM_UP_ROUNDS; round < ROUNDS && is_right; round++) {
-        for (size_t i = 0; i < BYTES / sizeof *source; i++)
-            source[i] = noise = noise * 1664525 + 1013904223;
+        fill_with_noise(source, BYTES);
         double began = milliseconds();
         is_right = trip(mem, source, result);
         total += round < 0 ? 0 : milliseconds() - began;
@@ -54,10 +40,7 @@ static bool measure(const char *name, bool (*trip)(cl_mem, const void *, void *)
 
 int main(void) {
     /* A program that has a queue already passes it: ferry_open(ferry_open_params(.queue = queue), &dev, &err). */
-    if (ferry_open(NULL, &dev, &err) != FERRY_OK) {
-        fprintf(stderr, "%s\n", err.text);
-        return EXIT_FAILURE;
-    }
+    check(ferry_open(NULL, &dev, &err));
     queue = ferry_cl_queue(dev);
     cl_mem mem = clCreateBuffer(ferry_cl_context(dev), CL_MEM_READ_WRITE, BYTES, NULL, NULL);
     bool is_right = mem && measure("plain OpenCL", before, mem) && measure("clferry", after, mem);

@@ -1,40 +1,11 @@
 /* Frames go to a kernel and back through two ferry_buffers, which pick the fastest memory for this device. */
-#include <clferry.h>
-
-#include <stdio.h>
-#include <stdlib.h>
+#include "example.h"
 
 enum { COUNT = 4 << 20, FRAMES = 8 };
 
-static ferry_error err;
-
-static void check(ferry_status status) {
-    if (status != FERRY_OK) {
-        fprintf(stderr, "%s\n", err.text);
-        exit(EXIT_FAILURE);
-    }
-}
-
-static void check_cl(cl_int code) {
-    if (code != CL_SUCCESS) {
-        fprintf(stderr, "OpenCL error %d\n", code);
-        exit(EXIT_FAILURE);
-    }
-}
-
-static cl_kernel build_kernel(cl_context context) {
-    const char *source = "kernel void triple(global const uint *restrict in, global uint *restrict out) {"
-                         "    out[get_global_id(0)] = 3 * in[get_global_id(0)];"
-                         "}";
-    cl_int code;
-    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &code);
-    check_cl(code);
-    check_cl(clBuildProgram(program, 0, NULL, "", NULL, NULL));
-    cl_kernel kernel = clCreateKernel(program, "triple", &code);
-    check_cl(code);
-    clReleaseProgram(program);
-    return kernel;
-}
+static const char source[] = "kernel void triple(global const uint *restrict in, global uint *restrict out) {"
+                             "    out[get_global_id(0)] = 3 * in[get_global_id(0)];"
+                             "}";
 
 static void describe(const char *role, const ferry_buffer *buf) {
     struct ferry_buffer_info info = FERRY_INIT(ferry_buffer_info);
@@ -51,7 +22,7 @@ int main(void) {
     check(ferry_open(NULL, &dev, &err));
     check(ferry_buffer_create(dev, ferry_buffer_params(.bytes = bytes, .use = FERRY_USE_STREAM_IN), &in, &err));
     check(ferry_buffer_create(dev, ferry_buffer_params(.bytes = bytes, .use = FERRY_USE_STREAM_OUT), &out, &err));
-    cl_kernel kernel = build_kernel(ferry_cl_context(dev));
+    cl_kernel kernel = build_kernel(dev, source, "triple");
 
     size_t wrong = 0;
     for (cl_uint frame = 0; frame < FRAMES; frame++) {

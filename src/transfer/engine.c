@@ -51,7 +51,8 @@ bool fy_is_pinned(ferry_device *dev, const struct fy_span *span) {
 }
 
 bool fy_is_better_blocking(ferry_device *dev, const struct fy_span *span) {
-    return span->direction == FY_TO_DEVICE && span->bytes >= SMALLEST_BLOCKING_BYTES && !span->is_direct_only && !fy_is_pinned(dev, span);
+    return span->direction == FY_TO_DEVICE && span->bytes >= SMALLEST_BLOCKING_BYTES && !span->is_direct_only &&
+           !fy_is_pinned(dev, span);
 }
 
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {
