@@ -115,7 +115,7 @@ static int at(const uint8_t *picture, size_t index, long dx, long dy) {
 }
 
 static uint8_t *compute_on_cpu(void) {
-    uint8_t *picture = allocate(width * height);
+    uint8_t *picture = memset(allocate(width * height), 0, width * height);
     to_grey(colour, picture, width * height);
     for (size_t i = 0; i < width * height; i++) {
         int sum = 0;
@@ -157,7 +157,7 @@ static double time_and_check(void (*run)(void), const uint8_t *expected) {
 
 int main(int count, char **words) {
     load_picture(count > 1 ? words[1] : NULL);
-    between = allocate(width * height);
+    between = memset(allocate(width * height), 0, width * height);
     result = allocate(width * height);
     uint8_t *expected = compute_on_cpu();
 

@@ -310,7 +310,7 @@ enum ferry_role {
     FERRY_OUT = 2, /* Stages write every byte of its rows. */
     FERRY_IN_OUT = 3,
     FERRY_TABLE = 4,       /* Every band may read all of it. */
-    FERRY_ACCUMULATOR = 5, /* Every band may read and change all of it, in the bands' order. */
+    FERRY_ACCUMULATOR = 5, /* One stage may read and change all of it, in the bands' order. */
     FERRY_SCRATCH = 6      /* Rows that pass from one stage to a later one. It has no memory of the caller's. */
 };
 
@@ -425,7 +425,8 @@ FERRY_API void ferry_pipeline_destroy(ferry_pipeline **pipeline);
 FERRY_API ferry_status ferry_pipeline_run(ferry_pipeline *pipeline, ferry_error *err);
 
 /* A pipeline whose rows have no memory of the caller's is a stream: each item is all `rows`, as one band. A failure
- * drops every item in flight, and the next acquire starts afresh. */
+ * drops every item, a collected one too, and the next acquire starts afresh. Tables belong to a stream from its first
+ * acquire on. */
 
 /* Gives host views of a free slot's inputs, to fill and submit. FERRY_BUSY means that every slot is taken: collect. */
 FERRY_API ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const struct ferry_band **item,
@@ -494,7 +495,8 @@ struct ferry_snapshot_params {
 };
 
 /* Pictures the buffers as the commands now on the queue will leave them, without waiting for those or holding up later
- * ones. Until the previous picture has been released it waits, or with FERRY_TRY skips this one. */
+ * ones. Until the previous picture has been released it waits, or with FERRY_TRY skips this one. On the thread that
+ * last called ferry_snapshot_view it fails instead of waiting. */
 FERRY_API ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_snapshot_params *params,
                                            ferry_error *err);
 

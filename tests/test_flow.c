@@ -2,12 +2,14 @@
 #include "support/buffers.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 
 enum { ROW = 4096, ROWS = 64, SIZE = ROW * ROWS, FAILURE = -1234 };
 
 struct script {
     size_t array;
     size_t failing_band; /* counted from 1 */
+    size_t latest_band;
     pthread_t thread;
 };
 
@@ -15,6 +17,7 @@ struct script {
 static int change(void *user, const struct ferry_band *band) {
     struct script *script = user;
     const struct ferry_view *view = band->views[script->array];
+    script->latest_band = band->index;
     script->thread = pthread_self();
     if (band->index + 1 == script->failing_band)
         return FAILURE;
@@ -132,6 +135,7 @@ TEST(a_failing_stage_is_named_with_its_band_and_the_pipeline_can_run_again) {
         snprintf(expected, sizeof expected, "stage %zu (\"change\") returned -1234 on band 3 (rows 24 to 31)", failing);
         REFUSED(ferry_pipeline_run(pipeline, &err), FERRY_FAILED, expected);
         assert_int_equal(err.cl_code, FAILURE);
+        assert_int_equal(scripts[failing].latest_band, 3);
         scripts[failing].failing_band = 0;
         OK(ferry_pipeline_run(pipeline, &err));
         ferry_pipeline_destroy(&pipeline);
@@ -247,6 +251,7 @@ TEST(geometries_that_cannot_work_are_refused_before_anything_runs) {
     BAD_PIPELINE("writes array 0, which is an input", STAGE(0, 7));
     BAD_PIPELINE("array 2 is used by no stage", STAGE(1, 2), STAGE(2, 0));
     BAD_PIPELINE("count twice", STAGE(5, 6), STAGE(2, 0));
+    BAD_PIPELINE("only one stage", STAGE(1, 2), STAGE(6, 4), {.run = change, .side = FERRY_HOST, .reads = 4});
     BAD_PIPELINE("does not have", STAGE(8, 0));
     BAD_PIPELINE("no function", {.side = FERRY_HOST});
     assert_null(pipeline);
@@ -279,6 +284,69 @@ TEST(two_halves_of_one_image_are_different_arrays) {
     for (size_t y = 0; y < ROWS; y++)
         SAME(image + y * ROW + ROW / 2, image + y * ROW, ROW / 2);
     free(image);
+}
+
+static int copy_band(void *user, const struct ferry_band *band) {
+    (void)user;
+    return clEnqueueCopyBuffer(queue, band->views[0]->mem, band->views[1]->mem, 0, 0, band->rows * ROW, 0, NULL, NULL);
+}
+
+TEST(an_input_may_be_read_only_and_adopted_elsewhere) {
+    uint8_t *input = random_bytes(SIZE);
+    uint8_t *output = random_bytes(SIZE);
+    const struct ferry_array arrays[] = {{.data = input, .row_bytes = ROW, .role = FERRY_IN},
+                                         {.data = output, .row_bytes = ROW, .role = FERRY_OUT}};
+    assert_int_equal(mprotect(input, SIZE, PROT_READ), 0);
+    for (size_t i = 0; i < 4 * FY_COUNT(strategies); i++) {
+        ferry_buffer *other = i % 2 ? CREATE(.bytes = ROW, .adopt = input + SIZE / 2, .strategy = "staged") : NULL;
+        memset(output, 0, SIZE);
+        OK(ferry_call(dev,
+                      ferry_call_params(.enqueue = copy_band, .rows = ROWS, FERRY_ARRAYS(arrays),
+                                        .band_rows = i & 2 ? 8 : 0, .strategy = strategies[i / 4]),
+                      &err));
+        SAME(output, input, SIZE);
+        ferry_buffer_destroy(&other);
+    }
+    assert_int_equal(mprotect(input, SIZE, PROT_READ | PROT_WRITE), 0);
+    free(input), free(output);
+}
+
+TEST(a_buffer_that_has_shrunk_since_planning_is_refused) {
+    struct script script = {0};
+    uint8_t small[ROW] = {0};
+    ferry_buffer *buf = CREATE(.bytes = SIZE);
+    const struct ferry_array arrays[] = {{.buffer = buf, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+    const struct ferry_stage stages[] = {IN_PLACE(FERRY_HOST, &script)};
+    ferry_pipeline *pipeline;
+    OK(ferry_pipeline_create(dev, ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = ROWS),
+                             &pipeline, &err));
+    OK(ferry_buffer_rebind(buf, ferry_rebind_params(.adopt = small, .bytes = ROW), &err));
+    REFUSED(ferry_pipeline_run(pipeline, &err), FERRY_OUT_OF_RANGE, "its buffer has 4096");
+    ferry_pipeline_destroy(&pipeline);
+    ferry_buffer_destroy(&buf);
+}
+
+TEST(a_stream_that_runs_empty_keeps_counting_and_hands_its_accumulator_back) {
+    struct script script = {.array = 1};
+    _Alignas(128) uint8_t sum[128] = {0};
+    const struct ferry_array arrays[] = {{.row_bytes = ROW, .role = FERRY_IN},
+                                         {.data = sum, .row_bytes = sizeof sum, .role = FERRY_ACCUMULATOR}};
+    const struct ferry_stage stages[] = {{change, &script, NULL, FERRY_DEVICE, 3, 2, 0}};
+    ferry_pipeline *stream;
+    const struct ferry_band *item;
+    OK(ferry_pipeline_create(dev, ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = 1), &stream,
+                             &err));
+    for (uint8_t i = 0; i < 5; i++) {
+        sum[0] = i;
+        OK(ferry_pipeline_acquire(stream, &item, &err));
+        memset(item->views[0]->data, 0, ROW);
+        OK(ferry_pipeline_submit(stream, &err));
+        OK(ferry_pipeline_collect(stream, 0, &item, &err));
+        assert_int_equal(item->index, i);
+        REFUSED(ferry_pipeline_collect(stream, 0, &item, &err), FERRY_ENDED, "no item");
+        assert_int_equal(sum[0], 3 * i + 1);
+    }
+    ferry_pipeline_destroy(&stream);
 }
 
 static void reopen_on(const char *profile) {
@@ -337,6 +405,9 @@ int main(void) {
         WITH_DEVICE(a_stream_keeps_order_and_pushes_back),
         WITH_DEVICE(geometries_that_cannot_work_are_refused_before_anything_runs),
         WITH_DEVICE(two_halves_of_one_image_are_different_arrays),
+        WITH_DEVICE(an_input_may_be_read_only_and_adopted_elsewhere),
+        WITH_DEVICE(a_buffer_that_has_shrunk_since_planning_is_refused),
+        WITH_DEVICE(a_stream_that_runs_empty_keeps_counting_and_hands_its_accumulator_back),
         WITH_DEVICE(tuning_leaves_the_data_and_its_winner_is_remembered),
     };
     return RUN_WITH_CONTEXT(tests);

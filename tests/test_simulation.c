@@ -126,6 +126,8 @@ TEST(a_bad_field_leaves_all_fields_unswapped) {
     ferry_buffer *current = fields[0].current;
     ferry_buffer_destroy(&fields[1].spare);
     REFUSED(ferry_swap(ferry_swap_params(FERRY_ITEMS(fields)), &err), FERRY_INVALID, "field 1: it needs two");
+    fields[1].spare = fields[0].spare;
+    REFUSED(ferry_swap(ferry_swap_params(FERRY_ITEMS(fields)), &err), FERRY_INVALID, "an earlier field");
     fields[1].spare = CREATE(.bytes = 1);
     REFUSED(ferry_swap(ferry_swap_params(FERRY_ITEMS(fields)), &err), FERRY_INVALID, "100000 and 1 bytes");
     assert_ptr_equal(fields[0].current, current);

@@ -34,7 +34,13 @@ static bool shares(struct fy_run *run, const struct fy_array *array, size_t offs
     struct fy_choice choice = choice_for(run, array, offset, bytes);
     if (choice.strategy != FY_SHARED)
         run->info.reason = choice.obstacle ? choice.obstacle : choice.reason;
-    return choice.strategy == FY_SHARED;
+    else if (choice.maps_copy)
+        run->info.reason = "the driver would copy the caller's memory behind each map";
+    else if (run->taken & FERRY_ARRAY(array - run->plan->arrays))
+        run->info.reason = "a buffer or another flow has adopted the same memory";
+    else
+        return true;
+    return false;
 }
 
 static bool is_pinned(const struct fy_run *run, size_t index) {
@@ -110,7 +116,8 @@ static enum fy_place choose_place(struct fy_run *run, const struct fy_array *arr
     if (!array->on_host && array->buffer && (!has_margin || !fy_is_stored(array)))
         return FY_IN_CALLERS_BUFFER;
     bool is_whole = !fy_is_banded(array) || is_single || (has_margin && array->role == FERRY_IN);
-    if (!array->on_host && is_whole && shares(run, array, 0, array->extent))
+    bool is_read_meanwhile = plan->is_stream && array->role == FERRY_ACCUMULATOR;
+    if (!array->on_host && is_whole && !is_read_meanwhile && shares(run, array, 0, array->extent))
         return FY_LENT;
     if (!fy_is_banded(array))
         return FY_COPIED;
@@ -120,7 +127,7 @@ static enum fy_place choose_place(struct fy_run *run, const struct fy_array *arr
     if (!has_margin && shares(run, array, 0, window_bytes) &&
         (is_single || shares(run, array, rows * array->pitch, window_bytes)))
         return FY_IN_WINDOWS;
-    bool needs_special_memory = run->strategy == FY_SVM || run->strategy == FY_HOST;
+    bool needs_special_memory = run->strategy != FY_AUTO && run->strategy != FY_STAGED;
     return is_single && !array->on_host && !needs_special_memory ? FY_COPIED : FY_IN_SLOTS;
 }
 
@@ -136,7 +143,10 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
                                 ferry_error *err) {
     const struct fy_array *array = &run->plan->arrays[index];
     struct fy_placement *placement = &run->placements[index];
+    FY_TRY(fy_check_buffer_size(array, err));
     placement->place = choose_place(run, array);
+    if (placement->place == FY_IN_CALLERS_BUFFER && fy_is_banded(array))
+        run->info.strategy = fy_strategy_name(array->buffer->choice.strategy);
     if (placement->place != FY_IN_SLOTS && placement->place != FY_COPIED)
         return FERRY_OK;
 
@@ -153,8 +163,8 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
 
     if (fy_is_banded(array) && array->on_device) {
         bool is_whole = placement->place == FY_COPIED;
-        run->info.strategy =
-            fy_strategy_name(is_whole ? (is_pinned(run, index) ? FY_PINNED : FY_STAGED) : choice.strategy);
+        run->info.strategy = fy_strategy_name(
+            is_whole ? (run->strategy == FY_AUTO && is_pinned(run, index) ? FY_PINNED : FY_STAGED) : choice.strategy);
         if (choice.obstacle || !run->info.reason)
             run->info.reason = choice.obstacle ? choice.obstacle
                                : is_whole      ? "the work is one band, moved whole"
@@ -200,8 +210,9 @@ static size_t apply_tuning(struct fy_run *run) {
     return tuned.band_bytes;
 }
 
-ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
-    *run = (struct fy_run){.dev = dev, .plan = plan};
+ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, uint32_t taken, struct fy_run *run,
+                            ferry_error *err) {
+    *run = (struct fy_run){.dev = dev, .plan = plan, .taken = taken};
     for (size_t i = 0; i < plan->array_count; i++)
         run->placements[i].data = plan->arrays[i].data;
     for (size_t s = 0; s < plan->stage_count; s++)

@@ -11,6 +11,7 @@ struct ferry_pipeline {
     struct fy_plan plan;
     struct fy_run run; /* a stream's, and the `info` of any */
     bool is_streaming;
+    bool is_stored;   /* the accumulators are with the caller */
     bool is_acquired; /* band `run.started` is with the caller */
 };
 
@@ -45,7 +46,7 @@ ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipelin
         return fy_no_host_memory(sizeof *made, err);
     ferry_status status = fy_plan_pipeline(dev, params, &made->plan, err);
     if (status == FERRY_OK)
-        status = fy_run_lay_out(dev, &made->plan, &made->run, err);
+        status = fy_run_lay_out(dev, &made->plan, 0, &made->run, err);
     if (status == FERRY_OK) {
         made->dev = fy_device_retain(dev);
     } else {
@@ -58,7 +59,7 @@ ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipelin
 static void end_stream(ferry_pipeline *pipeline) {
     if (pipeline->is_streaming)
         fy_run_end(&pipeline->run, false);
-    pipeline->is_streaming = pipeline->is_acquired = false;
+    pipeline->is_streaming = pipeline->is_acquired = pipeline->is_stored = false;
 }
 
 void ferry_pipeline_destroy(ferry_pipeline **pipeline) {
@@ -107,6 +108,10 @@ ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const struct ferry
         pipeline->is_streaming = true;
         FY_TRY(stream_result(pipeline, fy_run_begin(pipeline->dev, &pipeline->plan, run, err), err));
     }
+    if (pipeline->is_stored) {
+        pipeline->is_stored = false;
+        FY_TRY(stream_result(pipeline, fy_run_resume(run, err), err));
+    }
     if (run->started - run->finished == run->info.depth)
         return fy_fail(err, FERRY_BUSY, "all %zu slots hold items; collect one first", run->info.depth);
 
@@ -144,9 +149,9 @@ ferry_status ferry_pipeline_collect(ferry_pipeline *pipeline, uint32_t flags, co
         return fy_fail(err, FERRY_INVALID, "the flags %#x are not all known", flags);
     struct fy_run *run = &pipeline->run;
     if (!pipeline->is_streaming || run->finished == run->started) {
-        if (pipeline->is_streaming && !pipeline->is_acquired) {
+        if (pipeline->is_streaming && !pipeline->is_acquired && !pipeline->is_stored) {
             FY_TRY(stream_result(pipeline, fy_run_store(run, err), err));
-            end_stream(pipeline);
+            pipeline->is_stored = true;
         }
         return fy_fail(err, FERRY_ENDED, "no item is in flight");
     }

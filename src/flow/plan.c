@@ -27,6 +27,13 @@ static void set_label(char label[FY_LABEL_BYTES], const char *kind, size_t index
 
 #define REFUSE(part, format, ...) fy_fail(err, FERRY_INVALID, "%s " format, (part)->label, ##__VA_ARGS__)
 
+ferry_status fy_check_buffer_size(const struct fy_array *array, ferry_error *err) {
+    if (array->buffer && array->extent > array->buffer->request.bytes)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "%s spans %zu bytes, but its buffer has %zu", array->label,
+                       array->extent, array->buffer->request.bytes);
+    return FERRY_OK;
+}
+
 static ferry_status measure_array(const ferry_device *dev, size_t flow_rows, struct fy_array *array, ferry_error *err) {
     uint64_t rows = fy_array_rows(array, (struct fy_rows){0, flow_rows}).end;
     uintptr_t end;
@@ -37,10 +44,7 @@ static ferry_status measure_array(const ferry_device *dev, size_t flow_rows, str
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s overflows the address space", array->label);
     if (array->buffer && array->buffer->dev != dev)
         return REFUSE(array, "is a buffer of another device");
-    if (array->buffer && array->extent > array->buffer->request.bytes)
-        return fy_fail(err, FERRY_OUT_OF_RANGE, "%s spans %zu bytes, but its buffer has %zu", array->label,
-                       array->extent, array->buffer->request.bytes);
-    return FERRY_OK;
+    return fy_check_buffer_size(array, err);
 }
 
 static ferry_status read_array(const struct ferry_array *given, size_t index, struct fy_array *array,
@@ -80,19 +84,25 @@ static ferry_status read_array(const struct ferry_array *given, size_t index, st
     return FERRY_OK;
 }
 
+/* 0 where the caller cannot know it. */
+static uintptr_t address_of(const struct fy_array *array) {
+    return (uintptr_t)(array->buffer ? array->buffer->request.adopt : array->data);
+}
+
 /* Rectangles of one image lie within each other's extent without sharing a byte. */
 static bool share_a_byte(const struct fy_array *a, const struct fy_array *b) {
-    if (a->pitch != b->pitch)
+    if (a->pitch != b->pitch || a->buffer || b->buffer)
         return true;
-    const struct fy_array *low = a->data <= b->data ? a : b;
+    const struct fy_array *low = address_of(a) <= address_of(b) ? a : b;
     const struct fy_array *high = low == a ? b : a;
-    size_t column = (size_t)(high->data - low->data) % low->pitch;
+    size_t column = (address_of(high) - address_of(low)) % low->pitch;
     return column < low->row_bytes || column + high->row_bytes > low->pitch;
 }
 
 static ferry_status check_overlap(struct fy_array *a, struct fy_array *b, ferry_error *err) {
-    bool entangled = a->data && b->data && (uintptr_t)a->data < (uintptr_t)b->data + b->extent &&
-                     (uintptr_t)b->data < (uintptr_t)a->data + a->extent;
+    uintptr_t at_a = address_of(a);
+    uintptr_t at_b = address_of(b);
+    bool entangled = at_a && at_b && at_a < at_b + b->extent && at_b < at_a + a->extent;
     a->is_entangled |= entangled;
     b->is_entangled |= entangled;
     if ((a->buffer && a->buffer == b->buffer) ||
@@ -161,6 +171,7 @@ static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array
     bool has_contents = fy_is_loaded(array);
     bool is_only_read_somewhere = false;
     size_t users = 0;
+    bool is_in_one_pass = true; /* no other band can come between its users */
     for (const struct fy_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
         if (!((stage->reads | stage->writes) & bit))
             continue;
@@ -171,7 +182,8 @@ static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array
         has_contents = true;
         is_only_read_somewhere |= !(stage->writes & bit);
         *(stage->on_device ? &array->on_device : &array->on_host) = true;
-        users++;
+        is_in_one_pass &=
+            !users++ || (stage->on_device && stage[-1].on_device && (stage[-1].reads | stage[-1].writes) & bit);
     }
     if (!users)
         return REFUSE(array, "is used by no stage");
@@ -179,8 +191,8 @@ static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array
         return REFUSE(
             array,
             "is changed in place and has a halo, so bands would read each other's results; write to another array");
-    if (array->role == FERRY_ACCUMULATOR && array->on_host && array->on_device)
-        return REFUSE(array, "is an accumulator, so only CPU stages or only device stages may use it");
+    if (array->role == FERRY_ACCUMULATOR && !is_in_one_pass)
+        return REFUSE(array, "is an accumulator, so only one stage, or device stages in a row, may use it");
     return FERRY_OK;
 }
 

@@ -48,6 +48,9 @@ ferry_status fy_plan_pipeline(const ferry_device *dev, const struct ferry_pipeli
 ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
                           struct ferry_flow_info **info, ferry_error *err);
 
+/* A buffer can be rebound to less memory after it has been planned with. */
+ferry_status fy_check_buffer_size(const struct fy_array *array, ferry_error *err);
+
 static inline bool fy_is_banded(const struct fy_array *array) {
     return array->role != FERRY_TABLE && array->role != FERRY_ACCUMULATOR;
 }

@@ -50,9 +50,11 @@ static ferry_status load_whole(struct fy_run *run, size_t index, ferry_error *er
                                    &placement->lent, err));
         return ferry_buffer_device(placement->lent, access_to(array), &placement->mem, err);
     case FY_COPIED:
-        FY_TRY(fy_pool_take(run->dev, FY_BLOCK_DEVICE, placement->slot_bytes, &placement->block, err));
-        placement->mem = placement->block.mem;
-        run->info.device_bytes += placement->slot_bytes;
+        if (!placement->mem) {
+            FY_TRY(fy_pool_take(run->dev, FY_BLOCK_DEVICE, placement->slot_bytes, &placement->block, err));
+            placement->mem = placement->block.mem;
+            run->info.device_bytes += placement->slot_bytes;
+        }
         return fy_is_loaded(array) ? move_whole(run, index, FY_TO_DEVICE, false, err) : FERRY_OK;
     default:
         return FERRY_OK;
@@ -103,17 +105,72 @@ static ferry_status create_couriers(struct fy_run *run, ferry_error *err) {
     return FERRY_OK;
 }
 
-ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
-    FY_TRY(fy_run_lay_out(dev, plan, run, err));
-    for (size_t i = 0; i < plan->array_count; i++) {
-        const struct fy_array *array = &plan->arrays[i];
-        struct fy_placement *placement = &run->placements[i];
-        void *host = placement->data;
-        if (array->buffer && placement->place != FY_IN_CALLERS_BUFFER)
-            FY_TRY(ferry_buffer_host(array->buffer, access_to(array), &host, err));
-        placement->data = host;
-        FY_TRY(load_whole(run, i, err));
+/* Two buffers must not adopt the same memory, but two flows may well read it. The first to claim it shares it. */
+static uint32_t claim_memory(struct fy_run *run) {
+    ferry_device *dev = run->dev;
+    uint32_t taken = 0;
+    pthread_mutex_lock(&dev->lock);
+    for (size_t i = 0; i < run->plan->array_count; i++) {
+        const struct fy_array *array = &run->plan->arrays[i];
+        struct fy_region *claim = &run->claims[i];
+        if (run->placements[i].place != FY_LENT && run->placements[i].place != FY_IN_WINDOWS)
+            continue;
+        *claim = (struct fy_region){(uintptr_t)array->data, array->extent};
+        if (fy_regions_find(&dev->adoptions, array->data, array->extent) ||
+            fy_regions_add(&dev->claims, claim) != claim) {
+            *claim = (struct fy_region){0};
+            taken |= FERRY_ARRAY(i);
+        }
     }
+    pthread_mutex_unlock(&dev->lock);
+    return taken;
+}
+
+static void release_claims(struct fy_run *run) {
+    pthread_mutex_lock(&run->dev->lock);
+    for (struct fy_region *claim = run->claims; claim < run->claims + run->plan->array_count; claim++)
+        if (claim->bytes)
+            fy_regions_remove(&run->dev->claims, claim);
+    pthread_mutex_unlock(&run->dev->lock);
+}
+
+static ferry_status lay_out_and_claim(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run,
+                                      ferry_error *err) {
+    for (uint32_t taken = 0;;) {
+        FY_TRY(fy_run_lay_out(dev, plan, taken, run, err));
+        uint32_t refused = claim_memory(run);
+        if (!refused)
+            return FERRY_OK;
+        release_claims(run);
+        taken |= refused;
+    }
+}
+
+static ferry_status load(struct fy_run *run, size_t index, ferry_error *err) {
+    const struct fy_array *array = &run->plan->arrays[index];
+    struct fy_placement *placement = &run->placements[index];
+    uint64_t copied_before = array->buffer ? array->buffer->copied_bytes : 0;
+    void *host = placement->data;
+    if (array->buffer && placement->place != FY_IN_CALLERS_BUFFER)
+        FY_TRY(ferry_buffer_host(array->buffer, access_to(array), &host, err));
+    placement->data = host;
+    FY_TRY(load_whole(run, index, err));
+    if (array->buffer)
+        run->info.copied_bytes += array->buffer->copied_bytes - copied_before;
+    return FERRY_OK;
+}
+
+ferry_status fy_run_resume(struct fy_run *run, ferry_error *err) {
+    for (size_t i = 0; i < run->plan->array_count; i++)
+        if (run->plan->arrays[i].role == FERRY_ACCUMULATOR)
+            FY_TRY(load(run, i, err));
+    return FERRY_OK;
+}
+
+ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
+    FY_TRY(lay_out_and_claim(dev, plan, run, err));
+    for (size_t i = 0; i < plan->array_count; i++)
+        FY_TRY(load(run, i, err));
     FY_TRY(create_slots(run, err));
     if (run->is_straight)
         return FERRY_OK;
@@ -159,6 +216,7 @@ static void retire(struct fy_run *run, ferry_buffer **buffer) {
 
 void fy_run_end(struct fy_run *run, bool is_quiet) {
     const struct fy_plan *plan = run->plan;
+    run->is_stopping = true;
     size_t slot_count = run->slots ? run->info.depth : 0;
     for (size_t s = 0; s < slot_count; s++)
         fy_slot_settle(&run->slots[s], NULL);
@@ -178,6 +236,7 @@ void fy_run_end(struct fy_run *run, bool is_quiet) {
         retire(run, &run->placements[i].lent);
         fy_pool_give(run->dev, &run->placements[i].block);
     }
+    release_claims(run);
     free(run->couriers);
     free(run->slots);
     run->couriers = NULL;
@@ -205,10 +264,10 @@ ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct f
                          ferry_error *err) {
     struct fy_run run;
     ferry_status status = fy_run_begin(dev, plan, &run, err);
-    if (status == FERRY_OK)
-        status = run_bands(&run, err);
-    if (status == FERRY_OK)
-        status = fy_run_store(&run, err);
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "band 0, before %s", plan->stages[0].label);
+    else if ((status = run_bands(&run, err)) == FERRY_OK && (status = fy_run_store(&run, err)) != FERRY_OK)
+        fy_error_prefix(err, "band %zu, after %s", run.info.bands - 1, plan->stages[plan->stage_count - 1].label);
     fy_run_end(&run, status == FERRY_OK);
     *info = run.info;
     return status;

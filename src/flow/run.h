@@ -56,6 +56,7 @@ struct fy_slot {
     bool is_on_device;     /* kernels of this band may be running */
     sem_t returned;        /* from the courier, with `stage_result` */
     int stage_result;
+    bool is_skipped; /* because the stage had failed on an earlier band */
 };
 
 struct fy_run {
@@ -64,6 +65,8 @@ struct fy_run {
     enum fy_strategy strategy;
     struct ferry_flow_info info;
     struct fy_placement placements[FY_MOST_ARRAYS];
+    uint32_t taken;
+    struct fy_region claims[FY_MOST_ARRAYS];
     bool has_cpu_stage;
     bool is_straight; /* one band of device stages on whole arrays, which needs no scheduler */
 
@@ -73,12 +76,16 @@ struct fy_run {
     size_t started, finished;       /* bands */
     size_t entered[FY_MOST_STAGES]; /* how many bands each stage has had */
     uint64_t clock;
+    bool has_failed[FY_MOST_STAGES]; /* each is its courier's alone */
+    atomic_bool is_stopping;         /* tells couriers to call no more stages */
 };
 
 /* ---- layout.c ---- */
 
-/* Settles the strategy, the band size, the depth and each array's place. Allocates nothing. */
-ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+/* Settles the strategy, the band size, the depth and each array's place. Allocates nothing. `taken` has a bit for each
+ * array whose memory is not free to adopt. */
+ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, uint32_t taken, struct fy_run *run,
+                            ferry_error *err);
 
 /* ---- run.c ---- */
 
@@ -88,6 +95,9 @@ ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct 
 /* Brings what is used whole back to the caller, and waits for the queue. */
 ferry_status fy_run_store(struct fy_run *run, ferry_error *err);
 
+/* After fy_run_store, takes the accumulators from the caller again. */
+ferry_status fy_run_resume(struct fy_run *run, ferry_error *err);
+
 /* Waits for whatever is in flight, and frees everything but `info`. `is_quiet` promises that the queue is idle. */
 void fy_run_end(struct fy_run *run, bool is_quiet);
 
@@ -95,7 +105,7 @@ void fy_run_end(struct fy_run *run, bool is_quiet);
 ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct ferry_flow_info *info, ferry_error *err);
 
 /* Rows of the caller's array, packed at `offset` of `mem`. */
-struct fy_span fy_rows_span(const struct fy_run *run, size_t array, enum fy_direction direction, struct fy_rows rows,
+struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_direction direction, struct fy_rows rows,
                             cl_mem mem, size_t offset);
 
 /* ---- steps.c: what a band goes through ---- */

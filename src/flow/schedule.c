@@ -27,6 +27,12 @@ ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err) {
         while (sem_wait(&slot->returned) != 0)
             continue;
         slot->is_on_courier = false;
+        /* A courier works in order, so the band that failed has come back too. */
+        for (size_t band = slot->run->finished; slot->is_skipped && band < slot->band.index; band++) {
+            const struct fy_slot *earlier = fy_slot_of(slot->run, band);
+            if (earlier->is_on_courier && fy_band_latest_stage(earlier) == fy_band_latest_stage(slot))
+                FY_TRY(fy_stage_status(earlier, fy_band_latest_stage(earlier), earlier->stage_result, err));
+        }
         return fy_stage_status(slot, fy_band_latest_stage(slot), slot->stage_result, err);
     }
     if (!slot->ticket)

@@ -118,7 +118,10 @@ ferry_status fy_band_run_stage(struct fy_slot *slot, size_t s, ferry_error *err)
 static void run_on_courier(struct fy_errand *errand) {
     struct fy_slot *slot = (struct fy_slot *)errand;
     const struct fy_stage *stage = &slot->run->plan->stages[fy_band_latest_stage(slot)];
-    slot->stage_result = stage->run(stage->user, &slot->band);
+    bool *has_failed = &slot->run->has_failed[stage - slot->run->plan->stages];
+    slot->is_skipped = *has_failed || slot->run->is_stopping;
+    slot->stage_result = slot->is_skipped ? 0 : stage->run(stage->user, &slot->band);
+    *has_failed |= slot->stage_result != 0;
     sem_post(&slot->returned);
 }
 

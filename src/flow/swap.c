@@ -6,11 +6,17 @@ static struct ferry_field *field_at(const struct ferry_swap_params *params, size
     return (struct ferry_field *)((char *)params->items + index * params->stride);
 }
 
+static void mark(const struct ferry_field *field, bool is_in_batch) {
+    field->current->is_in_batch = field->spare->is_in_batch = is_in_batch;
+}
+
 static ferry_status hand_to_device(const struct ferry_swap_params *params, size_t index, ferry_error *err) {
     struct ferry_field field;
     FY_TRY(fy_struct_read(FY_LAYOUT(ferry_field, out), field_at(params, index), params->stride, &field, err));
     if (!field.current || !field.spare || field.current == field.spare)
         return fy_fail(err, FERRY_INVALID, "it needs two different buffers");
+    if (field.current->is_in_batch || field.spare->is_in_batch)
+        return fy_fail(err, FERRY_INVALID, "an earlier field has one of its buffers");
     if (field.current->request.bytes != field.spare->request.bytes)
         return fy_fail(err, FERRY_INVALID, "its buffers have %zu and %zu bytes", field.current->request.bytes,
                        field.spare->request.bytes);
@@ -26,12 +32,15 @@ ferry_status ferry_swap(const struct ferry_swap_params *params, ferry_error *err
     if (!given.items || !given.count)
         return fy_fail(err, FERRY_INVALID, "swap: there is no field");
     /* All fields are swapped or none, so that they stay at one step. */
-    for (size_t i = 0; i < given.count; i++) {
-        ferry_status status = hand_to_device(&given, i, err);
-        if (status != FERRY_OK) {
-            fy_error_prefix(err, "swap of field %zu", i);
-            return status;
-        }
+    ferry_status status = FERRY_OK;
+    size_t handed = 0;
+    while (handed < given.count && (status = hand_to_device(&given, handed, err)) == FERRY_OK)
+        mark(field_at(&given, handed++), true);
+    for (size_t i = 0; i < handed; i++)
+        mark(field_at(&given, i), false);
+    if (status != FERRY_OK) {
+        fy_error_prefix(err, "swap of field %zu", handed);
+        return status;
     }
     for (size_t i = 0; i < given.count; i++) {
         struct ferry_field *field = field_at(&given, i);

@@ -65,7 +65,7 @@ static bool is_worth_trying(const struct tuning *tuning, struct ferry_trial *tri
     struct fy_run run;
     struct fy_request request = {.bytes = 1, .forced = tuning->plan.strategy};
     if (fy_choose_strategy(tuning->dev, &request).obstacle ||
-        fy_run_lay_out(tuning->dev, &tuning->plan, &run, NULL) != FERRY_OK)
+        fy_run_lay_out(tuning->dev, &tuning->plan, 0, &run, NULL) != FERRY_OK)
         return false;
     *trial = (struct ferry_trial){.strategy = fy_strategy_name(request.forced), .band_rows = run.info.band_rows};
     for (size_t i = 0; i < tuning->count; i++)
