@@ -6,11 +6,6 @@
 
 #include <stdio.h>
 
-/* Where a buffer's pages happen to lie can change a trip by a quarter while they fit a cache. Up to this size each race
- * is therefore held several times on fresh buffers. */
-#define LARGEST_REPEATED_BYTES (8 * MiB)
-enum { HEATS = 5 };
-
 static const struct fy_race_limits thorough = {.seconds = 0.7, .fewest_laps = 11, .most_laps = FY_MOST_LAPS};
 static const struct fy_race_limits quick = {.seconds = 0.05, .fewest_laps = 3, .most_laps = 101};
 
@@ -50,23 +45,6 @@ static ferry_status run_read(const struct fy_contest *contest, ferry_error *err)
 #define BOTH(id) \
     { .in = &fy_paths[id], .out = &fy_paths[id] }
 
-static ferry_status race_in_heats(const struct fy_contest *contest, struct fy_entry *entries, size_t count,
-                                  fy_lap_fn *lap, ferry_error *err) {
-    size_t heats = contest->row->bytes <= LARGEST_REPEATED_BYTES ? HEATS : 1;
-    struct fy_race_limits limits = contest->limits;
-    limits.seconds /= (double)heats;
-    double seconds[FY_MOST_ENTRIES][HEATS];
-    for (size_t h = 0; h < heats; h++) {
-        ferry_trim(contest->rig->dev);
-        FY_TRY(fy_trips_race(contest->rig, entries, count, contest->row->bytes, lap, limits, err));
-        for (size_t i = 0; i < count; i++)
-            seconds[i][h] = entries[i].seconds;
-    }
-    for (size_t i = 0; i < count; i++)
-        entries[i].seconds = fy_median(seconds[i], heats);
-    return FERRY_OK;
-}
-
 /* The entries are plain, clferry, and any that compete with plain to be the limit. */
 static ferry_status trips(const struct fy_contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
                           ferry_error *err) {
@@ -74,7 +52,7 @@ static ferry_status trips(const struct fy_contest *contest, struct fy_entry *ent
     /* A bare hand-over takes microseconds, and after a rival's long copy it would time only a driver thread waking. */
     size_t together = lap == fy_trip_handover_lap ? 1 : count;
     for (size_t first = 0; first < count; first += together)
-        FY_TRY(race_in_heats(contest, entries + first, together, lap, err));
+        FY_TRY(fy_trips_race_in_heats(contest->rig, entries + first, together, row->bytes, lap, contest->limits, err));
     fy_result_set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
     fy_result_set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
     row->counts_copies = true;

@@ -108,6 +108,16 @@ ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct f
 struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_direction direction, struct fy_rows rows,
                             cl_mem mem, size_t offset);
 
+/* ---- moves.c: each may leave the slot something to wait for ---- */
+
+ferry_status fy_slot_load(struct fy_slot *slot, ferry_error *err);
+ferry_status fy_slot_move_to_device(struct fy_slot *slot, size_t first, ferry_error *err);
+ferry_status fy_slot_move_to_host(struct fy_slot *slot, size_t stage, ferry_error *err);
+void fy_slot_copy_out(struct fy_slot *slot);
+
+/* Of an array's rows where stages see them. */
+size_t fy_pitch_of(const struct fy_run *run, size_t index);
+
 /* ---- steps.c: what a band goes through ---- */
 
 void fy_band_begin(struct fy_slot *slot, size_t index);

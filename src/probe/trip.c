@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LARGEST_REPEATED_BYTES (8 * MiB)
+enum { HEATS = 5 };
+
 ferry_status fy_trip_open(struct fy_rig *rig, const struct fy_path *in, const struct fy_path *out, size_t bytes,
                           struct fy_trip *trip, ferry_error *err) {
     *trip = (struct fy_trip){0};
@@ -94,4 +97,20 @@ ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t 
     for (size_t i = 0; i < count; i++)
         fy_trip_close(&trips[i]);
     return status;
+}
+
+ferry_status fy_trips_race_in_heats(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
+                                    fy_lap_fn *lap, struct fy_race_limits limits, ferry_error *err) {
+    size_t heats = bytes <= LARGEST_REPEATED_BYTES ? HEATS : 1;
+    limits.seconds /= (double)heats;
+    double seconds[FY_MOST_ENTRIES][HEATS];
+    for (size_t heat = 0; heat < heats; heat++) {
+        ferry_trim(rig->dev);
+        FY_TRY(fy_trips_race(rig, entries, count, bytes, lap, limits, err));
+        for (size_t i = 0; i < count; i++)
+            seconds[i][heat] = entries[i].seconds;
+    }
+    for (size_t i = 0; i < count; i++)
+        entries[i].seconds = fy_median(seconds[i], heats);
+    return FERRY_OK;
 }

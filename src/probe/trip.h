@@ -32,3 +32,8 @@ enum { FY_MOST_ENTRIES = 12 };
 /* Races the entries' trips with the given lap. */
 ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes, fy_lap_fn *lap,
                            struct fy_race_limits limits, ferry_error *err);
+
+/* The same, for comparisons that a few percent decide. Where a buffer's pages happen to lie can change a trip by a
+ * quarter while they fit a cache, so a small race is held several times on fresh buffers. */
+ferry_status fy_trips_race_in_heats(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
+                                    fy_lap_fn *lap, struct fy_race_limits limits, ferry_error *err);

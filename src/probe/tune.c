@@ -16,6 +16,9 @@ static const struct fy_race_limits limits = {.seconds = 0.06, .fewest_laps = 5, 
 /* SVM's hand-overs are free, which counts for more in programs than in one large trip, so it keeps a tie. */
 #define MAPS_HANDICAP 1.1
 
+/* A kernel that reads across the bus suffers more from a busy host than an upload does, so a tie goes to the upload. */
+#define HOST_INPUT_HANDICAP 1.08
+
 enum { MOST_STEPS = 16 };
 
 /* Two ways' times over rising sizes. */
@@ -115,14 +118,14 @@ static ferry_status tune_host_memory(const struct fy_tuning *tuning, ferry_error
     for (size_t bytes = FY_SIZE_STEP; has_host_memory && !prefers_shared && goes_on(tuning, &in, bytes); bytes *= 4) {
         struct fy_entry entries[] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED), entry(FY_FERRY_PINNED, FY_FERRY_HOST),
                                      entry(FY_FERRY_HOST, FY_FERRY_HOST)};
-        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
+        FY_TRY(fy_trips_race_in_heats(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
         double neither = entries[0].seconds;
         double out_only = entries[1].seconds;
         double both = entries[2].seconds;
         record(&out, bytes, neither, fmin(out_only, both));
         record(&in, bytes, fmin(neither, out_only), both);
     }
-    profile->host_min_bytes[FY_TO_DEVICE] = crossover(&in, 1);
+    profile->host_min_bytes[FY_TO_DEVICE] = crossover(&in, HOST_INPUT_HANDICAP);
     profile->host_min_bytes[FY_TO_HOST] = crossover(&out, 1);
     return FERRY_OK;
 }

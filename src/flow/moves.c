@@ -1,0 +1,187 @@
+/* Gets a slot's data to the side that needs it next. */
+#include "flow/run.h"
+#include "transfer/ticket.h"
+
+size_t fy_pitch_of(const struct fy_run *run, size_t index) {
+    enum fy_place place = run->placements[index].place;
+    const struct fy_array *array = &run->plan->arrays[index];
+    return place == FY_IN_SLOTS || place == FY_COPIED ? array->row_bytes : array->pitch;
+}
+
+/* A lone band has nothing to overlap with, so it stays on the device's queue and does without tickets. */
+static bool overlaps(const struct fy_run *run) {
+    return run->plan->is_stream || run->info.bands > 1;
+}
+
+static size_t held_bytes(const struct fy_slot *slot, size_t index) {
+    return (fy_row_count(slot->shape.arrays[index]) - 1) * fy_pitch_of(slot->run, index) +
+           slot->run->plan->arrays[index].row_bytes;
+}
+
+static ferry_status hand_over(struct fy_slot *slot, size_t index, enum fy_direction direction, ferry_access access,
+                              struct fy_batch *batch, ferry_error *err) {
+    struct fy_cell *cell = &slot->cells[index];
+    /* The bytes between a window's rows are the caller's, and have to survive. */
+    if (access == FERRY_OVERWRITE && fy_pitch_of(slot->run, index) != slot->run->plan->arrays[index].row_bytes)
+        access = FERRY_READ_WRITE;
+    struct fy_turn turn = {direction, access, {0, held_bytes(slot, index)}};
+    void *pointer = NULL;
+    FY_TRY(cell->buffer->mechanism->hand_over(cell->buffer, &turn, batch, &pointer, err));
+    cell->host = pointer;
+    return FERRY_OK;
+}
+
+/* Inputs come with their margins; of results only the band's own rows leave. */
+static struct fy_span span_of(const struct fy_slot *slot, size_t index, enum fy_direction direction, size_t *offset) {
+    const struct fy_array *array = &slot->run->plan->arrays[index];
+    struct fy_rows held = slot->shape.arrays[index];
+    struct fy_rows rows = direction == FY_TO_DEVICE ? held : fy_array_rows(array, slot->shape.own);
+    *offset = (size_t)(rows.first - held.first) * array->row_bytes;
+    return fy_rows_span(slot->run, index, direction, rows, slot->cells[index].buffer->mem, *offset);
+}
+
+static void start_copy(struct fy_slot *slot, size_t index, enum fy_direction direction) {
+    struct fy_run *run = slot->run;
+    struct fy_cell *cell = &slot->cells[index];
+    size_t offset;
+    cell->span = span_of(slot, index, direction, &offset);
+    cell->task.span = &cell->span;
+    cell->task.bytes = cell->span.bytes;
+    cell->task.packed = cell->host + offset;
+    run->info.host_copied_bytes += cell->span.bytes;
+    if (!slot->is_copying)
+        fy_crew_begin_shift(run->engine->crew);
+    slot->is_copying = true;
+    fy_crew_post(run->engine->crew, &cell->task);
+    fy_crew_wake(run->engine->crew, fy_threads_for(run->dev, run->plan->arrays[index].extent));
+}
+
+static ferry_status start_direct(struct fy_slot *slot, size_t index, enum fy_direction direction, ferry_ticket *ticket,
+                                 ferry_error *err) {
+    size_t offset;
+    struct fy_span span = span_of(slot, index, direction, &offset);
+    slot->run->info.copied_bytes += span.bytes;
+    ferry_device *dev = slot->run->dev;
+    return ticket ? fy_ticket_add(ticket, &span, err) : fy_move(dev, &span, fy_choose_route(dev, &span), err);
+}
+
+static ferry_status open_window(struct fy_slot *slot, size_t index, ferry_error *err) {
+    const struct fy_array *array = &slot->run->plan->arrays[index];
+    ferry_buffer **buffer = &slot->cells[index].buffer;
+    char *start = array->data + (size_t)slot->shape.arrays[index].first * array->pitch;
+    size_t bytes = held_bytes(slot, index);
+    /* The last band's results are with the host already. */
+    if (*buffer)
+        return ferry_buffer_rebind(*buffer, ferry_rebind_params(.adopt = start, .bytes = bytes, .flags = FERRY_DISCARD),
+                                   err);
+    FY_TRY(ferry_buffer_create(slot->run->dev,
+                               ferry_buffer_params(.bytes = bytes, .adopt = start, .strategy = "shared",
+                                                   .type_bytes = (uint32_t)array->type_bytes),
+                               buffer, err));
+    return fy_buffer_declare_idle(*buffer, err);
+}
+
+static ferry_status declare_idle(struct fy_slot *slot, ferry_error *err) {
+    for (size_t i = 0; i < slot->run->plan->array_count; i++)
+        if (slot->cells[i].buffer)
+            FY_TRY(fy_buffer_declare_idle(slot->cells[i].buffer, err));
+    return FERRY_OK;
+}
+
+ferry_status fy_slot_load(struct fy_slot *slot, ferry_error *err) {
+    const struct fy_run *run = slot->run;
+    FY_TRY(declare_idle(slot, err));
+    for (size_t i = 0; i < run->plan->array_count; i++) {
+        const struct fy_placement *placement = &run->placements[i];
+        if (placement->place == FY_IN_WINDOWS)
+            FY_TRY(open_window(slot, i, err));
+        if (placement->place != FY_IN_SLOTS || !fy_is_loaded(&run->plan->arrays[i]) || placement->loads_directly)
+            continue;
+        FY_TRY(hand_over(slot, i, FY_TO_HOST, FERRY_OVERWRITE, &(struct fy_batch){0}, err));
+        if (placement->data)
+            start_copy(slot, i, FY_TO_DEVICE);
+    }
+    return FERRY_OK;
+}
+
+/* How the stages from `first` up to `end` use the array; false if they do not. */
+static bool find_access(const struct fy_plan *plan, size_t index, size_t first, size_t end, ferry_access *access) {
+    bool is_used = false;
+    for (const struct fy_stage *stage = plan->stages + first; stage < plan->stages + end; stage++) {
+        bool reads = stage->reads & FERRY_ARRAY(index);
+        bool writes = stage->writes & FERRY_ARRAY(index);
+        if (!is_used && (reads || writes))
+            *access = reads ? FERRY_READ : FERRY_OVERWRITE;
+        is_used |= reads || writes;
+        if (writes && *access == FERRY_READ)
+            *access = FERRY_READ_WRITE;
+    }
+    return is_used;
+}
+
+/* Serves a whole row of device stages, so that nothing returns to the host between them. The slot is idle, so the
+ * uploads wait for no kernel of another band, and the queue waits for them. */
+ferry_status fy_slot_move_to_device(struct fy_slot *slot, size_t first, ferry_error *err) {
+    const struct fy_run *run = slot->run;
+    size_t end = first;
+    while (end < run->plan->stage_count && run->plan->stages[end].on_device)
+        end++;
+    if (overlaps(run))
+        FY_TRY(fy_ticket_create(run->dev, NULL, 0, false, &slot->uploads, err));
+    struct fy_batch batch = {.ticket = slot->uploads};
+    for (size_t i = 0; i < run->plan->array_count; i++) {
+        ferry_access access = FERRY_READ;
+        ferry_access earlier = FERRY_READ;
+        if (!slot->cells[i].buffer || !find_access(run->plan, i, first, end, &access))
+            continue;
+        bool loads = run->placements[i].loads_directly && !find_access(run->plan, i, 0, first, &earlier);
+        FY_TRY(hand_over(slot, i, FY_TO_DEVICE, loads ? FERRY_OVERWRITE : access, &batch, err));
+        if (loads)
+            FY_TRY(start_direct(slot, i, FY_TO_DEVICE, slot->uploads, err));
+    }
+    bool is_ordered = true;
+    if (slot->uploads)
+        FY_TRY(fy_ticket_precede_queue(slot->uploads, &is_ordered, err));
+    if (!is_ordered) {
+        slot->ticket = slot->uploads;
+        slot->uploads = NULL;
+    }
+    return FERRY_OK;
+}
+
+/* For a CPU stage, or with `stage` past the last for the results. Afterwards none of the band's kernels is running. */
+ferry_status fy_slot_move_to_host(struct fy_slot *slot, size_t stage, ferry_error *err) {
+    const struct fy_run *run = slot->run;
+    bool stores = stage == run->plan->stage_count;
+    if (!slot->is_on_device)
+        FY_TRY(declare_idle(slot, err));
+    if (overlaps(run))
+        FY_TRY(fy_ticket_create(run->dev, NULL, 0, slot->is_on_device, &slot->ticket, err));
+    struct fy_batch batch = {.ticket = slot->ticket};
+    for (size_t i = 0; i < run->plan->array_count; i++) {
+        ferry_access access = FERRY_READ;
+        if (!slot->cells[i].buffer ||
+            !(stores ? fy_is_stored(&run->plan->arrays[i]) : find_access(run->plan, i, stage, stage + 1, &access)))
+            continue;
+        if (stores && run->placements[i].stores_directly)
+            FY_TRY(start_direct(slot, i, FY_TO_HOST, slot->ticket, err));
+        else
+            FY_TRY(hand_over(slot, i, FY_TO_HOST, access, &batch, err));
+    }
+    bool was_on_device = slot->is_on_device;
+    slot->is_on_device = false;
+    if (!slot->ticket)
+        return was_on_device || batch.needs_wait ? fy_queue_finish(run->dev, err) : FERRY_OK;
+    bool needs_marker = was_on_device && (batch.needs_wait || !fy_ticket_is_gated(slot->ticket));
+    return needs_marker ? fy_ticket_cover_queue(slot->ticket, err) : FERRY_OK;
+}
+
+void fy_slot_copy_out(struct fy_slot *slot) {
+    const struct fy_run *run = slot->run;
+    for (size_t i = 0; i < run->plan->array_count; i++) {
+        const struct fy_placement *placement = &run->placements[i];
+        if (placement->place == FY_IN_SLOTS && placement->data && fy_is_stored(&run->plan->arrays[i]) &&
+            !placement->stores_directly)
+            start_copy(slot, i, FY_TO_HOST);
+    }
+}
