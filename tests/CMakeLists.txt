@@ -29,8 +29,7 @@ set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that 
 # intercept_tls_get_addr: the leak checker sometimes misjudges a driver's thread-local storage, and then crashes.
 set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_ICD_FILENAMES= CLFERRY_DEVICE= CLFERRY_PROFILE=
     CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
-    LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
-    TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/races.supp:halt_on_error=1)
+    TSAN_OPTIONS=halt_on_error=1)
 
 # The time limit is there to turn a hang into a failure.
 function(add_test_on driver name)
