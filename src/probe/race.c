@@ -39,7 +39,8 @@ static ferry_status run_laps(struct fy_runner *runners, size_t count, struct fy_
          laps < limits.fewest_laps || (laps < limits.most_laps && fy_seconds() - began < limits.seconds); turn++) {
         double turn_began = fy_seconds();
         for (size_t i = 0; i < count; i++) {
-            size_t next = (i + turn) % count;
+            /* Every other turn runs backwards, so that no runner always follows the same one. */
+            size_t next = (turn / 2 + (turn % 2 ? count - i : i)) % count;
             FY_TRY(run_burst(&runners[next], burst, &times[next][laps], err));
         }
         laps += burst;

@@ -109,13 +109,19 @@ static struct fy_entry entry(enum fy_path_id in, enum fy_path_id out) {
     return (struct fy_entry){.in = &fy_paths[in], .out = &fy_paths[out]};
 }
 
+/* Finer steps where data outgrows the CPU's caches, which is where the winner tends to change. */
+static size_t next_size(size_t bytes) {
+    return bytes * (bytes >= 1 * MiB && bytes < 8 * MiB ? 2 : 4);
+}
+
 static ferry_status tune_host_memory(const struct fy_tuning *tuning, ferry_error *err) {
     struct fy_profile *profile = &tuning->rig->dev->profile;
     struct duel in = {0};
     struct duel out = {0};
     bool has_host_memory = tuning->report->paths[FY_VENDOR_HOST].is_available || profile->shares_alloc;
     bool prefers_shared = profile->zero_copy && (profile->shares_alloc || profile->shares_use_alignment != FY_NEVER);
-    for (size_t bytes = FY_SIZE_STEP; has_host_memory && !prefers_shared && goes_on(tuning, &in, bytes); bytes *= 4) {
+    for (size_t bytes = FY_SIZE_STEP; has_host_memory && !prefers_shared && goes_on(tuning, &in, bytes);
+         bytes = next_size(bytes)) {
         struct fy_entry entries[] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED), entry(FY_FERRY_PINNED, FY_FERRY_HOST),
                                      entry(FY_FERRY_HOST, FY_FERRY_HOST)};
         FY_TRY(fy_trips_race_in_heats(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
