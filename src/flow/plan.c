@@ -217,7 +217,8 @@ static ferry_status read_options(const ferry_device *dev, const struct ferry_pip
                                  struct fy_plan *plan, ferry_error *err) {
     if (!dev)
         return fy_fail(err, FERRY_INVALID, "the device is NULL");
-    if (!params->rows || (uint64_t)params->rows > MOST_ROWS)
+    uint64_t rows = params->rows;
+    if (!rows || rows > MOST_ROWS)
         return fy_fail(err, FERRY_INVALID, "a flow has from 1 to 2^40 rows, not %zu", params->rows);
     if (params->depth > FY_MOST_DEPTH)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "the depth %zu is more than %d", params->depth, FY_MOST_DEPTH);
