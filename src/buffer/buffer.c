@@ -151,16 +151,12 @@ ferry_status ferry_buffer_detach(ferry_buffer *buf, ferry_error *err) {
     return detach(buf, err);
 }
 
-static bool overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
-    return a && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
-}
-
 /* A buffer's own memory holds the only copy of its contents, so it goes only once the new binding cannot fail. */
 static ferry_status drop_own_memory(ferry_buffer *buf, const void *adopt, size_t bytes, ferry_error *err) {
     const struct fy_mapping *mapping = &buf->mapping;
-    if (overlaps(buf->mirror.host, buf->request.bytes, adopt, bytes) ||
-        overlaps(buf->block.host, buf->block.bytes, adopt, bytes) ||
-        overlaps(mapping->pointer, mapping->range.end - mapping->range.start, adopt, bytes))
+    if (fy_overlaps(buf->mirror.host, buf->request.bytes, adopt, bytes) ||
+        fy_overlaps(buf->block.host, buf->block.bytes, adopt, bytes) ||
+        fy_overlaps(mapping->pointer, mapping->range.end - mapping->range.start, adopt, bytes))
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is the buffer's own, which rebinding frees");
     struct fy_block reserve;
     FY_TRY(fy_pool_take(buf->dev, FY_BLOCK_DEVICE, bytes, &reserve, err));

@@ -35,12 +35,8 @@ ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum
     return status;
 }
 
-static bool shares_own_pages(const struct fy_profile *profile) {
-    return profile->shares_use_alignment != FY_NEVER;
-}
-
 static bool shares_adopted(const struct fy_profile *profile, const struct fy_request *request) {
-    return shares_own_pages(profile) &&
+    return fy_shares_lent_pages(profile) &&
            ((uintptr_t)request->adopt | request->bytes) % profile->shares_use_alignment == 0;
 }
 
@@ -83,7 +79,7 @@ static struct fy_choice choose_for_adopted(const ferry_device *dev, const struct
     const struct fy_profile *profile = &dev->profile;
     if (is_pinned_already(dev, request))
         return because(FY_PINNED, "the adopted memory is pinned already");
-    if (profile->zero_copy && shares_own_pages(profile)) {
+    if (profile->zero_copy && fy_shares_lent_pages(profile)) {
         const char *obstacle = obstacle_to(dev, request, FY_SHARED);
         if (obstacle)
             return because(FY_STAGED, obstacle);
@@ -111,10 +107,9 @@ static bool streams_best_from_host(const struct fy_profile *profile, const struc
 static struct fy_choice choose_for_own(const ferry_device *dev, const struct fy_request *request) {
     const struct fy_profile *profile = &dev->profile;
     bool is_streamed = request->use != FERRY_USE_REUSED && request->use != FERRY_USE_RESIDENT;
-    bool can_share = profile->shares_alloc || shares_own_pages(profile);
     if (request->bytes <= profile->svm_max_bytes && dev->caps.fine_svm && (profile->zero_copy || is_streamed))
         return because(FY_SVM, "fine-grained SVM is shared and needs no map");
-    if (profile->zero_copy && can_share)
+    if (profile->zero_copy && fy_shares_pages(profile))
         return because(FY_SHARED, "kernels and the host share pages at full speed");
     if (streams_best_from_host(profile, request) && !obstacle_to(dev, request, FY_HOST))
         return because(FY_HOST, "a kernel that touches the data once does so fastest across the bus");
@@ -129,8 +124,8 @@ static void choose_allocator(const ferry_device *dev, const struct fy_request *r
     if (choice->strategy == FY_SHARED && request->adopt) {
         choice->maps_copy = !shares_adopted(profile, request);
     } else if (choice->strategy == FY_SHARED) {
-        choice->kind = shares_own_pages(profile) ? FY_BLOCK_USE_HOST : FY_BLOCK_ALLOC_HOST;
-        choice->maps_copy = !shares_own_pages(profile) && !profile->shares_alloc;
+        choice->kind = fy_shares_lent_pages(profile) ? FY_BLOCK_USE_HOST : FY_BLOCK_ALLOC_HOST;
+        choice->maps_copy = !fy_shares_pages(profile);
     } else if (choice->strategy == FY_HOST) {
         choice->kind = dev->caps.create_buffer_nv ? FY_BLOCK_VENDOR_HOST : FY_BLOCK_ALLOC_HOST;
     } else {

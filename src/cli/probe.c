@@ -24,7 +24,7 @@ static ferry_status measure(size_t index, const struct arguments *arguments, str
 /* Saves where the library will look. Leaves `path` empty if nothing is to be saved. */
 static ferry_status save(const struct fy_report *report, const struct fy_settings *settings, char path[PATH_MAX],
                          ferry_error *err) {
-    if (!strcasecmp(settings->profile, "none"))
+    if (settings->profile_is_off)
         return FERRY_OK;
     if (report->ran_out_of_time)
         return fy_fail(err, FERRY_FAILED, "the probe ran out of time, so no profile was saved; try --max-size 1M");
@@ -83,7 +83,7 @@ static ferry_status choose_devices(const struct arguments *arguments, struct fy_
     *first = 0;
     *end = list->count;
     /* One named file holds one device's profile: that of the device which the library would open. */
-    bool names_a_file = *settings->profile && strcasecmp(settings->profile, "none") != 0 && !arguments->no_save;
+    bool names_a_file = *settings->profile && !settings->profile_is_off && !arguments->no_save;
     if (*settings->device || names_a_file) {
         FY_TRY(fy_devices_pick(list, settings->device, first, err));
         *end = *first + 1;

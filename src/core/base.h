@@ -42,6 +42,11 @@ static inline bool fy_is_power_of_two(size_t value) {
     return value && !(value & (value - 1));
 }
 
+/* Whether two ranges of memory have a byte in common. NULL stands for no range. */
+static inline bool fy_overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
 static inline size_t fy_page_bytes(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }

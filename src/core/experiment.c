@@ -127,8 +127,7 @@ static void run_experiments(struct lab *lab, struct fy_profile *profile) {
 
 static void apply_defaults(const ferry_device *dev, struct fy_profile *profile) {
     /* Shared pages may lie across a bus. Until kernels have been timed, the device's own claim settles that. */
-    bool shares = profile->shares_alloc || profile->shares_use_alignment != FY_NEVER;
-    profile->zero_copy = profile->shares_plain || (shares && dev->caps.claims_unified_memory);
+    profile->zero_copy = profile->shares_plain || (fy_shares_pages(profile) && dev->caps.claims_unified_memory);
     profile->pins_in_place = !profile->zero_copy;
     if (profile->zero_copy && dev->caps.fine_svm)
         profile->svm_max_bytes = dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_NEVER : SVM_MAX_BYTES;

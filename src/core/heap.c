@@ -131,7 +131,7 @@ void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err) {
         return NULL;
     }
     /* Where kernels can work on ordinary pages at full speed, alignment is all that memory needs. */
-    bool needs_pinning = !dev->profile.zero_copy || dev->profile.shares_use_alignment == FY_NEVER;
+    bool needs_pinning = !dev->profile.zero_copy || !fy_shares_lent_pages(&dev->profile);
     void *memory = NULL;
     ferry_error refusal;
     if (needs_pinning && fy_heap_alloc(dev, FY_BLOCK_PINNED, bytes, &memory, &refusal) == FERRY_OK)

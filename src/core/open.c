@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 /* The default pool holds a few large round trips' worth, and leaves most memory to the program. */
 #define LARGEST_DEFAULT_POOL_BYTES (2 * GiB)
@@ -90,7 +89,7 @@ static ferry_log_level load_profile(ferry_device *dev) {
     const char *path = dev->settings.profile;
     char cached[PATH_MAX];
     ferry_error cause;
-    if (!strcasecmp(path, "none")) {
+    if (dev->settings.profile_is_off) {
         snprintf(note, capacity, "the profile is switched off");
         return FERRY_LOG_INFO;
     }

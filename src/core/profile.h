@@ -34,6 +34,16 @@ struct fy_profile {
     struct fy_tuned tuned[FY_MOST_TUNED]; /* oldest first; in a device's profile, guarded by its lock */
 };
 
+/* Whether kernels can work on USE_HOST_PTR memory, given the right alignment. */
+static inline bool fy_shares_lent_pages(const struct fy_profile *profile) {
+    return profile->shares_use_alignment != FY_NEVER;
+}
+
+/* The same for that or ALLOC_HOST_PTR memory. */
+static inline bool fy_shares_pages(const struct fy_profile *profile) {
+    return profile->shares_alloc || fy_shares_lent_pages(profile);
+}
+
 /* NULL if the name is unknown. */
 const struct fy_tuned *fy_tuned_find(const struct fy_profile *profile, const char *name);
 

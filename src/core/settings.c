@@ -4,6 +4,7 @@
 #include "core/text.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 /* Returns whether the value came from the environment. */
 static bool read_text(const char *given, const char *variable, char *value, size_t capacity) {
@@ -31,6 +32,7 @@ ferry_status fy_settings_read(const struct ferry_open_params *params, struct fy_
     settings->device_is_from_environment =
         read_text(params->device, "CLFERRY_DEVICE", settings->device, sizeof settings->device);
     read_text(params->profile, "CLFERRY_PROFILE", settings->profile, sizeof settings->profile);
+    settings->profile_is_off = !strcasecmp(settings->profile, "none");
     read_text(NULL, "CLFERRY_STRATEGY", settings->strategy, sizeof settings->strategy);
     FY_TRY(read_number(params->pool_bytes, "CLFERRY_POOL", &settings->pool_bytes, err));
     if (read_number(params->copy_threads, "CLFERRY_THREADS", &settings->copy_threads, NULL) != FERRY_OK ||

@@ -10,6 +10,7 @@ struct fy_settings {
     char device[FY_NAME_BYTES];
     bool device_is_from_environment;
     char profile[PATH_MAX];
+    bool profile_is_off; /* "none" */
     char strategy[32];
     size_t copy_threads;
     size_t pool_bytes;

@@ -84,9 +84,9 @@ static ferry_status read_array(const struct ferry_array *given, size_t index, st
     return FERRY_OK;
 }
 
-/* 0 where the caller cannot know it. */
-static uintptr_t address_of(const struct fy_array *array) {
-    return (uintptr_t)(array->buffer ? array->buffer->request.adopt : array->data);
+/* NULL where the caller cannot know it. */
+static const char *address_of(const struct fy_array *array) {
+    return array->buffer ? array->buffer->request.adopt : array->data;
 }
 
 /* Rectangles of one image lie within each other's extent without sharing a byte. */
@@ -95,14 +95,12 @@ static bool share_a_byte(const struct fy_array *a, const struct fy_array *b) {
         return true;
     const struct fy_array *low = address_of(a) <= address_of(b) ? a : b;
     const struct fy_array *high = low == a ? b : a;
-    size_t column = (address_of(high) - address_of(low)) % low->pitch;
+    size_t column = (size_t)(address_of(high) - address_of(low)) % low->pitch;
     return column < low->row_bytes || column + high->row_bytes > low->pitch;
 }
 
 static ferry_status check_overlap(struct fy_array *a, struct fy_array *b, ferry_error *err) {
-    uintptr_t at_a = address_of(a);
-    uintptr_t at_b = address_of(b);
-    bool entangled = at_a && at_b && at_a < at_b + b->extent && at_b < at_a + a->extent;
+    bool entangled = fy_overlaps(address_of(a), a->extent, address_of(b), b->extent);
     a->is_entangled |= entangled;
     b->is_entangled |= entangled;
     if ((a->buffer && a->buffer == b->buffer) ||

@@ -113,7 +113,7 @@ static ferry_status write_down(ferry_device *dev, const struct fy_tuned *tuned, 
                                ferry_error *err) {
     char path[PATH_MAX];
     memcpy(path, dev->settings.profile, sizeof path);
-    if (!strcasecmp(path, "none"))
+    if (dev->settings.profile_is_off)
         return FERRY_OK;
     if (!*path)
         FY_TRY(fy_profile_path(&dev->caps, path, err));

@@ -119,7 +119,7 @@ static ferry_status tune_host_memory(const struct fy_tuning *tuning, ferry_error
     struct duel in = {0};
     struct duel out = {0};
     bool has_host_memory = tuning->report->paths[FY_VENDOR_HOST].is_available || profile->shares_alloc;
-    bool prefers_shared = profile->zero_copy && (profile->shares_alloc || profile->shares_use_alignment != FY_NEVER);
+    bool prefers_shared = profile->zero_copy && fy_shares_pages(profile);
     for (size_t bytes = FY_SIZE_STEP; has_host_memory && !prefers_shared && goes_on(tuning, &in, bytes);
          bytes = next_size(bytes)) {
         struct fy_entry entries[] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED), entry(FY_FERRY_PINNED, FY_FERRY_HOST),

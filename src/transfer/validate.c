@@ -175,9 +175,7 @@ static ferry_status shape_host(const struct ferry_transfer_params *params, struc
 
 /* Only the driver may write to the memory behind a live USE_HOST_PTR object. */
 static bool is_own_memory(const struct object *object, const struct fy_span *span) {
-    uintptr_t own = (uintptr_t)object->host;
-    uintptr_t given = (uintptr_t)span->host;
-    return own && given < own + object->bytes && own < given + fy_span_host_extent(span);
+    return fy_overlaps(object->host, object->bytes, span->host, fy_span_host_extent(span));
 }
 
 ferry_status fy_span_build(ferry_device *dev, const struct ferry_transfer_params *params, struct fy_span *span,
