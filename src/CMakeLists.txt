@@ -26,6 +26,8 @@ set_target_properties(clferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${
                                          LINK_DEPENDS ${version_script})
 
 if(CLFERRY_COMMAND)
+    add_subdirectory(layer)
+
     find_package(PkgConfig REQUIRED)
     pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.13)
 
@@ -34,7 +36,10 @@ if(CLFERRY_COMMAND)
     target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_static m)
 
     file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-    add_executable(clferry_command ${command_sources})
+    add_executable(clferry_command ${command_sources} layer/run/tally.c)
     target_link_libraries(clferry_command PRIVATE clferry_measuring PkgConfig::jansson)
+    file(RELATIVE_PATH command_to_layers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/clferry)
+    target_compile_definitions(clferry_command PRIVATE INSTALLED_LAYERS="${command_to_layers}")
+    add_dependencies(clferry_command clferry-preload clferry-run)
     set_target_properties(clferry_command PROPERTIES OUTPUT_NAME clferry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

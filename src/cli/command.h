@@ -12,12 +12,17 @@ struct arguments {
     bool json, no_save;
     size_t max_size;
     struct fy_bench_plan plan;
+
+    char **program; /* with its arguments, or NULL */
+    bool is_forced, is_quiet;
+    const char *json_path;
 };
 
 /* Each returns the exit status. */
 int run_devices(const struct arguments *arguments);
 int run_probe(const struct arguments *arguments);
 int run_bench(const struct arguments *arguments);
+int run_program(const struct arguments *arguments);
 
 /* The keys that identify a device in every command's JSON. */
 json_t *device_json(const struct fy_caps *caps);

@@ -8,7 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum option_id { HELP = 'h', DEVICE = 'd', JSON = 256, MAX_SIZE, NO_SAVE, QUICK, SIZE, SCENARIO };
+enum option_id {
+    HELP = 'h',
+    DEVICE = 'd',
+    QUIET = 'q',
+    JSON = 256,
+    MAX_SIZE,
+    NO_SAVE,
+    QUICK,
+    SIZE,
+    SCENARIO,
+    FORCE,
+    STATS
+};
 
 #define COMMON_OPTIONS                   \
     {"help", no_argument, NULL, HELP}, { \
@@ -26,6 +38,7 @@ static const char overview[] =
     "  devices    list the OpenCL devices\n"
     "  probe      find what is fast on a device, and save that for the library\n"
     "  bench      time the library against plain OpenCL and the hardware's limit\n"
+    "  run        make an unmodified program's transfers faster\n"
     "\n"
     "Options:\n"
     "  -h, --help     this text; after a command, that command's\n"
@@ -35,13 +48,14 @@ static const char overview[] =
     "  clferry probe                       is zero-copy real here, and which flags are best?\n"
     "  clferry probe --device nvidia --json\n"
     "  clferry bench --quick --size 64M\n"
+    "  clferry run -- ./old_app input.dat\n"
     "\n"
     "Exit status: 0 on success, 1 on failure, 2 on wrong usage.\n";
 
 static const struct command {
     const char *name;
     int (*run)(const struct arguments *arguments);
-    const char *short_options;
+    const char *short_options; /* a leading + is for commands that take a program */
     struct option options[8];
     const char *help;
 } commands[] = {
@@ -97,6 +111,25 @@ static const struct command {
      "Examples:\n"
      "  clferry bench --quick\n"
      "  clferry bench --device gpu --scenario write --scenario read --size 64M\n"},
+    {"run",
+     run_program,
+     "+:hq",
+     {{"help", no_argument, NULL, HELP},
+      {"force", no_argument, NULL, FORCE},
+      {"quiet", no_argument, NULL, QUIET},
+      {"stats", required_argument, NULL, STATS}},
+     "Usage: clferry run [--force] [--quiet] [--stats FILE] -- PROGRAM [ARGUMENT...]\n"
+     "\n"
+     "Runs the program and its children with faster OpenCL transfers. Its streams, signals and exit\n"
+     "status are its own. At the end, one line on standard error says what was accelerated.\n"
+     "\n"
+     "      --force       take the fast path wherever it is legal, even where it is slower; for tests\n"
+     "  -q, --quiet       leave that line out\n"
+     "      --stats FILE  write the counts as JSON, with the reasons why calls were left alone\n"
+     "\n"
+     "Examples:\n"
+     "  clferry run -- ./old_app input.dat\n"
+     "  clferry run --stats stats.json -- mpirun -n 4 python3 solve.py\n"},
 };
 
 static ferry_status add_size(struct fy_bench_plan *plan, const char *text, ferry_error *err) {
@@ -142,6 +175,15 @@ static ferry_status take_option(int id, const char *word, struct arguments *argu
     case QUICK:
         arguments->plan.is_quick = true;
         return FERRY_OK;
+    case FORCE:
+        arguments->is_forced = true;
+        return FERRY_OK;
+    case QUIET:
+        arguments->is_quiet = true;
+        return FERRY_OK;
+    case STATS:
+        arguments->json_path = optarg;
+        return FERRY_OK;
     case MAX_SIZE:
         return set_max_size(arguments, optarg, err);
     case SIZE:
@@ -169,7 +211,9 @@ static int run_command(const struct command *command, int count, char **words) {
         }
         status = take_option(id, words[optind - 1], &arguments, &err);
     }
-    if (status == FERRY_OK && optind < count)
+    if (command->short_options[0] == '+')
+        arguments.program = optind < count ? words + optind : NULL;
+    else if (status == FERRY_OK && optind < count)
         status = fy_fail(&err, FERRY_INVALID, "unexpected argument \"%.64s\"; a value with a space needs quotes",
                          words[optind]);
     if (status == FERRY_OK)
@@ -198,7 +242,7 @@ static int dispatch(int count, char **words) {
     } else if (!strcmp(first, "--version")) {
         printf("clferry %s\n", ferry_version());
     } else {
-        complain("\"%.64s\" is no command; use devices, probe or bench (see clferry --help)", first);
+        complain("\"%.64s\" is no command; use devices, probe, bench or run (see clferry --help)", first);
         return EXIT_USAGE;
     }
     return EXIT_SUCCESS;

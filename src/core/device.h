@@ -58,6 +58,11 @@ struct ferry_device {
 
 ferry_status fy_device_open(const cl_icd_dispatch *cl, const struct ferry_open_params *params, ferry_device **dev,
                             ferry_error *err);
+
+/* For fy_move alone, on a queue of its own. That needs fewer experiments, so it opens sooner. */
+ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
+                                          ferry_device **dev, ferry_error *err);
+
 ferry_device *fy_device_retain(ferry_device *dev);
 void fy_device_release(ferry_device *dev);
 

@@ -142,20 +142,26 @@ static void apply_defaults(const ferry_device *dev, struct fy_profile *profile) 
     }
 }
 
-static ferry_status experiment(ferry_device *dev, struct fy_profile *profile, ferry_error *err) {
+static ferry_status experiment(ferry_device *dev, enum fy_purpose purpose, struct fy_profile *profile,
+                               ferry_error *err) {
     struct lab lab = {.dev = dev};
     FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &lab.queue, err));
     lab.witness = dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE, MARK_BYTES, NULL, &lab.failure);
     if (lab.failure == CL_SUCCESS) {
-        run_experiments(&lab, profile);
+        /* The other answers bear on the route only if the device claims unified memory. */
+        if (purpose == FY_FOR_TRANSFERS && !dev->caps.claims_unified_memory)
+            profile->shares_plain = allocation_aliases(&lab, CL_MEM_READ_WRITE);
+        else
+            run_experiments(&lab, profile);
         dev->cl->clReleaseMemObject(lab.witness);
     }
     return fy_cl(lab.failure, "complete an experiment on shared memory", err);
 }
 
-ferry_status fy_quick_profile(ferry_device *dev, struct fy_profile *profile, ferry_error *err) {
+ferry_status fy_quick_profile(ferry_device *dev, enum fy_purpose purpose, struct fy_profile *profile,
+                              ferry_error *err) {
     *profile = (struct fy_profile){.shares_use_alignment = FY_NEVER};
-    ferry_status status = experiment(dev, profile, err);
+    ferry_status status = experiment(dev, purpose, profile, err);
     apply_defaults(dev, profile);
     return status;
 }

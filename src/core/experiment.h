@@ -3,9 +3,12 @@
 
 #include "core/device.h"
 
+/* With FY_FOR_TRANSFERS, only the keys that choose a transfer's route are settled. */
+enum fy_purpose { FY_FOR_EVERYTHING, FY_FOR_TRANSFERS };
+
 /* Fills `profile` from what the driver is seen to do, and with defaults for what only timing could settle.
  * If an experiment fails, what it would have shown is taken to be false and the first failure is returned. */
-ferry_status fy_quick_profile(ferry_device *dev, struct fy_profile *profile, ferry_error *err);
+ferry_status fy_quick_profile(ferry_device *dev, enum fy_purpose purpose, struct fy_profile *profile, ferry_error *err);
 
 /* Writes random bytes through a pointer that may be read-only, where it returns false instead of crashing. */
 bool fy_scribble(void *memory, size_t bytes);

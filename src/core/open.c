@@ -9,10 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The default pool holds a few large round trips' worth, and leaves most memory to the program. */
-#define LARGEST_DEFAULT_POOL_BYTES (2 * GiB)
-enum { MEMORY_PER_POOL = 8 };
-
 static ferry_status check_usable(const struct fy_caps *caps, ferry_error *err) {
     if (!caps->meets_floor)
         return fy_fail(err, FERRY_UNSUPPORTED, "%s offers %s, and clferry needs OpenCL 1.2", caps->name, caps->version);
@@ -66,8 +62,8 @@ static ferry_status pick_device(ferry_device *dev, cl_context context, ferry_err
     return status;
 }
 
-static ferry_status create_queue(ferry_device *dev, cl_context context, ferry_error *err) {
-    FY_TRY(pick_device(dev, context, err));
+static ferry_status create_queue(ferry_device *dev, cl_context context, cl_device_id id, ferry_error *err) {
+    FY_TRY(id ? fy_caps_query(dev->cl, id, &dev->caps, err) : pick_device(dev, context, err));
     FY_TRY(check_usable(&dev->caps, err));
     cl_int code;
     if (context) {
@@ -112,24 +108,47 @@ static ferry_log_level load_profile(ferry_device *dev) {
     return dev->profile_loaded ? FERRY_LOG_INFO : FERRY_LOG_WARNING;
 }
 
-static size_t default_pool_bytes(const struct fy_caps *caps) {
-    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * fy_page_bytes();
-    uint64_t share = (host_bytes < caps->memory_bytes ? host_bytes : caps->memory_bytes) / MEMORY_PER_POOL;
-    return share < LARGEST_DEFAULT_POOL_BYTES ? (size_t)share : LARGEST_DEFAULT_POOL_BYTES;
-}
-
-static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *params, ferry_error *err) {
-    FY_TRY(fy_settings_read(params, &dev->settings, err));
-    FY_TRY(params->queue ? join_queue(dev, params, err) : create_queue(dev, params->context, err));
+static void settle(ferry_device *dev, enum fy_purpose purpose) {
     dev->usable_cpus = fy_usable_cpus();
-    dev->pool.limit_bytes = dev->settings.pool_bytes ? dev->settings.pool_bytes : default_pool_bytes(&dev->caps);
+    dev->pool.limit_bytes = fy_pool_limit(dev->settings.pool_bytes, dev->caps.memory_bytes);
 
     ferry_log_level level = load_profile(dev);
     fy_log(dev, level, "%s", dev->profile_note);
     ferry_error cause;
-    if (!dev->profile_loaded && fy_quick_profile(dev, &dev->profile, &cause) != FERRY_OK)
+    if (!dev->profile_loaded && fy_quick_profile(dev, purpose, &dev->profile, &cause) != FERRY_OK)
         fy_fallback(dev, "taking the device to copy where that could not be tested: %s", cause.text);
+}
+
+/* `id` picks the device of `params->context` for the accelerator. */
+static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *params, cl_device_id id,
+                           ferry_error *err) {
+    FY_TRY(fy_settings_read(params, &dev->settings, err));
+    FY_TRY(params->queue ? join_queue(dev, params, err) : create_queue(dev, params->context, id, err));
+    /* The queue is no caller's then, and each further one costs NVIDIA's driver 0.4 ms. */
+    if (id && dev->cl->clRetainCommandQueue(dev->queue) == CL_SUCCESS)
+        dev->private_queues[FY_QUEUE_SERVICE] = dev->queue;
+    settle(dev, id ? FY_FOR_TRANSFERS : FY_FOR_EVERYTHING);
     return FERRY_OK;
+}
+
+static ferry_status open_device(const cl_icd_dispatch *cl, const struct ferry_open_params *params, cl_device_id id,
+                                ferry_device **dev, ferry_error *err) {
+    ferry_device *made = calloc(1, sizeof *made);
+    if (!made)
+        return fy_no_host_memory(sizeof *made, err);
+    made->cl = cl;
+    made->log = params->log;
+    made->log_user = params->log_user;
+    atomic_init(&made->references, 1);
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_mutex_init(&made->pool.lock, NULL);
+
+    ferry_status status = set_up(made, params, id, err);
+    if (status == FERRY_OK)
+        *dev = made;
+    else
+        fy_device_release(made);
+    return status;
 }
 
 ferry_status fy_device_open(const cl_icd_dispatch *cl, const struct ferry_open_params *params, ferry_device **dev,
@@ -140,21 +159,11 @@ ferry_status fy_device_open(const cl_icd_dispatch *cl, const struct ferry_open_p
     struct ferry_open_params given = {0};
     if (params)
         FY_TRY(fy_params_read(FY_LAYOUT(ferry_open_params, log_user), params, &given, err));
+    return open_device(cl, &given, NULL, dev, err);
+}
 
-    ferry_device *made = calloc(1, sizeof *made);
-    if (!made)
-        return fy_no_host_memory(sizeof *made, err);
-    made->cl = cl;
-    made->log = given.log;
-    made->log_user = given.log_user;
-    atomic_init(&made->references, 1);
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_mutex_init(&made->pool.lock, NULL);
-
-    ferry_status status = set_up(made, &given, err);
-    if (status == FERRY_OK)
-        *dev = made;
-    else
-        fy_device_release(made);
-    return status;
+ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
+                                          ferry_device **dev, ferry_error *err) {
+    *dev = NULL;
+    return open_device(cl, &(struct ferry_open_params){.context = context}, id, dev, err);
 }

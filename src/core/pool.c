@@ -4,6 +4,18 @@
 
 #include <string.h>
 
+/* The default holds a few large round trips' worth, and leaves most memory to the program. */
+#define LARGEST_DEFAULT_BYTES (2 * GiB)
+enum { MEMORY_PER_POOL = 8 };
+
+size_t fy_pool_limit(size_t wanted, uint64_t device_bytes) {
+    if (wanted)
+        return wanted;
+    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * fy_page_bytes();
+    uint64_t share = (host_bytes < device_bytes ? host_bytes : device_bytes) / MEMORY_PER_POOL;
+    return share < LARGEST_DEFAULT_BYTES ? (size_t)share : LARGEST_DEFAULT_BYTES;
+}
+
 static struct fy_block remove_at(struct fy_pool *pool, size_t index) {
     struct fy_block block = pool->blocks[index];
     pool->bytes -= block.bytes;

@@ -13,6 +13,9 @@ struct fy_pool {
     struct fy_block blocks[FY_POOL_BLOCKS]; /* oldest first */
 };
 
+/* `wanted`, or the default if that is 0. */
+size_t fy_pool_limit(size_t wanted, uint64_t device_bytes);
+
 /* A block of exactly this kind and size. Commands on the device's queue may still be using a reused block's `mem`. */
 ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
                           ferry_error *err);

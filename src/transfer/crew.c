@@ -147,6 +147,20 @@ size_t fy_threads_for(const ferry_device *dev, size_t bytes) {
     return fy_min(fy_copy_threads(dev), 1 + bytes / BYTES_PER_WORKER);
 }
 
+/* With the lock held. */
+static int hire(struct fy_crew *crew) {
+    int code = fy_thread_start(&crew->workers[crew->started], "clferry-copy", work, crew);
+    crew->started += code == 0;
+    return code;
+}
+
+bool fy_crew_is_staffed(struct fy_crew *crew) {
+    pthread_mutex_lock(&crew->lock);
+    bool is_staffed = crew->started || fy_copy_threads(crew->dev) < 2 || hire(crew) == 0;
+    pthread_mutex_unlock(&crew->lock);
+    return is_staffed;
+}
+
 void fy_crew_begin_shift(struct fy_crew *crew) {
     crew->shifts++;
 }
@@ -155,12 +169,8 @@ void fy_crew_wake(struct fy_crew *crew, size_t threads) {
     int code = 0;
     pthread_mutex_lock(&crew->lock);
     while (crew->awake + 1 < threads) {
-        if (crew->awake == crew->started) {
-            code = fy_thread_start(&crew->workers[crew->started], "clferry-copy", work, crew);
-            if (code != 0)
-                break;
-            crew->started++;
-        }
+        if (crew->awake == crew->started && (code = hire(crew)) != 0)
+            break;
         crew->awake++;
         sem_post(&crew->alarm);
     }

@@ -24,6 +24,9 @@ void fy_crew_destroy(struct fy_crew *crew);
 /* How many threads a copy of `bytes` can keep busy. Like `threads` below, it counts the caller's. */
 size_t fy_threads_for(const ferry_device *dev, size_t bytes);
 
+/* Starts the first worker. False if one is wanted and none can start. */
+bool fy_crew_is_staffed(struct fy_crew *crew);
+
 void fy_crew_begin_shift(struct fy_crew *crew);
 void fy_crew_wake(struct fy_crew *crew, size_t threads); /* during a shift */
 void fy_crew_end_shift(struct fy_crew *crew);

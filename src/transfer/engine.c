@@ -99,6 +99,12 @@ static ferry_status move_mapped(struct fy_engine *engine, const struct fy_span *
     return fy_queue_finish(dev, err);
 }
 
+bool fy_engine_is_ready(ferry_device *dev, const struct fy_span *span, enum fy_route route) {
+    struct fy_engine *engine;
+    return fy_engine_of(dev, &engine, NULL) == FERRY_OK && fy_crew_is_staffed(engine->crew) &&
+           (route != FY_ROUTE_STAGED || fy_ring_is_ready(dev, &engine->rings[span->direction], span->bytes));
+}
+
 ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_route route, ferry_error *err) {
     if (route == FY_ROUTE_DIRECT)
         return move_blocking(dev, span, err);

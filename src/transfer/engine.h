@@ -19,6 +19,9 @@ bool fy_is_pinned(ferry_device *dev, const struct fy_span *span);
 
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span);
 
+/* Gets the threads and pinned memory that the route needs. False if fy_move would have to do without. */
+bool fy_engine_is_ready(ferry_device *dev, const struct fy_span *span, enum fy_route route);
+
 /* Moves the span after the commands that are on the device's queue, and waits for it. */
 ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_route route, ferry_error *err);
 

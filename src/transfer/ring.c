@@ -165,6 +165,14 @@ static void grow(ferry_device *dev, struct fy_ring *ring, size_t transfer_bytes)
     ring->block = grown;
 }
 
+bool fy_ring_is_ready(ferry_device *dev, struct fy_ring *ring, size_t bytes) {
+    pthread_mutex_lock(&ring->lock);
+    grow(dev, ring, bytes);
+    bool is_ready = ring->block.bytes != 0;
+    pthread_mutex_unlock(&ring->lock);
+    return is_ready;
+}
+
 static void lay_out(struct passage *passage, const struct fy_ring *ring) {
     size_t bytes = passage->span->bytes;
     size_t room = ring->block.bytes;

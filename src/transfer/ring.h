@@ -12,6 +12,9 @@ struct fy_ring {
     unsigned rest; /* transfers to let pass before asking for pinned memory again */
 };
 
+/* Pins the ring that a transfer of this size would get. False if there is none at all. */
+bool fy_ring_is_ready(ferry_device *dev, struct fy_ring *ring, size_t bytes);
+
 /* Moves the span, whose earlier commands must have ended, and waits for it. Without pinned memory it records why and
  * lets the driver do the work. Whatever the result, nothing is left in flight. */
 ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,

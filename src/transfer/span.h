@@ -26,8 +26,8 @@ struct fy_span {
 struct fy_span fy_linear_span(enum fy_direction direction, cl_mem mem, size_t offset, size_t bytes, void *host);
 
 /* Checks the caller's request against the object. What it accepts, the rest of the room trusts. */
-ferry_status fy_span_build(ferry_device *dev, const struct ferry_transfer_params *params, struct fy_span *span,
-                           ferry_error *err);
+ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const struct ferry_transfer_params *params,
+                           struct fy_span *span, ferry_error *err);
 
 /* From the first host byte to the last. */
 size_t fy_span_host_extent(const struct fy_span *span);

@@ -22,7 +22,7 @@ static ferry_status check_and_move(ferry_device *dev, const struct ferry_transfe
         return fy_fail(err, FERRY_INVALID, "FERRY_UNORDERED needs a ticket");
     FY_TRY(fy_wait_list_check(dev, params->wait_list, params->wait_count, err));
     struct fy_span span;
-    FY_TRY(fy_span_build(dev, params, &span, err));
+    FY_TRY(fy_span_build(dev->cl, dev->context, params, &span, err));
 
     if (params->ticket)
         return start(dev, params, &span, err);

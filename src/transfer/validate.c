@@ -12,9 +12,9 @@ struct object {
 
 /* A chain of queries that stops at the first failure. */
 #define ASK(call, what, value) \
-    (code = code != CL_SUCCESS ? code : dev->cl->call(mem, what, sizeof(__typeof__(value)), &(value), NULL))
+    (code = code != CL_SUCCESS ? code : cl->call(mem, what, sizeof(__typeof__(value)), &(value), NULL))
 
-static ferry_status describe(const ferry_device *dev, cl_mem mem, struct object *object, ferry_error *err) {
+static ferry_status describe(const cl_icd_dispatch *cl, cl_mem mem, struct object *object, ferry_error *err) {
     cl_int code = CL_SUCCESS;
     *object = (struct object){0};
     ASK(clGetMemObjectInfo, CL_MEM_TYPE, object->type);
@@ -27,9 +27,9 @@ static ferry_status describe(const ferry_device *dev, cl_mem mem, struct object 
     return fy_cl(code, "describe the cl_mem", err);
 }
 
-static ferry_status check_access(const ferry_device *dev, const struct object *object, enum fy_direction direction,
+static ferry_status check_access(cl_context context, const struct object *object, enum fy_direction direction,
                                  ferry_error *err) {
-    if (object->context != dev->context)
+    if (object->context != context)
         return fy_fail(err, FERRY_INVALID, "the cl_mem belongs to another context than the device");
     if (object->flags & CL_MEM_HOST_NO_ACCESS)
         return fy_fail(err, FERRY_INVALID, "the cl_mem was created with CL_MEM_HOST_NO_ACCESS");
@@ -123,7 +123,7 @@ static ferry_status shape_box(const struct ferry_transfer_params *params, const 
     return FERRY_OK;
 }
 
-static ferry_status measure_image(const ferry_device *dev, cl_mem mem, struct fy_span *span, size_t size[3],
+static ferry_status measure_image(const cl_icd_dispatch *cl, cl_mem mem, struct fy_span *span, size_t size[3],
                                   ferry_error *err) {
     cl_int code = CL_SUCCESS;
     ASK(clGetImageInfo, CL_IMAGE_ELEMENT_SIZE, span->element_bytes);
@@ -139,14 +139,14 @@ static ferry_status measure_image(const ferry_device *dev, cl_mem mem, struct fy
     return fy_cl(code, "describe the image", err);
 }
 
-static ferry_status shape_image(const ferry_device *dev, const struct ferry_transfer_params *params,
+static ferry_status shape_image(const cl_icd_dispatch *cl, const struct ferry_transfer_params *params,
                                 struct fy_span *span, ferry_error *err) {
     if (params->offset || params->bytes || params->row_pitch || params->slice_pitch)
         return fy_fail(
             err, FERRY_INVALID,
             "the cl_mem is an image; give ferry_transfer an origin and a region in pixels, not a byte range");
     size_t size[3] = {1, 1, 1};
-    FY_TRY(measure_image(dev, params->mem, span, size, err));
+    FY_TRY(measure_image(cl, params->mem, span, size, err));
     const size_t *origin = params->origin;
     const size_t *region = any(params->region) || any(origin) ? params->region : size;
     FY_TRY(check_region(region, err));
@@ -178,22 +178,22 @@ static bool is_own_memory(const struct object *object, const struct fy_span *spa
     return fy_overlaps(object->host, object->bytes, span->host, fy_span_host_extent(span));
 }
 
-ferry_status fy_span_build(ferry_device *dev, const struct ferry_transfer_params *params, struct fy_span *span,
-                           ferry_error *err) {
+ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const struct ferry_transfer_params *params,
+                           struct fy_span *span, ferry_error *err) {
     if (!params->mem)
         return fy_fail(err, FERRY_INVALID, "the cl_mem is NULL");
     if (!params->from == !params->to)
         return fy_fail(err, FERRY_INVALID, params->to ? "both `from` and `to` are set" : "the host pointer is NULL");
     enum fy_direction direction = params->from ? FY_TO_DEVICE : FY_TO_HOST;
     struct object object;
-    FY_TRY(describe(dev, params->mem, &object, err));
-    FY_TRY(check_access(dev, &object, direction, err));
+    FY_TRY(describe(cl, params->mem, &object, err));
+    FY_TRY(check_access(context, &object, direction, err));
 
     *span = fy_linear_span(direction, params->mem, params->offset, params->bytes,
                            params->from ? (void *)params->from : params->to);
     span->type = object.type;
     if (object.type != CL_MEM_OBJECT_BUFFER)
-        FY_TRY(shape_image(dev, params, span, err));
+        FY_TRY(shape_image(cl, params, span, err));
     else
         FY_TRY(any(params->region) ? shape_box(params, &object, span, err) : shape_line(params, &object, err));
     FY_TRY(shape_host(params, span, err));

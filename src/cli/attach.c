@@ -1,0 +1,113 @@
+#include "cli/attach.h"
+
+#include "cli/output.h"
+#include "layer/attach/protocol.h"
+
+#include <ftw.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool holds(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path && access(path, F_OK) == 0;
+}
+
+/* Beside the command in a build folder, and under the library folder once installed. */
+static bool find_libraries(const char *layer, char folder[PATH_MAX]) {
+    static const char *const places[] = {".", INSTALLED_LAYERS};
+    char command[PATH_MAX] = "";
+    char path[PATH_MAX];
+    const char *home = realpath("/proc/self/exe", command) ? dirname(command) : ".";
+    for (size_t i = 0; i < FY_COUNT(places); i++) {
+        snprintf(path, sizeof path, "%s/%s", home, places[i]);
+        if (realpath(path, folder) && holds(folder, layer) && holds(folder, FY_PRELOAD_LIBRARY))
+            return true;
+    }
+    complain("%s or " FY_PRELOAD_LIBRARY " is missing from %s; install clferry again", layer, path);
+    return false;
+}
+
+/* Puts an entry before those that the variable has. All four lists here take a colon. */
+static bool prepend(const char *variable, const char *entry) {
+    const char *old = getenv(variable);
+    char *value;
+    if (asprintf(&value, "%s%s%s", entry, old && *old ? ":" : "", old ? old : "") < 0)
+        return false;
+    bool is_set = setenv(variable, value, 1) == 0;
+    free(value);
+    return is_set;
+}
+
+/* Under another `clferry run` or `doctor`, the inner one takes over. */
+static bool drop_outer_layer(void) {
+    const char *outer = getenv(FY_LAYERS_VARIABLE);
+    const char *layers = getenv("OPENCL_LAYERS");
+    size_t length = outer ? strcspn(outer, ":") : 0;
+    if (!length || !layers || strncmp(layers, outer, length) != 0)
+        return true;
+    return setenv("OPENCL_LAYERS", layers + length + (layers[length] == ':'), 1) == 0;
+}
+
+static bool set_environment(const char *libraries, const char *layer, const char *folder) {
+    char path[2 * PATH_MAX];
+    /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
+    snprintf(path, sizeof path, "%s/%s", libraries, layer);
+    if (!drop_outer_layer() || !prepend("OPENCL_LAYERS", path) ||
+        setenv(FY_LAYERS_VARIABLE, getenv("OPENCL_LAYERS"), 1) != 0)
+        return false;
+    /* LD_PRELOAD is split at spaces too. */
+    bool has_space = strchr(libraries, ' ');
+    snprintf(path, sizeof path, "%s%s" FY_PRELOAD_LIBRARY, has_space ? "" : libraries, has_space ? "" : "/");
+    return (!has_space || prepend("LD_LIBRARY_PATH", libraries)) && prepend("LD_PRELOAD", path) &&
+           /* GCC's sanitizer would refuse to start behind any preloaded library. */
+           prepend("ASAN_OPTIONS", "verify_asan_link_order=0") && setenv(FY_FOLDER_VARIABLE, folder, 1) == 0;
+}
+
+static bool make_folder(struct attachment *attachment) {
+    const char *parent = getenv("TMPDIR");
+    char absolute[PATH_MAX];
+    parent = parent && *parent ? parent : P_tmpdir;
+    if (realpath(parent, absolute) &&
+        snprintf(attachment->folder, sizeof attachment->folder, "%s/clferry-XXXXXX", absolute) > 0 &&
+        mkdtemp(attachment->folder))
+        return true;
+    complain("cannot make a folder in %s: %m; set TMPDIR to one that you can write to", parent);
+    return false;
+}
+
+bool attach(const char *layer, struct attachment *attachment) {
+    char libraries[PATH_MAX];
+    if (!find_libraries(layer, libraries))
+        return false;
+    if (strchr(libraries, ':')) {
+        complain("the dynamic linker cannot take a path with a colon; move clferry out of %s", libraries);
+        return false;
+    }
+    if (!make_folder(attachment))
+        return false;
+    if (set_environment(libraries, layer, attachment->folder))
+        return true;
+    complain("cannot set the environment: %m");
+    detach(attachment);
+    return false;
+}
+
+void explain_absence(const struct attachment *attachment) {
+    complain(
+        "no process attached: %s",
+        holds(attachment->folder, FY_PRELOAD_MARK)
+            ? "the program made no OpenCL call on a device, or made them in a child whose environment was cleared"
+            : "the program is statically linked, setuid or for another architecture, so it loads no library of ours");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void detach(const struct attachment *attachment) {
+    nftw(attachment->folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+}

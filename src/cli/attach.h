@@ -1,0 +1,19 @@
+/* Sets the environment up so that a program and its children load one of our layers. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* A folder in which the layer leaves its results. */
+struct attachment {
+    char folder[PATH_MAX / 2];
+};
+
+/* `layer` is the file's name. Complains and returns false on failure. */
+bool attach(const char *layer, struct attachment *attachment);
+
+/* For a run in which no process started the layer. */
+void explain_absence(const struct attachment *attachment);
+
+/* Removes the folder. */
+void detach(const struct attachment *attachment);

@@ -1,0 +1,15 @@
+/* Runs a program so that, to its parent, the command looks like the program itself. */
+#pragma once
+
+#include <stdbool.h>
+
+struct child {
+    bool has_started;
+    int status; /* as waitpid gives it */
+};
+
+/* Passes signals on until the program ends. Afterwards the command has no standard input or output. */
+struct child run_child(char **words);
+
+/* Returns the child's exit status, or dies of its signal. */
+int end_like(struct child child);

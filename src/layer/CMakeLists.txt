@@ -1,0 +1,21 @@
+# These are loaded into other programs. They link no OpenCL library, and stay loaded for the driver's late callbacks.
+function(add_guest name)
+    add_library(${name} MODULE ${ARGN})
+    target_include_directories(${name} PRIVATE .. ../../include)
+    target_include_directories(${name} SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+    target_compile_definitions(${name} PRIVATE _GNU_SOURCE CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+    target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    # Bsymbolic: a program that links clferry has functions of the same names, and one that defines OpenCL's own too.
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endfunction()
+
+# Its dlsym has to end in a jump in every kind of build.
+add_guest(clferry-preload preload/preload.c preload/library.c)
+target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all -fno-stack-protector)
+target_link_options(clferry-preload PRIVATE -fno-sanitize=all)
+
+file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
+add_guest(clferry-run attach/entry.c ${run_sources})
+target_link_libraries(clferry-run PRIVATE $<TARGET_FILE:clferry_static>)
+add_dependencies(clferry-run clferry_static)

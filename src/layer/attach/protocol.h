@@ -1,0 +1,28 @@
+/* What the command, the preloaded library and the layers agree on. */
+#pragma once
+
+#include "core/dispatch.h"
+
+#define FY_PRELOAD_LIBRARY "libclferry-preload.so"
+#define FY_RUN_LIBRARY "libclferry-run.so"
+
+/* A copy of OPENCL_LAYERS, whose first entry is ours. ocl-icd cuts the original short in each process that uses it. */
+#define FY_LAYERS_VARIABLE "CLFERRY_LAYERS"
+
+/* A folder that the command reads afterwards. A process that has the preloaded library creates FY_PRELOAD_MARK there.
+ */
+#define FY_FOLDER_VARIABLE "CLFERRY_FOLDER"
+#define FY_PRELOAD_MARK "preloaded"
+
+#define FY_EXPORT __attribute__((visibility("default")))
+
+/* From cl_loader_layers, whose header changes from one release to the next. */
+enum { FY_LAYER_API_VERSION = 0x4240, FY_LAYER_NAME = 0x4241 };
+typedef cl_int CL_API_CALL fy_get_layer_info(cl_uint what, size_t room, void *to, size_t *needed);
+typedef cl_int CL_API_CALL fy_init_layer(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
+                                         const cl_icd_dispatch **ours);
+
+/* Our own query: a cl_bool that tells whether a loader has started the layer. */
+enum { FY_LAYER_IS_STARTED = 0x7FFF4240 };
+
+#define FY_TABLE_SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

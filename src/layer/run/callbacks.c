@@ -1,0 +1,87 @@
+#include "layer/run/callbacks.h"
+
+#include "transfer/crew.h"
+
+#include <sched.h>
+
+/* Most callbacks only set a flag or release something. */
+#define CALLBACK_PATIENCE_SECONDS 1e-3
+
+/* Each side raises its own count and then reads the other's, so at least one sees the other. */
+static atomic_size_t working_threads, running_callbacks;
+static _Thread_local size_t depth;
+
+static struct fy_job *first_job, **end_of_jobs = &first_job;
+static atomic_bool is_relaying;
+
+bool fy_is_in_callback(void) {
+    return depth != 0;
+}
+
+enum fy_reason fy_work_begin(void) {
+    working_threads++;
+    if (running_callbacks)
+        for (double until = fy_seconds() + CALLBACK_PATIENCE_SECONDS; running_callbacks && fy_seconds() < until;)
+            sched_yield();
+    enum fy_reason reason = running_callbacks ? FY_PASS_CALLBACK : fy_hindrance();
+    if (reason)
+        fy_work_end();
+    return reason;
+}
+
+void fy_work_end(void) {
+    working_threads--;
+}
+
+bool fy_callback_begin(void) {
+    depth++;
+    running_callbacks++;
+    /* Later callbacks follow relayed ones, as they would on a driver with one thread for them. */
+    return working_threads || is_relaying;
+}
+
+void fy_callback_end(void) {
+    running_callbacks--;
+    depth--;
+}
+
+static struct fy_job *next_job(void) {
+    pthread_mutex_lock(&fy_lock);
+    struct fy_job *job = first_job;
+    if (job && !(first_job = job->next))
+        end_of_jobs = &first_job;
+    is_relaying = job != NULL;
+    pthread_mutex_unlock(&fy_lock);
+    return job;
+}
+
+static void *relay(void *unused) {
+    depth = 1;
+    for (struct fy_job *job; (job = next_job());)
+        job->run(job);
+    return unused;
+}
+
+bool fy_relay(struct fy_job *job) {
+    pthread_t thread;
+    pthread_mutex_lock(&fy_lock);
+    if (!is_relaying && fy_thread_start(&thread, "clferry-relay", relay, NULL) == 0) {
+        pthread_detach(thread);
+        is_relaying = true;
+    }
+    bool is_taken = is_relaying;
+    if (is_taken) {
+        job->next = NULL;
+        *end_of_jobs = job;
+        end_of_jobs = &job->next;
+    }
+    pthread_mutex_unlock(&fy_lock);
+    return is_taken;
+}
+
+void fy_callbacks_forget(void) {
+    working_threads = 0;
+    first_job = NULL;
+    end_of_jobs = &first_job;
+    is_relaying = false;
+}

@@ -1,0 +1,27 @@
+/* A driver may run callbacks on the very thread that its commands need. If one of them waited for a thread that is
+ * waiting for the layer's own commands, neither would go on. So while the layer is at work, a relay thread runs them.
+ */
+#pragma once
+
+#include "layer/run/layer.h"
+
+struct fy_job {
+    void (*run)(struct fy_job *job);
+    struct fy_job *next;
+};
+
+bool fy_is_in_callback(void);
+
+/* Brackets the time in which the layer waits for commands of its own. Begin gives a reason if it may not. */
+enum fy_reason fy_work_begin(void);
+void fy_work_end(void);
+
+/* Bracket a callback of the program's that runs on the driver's thread. Begin tells whether it should be relayed. */
+bool fy_callback_begin(void);
+void fy_callback_end(void);
+
+/* Runs jobs in order on another thread. False if none can start. */
+bool fy_relay(struct fy_job *job);
+
+/* In the child of a fork. */
+void fy_callbacks_forget(void);

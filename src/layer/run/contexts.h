@@ -1,0 +1,38 @@
+/* What the layer holds in a context. It lets go as soon as the program has released the context and its queues. */
+#pragma once
+
+#include "layer/run/callbacks.h"
+
+struct fy_context {
+    struct fy_region key;
+    cl_context handle;
+    uint64_t serial;
+    cl_device_id only_device; /* NULL if it has several */
+    bool shares_host_memory;  /* by that device's own claim */
+    size_t shelf_limit_bytes;
+    _Atomic(cl_command_queue) own_queue;
+    struct fy_job ending;
+
+    /* Under the lock. */
+    size_t handles, calls;
+    struct fy_queue *queues;
+    struct fy_port *ports;
+    struct fy_fences {
+        struct fy_fence *oldest, *newest;
+        uint64_t added, passed;
+        bool is_polling;
+        bool are_needed; /* some buffer may be shelved */
+    } fences;
+};
+
+bool fy_has_seen_context(void);
+
+/* Keeps the record until fy_context_end_call. NULL for a context that the program no longer holds. */
+struct fy_context *fy_context_begin_call(cl_context handle);
+void fy_context_end_call(struct fy_context *context);
+
+/* The same for a context that a queue has just been made in; it gets a record if it has none. */
+struct fy_context *fy_context_meet(cl_context handle);
+
+/* A queue on the only device for short commands of the layer's, or NULL. */
+cl_command_queue fy_context_own_queue(struct fy_context *context);

@@ -1,0 +1,92 @@
+#include "layer/run/fences.h"
+
+#include <stdlib.h>
+
+/* Past either, a buffer is released instead of shelved. */
+enum { MOST_BUSY_QUEUES = 16, MOST_OPEN_FENCES = 256 };
+
+struct fy_fence {
+    cl_event marker;
+    struct fy_fence *next;
+};
+
+bool fy_fence_queue(struct fy_queue *queue) {
+    struct fy_fences *fences = &queue->context->fences;
+    uint64_t calls = queue->left;
+    if (queue->covered == queue->entered)
+        return true;
+    fy_fences_poll(fences);
+    struct fy_fence *fence = calloc(1, sizeof *fence);
+    if (!fence || fy_next.clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, &fence->marker) != CL_SUCCESS) {
+        free(fence);
+        return false;
+    }
+    fy_next.clFlush(queue->handle);
+    pthread_mutex_lock(&fy_lock);
+    *(fences->oldest ? &fences->newest->next : &fences->oldest) = fence;
+    fences->newest = fence;
+    fences->added++;
+    pthread_mutex_unlock(&fy_lock);
+    fy_queue_cover(queue, calls);
+    return true;
+}
+
+bool fy_fence_context(struct fy_context *context, uint64_t *last) {
+    struct fy_queue *busy[MOST_BUSY_QUEUES];
+    size_t count = 0;
+    fy_fences_poll(&context->fences);
+    pthread_mutex_lock(&fy_lock);
+    bool is_fenced = context->fences.added - context->fences.passed < MOST_OPEN_FENCES;
+    for (struct fy_queue *queue = context->queues; queue && is_fenced; queue = queue->next_in_context) {
+        if (queue->covered == queue->entered || !(is_fenced = count < MOST_BUSY_QUEUES))
+            continue;
+        queue->pins++;
+        busy[count++] = queue;
+    }
+    pthread_mutex_unlock(&fy_lock);
+
+    while (count--) {
+        is_fenced = is_fenced && fy_fence_queue(busy[count]);
+        fy_queue_unpin(busy[count]);
+    }
+    pthread_mutex_lock(&fy_lock);
+    *last = context->fences.added;
+    pthread_mutex_unlock(&fy_lock);
+    return is_fenced && !fy_has_unseen_queue;
+}
+
+/* One that has failed never passes: the commands before it may still be running. */
+static bool has_passed(cl_event marker) {
+    cl_int status = CL_QUEUED;
+    fy_next.clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    return status == CL_COMPLETE;
+}
+
+static void drop_oldest(struct fy_fences *fences) {
+    pthread_mutex_lock(&fy_lock);
+    struct fy_fence *fence = fences->oldest;
+    fences->oldest = fence->next;
+    fences->passed++;
+    pthread_mutex_unlock(&fy_lock);
+    fy_next.clReleaseEvent(fence->marker);
+    free(fence);
+}
+
+void fy_fences_poll(struct fy_fences *fences) {
+    pthread_mutex_lock(&fy_lock);
+    for (bool goes_on = !fences->is_polling; goes_on && fences->oldest;) {
+        cl_event marker = fences->oldest->marker;
+        fences->is_polling = true;
+        pthread_mutex_unlock(&fy_lock);
+        if ((goes_on = has_passed(marker)))
+            drop_oldest(fences);
+        pthread_mutex_lock(&fy_lock);
+        fences->is_polling = false;
+    }
+    pthread_mutex_unlock(&fy_lock);
+}
+
+void fy_fences_drop(struct fy_fences *fences) {
+    while (fences->oldest)
+        drop_oldest(fences);
+}

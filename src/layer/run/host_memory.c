@@ -1,0 +1,183 @@
+#include "layer/run/host_memory.h"
+
+#include "layer/run/queues.h"
+
+#include <stdlib.h>
+
+enum { USM_TYPE_QUERY = 0x419A, USM_TYPE_UNKNOWN = 0x4196 };
+
+/* An entry of `mappings` only ever makes a transfer pass through, so a stale one can cost speed but no byte. */
+static struct fy_regions mappings, svms;
+
+fy_ask_usm *fy_find_ask_usm(cl_device_id id) {
+    cl_platform_id platform;
+    if (fy_next.clGetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL) != CL_SUCCESS ||
+        !fy_next.clGetExtensionFunctionAddressForPlatform)
+        return NULL;
+    return (fy_ask_usm *)fy_next.clGetExtensionFunctionAddressForPlatform(platform, "clGetMemAllocInfoINTEL");
+}
+
+enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm) {
+    size_t extent = fy_span_host_extent(span);
+    pthread_mutex_lock(&fy_lock);
+    bool is_svm = fy_regions_find(&svms, span->host, extent);
+    bool is_mapped =
+        fy_regions_find(&mappings, span->host, 1) && fy_regions_find(&mappings, span->host + extent - 1, 1);
+    pthread_mutex_unlock(&fy_lock);
+    cl_uint usm_type = USM_TYPE_UNKNOWN;
+    if (ask_usm)
+        ask_usm(context, span->host, USM_TYPE_QUERY, sizeof usm_type, &usm_type, NULL);
+    if (is_svm || span->is_direct_only || usm_type != USM_TYPE_UNKNOWN)
+        return FY_PASS_DRIVER_MEMORY;
+    return is_mapped && !fy_is_forced ? FY_PASS_PINNED : FY_NO_REASON;
+}
+
+/* ---- Mappings ---- */
+
+void fy_forget_mapping(struct fy_object *object) {
+    if (object->mapped.bytes)
+        fy_regions_remove(&mappings, &object->mapped);
+    object->mapped.bytes = 0;
+}
+
+/* An object has one entry, which grows while its mappings are parts of one range. */
+static void remember(struct fy_object *object, uintptr_t start, size_t offset, size_t bytes) {
+    uintptr_t end = start + bytes;
+    bool continues = object->mapped.bytes && object->mapped_base == start - offset;
+    object->mapped_base = start - offset;
+    if (continues) {
+        end = fy_max(end, object->mapped.start + object->mapped.bytes);
+        start = fy_min(start, object->mapped.start);
+    }
+    fy_forget_mapping(object);
+    object->mapped = (struct fy_region){start, end - start};
+    for (struct fy_region *found; (found = fy_regions_add(&mappings, &object->mapped)) != &object->mapped;) {
+        if (!found) {
+            object->mapped.bytes = 0;
+            return;
+        }
+        fy_forget_mapping((struct fy_object *)((char *)found - offsetof(struct fy_object, mapped)));
+    }
+}
+
+static bool count_mapping(cl_mem mem, const void *pointer, size_t offset, size_t bytes, bool stays_pinned) {
+    pthread_mutex_lock(&fy_lock);
+    struct fy_object *object = fy_object_find(mem);
+    if (object) {
+        object->mappings++;
+        object->stays_pinned |= stays_pinned;
+        if (bytes >= FY_SMALLEST_GAIN_BYTES)
+            remember(object, (uintptr_t)pointer, offset, bytes);
+    }
+    pthread_mutex_unlock(&fy_lock);
+    return object != NULL;
+}
+
+static void note_mapping(cl_mem mem, const void *pointer, size_t offset, size_t bytes) {
+    if (bytes < FY_SMALLEST_GAIN_BYTES) {
+        if (fy_has_objects())
+            count_mapping(mem, pointer, offset, bytes, false);
+        return;
+    }
+    /* Programs go on using such a buffer's pages after the unmap, and they stay pinned. */
+    cl_mem_flags flags = 0;
+    fy_next.clGetMemObjectInfo(mem, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    bool stays_pinned = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
+    if (!count_mapping(mem, pointer, offset, bytes, stays_pinned)) {
+        fy_object_enlist(mem, NULL);
+        count_mapping(mem, pointer, offset, bytes, stays_pinned);
+    }
+}
+
+#define WAITS cl_uint wait_count, const cl_event *wait_list, cl_event *event
+
+#define MAP(call, ...)                                                                                         \
+    struct fy_queue *record = fy_queue_enter(queue, NULL);                                                     \
+    cl_int code = CL_SUCCESS;                                                                                  \
+    void *pointer = fy_next.call(queue, mem, blocks, flags, __VA_ARGS__, wait_count, wait_list, event, &code); \
+    if (fy_shelf_relieves(code))                                                                               \
+        pointer = fy_next.call(queue, mem, blocks, flags, __VA_ARGS__, wait_count, wait_list, event, &code);   \
+    fy_queue_leave(record);                                                                                    \
+    fy_report(code, result)
+
+static void *map_buffer(cl_command_queue queue, cl_mem mem, cl_bool blocks, cl_map_flags flags, size_t offset,
+                        size_t bytes, WAITS, cl_int *result) {
+    MAP(clEnqueueMapBuffer, offset, bytes);
+    if (pointer)
+        note_mapping(mem, pointer, offset, bytes);
+    return pointer;
+}
+
+static void *map_image(cl_command_queue queue, cl_mem mem, cl_bool blocks, cl_map_flags flags, fy_sizes origin,
+                       fy_sizes region, size_t *row, size_t *slice, WAITS, cl_int *result) {
+    MAP(clEnqueueMapImage, origin, region, row, slice);
+    if (pointer && row)
+        note_mapping(mem, pointer, 0, region[2] > 1 && slice ? region[2] * *slice : region[1] * *row);
+    return pointer;
+}
+
+static cl_int unmap(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
+    struct fy_queue *record = fy_queue_enter(queue, NULL);
+    cl_int code = fy_next.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
+    if (fy_shelf_relieves(code))
+        code = fy_next.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
+    fy_queue_leave(record);
+    if (code != CL_SUCCESS || !fy_has_objects())
+        return code;
+    pthread_mutex_lock(&fy_lock);
+    struct fy_object *object = fy_object_find(mem);
+    if (object && object->mappings && --object->mappings == 0 && !object->stays_pinned)
+        fy_forget_mapping(object);
+    pthread_mutex_unlock(&fy_lock);
+    return code;
+}
+
+/* ---- SVM ---- */
+
+/* With the lock held. */
+static void forget_svms(const void *start, size_t bytes) {
+    for (struct fy_region *region; (region = fy_regions_find(&svms, start, bytes));) {
+        fy_regions_remove(&svms, region);
+        free(region);
+    }
+}
+
+void fy_forget_svm(void *pointer) {
+    pthread_mutex_lock(&fy_lock);
+    forget_svms(pointer, 1);
+    pthread_mutex_unlock(&fy_lock);
+}
+
+static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint alignment) {
+    void *pointer = fy_next.clSVMAlloc(context, flags, bytes, alignment);
+    if (!pointer && fy_shelf_relieves(CL_OUT_OF_RESOURCES))
+        pointer = fy_next.clSVMAlloc(context, flags, bytes, alignment);
+    if (!pointer)
+        return NULL;
+    if (flags & CL_MEM_SVM_ATOMICS)
+        fy_device_may_wait_for_host = true;
+    struct fy_region *region = malloc(sizeof *region);
+    if (region)
+        *region = (struct fy_region){(uintptr_t)pointer, bytes};
+    pthread_mutex_lock(&fy_lock);
+    forget_svms(pointer, bytes);
+    if (!region || !fy_regions_add(&svms, region)) {
+        free(region);
+        fy_stand_down(FY_PASS_NO_RESOURCES);
+    }
+    pthread_mutex_unlock(&fy_lock);
+    return pointer;
+}
+
+static void svm_free(cl_context context, void *pointer) {
+    fy_forget_svm(pointer);
+    fy_next.clSVMFree(context, pointer);
+}
+
+void fy_wrap_host_memory(cl_icd_dispatch *table) {
+    table->clEnqueueMapBuffer = map_buffer;
+    table->clEnqueueMapImage = map_image;
+    table->clEnqueueUnmapMemObject = unmap;
+    table->clSVMAlloc = svm_alloc;
+    table->clSVMFree = svm_free;
+}

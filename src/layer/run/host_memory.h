@@ -1,0 +1,19 @@
+/* Host pointers that the driver has handed out. A mapping is pinned already, and the CPU may not touch some SVM. */
+#pragma once
+
+#include "layer/run/objects.h"
+#include "transfer/span.h"
+
+/* clGetMemAllocInfoINTEL: with cl_intel_unified_shared_memory, a transfer's pointer may be one to device memory. */
+typedef cl_int CL_API_CALL fy_ask_usm(cl_context, const void *, cl_uint, size_t, void *, size_t *);
+
+/* NULL if the device has no such memory. */
+fy_ask_usm *fy_find_ask_usm(cl_device_id id);
+
+/* Why the span's host side is better left to the driver, if it is. */
+enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm);
+
+/* With the lock held. */
+void fy_forget_mapping(struct fy_object *object);
+
+void fy_forget_svm(void *pointer);

@@ -1,0 +1,113 @@
+#include "layer/run/layer.h"
+
+#include "core/text.h"
+#include "layer/attach/protocol.h"
+#include "layer/run/callbacks.h"
+#include "layer/run/contexts.h"
+#include "layer/run/events.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+const char fy_layer_name[] = "clferry run";
+
+pthread_mutex_t fy_lock = PTHREAD_MUTEX_INITIALIZER;
+bool fy_is_forced;
+_Atomic enum fy_reason fy_standing_reason;
+atomic_bool fy_device_may_wait_for_host;
+
+static struct fy_tally_row private_row;
+struct fy_tally_row *fy_row = &private_row;
+
+void fy_stand_down(enum fy_reason reason) {
+    atomic_compare_exchange_strong(&fy_standing_reason, &(enum fy_reason){FY_NO_REASON}, reason);
+}
+
+enum fy_reason fy_hindrance(void) {
+    if (fy_standing_reason)
+        return fy_standing_reason;
+    if (fy_is_in_callback())
+        return FY_PASS_CALLBACK;
+    /* While a command waits on one, the layer may release nothing, and could not order its work behind a failure. */
+    return fy_has_unset_user_event() ? FY_PASS_USER_EVENT : FY_NO_REASON;
+}
+
+bool fy_register_add(struct fy_register *records, struct fy_region *key, const void *handle) {
+    *key = (struct fy_region){(uintptr_t)handle, 1};
+    bool is_added = fy_regions_add(&records->keys, key) == key;
+    records->count += is_added;
+    return is_added;
+}
+
+void fy_register_remove(struct fy_register *records, struct fy_region *key) {
+    fy_regions_remove(&records->keys, key);
+    records->count--;
+}
+
+static void before_fork(void) {
+    pthread_mutex_lock(&fy_lock);
+}
+
+static void after_fork(void) {
+    pthread_mutex_unlock(&fy_lock);
+}
+
+/* The child has none of our threads or the driver's. One that is forked before the first context starts afresh. */
+static void in_child(void) {
+    if (fy_has_seen_context())
+        fy_standing_reason = FY_PASS_LEAVING;
+    fy_callbacks_forget();
+    private_row = (struct fy_tally_row){0};
+    after_fork();
+}
+
+void fy_layer_stop(void) {
+    fy_standing_reason = FY_PASS_LEAVING;
+}
+
+void fy_watch_exit(void) {
+    atexit(fy_layer_stop);
+}
+
+static bool is_switched_on(const char *variable) {
+    static const char *const ons[] = {"1", "yes", "true", "on"};
+    char value[16];
+    fy_copy_trimmed(value, sizeof value, secure_getenv(variable));
+    for (size_t i = 0; i < FY_COUNT(ons); i++)
+        if (!strcasecmp(value, ons[i]))
+            return true;
+    return false;
+}
+
+static void print_summary(void) {
+    char text[256];
+    struct fy_totals totals = fy_tally_sum(&private_row, 1);
+    fy_totals_describe(&totals, text, sizeof text);
+    dprintf(STDERR_FILENO, "clferry: %s\n", text);
+}
+
+static void choose_row(void) {
+    const char *folder = secure_getenv(FY_FOLDER_VARIABLE);
+    struct fy_tally *tally = folder ? fy_tally_map(folder) : NULL;
+    if (tally)
+        fy_row = &tally->rows[tally->rows_taken++ % FY_COUNT(tally->rows)];
+    else if (is_switched_on("CLFERRY_SUMMARY"))
+        atexit(print_summary);
+    fy_count(FY_PROCESSES, 1);
+}
+
+void fy_layer_start(cl_icd_dispatch *table) {
+    if (pthread_atfork(before_fork, after_fork, in_child) != 0)
+        fy_stand_down(FY_PASS_NO_RESOURCES);
+    fy_is_forced = is_switched_on(FY_FORCE_VARIABLE);
+    choose_row();
+    fy_wrap_commands(table);
+    fy_wrap_contexts(table);
+    fy_wrap_creation(table);
+    fy_wrap_events(table);
+    fy_wrap_host_memory(table);
+    fy_wrap_objects(table);
+    fy_wrap_queues(table);
+    fy_wrap_transfers(table);
+}

@@ -1,0 +1,180 @@
+#include "layer/run/objects.h"
+
+#include "layer/run/host_memory.h"
+
+#include <stdlib.h>
+
+static struct fy_register objects;
+
+bool fy_has_objects(void) {
+    return objects.count != 0;
+}
+
+struct fy_object *fy_object_find(cl_mem mem) {
+    return fy_register_find(&objects, mem);
+}
+
+/* With the lock held. */
+static void unlist(struct fy_object *object) {
+    if (!object || !object->is_listed)
+        return;
+    fy_forget_mapping(object);
+    fy_register_remove(&objects, &object->key);
+    object->is_listed = false;
+}
+
+static void CL_CALLBACK on_destruction(cl_mem mem, void *object) {
+    (void)mem;
+    pthread_mutex_lock(&fy_lock);
+    unlist(object);
+    pthread_mutex_unlock(&fy_lock);
+    free(object);
+}
+
+bool fy_object_enlist(cl_mem mem, const struct fy_traits *traits) {
+    struct fy_object *object = calloc(1, sizeof *object);
+    if (!object || fy_next.clSetMemObjectDestructorCallback(mem, on_destruction, object) != CL_SUCCESS) {
+        free(object);
+        return false;
+    }
+    pthread_mutex_lock(&fy_lock);
+    if (traits) {
+        /* The callback of an earlier object with this handle may be late. */
+        unlist(fy_object_find(mem));
+        object->traits = *traits;
+        object->handles = 1;
+    }
+    bool is_listed = object->is_listed = fy_register_add(&objects, &object->key, mem);
+    pthread_mutex_unlock(&fy_lock);
+    return is_listed;
+}
+
+/* Returns whether the object lacks the flag. */
+static bool look_at(cl_mem mem, void (*change)(struct fy_object *)) {
+    if (!fy_has_objects())
+        return false;
+    pthread_mutex_lock(&fy_lock);
+    struct fy_object *object = fy_object_find(mem);
+    if (object && change)
+        change(object);
+    bool lacks_copy_flag = object && object->traits.lacks_copy_flag;
+    pthread_mutex_unlock(&fy_lock);
+    return lacks_copy_flag;
+}
+
+static void keep_off_shelf(struct fy_object *object) {
+    object->traits.kind.bytes = 0;
+}
+
+static void add_child(struct fy_object *object) {
+    object->has_children = true;
+    keep_off_shelf(object);
+}
+
+static void add_handle(struct fy_object *object) {
+    object->handles += object->handles != 0;
+}
+
+void fy_object_note_child(cl_mem parent) {
+    look_at(parent, add_child);
+}
+
+static cl_int retain_mem(cl_mem mem) {
+    look_at(mem, add_handle);
+    return fy_next.clRetainMemObject(mem);
+}
+
+/* Returns the traits if that was the last handle and the object could be shelved. The record stays as a new buffer's.
+ */
+static struct fy_traits drop_handle(cl_mem mem) {
+    struct fy_traits traits = {0};
+    pthread_mutex_lock(&fy_lock);
+    struct fy_object *object = fy_object_find(mem);
+    if (object && object->handles > 1)
+        object->handles--;
+    else if (object && object->handles && !object->mappings && object->traits.kind.bytes)
+        traits = object->traits;
+    else if (object && object->handles && !object->has_children)
+        unlist(object);
+    pthread_mutex_unlock(&fy_lock);
+    return traits;
+}
+
+static bool shelve(cl_mem mem, const struct fy_traits *traits) {
+    struct fy_context *context = fy_context_begin_call(traits->context);
+    if (!context)
+        return false;
+    bool is_shelved = context->serial == traits->kind.context_serial && fy_shelf_put(context, traits->kind, mem);
+    fy_context_end_call(context);
+    return is_shelved;
+}
+
+cl_int fy_object_destroy(cl_mem mem) {
+    pthread_mutex_lock(&fy_lock);
+    unlist(fy_object_find(mem));
+    pthread_mutex_unlock(&fy_lock);
+    return fy_next.clReleaseMemObject(mem);
+}
+
+static cl_int release_mem(cl_mem mem) {
+    struct fy_traits traits = fy_has_objects() ? drop_handle(mem) : (struct fy_traits){0};
+    if (!traits.kind.bytes)
+        return fy_next.clReleaseMemObject(mem);
+    if (traits.recurs && !fy_standing_reason && shelve(mem, &traits))
+        return CL_SUCCESS;
+    double began = fy_seconds();
+    cl_int code = fy_object_destroy(mem);
+    fy_shelf_note_release(traits.kind, fy_seconds() - began);
+    return code;
+}
+
+/* Sub-buffers and images inherit the flag from the object that they were made of. */
+static bool lacks_copy_flag(cl_mem mem) {
+    while (mem && !look_at(mem, NULL))
+        if (fy_next.clGetMemObjectInfo(mem, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &mem, NULL) != CL_SUCCESS)
+            return false;
+    return mem != NULL;
+}
+
+static cl_int get_mem_info(cl_mem mem, cl_mem_info what, size_t room, void *to, size_t *needed) {
+    cl_int code = fy_next.clGetMemObjectInfo(mem, what, room, to, needed);
+    if (what == CL_MEM_FLAGS && code == CL_SUCCESS && to && fy_has_objects() && lacks_copy_flag(mem))
+        *(cl_mem_flags *)to |= CL_MEM_COPY_HOST_PTR;
+    return code;
+}
+
+struct farewell {
+    fy_destructor *callback;
+    void *user;
+};
+
+/* Never relayed: programs rely on it having run when a release returns. */
+static void CL_CALLBACK bid_farewell(cl_mem mem, void *argument) {
+    struct farewell farewell = *(struct farewell *)argument;
+    free(argument);
+    fy_callback_begin();
+    farewell.callback(mem, farewell.user);
+    fy_callback_end();
+}
+
+static cl_int set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
+    look_at(mem, keep_off_shelf);
+    struct farewell *farewell = callback ? malloc(sizeof *farewell) : NULL;
+    if (!farewell) {
+        if (callback)
+            fy_stand_down(FY_PASS_NO_RESOURCES);
+        return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
+    }
+    *farewell = (struct farewell){callback, user};
+    cl_int code = fy_next.clSetMemObjectDestructorCallback(mem, bid_farewell, farewell);
+    if (code != CL_SUCCESS)
+        free(farewell);
+    return code;
+}
+
+void fy_wrap_objects(cl_icd_dispatch *table) {
+    table->clRetainMemObject = retain_mem;
+    table->clReleaseMemObject = release_mem;
+    table->clGetMemObjectInfo = get_mem_info;
+    table->clSetMemObjectDestructorCallback = set_destructor;
+}

@@ -1,0 +1,40 @@
+/* The memory objects that the layer has to know of: those it filled itself, may shelve, or has seen mapped. */
+#pragma once
+
+#include "layer/run/shelf.h"
+
+struct fy_traits {
+    cl_context context;
+    struct fy_kind kind;  /* empty unless it could be shelved */
+    bool recurs;          /* it is shelved on release */
+    bool lacks_copy_flag; /* the program asked for COPY_HOST_PTR, and the driver was not told */
+};
+
+struct fy_object {
+    struct fy_region key;
+    bool is_listed;
+    struct fy_traits traits;
+    size_t handles; /* 0 if they are not counted */
+    size_t mappings;
+    bool has_children;
+
+    /* Where its larger mappings lie; see host_memory.c. */
+    struct fy_region mapped;
+    uintptr_t mapped_base;
+    bool stays_pinned;
+};
+
+/* Starts a record with one handle, or with uncounted ones if `traits` is NULL. It ends with the object. */
+bool fy_object_enlist(cl_mem mem, const struct fy_traits *traits);
+
+/* Without the lock: false if there is no record at all. */
+bool fy_has_objects(void);
+
+/* With the lock held. */
+struct fy_object *fy_object_find(cl_mem mem);
+
+/* The object has a sub-buffer or an image now, so it is never shelved. */
+void fy_object_note_child(cl_mem parent);
+
+/* Gives the last handle back to the driver. */
+cl_int fy_object_destroy(cl_mem mem);
