@@ -1,15 +1,6 @@
 /* Transfers and kernels: checked, counted, held back, and then PoCL's. */
 #include "state.h"
 
-#define WAITS cl_uint wait_count, const cl_event *wait_list, cl_event *event
-
-/* The body of every command. The arguments are PoCL's between the queue and the wait list. */
-#define PASS_ON(call, blocks, ...)                                            \
-    hold_back(queue);                                                         \
-    cl_event done = NULL;                                                     \
-    cl_int code = pocl.call(queue, __VA_ARGS__ wait_count, wait_list, &done); \
-    return conclude(queue, code, done, blocks, event)
-
 #define TRANSFER(call, use, bytes, ...)    \
     FAIL_IF_INJECTED(call);                \
     count_transfer(mem, use, bytes, host); \
@@ -23,7 +14,7 @@ static void count_transfer(cl_mem mem, enum use use, size_t bytes, const void *h
 }
 
 static size_t volume(const size_t *region) {
-    return region[0] * region[1] * region[2];
+    return region ? region[0] * region[1] * region[2] : 0;
 }
 
 static size_t image_bytes(cl_mem mem, const size_t *region) {
@@ -66,12 +57,33 @@ static cl_int read_image(TARGET, const size_t *origin, const size_t *region, siz
     TRANSFER(clEnqueueReadImage, READS, image_bytes(mem, region), origin, region, row, slice);
 }
 
-static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset,
-                          size_t bytes, WAITS) {
-    FAIL_IF_INJECTED(clEnqueueCopyBuffer);
-    check_unmapped(from, READS);
-    check_unmapped(to, WRITES);
-    PASS_ON(clEnqueueCopyBuffer, CL_FALSE, from, to, from_offset, to_offset, bytes, );
+#define COPY(call, ...)          \
+    FAIL_IF_INJECTED(call);      \
+    check_unmapped(from, READS); \
+    check_unmapped(to, WRITES);  \
+    PASS_ON(call, CL_FALSE, from, to, __VA_ARGS__, )
+
+#define PAIR cl_command_queue queue, cl_mem from, cl_mem to
+
+static cl_int copy_buffer(PAIR, size_t from_offset, size_t to_offset, size_t bytes, WAITS) {
+    COPY(clEnqueueCopyBuffer, from_offset, to_offset, bytes);
+}
+
+static cl_int copy_rect(PAIR, const size_t *from_origin, const size_t *to_origin, const size_t *region, size_t from_row,
+                        size_t from_slice, size_t to_row, size_t to_slice, WAITS) {
+    COPY(clEnqueueCopyBufferRect, from_origin, to_origin, region, from_row, from_slice, to_row, to_slice);
+}
+
+static cl_int copy_image(PAIR, const size_t *from_origin, const size_t *to_origin, const size_t *region, WAITS) {
+    COPY(clEnqueueCopyImage, from_origin, to_origin, region);
+}
+
+static cl_int copy_image_to_buffer(PAIR, const size_t *origin, const size_t *region, size_t offset, WAITS) {
+    COPY(clEnqueueCopyImageToBuffer, origin, region, offset);
+}
+
+static cl_int copy_buffer_to_image(PAIR, size_t offset, const size_t *origin, const size_t *region, WAITS) {
+    COPY(clEnqueueCopyBufferToImage, offset, origin, region);
 }
 
 static cl_int fill_buffer(cl_command_queue queue, cl_mem mem, const void *pattern, size_t pattern_bytes, size_t offset,
@@ -80,14 +92,62 @@ static cl_int fill_buffer(cl_command_queue queue, cl_mem mem, const void *patter
     PASS_ON(clEnqueueFillBuffer, CL_FALSE, mem, pattern, pattern_bytes, offset, bytes, );
 }
 
+static cl_int fill_image(cl_command_queue queue, cl_mem mem, const void *colour, const size_t origin[3],
+                         const size_t region[3], WAITS) {
+    check_unmapped(mem, WRITES);
+    PASS_ON(clEnqueueFillImage, CL_FALSE, mem, colour, origin, region, );
+}
+
+static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *mems, cl_mem_migration_flags flags, WAITS) {
+    PASS_ON(clEnqueueMigrateMemObjects, CL_FALSE, count, mems, flags, );
+}
+
+/* On an out-of-order queue an empty wait list means all earlier commands, and a gate would change that. */
+static cl_int synchronise(cl_api_clEnqueueMarkerWithWaitList call, cl_command_queue queue, WAITS) {
+    cl_command_queue_properties properties = 0;
+    pocl.clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    struct hold hold = {.queue = queue, .list = wait_list};
+    if (wait_count || !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE))
+        hold = hold_back(queue, wait_count, wait_list);
+    cl_event done = NULL;
+    cl_int code = call(queue, hold.count, hold.list, &done);
+    return conclude(hold, code, done, CL_FALSE, event);
+}
+
 static cl_int marker(cl_command_queue queue, WAITS) {
     FAIL_IF_INJECTED(clEnqueueMarkerWithWaitList);
-    PASS_ON(clEnqueueMarkerWithWaitList, CL_FALSE, );
+    return synchronise(pocl.clEnqueueMarkerWithWaitList, queue, wait_count, wait_list, event);
 }
 
 static cl_int barrier(cl_command_queue queue, WAITS) {
     FAIL_IF_INJECTED(clEnqueueBarrierWithWaitList);
-    PASS_ON(clEnqueueBarrierWithWaitList, CL_FALSE, );
+    return synchronise(pocl.clEnqueueBarrierWithWaitList, queue, wait_count, wait_list, event);
+}
+
+static cl_int old_marker(cl_command_queue queue, cl_event *event) {
+    return event ? marker(queue, 0, NULL, event) : CL_INVALID_VALUE;
+}
+
+static cl_int old_barrier(cl_command_queue queue) {
+    return barrier(queue, 0, NULL, NULL);
+}
+
+static cl_int old_wait(cl_command_queue queue, cl_uint count, const cl_event *events) {
+    return count && events ? barrier(queue, count, events, NULL) : CL_INVALID_VALUE;
+}
+
+static cl_int svm_copy(cl_command_queue queue, cl_bool blocks, void *to, const void *from, size_t bytes, WAITS) {
+    PASS_ON(clEnqueueSVMMemcpy, blocks, CL_FALSE, to, from, bytes, );
+}
+
+static cl_int svm_fill(cl_command_queue queue, void *to, const void *pattern, size_t pattern_bytes, size_t bytes,
+                       WAITS) {
+    PASS_ON(clEnqueueSVMMemFill, CL_FALSE, to, pattern, pattern_bytes, bytes, );
+}
+
+static cl_int svm_migrate(cl_command_queue queue, cl_uint count, const void **pointers, const size_t *sizes,
+                          cl_mem_migration_flags flags, WAITS) {
+    PASS_ON(clEnqueueSVMMigrateMem, CL_FALSE, count, pointers, sizes, flags, );
 }
 
 static cl_int svm_map(cl_command_queue queue, cl_bool blocks, cl_map_flags flags, void *pointer, size_t bytes, WAITS) {
@@ -105,26 +165,31 @@ static _Thread_local struct {
 } arguments;
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
-    if (value && bytes == sizeof(cl_mem) && is_memory_object(*(const cl_mem *)value) &&
+    if (value && bytes == sizeof(cl_mem) && look_up(*(const cl_mem *)value).mem &&
         arguments.count < sizeof arguments.buffers / sizeof(cl_mem))
         arguments.buffers[arguments.count++] = *(const cl_mem *)value;
     return pocl.clSetKernelArg(kernel, index, bytes, value);
 }
 
-static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset, const size_t *items,
-                     const size_t *group, WAITS) {
+static void check_arguments(void) {
     while (arguments.count)
         check_unmapped(arguments.buffers[--arguments.count], READS);
+}
+
+static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset, const size_t *items,
+                     const size_t *group, WAITS) {
+    check_arguments();
     PASS_ON(clEnqueueNDRangeKernel, CL_FALSE, kernel, axes, offset, items, group, );
 }
 
-static cl_program create_program(cl_context context, cl_uint count, const char **sources, const size_t *lengths,
-                                 cl_int *result) {
-    return capture(pocl.clCreateProgramWithSource(context, count, sources, lengths, result));
+static cl_int task(cl_command_queue queue, cl_kernel kernel, WAITS) {
+    check_arguments();
+    PASS_ON(clEnqueueTask, CL_FALSE, kernel, );
 }
 
-static cl_kernel create_kernel(cl_program program, const char *name, cl_int *result) {
-    return capture(pocl.clCreateKernel(program, name, result));
+static cl_int native_kernel(cl_command_queue queue, void(CL_CALLBACK *function)(void *), void *block, size_t bytes,
+                            cl_uint count, const cl_mem *mems, const void **places, WAITS) {
+    PASS_ON(clEnqueueNativeKernel, CL_FALSE, function, block, bytes, count, mems, places, );
 }
 
 void install_commands(void) {
@@ -135,13 +200,25 @@ void install_commands(void) {
     table.clEnqueueWriteImage = write_image;
     table.clEnqueueReadImage = read_image;
     table.clEnqueueCopyBuffer = copy_buffer;
+    table.clEnqueueCopyBufferRect = copy_rect;
+    table.clEnqueueCopyImage = copy_image;
+    table.clEnqueueCopyImageToBuffer = copy_image_to_buffer;
+    table.clEnqueueCopyBufferToImage = copy_buffer_to_image;
     table.clEnqueueFillBuffer = fill_buffer;
+    table.clEnqueueFillImage = fill_image;
+    table.clEnqueueMigrateMemObjects = migrate;
     table.clEnqueueMarkerWithWaitList = marker;
     table.clEnqueueBarrierWithWaitList = barrier;
+    table.clEnqueueMarker = old_marker;
+    table.clEnqueueBarrier = old_barrier;
+    table.clEnqueueWaitForEvents = old_wait;
+    table.clEnqueueSVMMemcpy = svm_copy;
+    table.clEnqueueSVMMemFill = svm_fill;
+    table.clEnqueueSVMMigrateMem = pocl.clEnqueueSVMMigrateMem ? svm_migrate : NULL;
     table.clEnqueueSVMMap = svm_map;
     table.clEnqueueSVMUnmap = svm_unmap;
     table.clSetKernelArg = set_argument;
     table.clEnqueueNDRangeKernel = launch;
-    table.clCreateProgramWithSource = create_program;
-    table.clCreateKernel = create_kernel;
+    table.clEnqueueTask = task;
+    table.clEnqueueNativeKernel = native_kernel;
 }

@@ -1,8 +1,11 @@
 /* The counters, and failures on demand. */
 #include "state.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct tallies tallies;
 
@@ -49,3 +52,54 @@ static struct strict_counts counts(void) {
 }
 
 const struct strict_controls strict_controls = {counts, inject};
+
+/* ---- The same controls, through the environment ---- */
+
+static pid_t reporter;
+
+static const char *setting(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static void parse_failure(const char *text, struct strict_faults *wanted) {
+    static char call[64];
+    size_t length = strcspn(text, ":");
+    int code = 0;
+    if (length >= sizeof call || sscanf(text + length, ":%zu:%zu:%d", &wanted->after, &wanted->times, &code) != 3) {
+        fprintf(stderr, "strict driver: STRICT_FAIL is not CALL:AFTER:TIMES:CODE\n");
+        abort();
+    }
+    wanted->call = memcpy(call, text, length);
+    wanted->code = code;
+}
+
+void read_environment(void) {
+    const char *limit = setting("STRICT_MEMORY_LIMIT");
+    const char *refuses = setting("STRICT_REFUSES_PINNING");
+    const char *failure = setting("STRICT_FAIL");
+    struct strict_faults wanted = {.memory_limit = limit ? strtoull(limit, NULL, 10) : 0,
+                                   .refuses_pinning = refuses && !strcmp(refuses, "1")};
+    if (failure)
+        parse_failure(failure, &wanted);
+    inject(wanted);
+    reporter = getpid();
+}
+
+/* A destructor, so that what atexit handlers release is counted. A forked child does not report. */
+__attribute__((destructor)) static void write_report(void) {
+    const char *path = setting("STRICT_REPORT");
+    FILE *file = path && reporter == getpid() ? fopen(path, "w") : NULL;
+    if (!file)
+        return;
+    struct strict_counts last = counts();
+#define REPORT(key) fprintf(file, #key " %" PRId64 "\n", (int64_t)last.key)
+    REPORT(moved_bytes);
+    REPORT(pageable_bytes);
+    REPORT(waits);
+    REPORT(violations);
+    REPORT(created_buffers);
+    REPORT(live_objects);
+    REPORT(failures);
+    fclose(file);
+}

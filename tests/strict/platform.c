@@ -90,6 +90,14 @@ static cl_context create_context(const cl_context_properties *properties, cl_uin
     return hand_out(pocl.clCreateContext(properties, count, ids, notify, user, result));
 }
 
+static cl_context create_context_from_type(const cl_context_properties *properties, cl_device_type type,
+                                           void(CL_CALLBACK *notify)(const char *, const void *, size_t, void *),
+                                           void *user, cl_int *result) {
+    cl_device_id id;
+    cl_int code = get_device_ids(platform, type, 1, &id, NULL);
+    return code == CL_SUCCESS ? create_context(properties, 1, &id, notify, user, result) : refuse(code, result);
+}
+
 static cl_int retain_context(cl_context context) {
     return pocl.clRetainContext(hand_out(context));
 }
@@ -99,7 +107,18 @@ static cl_int release_context(cl_context context) {
     return pocl.clReleaseContext(context);
 }
 
+/* An older PoCL's table ends after the calls of OpenCL 2.0. */
+static void copy_pocl_table(void) {
+    const cl_icd_dispatch *own = *(cl_icd_dispatch **)platform;
+    char version[256] = "";
+    own->clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version, version, NULL);
+    memcpy(&pocl, own, offsetof(cl_icd_dispatch, clGetKernelSubGroupInfoKHR));
+    if (strstr(version, "OpenCL 3.") == version)
+        memcpy(&pocl, own, offsetof(cl_icd_dispatch, clSetContextDestructorCallback) + sizeof(void *));
+}
+
 static void load(void) {
+    read_environment();
     const char *wanted = getenv("STRICT_MODEL");
     for (size_t i = 0; wanted && i < sizeof models / sizeof *models; i++)
         if (!strcmp(wanted, models[i].name))
@@ -112,19 +131,23 @@ static void load(void) {
         fprintf(stderr, "strict driver: cannot load %s\n", POCL_LIBRARY);
         abort();
     }
-    /* An older PoCL's table ends after the calls of OpenCL 2.0. */
-    memcpy(&pocl, *(cl_icd_dispatch **)platform, offsetof(cl_icd_dispatch, clGetKernelSubGroupInfoKHR));
+    copy_pocl_table();
     table = pocl;
     table.clGetPlatformInfo = get_platform_info;
     table.clGetDeviceIDs = get_device_ids;
     table.clGetDeviceInfo = get_device_info;
     table.clGetExtensionFunctionAddressForPlatform = get_extension;
     table.clCreateContext = create_context;
+    table.clCreateContextFromType = create_context_from_type;
     table.clRetainContext = retain_context;
     table.clReleaseContext = release_context;
     install_queues();
+    install_events();
     install_memory();
+    install_images();
+    install_maps();
     install_commands();
+    install_programs();
     capture(platform);
 }
 

@@ -2,12 +2,20 @@
  *
  * - Buffers have separate host and device copies, and each map has a new address.
  * - Memory is poisoned after unmap, by INVALIDATE, and until a map has completed.
- * - No command starts before its queue is flushed, and even then not until some thread waits or polls.
+ * - No command starts before its queue is flushed, and even then not until some thread waits or polls, or a tenth of a
+ *   second has passed. Setting an event's callback counts as a flush and a poll.
+ * - CL_MEM_REFERENCE_COUNT counts the program's handles only, and a new buffer reads as zeros.
  * - Using a mapped buffer against the specification counts as a violation.
  *
  * STRICT_MODEL picks what it offers:
  *   discrete  OpenCL 3.0, with fine-grained SVM and cl_nv_create_buffer; only those two share memory
  *   bare      OpenCL 1.2 and no extension; it also poisons USE_HOST_PTR memory after unmap and on release
+ *
+ * For programs that cannot reach `strict_controls`:
+ *   STRICT_MEMORY_LIMIT=BYTES
+ *   STRICT_REFUSES_PINNING=1
+ *   STRICT_FAIL=CALL:AFTER:TIMES:CODE  as in `strict_faults`
+ *   STRICT_REPORT=FILE                 receives `strict_counts` at exit, as "key value" lines
  */
 #pragma once
 
@@ -24,7 +32,7 @@ struct strict_counts {
     uint64_t waits;          /* calls that blocked */
     uint64_t violations;
     uint64_t created_buffers;
-    uint64_t live_objects; /* contexts, queues, memory objects, events and SVM that the program has yet to release */
+    uint64_t live_objects; /* objects and SVM that the program has yet to release, samplers and devices apart */
     uint64_t failures;     /* injected ones */
 };
 
@@ -34,7 +42,7 @@ struct strict_faults {
     size_t times;
     cl_int code;
     bool refuses_pinning;
-    size_t memory_limit; /* on the sum of all buffers; 0 for none */
+    size_t memory_limit; /* on the sum of all buffers and images; 0 for none */
 };
 
 /* The driver exports one of these as `strict_controls`. */
