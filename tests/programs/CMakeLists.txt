@@ -1,0 +1,16 @@
+# Plain OpenCL programs that know nothing of clferry.
+add_library(program_harness STATIC harness.c)
+target_include_directories(program_harness PUBLIC .)
+target_compile_definitions(program_harness PUBLIC _GNU_SOURCE CL_TARGET_OPENCL_VERSION=300
+                           CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+target_link_libraries(program_harness PUBLIC OpenCL::OpenCL Threads::Threads)
+
+function(add_program name pattern)
+    file(GLOB sources CONFIGURE_DEPENDS ${pattern})
+    add_executable(${name} ${sources})
+    target_link_libraries(${name} PRIVATE program_harness)
+endfunction()
+
+add_program(semantics semantics/*.c)
+add_program(random_program random/*.c)
+add_program(legacy legacy.c)

@@ -1,0 +1,153 @@
+/* Exit, fork and signals. */
+#include "semantics.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* What such a process holds at its end is not a leak. */
+#define NO_LEAK_CHECK "LSAN_OPTIONS=detect_leaks=0"
+
+struct traffic {
+    cl_mem data;
+    void *host;
+    atomic_int rounds, should_stop;
+};
+
+static void *keep_transferring(void *argument) {
+    struct traffic *traffic = argument;
+    while (!traffic->should_stop) {
+        upload(queue, traffic->data, traffic->host, case_bytes);
+        download(queue, traffic->data, traffic->host, case_bytes);
+        traffic->rounds++;
+    }
+    return NULL;
+}
+
+static struct traffic new_traffic(void) {
+    return (struct traffic){.data = new_buffer(0, case_bytes, NULL), .host = host_array(case_bytes, 1)};
+}
+
+static void fork_and_exit(void) {
+    int status;
+    fflush(stdout);
+    pid_t child = fork();
+    EXPECT(child >= 0);
+    if (!child) {
+        alarm(10);
+        exit(0);
+    }
+    EXPECT(waitpid(child, &status, 0) == child);
+    EXPECT_CODE(status, 0);
+}
+
+static void forked_child_calls_exit(void) {
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
+    struct traffic traffic = new_traffic();
+    upload(queue, traffic.data, traffic.host, case_bytes);
+    fork_and_exit();
+    EXPECT(object_holds(LINEAR, traffic.data, 1, 0));
+    release(traffic.data, NULL);
+}
+
+static void fork_during_other_threads_transfer(void) {
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
+    struct traffic traffic = new_traffic();
+    pthread_t thread = start_thread(keep_transferring, &traffic);
+    EXPECT(wait_for(&traffic.rounds));
+    for (int round = 0; round < 4; round++)
+        fork_and_exit();
+    traffic.should_stop = 1;
+    join_thread(thread);
+    EXPECT(holds(traffic.host, case_bytes, 1, 0));
+    release(traffic.data, NULL);
+}
+
+static void *exit_after_first_round(void *argument) {
+    struct traffic *traffic = argument;
+    EXPECT(wait_for(&traffic->rounds));
+    exit(0);
+}
+
+/* A driver that is shutting down may refuse the last calls, so their codes do not count. */
+static void thread_calls_exit_during_a_transfer(void) {
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
+    struct traffic traffic = new_traffic();
+    pthread_detach(start_thread(exit_after_first_round, &traffic));
+    for (;; traffic.rounds++) {
+        WRITE(.mem = traffic.data, .host = traffic.host, .blocks = true);
+        READ(.mem = traffic.data, .host = traffic.host, .blocks = true);
+    }
+}
+
+static void exit_while_other_thread_waits_at_a_gate(void) {
+    static struct background waiter;
+    static cl_event gate;
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
+    struct traffic traffic = new_traffic();
+    upload(queue, traffic.data, traffic.host, case_bytes);
+    gate = new_gate();
+    start_background(&waiter, (struct transfer){.mem = traffic.data, .host = traffic.host, AFTER(gate)});
+    pthread_detach(waiter.thread);
+    sleep_milliseconds(50);
+    exit(0);
+}
+
+static struct traffic left_for_exit;
+
+static void transfer_and_release_everything(void) {
+    upload(queue, left_for_exit.data, fill(left_for_exit.host, case_bytes, 2), case_bytes);
+    EXPECT(object_holds(LINEAR, left_for_exit.data, 2, 0));
+    release(left_for_exit.data, new_filled(LINEAR, 0, 3));
+    close_device();
+}
+
+/* Handlers run newest first, so this one follows any that the first transfer registers. */
+static void atexit_handler_transfers_and_releases(void) {
+    if (ran_in_child(NULL))
+        return;
+    EXPECT(atexit(transfer_and_release_everything) == 0);
+    left_for_exit = new_traffic();
+    upload(queue, left_for_exit.data, left_for_exit.host, case_bytes);
+    for (uint32_t round = 0; round < 3; round++)
+        release(new_filled(LINEAR, 0, round), NULL);
+    exit(0);
+}
+
+static atomic_int interruptions;
+
+static void count_interruption(int number) {
+    (void)number;
+    interruptions++;
+}
+
+static void signals_do_not_disturb_a_transfer(void) {
+    struct sigaction before;
+    EXPECT(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_interruption}, &before) == 0);
+    struct traffic traffic = new_traffic();
+    pthread_t thread = start_thread(keep_transferring, &traffic);
+    interruptions = 0;
+    while (traffic.rounds < 8 || !interruptions) {
+        EXPECT(pthread_kill(thread, SIGUSR1) == 0);
+        usleep(200);
+    }
+    traffic.should_stop = 1;
+    join_thread(thread);
+    EXPECT(sigaction(SIGUSR1, &before, NULL) == 0);
+    EXPECT(holds(traffic.host, case_bytes, 1, 0));
+    release(traffic.data, NULL);
+}
+
+const struct test_case process_cases[] = {
+    CASE(forked_child_calls_exit),
+    CASE(fork_during_other_threads_transfer),
+    CASE(thread_calls_exit_during_a_transfer),
+    CASE(exit_while_other_thread_waits_at_a_gate),
+    CASE(atexit_handler_transfers_and_releases),
+    CASE(signals_do_not_disturb_a_transfer),
+    {0},
+};
