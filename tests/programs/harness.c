@@ -160,21 +160,23 @@ cl_kernel new_kernel(const char *source, const char *name) {
 
 void launch_after(cl_command_queue on, cl_mem in, cl_mem out, size_t bytes, cl_uint wait_count,
                   const cl_event *wait_list, cl_event *done) {
-    /* One group size, since PoCL compiles the kernel again for each. */
-    const size_t group = 64;
+    /* One group size and no long axis, since PoCL compiles the kernel again for each kind of range. */
+    const size_t width = 4096;
+    const size_t group[2] = {64, 1};
     cl_uint words = (cl_uint)(bytes / sizeof(cl_uint));
-    size_t items = (words + group - 1) / group * group;
+    const size_t items[2] = {width, (words + width - 1) / width};
     pthread_mutex_lock(&kernel_lock);
     if (!add_one)
         add_one = new_kernel("kernel void add_one(global const uint *in, global uint *out, uint words) {\n"
-                             "    if (get_global_id(0) < words)\n"
-                             "        out[get_global_id(0)] = in[get_global_id(0)] + 1;\n"
+                             "    size_t i = get_global_id(1) * get_global_size(0) + get_global_id(0);\n"
+                             "    if (i < words)\n"
+                             "        out[i] = in[i] + 1;\n"
                              "}\n",
                              "add_one");
     OK(clSetKernelArg(add_one, 0, sizeof(cl_mem), &in));
     OK(clSetKernelArg(add_one, 1, sizeof(cl_mem), &out));
     OK(clSetKernelArg(add_one, 2, sizeof words, &words));
-    OK(clEnqueueNDRangeKernel(on, add_one, 1, NULL, &items, &group, wait_count, wait_list, done));
+    OK(clEnqueueNDRangeKernel(on, add_one, 2, NULL, items, group, wait_count, wait_list, done));
     pthread_mutex_unlock(&kernel_lock);
 }
 

@@ -104,8 +104,6 @@ static cl_int enqueue_map(struct hold hold, struct mapping *mapping, cl_map_flag
         code = pocl.clEnqueueReadBuffer(hold.queue, mapping->mem, CL_FALSE, mapping->offset, mapping->bytes,
                                         mapping->pointer, hold.count, hold.list, done);
     }
-    if (code != CL_SUCCESS && !object.lent)
-        free(mapping->pointer);
     return code;
 }
 
@@ -132,8 +130,12 @@ static void *map_buffer(cl_command_queue queue, cl_mem mem, cl_bool blocks, cl_m
     code = enqueue_map(hold, &mapping, flags, &done);
     code = conclude(hold, code, done, blocks, event);
     refuse(code, result);
-    if (code != CL_SUCCESS)
+    if (code != CL_SUCCESS) {
+        struct object object = look_up(mem);
+        if (!object.is_shared && !object.lent)
+            free(mapping.pointer);
         return NULL;
+    }
     if (event)
         disguise(*event, CL_COMMAND_MAP_BUFFER);
     return record(mapping);

@@ -149,8 +149,11 @@ static void image_created_from_padded_slices(void) {
     check_picture(deep(CL_MEM_OBJECT_IMAGE3D), 7);
 }
 
+/* PoCL leaks a few bytes for each image over a buffer. */
 static void image_1d_buffer(void) {
     SKIP_UNLESS(has_images(), "no images");
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
     QUERY(clGetDeviceInfo, device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, size_t, widest);
     struct picture picture = {CL_MEM_OBJECT_IMAGE1D_BUFFER, rgba8, 4, {at_most(case_bytes / 4, widest), 1, 1}};
     char *model = host_array(case_bytes, 1);
@@ -165,6 +168,8 @@ static void image_1d_buffer(void) {
 
 static void image_keeps_its_released_buffer(void) {
     SKIP_UNLESS(has_images(), "no images");
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
     QUERY(clGetDeviceInfo, device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, size_t, widest);
     struct picture picture = {CL_MEM_OBJECT_IMAGE1D_BUFFER, rgba8, 4, {at_most(case_bytes / 4, widest), 1, 1}};
     void *result = host_array(case_bytes, 9);

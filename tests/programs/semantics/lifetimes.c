@@ -215,7 +215,7 @@ static void buffer_released_before_its_unmap_has_run(void) {
 
 /* Drivers forgive this, though some leak the buffer. The strict one counts a violation. */
 static void buffer_released_while_mapped(void) {
-    if (ran_in_child("LSAN_OPTIONS=detect_leaks=0"))
+    if (ran_in_child(NO_LEAK_CHECK))
         return;
     churn();
     cl_mem data = new_filled(LINEAR, CL_MEM_READ_WRITE, 1);

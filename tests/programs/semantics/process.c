@@ -5,9 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* What such a process holds at its end is not a leak. */
-#define NO_LEAK_CHECK "LSAN_OPTIONS=detect_leaks=0"
-
 struct traffic {
     cl_mem data;
     void *host;

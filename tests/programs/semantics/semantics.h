@@ -86,3 +86,6 @@ bool has_opencl_3(void);
 /* Runs the current case in a new process, with one more variable if `setting` is not NULL, expects it to succeed, and
  * returns true. In that process it returns false. */
 bool ran_in_child(const char *setting);
+
+/* The setting for a process that ends with work under way, or in which the driver itself leaks. */
+#define NO_LEAK_CHECK "LSAN_OPTIONS=detect_leaks=0"
