@@ -38,6 +38,8 @@ if(CLFERRY_COMMAND)
     file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
     add_executable(clferry_command ${command_sources} layer/run/tally.c)
     target_link_libraries(clferry_command PRIVATE clferry_measuring PkgConfig::jansson)
+    # It opens the OpenCL library itself, when a command needs one.
+    target_link_options(clferry_command PRIVATE LINKER:--as-needed)
     file(RELATIVE_PATH command_to_layers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/clferry)
     target_compile_definitions(clferry_command PRIVATE INSTALLED_LAYERS="${command_to_layers}")
     add_dependencies(clferry_command clferry-preload clferry-run)

@@ -74,6 +74,8 @@ if(CLFERRY_EXAMPLES)
 endif()
 # A sanitized library links only into sanitized programs.
 if(NOT CLFERRY_SANITIZE)
+    add_subdirectory(attach)
+    add_test_on(pocl attach ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_attach.py ${PROJECT_BINARY_DIR})
     add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
                 ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -65,8 +65,9 @@ TEST(every_copier_acts_like_memcpy) {
     for (size_t i = 0; i < fy_copier_count; i++)
         if (fy_copiers[i].is_supported())
             check_copier(&fy_copiers[i]);
-    if (fy_sharing_copier())
-        check_copier(fy_sharing_copier());
+    for (int direction = 0; direction < FY_DIRECTIONS; direction++)
+        if (fy_sharing_copier((enum fy_direction)direction))
+            check_copier(fy_sharing_copier((enum fy_direction)direction));
 }
 
 TEST(range_sets_agree_with_a_bitmap) {

@@ -58,16 +58,18 @@ static ferry_status duplex_lap(void *subject, double *seconds, ferry_error *err)
     struct workshop *shop = subject;
     struct fy_trip *trip = &shop->pinned;
     cl_mem mems[2] = {trip->in.operand.mem, trip->out.operand.mem};
+    const cl_icd_dispatch *cl = shop->rig->dev->cl;
     cl_command_queue queue = shop->rig->dev->queue;
     uint32_t lap = (uint32_t)trip->laps++;
     fy_noise_fill(trip->in.host, shop->bytes, lap);
     double began = fy_seconds();
-    cl_int code = clEnqueueWriteBuffer(queue, mems[lap % 2], CL_FALSE, 0, shop->bytes, trip->in.host, 0, NULL, NULL);
+    cl_int code =
+        cl->clEnqueueWriteBuffer(queue, mems[lap % 2], CL_FALSE, 0, shop->bytes, trip->in.host, 0, NULL, NULL);
     if (code == CL_SUCCESS)
-        code = clFlush(queue);
+        code = cl->clFlush(queue);
     if (code == CL_SUCCESS)
-        code = clEnqueueReadBuffer(shop->second_queue, mems[(lap + 1) % 2], CL_TRUE, 0, shop->bytes, trip->out.host, 0,
-                                   NULL, NULL);
+        code = cl->clEnqueueReadBuffer(shop->second_queue, mems[(lap + 1) % 2], CL_TRUE, 0, shop->bytes, trip->out.host,
+                                       0, NULL, NULL);
     FY_TRY(fy_cl(code, "transfer", err));
     FY_TRY(fy_queue_finish(shop->rig->dev, err));
     *seconds = fy_seconds() - began;

@@ -24,8 +24,9 @@ static ferry_status plain_step(struct simulation *sim, ferry_error *err) {
     struct fy_operand out = sim->plain.out.operand;
     sim->plain_age++;
     FY_TRY(fy_rig_launch(sim->rig, FY_ADD_ONE, in, out, 0, sim->bytes, err));
-    return fy_cl(clEnqueueCopyBuffer(sim->rig->dev->queue, out.mem, in.mem, 0, 0, sim->bytes, 0, NULL, NULL),
-                 "copy a buffer", err);
+    return fy_cl(
+        sim->rig->dev->cl->clEnqueueCopyBuffer(sim->rig->dev->queue, out.mem, in.mem, 0, 0, sim->bytes, 0, NULL, NULL),
+        "copy a buffer", err);
 }
 
 static ferry_status plain_lap(void *subject, double *seconds, ferry_error *err) {

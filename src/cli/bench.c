@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/opencl.h"
 #include "cli/output.h"
 #include "core/text.h"
 
@@ -79,7 +80,7 @@ int run_bench(const struct arguments *arguments) {
     static struct fy_bench_report report;
     ferry_device *dev;
     ferry_error err;
-    ferry_status status = ferry_open(ferry_open_params(.device = arguments->device, .log = show_warning), &dev, &err);
+    ferry_status status = open_device(ferry_open_params(.device = arguments->device, .log = show_warning), &dev, &err);
     if (status == FERRY_OK) {
         struct fy_bench_plan plan = with_default_sizes(arguments->plan, &dev->caps);
         status = fy_bench(dev, &plan, progress_bar(), &report, &err);

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/opencl.h"
 #include "cli/output.h"
 #include "core/discover.h"
 #include "core/text.h"
@@ -46,7 +47,7 @@ static void print_list(const struct fy_device_list *list, size_t chosen) {
 int run_devices(const struct arguments *arguments) {
     struct fy_device_list list;
     ferry_error err;
-    if (fy_devices_list(fy_loader_dispatch(), NULL, &list, &err) != FERRY_OK) {
+    if (list_devices(&list, &err) != FERRY_OK) {
         complain("%s", err.text);
         return EXIT_FAILURE;
     }

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/opencl.h"
 #include "cli/output.h"
 #include "core/discover.h"
 
@@ -13,7 +14,7 @@ static ferry_status measure(size_t index, const struct arguments *arguments, str
     char name[24];
     snprintf(name, sizeof name, "%zu", index);
     ferry_device *dev;
-    FY_TRY(ferry_open(ferry_open_params(.device = name, .profile = "none"), &dev, err));
+    FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none"), &dev, err));
     ferry_status status =
         fy_probe(dev, arguments->max_size ? arguments->max_size : DEFAULT_MAX_BYTES, progress_bar(), report, err);
     progress_clear();
@@ -79,7 +80,7 @@ static int probe_all(const struct fy_device_list *list, size_t first, size_t end
 static ferry_status choose_devices(const struct arguments *arguments, struct fy_settings *settings,
                                    struct fy_device_list *list, size_t *first, size_t *end, ferry_error *err) {
     FY_TRY(fy_settings_read(ferry_open_params(.device = arguments->device), settings, err));
-    FY_TRY(fy_devices_list(fy_loader_dispatch(), NULL, list, err));
+    FY_TRY(list_devices(list, err));
     *first = 0;
     *end = list->count;
     /* One named file holds one device's profile: that of the device which the library would open. */

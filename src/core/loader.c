@@ -5,55 +5,12 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#define LINKED(name) .name = (name)
-
-static cl_icd_dispatch loader = {
-    LINKED(clGetPlatformIDs),
-    LINKED(clGetPlatformInfo),
-    LINKED(clGetDeviceIDs),
-    LINKED(clGetDeviceInfo),
-    LINKED(clGetExtensionFunctionAddressForPlatform),
-    LINKED(clCreateContext),
-    LINKED(clRetainContext),
-    LINKED(clReleaseContext),
-    LINKED(clGetContextInfo),
-    LINKED(clCreateCommandQueue),
-    LINKED(clRetainCommandQueue),
-    LINKED(clReleaseCommandQueue),
-    LINKED(clGetCommandQueueInfo),
-    LINKED(clFlush),
-    LINKED(clFinish),
-    LINKED(clCreateBuffer),
-    LINKED(clRetainMemObject),
-    LINKED(clReleaseMemObject),
-    LINKED(clGetMemObjectInfo),
-    LINKED(clGetImageInfo),
-    LINKED(clSetMemObjectDestructorCallback),
-    LINKED(clWaitForEvents),
-    LINKED(clGetEventInfo),
-    LINKED(clRetainEvent),
-    LINKED(clReleaseEvent),
-    LINKED(clEnqueueReadBuffer),
-    LINKED(clEnqueueWriteBuffer),
-    LINKED(clEnqueueReadBufferRect),
-    LINKED(clEnqueueWriteBufferRect),
-    LINKED(clEnqueueReadImage),
-    LINKED(clEnqueueWriteImage),
-    LINKED(clEnqueueCopyBuffer),
-    LINKED(clEnqueueMapBuffer),
-    LINKED(clEnqueueUnmapMemObject),
-    LINKED(clEnqueueMarkerWithWaitList),
-    LINKED(clEnqueueBarrierWithWaitList),
-};
-
-#define FIND(name) loader.name = (__typeof__(loader.name))dlsym(RTLD_DEFAULT, #name)
+#define LINKED(name) .name = (name),
+static cl_icd_dispatch loader = {FY_REQUIRED_CALLS(LINKED)};
 
 static void find_newer_calls(void) {
-    FIND(clSVMAlloc);
-    FIND(clSVMFree);
-    FIND(clEnqueueSVMMap);
-    FIND(clEnqueueSVMUnmap);
-    FIND(clSetKernelArgSVMPointer);
+#define FIND(name) loader.name = (__typeof__(loader.name))dlsym(RTLD_DEFAULT, #name);
+    FY_OPTIONAL_CALLS(FIND)
 }
 
 const cl_icd_dispatch *fy_loader_dispatch(void) {

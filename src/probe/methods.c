@@ -11,13 +11,14 @@ static cl_command_queue queue_of(const struct fy_end *end) {
 static ferry_status create_buffer(const struct fy_end *end, cl_mem_flags flags, void *host, cl_mem *mem,
                                   ferry_error *err) {
     cl_int code;
-    *mem = clCreateBuffer(end->rig->dev->context, CL_MEM_READ_WRITE | flags, end->bytes, host, &code);
+    *mem =
+        end->rig->dev->cl->clCreateBuffer(end->rig->dev->context, CL_MEM_READ_WRITE | flags, end->bytes, host, &code);
     return fy_cl(code, "create a buffer", err);
 }
 
-static void release(cl_mem *mem) {
+static void release(const struct fy_end *end, cl_mem *mem) {
     if (*mem)
-        clReleaseMemObject(*mem);
+        end->rig->dev->cl->clReleaseMemObject(*mem);
     *mem = NULL;
 }
 
@@ -29,7 +30,8 @@ static cl_map_flags map_flags(const struct fy_end *end, ferry_access access) {
 
 static ferry_status map(struct fy_end *end, cl_mem mem, cl_map_flags flags, ferry_error *err) {
     cl_int code;
-    end->host = clEnqueueMapBuffer(queue_of(end), mem, CL_TRUE, flags, 0, end->bytes, 0, NULL, NULL, &code);
+    end->host =
+        end->rig->dev->cl->clEnqueueMapBuffer(queue_of(end), mem, CL_TRUE, flags, 0, end->bytes, 0, NULL, NULL, &code);
     end->is_mapped = code == CL_SUCCESS;
     return fy_cl(code, "map a buffer", err);
 }
@@ -38,7 +40,8 @@ static ferry_status unmap(struct fy_end *end, cl_mem mem, ferry_error *err) {
     if (!end->is_mapped)
         return FERRY_OK;
     end->is_mapped = false;
-    return fy_cl(clEnqueueUnmapMemObject(queue_of(end), mem, end->host, 0, NULL, NULL), "unmap a buffer", err);
+    return fy_cl(end->rig->dev->cl->clEnqueueUnmapMemObject(queue_of(end), mem, end->host, 0, NULL, NULL),
+                 "unmap a buffer", err);
 }
 
 /* ---- Write and read ---- */
@@ -54,9 +57,10 @@ static ferry_status copy_open(struct fy_end *end, ferry_error *err) {
 static ferry_status copy_to_host(struct fy_end *end, ferry_access access, ferry_error *err) {
     cl_int code = CL_SUCCESS;
     if (access != FERRY_OVERWRITE && end->operand.mem)
-        code = clEnqueueReadBuffer(queue_of(end), end->operand.mem, CL_TRUE, 0, end->bytes, end->host, 0, NULL, NULL);
+        code = end->rig->dev->cl->clEnqueueReadBuffer(queue_of(end), end->operand.mem, CL_TRUE, 0, end->bytes,
+                                                      end->host, 0, NULL, NULL);
     if (end->path->creates_each)
-        release(&end->operand.mem);
+        release(end, &end->operand.mem);
     return fy_cl(code, "read from the device", err);
 }
 
@@ -67,16 +71,16 @@ static ferry_status copy_to_device(struct fy_end *end, ferry_access access, ferr
                              err);
     if (!uploads)
         return FERRY_OK;
-    return fy_cl(clEnqueueWriteBuffer(queue_of(end), end->operand.mem, !end->path->is_pinned, 0, end->bytes, end->host,
-                                      0, NULL, NULL),
+    return fy_cl(end->rig->dev->cl->clEnqueueWriteBuffer(queue_of(end), end->operand.mem, !end->path->is_pinned, 0,
+                                                         end->bytes, end->host, 0, NULL, NULL),
                  "write to the device", err);
 }
 
 static void copy_close(struct fy_end *end) {
     unmap(end, end->pinned, NULL);
-    clFinish(queue_of(end));
-    release(&end->pinned);
-    release(&end->operand.mem);
+    end->rig->dev->cl->clFinish(queue_of(end));
+    release(end, &end->pinned);
+    release(end, &end->operand.mem);
 }
 
 const struct fy_method fy_by_copy = {copy_open, copy_to_host, copy_to_device, copy_close};
@@ -112,9 +116,9 @@ static ferry_status map_to_host(struct fy_end *end, ferry_access access, ferry_e
 
 static void map_close(struct fy_end *end) {
     unmap(end, end->operand.mem, NULL);
-    clFinish(queue_of(end));
+    end->rig->dev->cl->clFinish(queue_of(end));
     if (!end->lease)
-        release(&end->operand.mem);
+        release(end, &end->operand.mem);
     else if (!fy_lease_end(end->rig->dev, end->lease, NULL))
         end->pages = NULL; /* The driver still has them. */
 }
@@ -153,7 +157,7 @@ static ferry_status svm_to_host(struct fy_end *end, ferry_access access, ferry_e
 
 static void svm_close(struct fy_end *end) {
     svm_to_device(end, FERRY_READ, NULL);
-    clFinish(queue_of(end));
+    end->rig->dev->cl->clFinish(queue_of(end));
     if (end->operand.svm)
         end->rig->dev->cl->clSVMFree(end->rig->dev->context, end->operand.svm);
 }

@@ -27,11 +27,13 @@ static void settle(void) {
 }
 
 static ferry_status move_plain(const struct course *course, enum fy_direction direction, void *host, ferry_error *err) {
+    const cl_icd_dispatch *cl = course->dev->cl;
     cl_command_queue queue = course->dev->queue;
     cl_mem mem = course->pageable.operand.mem;
     size_t bytes = course->pageable.bytes;
-    return fy_cl(direction == FY_TO_DEVICE ? clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, bytes, host, 0, NULL, NULL)
-                                           : clEnqueueReadBuffer(queue, mem, CL_TRUE, 0, bytes, host, 0, NULL, NULL),
+    return fy_cl(direction == FY_TO_DEVICE
+                     ? cl->clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, bytes, host, 0, NULL, NULL)
+                     : cl->clEnqueueReadBuffer(queue, mem, CL_TRUE, 0, bytes, host, 0, NULL, NULL),
                  "transfer", err);
 }
 

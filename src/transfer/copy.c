@@ -92,13 +92,25 @@ TARGET("avx512f,cldemote,prfchw") static void copy_and_demote(char *to, const ch
     }
 }
 
+TARGET("avx512f,cldemote") static inline void line_yielding(char *to, const char *from) {
+    line_avx512(to, from);
+    _cldemote((void *)from);
+}
+
+TARGET("avx512f,cldemote") static void copy_and_yield(char *to, const char *from, size_t lines) {
+    FOR_EACH_LINE(line_yielding, to, from, lines);
+}
+
 static bool has_cldemote(void) {
     unsigned registers[4] = {0};
     __get_cpuid_count(7, 0, &registers[0], &registers[1], &registers[2], &registers[3]);
     return has_avx512() && registers[2] & bit_CLDEMOTE;
 }
 
-#define SHARING_COPIER (&(const struct fy_copier){"cldemote", has_cldemote, copy_and_demote})
+#define SHARING_COPIERS                                 \
+    {"cldemote", has_cldemote, copy_and_demote}, {      \
+        "cldemote source", has_cldemote, copy_and_yield \
+    }
 #define SIMD_COPIERS {"avx512", has_avx512, copy_avx512}, {"avx2", has_avx2, copy_avx2}, {"sse2", has_sse2, copy_sse2},
 
 TARGET("sse2") void fy_copy_fence(void) {
@@ -134,11 +146,12 @@ void fy_copy_fence(void) {
 void fy_copy_fence(void) {}
 #endif
 
-#ifndef SHARING_COPIER
-#define SHARING_COPIER NULL
+#ifndef SHARING_COPIERS
+#define SHARING_COPIERS \
+    { 0 }
 #endif
 
-static const struct fy_copier *const sharing_copier = SHARING_COPIER;
+static const struct fy_copier sharing_copiers[FY_DIRECTIONS] = {SHARING_COPIERS};
 const struct fy_copier fy_copiers[] = {SIMD_COPIERS{"plain", always, copy_plain}};
 const size_t fy_copier_count = FY_COUNT(fy_copiers);
 
@@ -149,8 +162,9 @@ const struct fy_copier *fy_best_copier(void) {
     return copier;
 }
 
-const struct fy_copier *fy_sharing_copier(void) {
-    return sharing_copier && sharing_copier->is_supported() ? sharing_copier : NULL;
+const struct fy_copier *fy_sharing_copier(enum fy_direction direction) {
+    const struct fy_copier *copier = &sharing_copiers[direction];
+    return copier->name && copier->is_supported() ? copier : NULL;
 }
 
 void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes) {

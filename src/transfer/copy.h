@@ -1,8 +1,7 @@
 /* Copies that write past the cache: they skip the read of each destination line, and evict nothing. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "core/base.h"
 
 struct fy_copier {
     const char *name;
@@ -16,9 +15,10 @@ extern const size_t fy_copier_count;
 
 const struct fy_copier *fy_best_copier(void);
 
-/* A copier that leaves the bytes in the cache that all cores and the bus share, or NULL if this CPU has none. It is
- * slower than streaming, but a device then fetches them without a trip through DRAM. */
-const struct fy_copier *fy_sharing_copier(void);
+/* A copier that leaves a ring's bytes in the cache that all cores and the bus share, or NULL if this CPU has none.
+ * Upwards it is slower than streaming, but the device fetches the bytes without a trip through DRAM. Downwards the
+ * device's next write to the ring does not have to take each line back from a core. */
+const struct fy_copier *fy_sharing_copier(enum fy_direction direction);
 
 /* Like memcpy, but other threads and devices are sure to see the bytes only after fy_copy_fence. */
 void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes);

@@ -19,6 +19,9 @@ enum { TRANSFERS_BETWEEN_TRIES = 32 };
 #define CACHED_RING_BYTES (16 * MiB)
 enum { FEWEST_CACHING_THREADS = 12 };
 
+/* A ring that comes round while the cores still cache it slowed a download of 8 MiB by a third. */
+#define CORE_CACHED_RING_BYTES (16 * MiB)
+
 enum { CHUNKS_A_TRANSFER = 8, FEWEST_SLOTS = 8, MOST_SLOTS = 16 };
 
 struct slot {
@@ -176,8 +179,10 @@ bool fy_ring_is_ready(ferry_device *dev, struct fy_ring *ring, size_t bytes) {
 static void lay_out(struct passage *passage, const struct fy_ring *ring) {
     size_t bytes = passage->span->bytes;
     size_t room = ring->block.bytes;
-    if (ring->sharing_copier && bytes >= SMALLEST_CACHED_UPLOAD_BYTES && room >= CACHED_RING_BYTES &&
-        fy_copy_threads(passage->dev) >= FEWEST_CACHING_THREADS) {
+    if (passage->span->direction == FY_TO_HOST) {
+        passage->copier = bytes > room && room <= CORE_CACHED_RING_BYTES ? ring->sharing_copier : NULL;
+    } else if (ring->sharing_copier && bytes >= SMALLEST_CACHED_UPLOAD_BYTES && room >= CACHED_RING_BYTES &&
+               fy_copy_threads(passage->dev) >= FEWEST_CACHING_THREADS) {
         passage->copier = ring->sharing_copier;
         room = CACHED_RING_BYTES;
     }

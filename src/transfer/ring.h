@@ -7,7 +7,7 @@
 struct fy_ring {
     pthread_mutex_t lock;
     struct fy_block block;
-    const struct fy_copier *sharing_copier; /* for long uploads, where the CPU has one */
+    const struct fy_copier *sharing_copier; /* where the CPU has one */
     uint64_t carried_bytes;
     unsigned rest; /* transfers to let pass before asking for pinned memory again */
 };

@@ -121,7 +121,8 @@ typedef const size_t *fy_sizes;
 #define FY_EACH(F, type, ...)                                                                                      \
     F(type, first)                                                                                                 \
     FY_PICK(type, ##__VA_ARGS__, FY_13, FY_12, FY_11, FY_10, FY_9, FY_8, FY_7, FY_6, FY_5, FY_4, FY_3, FY_2, FY_1, \
-            FY_0)(F, __VA_ARGS__)
+            FY_0)                                                                                                  \
+    (F, __VA_ARGS__)
 #define FY_PICK(a, b, c, d, e, f, g, h, i, j, k, l, m, n, picked, ...) picked
 #define FY_0(F, ...)
 #define FY_1(F, type) , F(type, p1)

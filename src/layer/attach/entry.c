@@ -11,7 +11,7 @@
 
 cl_icd_dispatch fy_next;
 static cl_icd_dispatch for_first_loader, for_other_loaders;
-static atomic_bool is_started;
+static _Atomic(const void *) first_loader;
 
 static cl_int answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed) {
     if (to && room < bytes)
@@ -29,8 +29,8 @@ FY_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_uint what, size_t room, void *to,
         return answer(&(cl_uint){100}, sizeof(cl_uint), room, to, needed);
     case FY_LAYER_NAME:
         return answer(fy_layer_name, strlen(fy_layer_name) + 1, room, to, needed);
-    case FY_LAYER_IS_STARTED:
-        return answer(&(cl_bool){is_started}, sizeof(cl_bool), room, to, needed);
+    case FY_LAYER_LOADER:
+        return answer(&(const void *){first_loader}, sizeof(void *), room, to, needed);
     default:
         return CL_INVALID_VALUE;
     }
@@ -54,7 +54,6 @@ static void start(cl_uint count, const cl_icd_dispatch *next) {
     /* A process may hold two loaders, as when a Python wheel brings its own. Objects can go through the first. */
 #define SHARE(result, name, ...) for_other_loaders.name = for_first_loader.name;
     FY_OBJECT_CALLS(SHARE)
-    is_started = true;
 }
 
 static cl_int join(const void *loader, cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
@@ -64,9 +63,11 @@ static cl_int join(const void *loader, cl_uint count, const cl_icd_dispatch *nex
         return CL_INVALID_VALUE;
     keep_loaded(loader);
     pthread_mutex_lock(&lock);
-    *ours = is_started ? &for_other_loaders : &for_first_loader;
-    if (!is_started)
+    *ours = first_loader ? &for_other_loaders : &for_first_loader;
+    if (!first_loader) {
         start(count, next);
+        first_loader = loader;
+    }
     pthread_mutex_unlock(&lock);
     *our_count = (cl_uint)fy_min(count, FY_TABLE_SLOTS);
     return CL_SUCCESS;

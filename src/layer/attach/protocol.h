@@ -22,7 +22,7 @@ typedef cl_int CL_API_CALL fy_get_layer_info(cl_uint what, size_t room, void *to
 typedef cl_int CL_API_CALL fy_init_layer(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
                                          const cl_icd_dispatch **ours);
 
-/* Our own query: a cl_bool that tells whether a loader has started the layer. */
-enum { FY_LAYER_IS_STARTED = 0x7FFF4240 };
+/* Our own query: an address in the first loader that started the layer, or NULL. */
+enum { FY_LAYER_LOADER = 0x7FFF4240 };
 
 #define FY_TABLE_SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

@@ -36,13 +36,21 @@ FY_WRAPPED_CALLS(DEFINE_BELOW)
 
 /* The layer's table, or an empty one if the library has started the layer itself. */
 static const cl_icd_dispatch *start_layer(void) {
-    cl_uint count;
-    fy_library->calls.clGetPlatformIDs(0, NULL, &count); /* a loader starts its layers here at the latest */
+    const struct fy_library *library = fy_library;
+    cl_platform_id platform = NULL;
+    library->calls.clGetPlatformIDs(1, &platform, NULL); /* a loader starts its layers here at the latest */
     void *layer = dlopen(layer_path, RTLD_NOW);
     fy_get_layer_info *get_info = layer ? (fy_get_layer_info *)fy_real_dlsym()(layer, "clGetLayerInfo") : NULL;
-    cl_bool is_started;
-    if (!get_info || get_info(FY_LAYER_IS_STARTED, sizeof is_started, &is_started, NULL) != CL_SUCCESS || is_started)
+    const void *loader;
+    if (!get_info || get_info(FY_LAYER_LOADER, sizeof loader, &loader, NULL) != CL_SUCCESS ||
+        fy_extent_holds(library->code, loader))
         return &no_calls;
+    /* The layer would send this library's objects through the other loader, which can route only an ICD's. */
+    size_t suffix_bytes;
+    if (loader && (!platform || library->calls.clGetPlatformInfo(platform, CL_PLATFORM_ICD_SUFFIX_KHR, 0, NULL,
+                                                                 &suffix_bytes) != CL_SUCCESS))
+        return &no_calls;
+    cl_uint count;
     const cl_icd_dispatch *table = &no_calls;
     ((fy_init_layer *)fy_real_dlsym()(layer, "clInitLayer"))(FY_TABLE_SLOTS, &below_layer, &count, &table);
     return table;

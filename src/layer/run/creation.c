@@ -124,7 +124,8 @@ static cl_mem provide_buffer(const struct order *order, struct plan *plan) {
     struct fy_context *context = plan->context;
     struct fy_kind kind = {context->serial, order->flags, order->bytes};
     bool recurs = fy_shelf_expects(context, kind);
-    if (fy_shelf_suits(context, order->bytes) && (!order->host || fy_host_may_write(order->flags)))
+    recurs &= !order->host || fy_host_may_write(order->flags);
+    if (fy_shelf_suits(context, order->bytes))
         plan->traits = (struct fy_traits){order->context, kind, recurs, false};
     if (order->host)
         plan->reason = judge_contents(order, plan);
@@ -232,7 +233,9 @@ static cl_mem create(const struct order *order, cl_int *result) {
         if (order->flags & CL_MEM_COPY_HOST_PTR)
             fy_count(plan.reason, 1);
         mem = pass(order, &code);
-        if (mem && plan.traits.kind.bytes)
+        /* A buffer in host memory may turn out to be pinned. */
+        bool is_in_host = order->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
+        if (mem && (plan.traits.kind.bytes || (is_in_host && order->bytes >= FY_SMALLEST_GAIN_BYTES)))
             fy_object_enlist(mem, &plan.traits);
         if (mem && order->shape && order->shape->buffer)
             fy_object_note_child(order->shape->buffer);

@@ -15,38 +15,42 @@ struct fy_object *fy_object_find(cl_mem mem) {
 }
 
 /* With the lock held. */
-static void unlist(struct fy_object *object) {
-    if (!object || !object->is_listed)
+static void dismiss(struct fy_object *object) {
+    if (!object)
         return;
     fy_forget_mapping(object);
     fy_register_remove(&objects, &object->key);
-    object->is_listed = false;
+    /* One without handles is waiting for on_destruction. */
+    if (object->handles)
+        free(object);
+    else
+        object->key.bytes = 0;
 }
 
-static void CL_CALLBACK on_destruction(cl_mem mem, void *object) {
+static void CL_CALLBACK on_destruction(cl_mem mem, void *argument) {
     (void)mem;
+    struct fy_object *object = argument;
     pthread_mutex_lock(&fy_lock);
-    unlist(object);
+    if (object->key.bytes)
+        dismiss(object);
     pthread_mutex_unlock(&fy_lock);
     free(object);
 }
 
 bool fy_object_enlist(cl_mem mem, const struct fy_traits *traits) {
-    struct fy_object *object = calloc(1, sizeof *object);
-    if (!object || fy_next.clSetMemObjectDestructorCallback(mem, on_destruction, object) != CL_SUCCESS) {
-        free(object);
+    struct fy_object *object = malloc(sizeof *object);
+    if (!object)
         return false;
-    }
+    *object = (struct fy_object){.traits = traits ? *traits : (struct fy_traits){0}, .handles = 1};
     pthread_mutex_lock(&fy_lock);
-    if (traits) {
-        /* The callback of an earlier object with this handle may be late. */
-        unlist(fy_object_find(mem));
-        object->traits = *traits;
-        object->handles = 1;
-    }
-    bool is_listed = object->is_listed = fy_register_add(&objects, &object->key, mem);
+    /* The callback of an earlier object with this handle may be late. */
+    if (traits)
+        dismiss(fy_object_find(mem));
+    bool is_added = fy_register_add(&objects, &object->key, mem);
     pthread_mutex_unlock(&fy_lock);
-    return is_listed;
+    if (!is_added)
+        free(object);
+    return is_added;
 }
 
 /* Returns whether the object lacks the flag. */
@@ -63,7 +67,7 @@ static bool look_at(cl_mem mem, void (*change)(struct fy_object *)) {
 }
 
 static void keep_off_shelf(struct fy_object *object) {
-    object->traits.kind.bytes = 0;
+    object->traits.recurs = false;
 }
 
 static void add_child(struct fy_object *object) {
@@ -84,19 +88,27 @@ static cl_int retain_mem(cl_mem mem) {
     return fy_next.clRetainMemObject(mem);
 }
 
-/* Returns the traits if that was the last handle and the object could be shelved. The record stays as a new buffer's.
- */
+/* Returns the traits if that was the last handle. The record of a buffer that recurs stays, as a new one's. */
 static struct fy_traits drop_handle(cl_mem mem) {
     struct fy_traits traits = {0};
+    bool outlives = false;
     pthread_mutex_lock(&fy_lock);
     struct fy_object *object = fy_object_find(mem);
-    if (object && object->handles > 1)
+    if (object && object->handles > 1) {
         object->handles--;
-    else if (object && object->handles && !object->mappings && object->traits.kind.bytes)
+    } else if (object && object->handles) {
         traits = object->traits;
-    else if (object && object->handles && !object->has_children)
-        unlist(object);
+        traits.recurs &= !object->mappings;
+        outlives = object->has_children && traits.lacks_copy_flag;
+        if (outlives)
+            object->handles = 0;
+        else if (!traits.recurs)
+            dismiss(object);
+    }
     pthread_mutex_unlock(&fy_lock);
+    /* Its children still ask for the flag. No other object gets a callback, which makes NVIDIA free it late. */
+    if (outlives && fy_next.clSetMemObjectDestructorCallback(mem, on_destruction, object) != CL_SUCCESS)
+        on_destruction(mem, object);
     return traits;
 }
 
@@ -111,7 +123,7 @@ static bool shelve(cl_mem mem, const struct fy_traits *traits) {
 
 cl_int fy_object_destroy(cl_mem mem) {
     pthread_mutex_lock(&fy_lock);
-    unlist(fy_object_find(mem));
+    dismiss(fy_object_find(mem));
     pthread_mutex_unlock(&fy_lock);
     return fy_next.clReleaseMemObject(mem);
 }
@@ -123,7 +135,7 @@ static cl_int release_mem(cl_mem mem) {
     if (traits.recurs && !fy_standing_reason && shelve(mem, &traits))
         return CL_SUCCESS;
     double began = fy_seconds();
-    cl_int code = fy_object_destroy(mem);
+    cl_int code = traits.recurs ? fy_object_destroy(mem) : fy_next.clReleaseMemObject(mem);
     fy_shelf_note_release(traits.kind, fy_seconds() - began);
     return code;
 }

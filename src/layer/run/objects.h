@@ -5,16 +5,15 @@
 
 struct fy_traits {
     cl_context context;
-    struct fy_kind kind;  /* empty unless it could be shelved */
+    struct fy_kind kind;  /* empty unless its size suits the shelf */
     bool recurs;          /* it is shelved on release */
     bool lacks_copy_flag; /* the program asked for COPY_HOST_PTR, and the driver was not told */
 };
 
 struct fy_object {
     struct fy_region key;
-    bool is_listed;
     struct fy_traits traits;
-    size_t handles; /* 0 if they are not counted */
+    size_t handles; /* 0 once it lives on in its children alone */
     size_t mappings;
     bool has_children;
 
@@ -24,7 +23,7 @@ struct fy_object {
     bool stays_pinned;
 };
 
-/* Starts a record with one handle, or with uncounted ones if `traits` is NULL. It ends with the object. */
+/* Starts a record with one handle. Without `traits` the object is not new, so the record may end early. */
 bool fy_object_enlist(cl_mem mem, const struct fy_traits *traits);
 
 /* Without the lock: false if there is no record at all. */

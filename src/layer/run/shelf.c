@@ -8,9 +8,11 @@
 /* Where device memory is the host's, smaller buffers come from malloc's own free lists, and clearing one costs more. */
 #define SMALLEST_SHARED_BYTES (32 * MiB)
 
-/* A driver may serve small buffers from a block that it keeps. Clearing a shelved one takes NVIDIA's driver 14 us. */
+/* A driver may serve small buffers from a block that it keeps, in less than the 14 us that NVIDIA's needs to clear a
+ * shelved one. So those are shelved only after several slow releases in a row. */
 #define ALWAYS_SLOW_BYTES (2 * MiB)
-#define SLOW_RELEASE_SECONDS 15e-6
+#define SLOW_RELEASE_SECONDS 12e-6
+enum { SLOW_RELEASES = 3 };
 
 /* A buffer that waits this long is no part of a loop. */
 #define STALE_SECONDS 10.0
@@ -27,18 +29,21 @@ struct entry {
 static struct entry entries[MOST_BUFFERS]; /* oldest first */
 static size_t entry_count, shelved_bytes;
 
-static struct fy_kind recurring[MOST_KINDS];
+static struct history {
+    struct fy_kind kind;
+    unsigned slow_releases;
+} histories[MOST_KINDS];
 static size_t kinds_noted;
 
 static bool is_same(struct fy_kind a, struct fy_kind b) {
     return a.context_serial == b.context_serial && a.flags == b.flags && a.bytes == b.bytes;
 }
 
-static bool recurs(struct fy_kind kind) {
+static struct history *history_of(struct fy_kind kind) {
     for (size_t i = 0; i < fy_min(kinds_noted, MOST_KINDS); i++)
-        if (is_same(recurring[i], kind))
-            return true;
-    return false;
+        if (is_same(histories[i].kind, kind))
+            return &histories[i];
+    return NULL;
 }
 
 static cl_mem remove_at(size_t index) {
@@ -63,17 +68,23 @@ bool fy_shelf_suits(const struct fy_context *context, size_t bytes) {
 
 void fy_shelf_note_release(struct fy_kind kind, double seconds) {
     pthread_mutex_lock(&fy_lock);
-    if ((fy_is_forced || kind.bytes >= ALWAYS_SLOW_BYTES || seconds >= SLOW_RELEASE_SECONDS) && !recurs(kind))
-        recurring[kinds_noted++ % MOST_KINDS] = kind;
+    struct history *history = history_of(kind);
+    bool is_sure = fy_is_forced || kind.bytes >= ALWAYS_SLOW_BYTES;
+    bool is_slow = is_sure || seconds >= SLOW_RELEASE_SECONDS;
+    if (!history)
+        *(history = &histories[kinds_noted++ % MOST_KINDS]) = (struct history){kind, 0};
+    if (history->slow_releases < SLOW_RELEASES)
+        history->slow_releases = is_sure ? SLOW_RELEASES : is_slow ? history->slow_releases + 1 : 0;
     pthread_mutex_unlock(&fy_lock);
 }
 
 bool fy_shelf_expects(struct fy_context *context, struct fy_kind kind) {
     pthread_mutex_lock(&fy_lock);
-    bool expects = recurs(kind);
+    const struct history *history = history_of(kind);
+    bool expects = history && history->slow_releases == SLOW_RELEASES;
     context->fences.are_needed |= expects;
-    /* Large buffers are not given up for a trifle. */
-    for (size_t index = 0, room = expects ? 0 : kind.bytes; room && index < entry_count;) {
+    /* A much larger buffer stays, or a loop with one small buffer of its own would never keep it. */
+    for (size_t index = 0, room = history ? 0 : kind.bytes; room && index < entry_count;) {
         size_t bytes = entries[index].kind.bytes;
         if (bytes / 16 > room) {
             index++;

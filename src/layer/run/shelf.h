@@ -17,7 +17,8 @@ bool fy_shelf_suits(const struct fy_context *context, size_t bytes);
  */
 void fy_shelf_note_release(struct fy_kind kind, double seconds);
 
-/* If not, the new buffer displaces as many shelved bytes, so that a program's new phase finds its memory free. */
+/* Whether a new buffer's kind recurs. One that has never been released displaces as many shelved bytes, so that a
+ * program's next phase finds its memory free. */
 bool fy_shelf_expects(struct fy_context *context, struct fy_kind kind);
 
 /* Takes over the program's last handle, or returns false. */

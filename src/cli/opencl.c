@@ -1,0 +1,38 @@
+#include "cli/opencl.h"
+
+#include <dlfcn.h>
+
+static cl_icd_dispatch table;
+
+static ferry_status load(ferry_error *err) {
+    /* Some boards have only the second name. */
+    void *library = dlopen("libOpenCL.so.1", RTLD_NOW);
+    if (!library && !(library = dlopen("libOpenCL.so", RTLD_NOW)))
+        return fy_fail(err, FERRY_NO_DEVICE, "no OpenCL library is installed (%s); install the GPU's driver",
+                       dlerror());
+    static const struct {
+        const char *name;
+        void *slot;
+        bool is_required;
+    } calls[] = {
+#define REQUIRED(name) {#name, &table.name, true},
+#define OPTIONAL(name) {#name, &table.name, false},
+        FY_REQUIRED_CALLS(REQUIRED) FY_OPTIONAL_CALLS(OPTIONAL)};
+    for (size_t i = 0; i < FY_COUNT(calls); i++)
+        if (!(*(void **)calls[i].slot = dlsym(library, calls[i].name)) && calls[i].is_required)
+            return fy_fail(err, FERRY_UNSUPPORTED, "the OpenCL library lacks %s, and clferry needs OpenCL 1.2",
+                           calls[i].name);
+    return FERRY_OK;
+}
+
+ferry_status list_devices(struct fy_device_list *list, ferry_error *err) {
+    *list = (struct fy_device_list){0};
+    FY_TRY(load(err));
+    return fy_devices_list(&table, NULL, list, err);
+}
+
+ferry_status open_device(const struct ferry_open_params *params, ferry_device **dev, ferry_error *err) {
+    *dev = NULL;
+    FY_TRY(load(err));
+    return fy_device_open(&table, params, dev, err);
+}

@@ -1,0 +1,4 @@
+/* No library can be preloaded into this one. */
+int main(void) {
+    return 0;
+}

@@ -1,0 +1,37 @@
+"""What the tests of `clferry run` and `clferry doctor` share. Their first argument is the build folder."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD = Path(sys.argv.pop(1)).resolve()
+COMMAND = BUILD / "clferry"
+IS_STRICT = "STRICT_DRIVER" in os.environ
+
+
+class LaunchTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def execute(self, *words, status=0, stdin="", **variables):
+        environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+        result = subprocess.run(
+            list(map(str, words)), input=stdin, capture_output=True, text=True, env=environment, timeout=120
+        )
+        if status is not None:
+            self.assertEqual(result.returncode, status, f"{words}\n{result.stdout}{result.stderr}")
+        self.assertNotIn("strict driver:", result.stderr)
+        return result
+
+    def accelerate(self, *words, force=True, command=COMMAND, **options):
+        """The result has the statistics as `stats`."""
+        path = self.folder / "stats.json"
+        result = self.execute(command, "run", *["--force"] * force, "--stats", path, "--", *words, **options)
+        result.stats = json.loads(path.read_text())
+        return result
