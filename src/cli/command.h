@@ -15,7 +15,7 @@ struct arguments {
 
     char **program; /* with its arguments, or NULL */
     bool is_forced, is_quiet;
-    const char *json_path;
+    const char *json_path, *html_path;
 };
 
 /* Each returns the exit status. */

@@ -19,7 +19,13 @@ enum option_id {
     SIZE,
     SCENARIO,
     FORCE,
-    STATS
+    JSON_FILE,
+    HTML,
+    TIMELINE,
+    SAVE,
+    LOAD,
+    FAIL_ON,
+    NO_HASH
 };
 
 #define COMMON_OPTIONS                   \
@@ -75,8 +81,9 @@ static const struct command {
      {COMMON_OPTIONS,
       DEVICE_OPTION,
       {"max-size", required_argument, NULL, MAX_SIZE},
+      {"html", required_argument, NULL, HTML},
       {"no-save", no_argument, NULL, NO_SAVE}},
-     "Usage: clferry probe [--device D] [--max-size SIZE] [--no-save] [--json]\n"
+     "Usage: clferry probe [--device D] [--max-size SIZE] [--no-save] [--json] [--html FILE]\n"
      "\n"
      "Measures every way of getting data to a kernel, in about 10 s a device, and saves a\n"
      "profile that the library then uses.\n"
@@ -85,6 +92,7 @@ static const struct command {
      "      --max-size SIZE  measure no size above this (default 64M, at least 1M)\n"
      "      --no-save        leave the saved profile as it is\n"
      "      --json           print JSON\n"
+     "      --html FILE      also write a page with the bandwidth curves\n"
      "\n"
      "Examples:\n"
      "  clferry probe --device 0\n"
@@ -117,7 +125,7 @@ static const struct command {
      {{"help", no_argument, NULL, HELP},
       {"force", no_argument, NULL, FORCE},
       {"quiet", no_argument, NULL, QUIET},
-      {"stats", required_argument, NULL, STATS}},
+      {"stats", required_argument, NULL, JSON_FILE}},
      "Usage: clferry run [--force] [--quiet] [--stats FILE] -- PROGRAM [ARGUMENT...]\n"
      "\n"
      "Runs the program and its children with faster OpenCL transfers. Its streams, signals and exit\n"
@@ -181,8 +189,11 @@ static ferry_status take_option(int id, const char *word, struct arguments *argu
     case QUIET:
         arguments->is_quiet = true;
         return FERRY_OK;
-    case STATS:
+    case JSON_FILE:
         arguments->json_path = optarg;
+        return FERRY_OK;
+    case HTML:
+        arguments->html_path = optarg;
         return FERRY_OK;
     case MAX_SIZE:
         return set_max_size(arguments, optarg, err);
