@@ -37,6 +37,7 @@ if(CLFERRY_COMMAND)
 
     file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
     add_executable(clferry_command ${command_sources} layer/run/tally.c)
+    include(cli/page/embed.cmake)
     target_link_libraries(clferry_command PRIVATE clferry_measuring PkgConfig::jansson)
     # It opens the OpenCL library itself, when a command needs one.
     target_link_options(clferry_command PRIVATE LINKER:--as-needed)
