@@ -3,8 +3,13 @@
 #include "cli/output.h"
 #include "cli/page/embedded.h"
 
-/* Twelve digits keep microseconds apart on a timeline of days. */
-#define JSON_FORMAT (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12))
+static const struct layout {
+    const char *start, *end;
+    size_t digits; /* of a real number; a timeline needs many, to keep microseconds apart after hours */
+} layouts[] = {
+    [DOCTOR_PAGE] = {doctor_page_start, doctor_page_end, 14},
+    [PROBE_PAGE] = {probe_page_start, probe_page_end, 6},
+};
 
 /* Only "<" can end a script element or open a comment in it, and JSON has it only in strings, where it can be
  * escaped. */
@@ -16,10 +21,12 @@ static int write_inert(const char *text, size_t length, void *file) {
 }
 
 bool save_html(enum page page, json_t *data, FILE *file, const char *path) {
-    fputs(page == DOCTOR_PAGE ? doctor_page_start : probe_page_start, file);
-    bool has_data = data && json_dump_callback(data, write_inert, file, JSON_FORMAT) == 0;
+    const struct layout *layout = &layouts[page];
+    size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(layout->digits);
+    fputs(layout->start, file);
+    bool has_data = data && json_dump_callback(data, write_inert, file, format) == 0;
     json_decref(data);
-    fputs(page == DOCTOR_PAGE ? doctor_page_end : probe_page_end, file);
+    fputs(layout->end, file);
     if (!close_output(file, path))
         return false;
     if (!has_data)

@@ -1,0 +1,60 @@
+/* Builds the document. Strings only ever become text nodes, so no name or path can turn into markup. */
+/* exported readData, svg, clamp, prose, masthead, section, notice, table, show */
+
+function readData() {
+    return JSON.parse(document.getElementById("data").textContent);
+}
+
+/* Children may be nested arrays. False, null and "" are left out, so that `condition && child` works. */
+function fill(node, attributes, children) {
+    for (const [name, value] of Object.entries(attributes))
+        node.setAttribute(name, value);
+    for (const child of children.flat(Infinity).filter(Boolean))
+        node.append(child);
+    return node;
+}
+
+/* `kind` is a tag with any classes, as in "p.quiet". */
+function el(kind, ...children) {
+    const [tag, ...classes] = kind.split(".");
+    return fill(document.createElement(tag), classes.length ? {class: classes.join(" ")} : {}, children);
+}
+
+function svg(tag, attributes, ...children) {
+    return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function clamp(value, least, most) {
+    return Math.max(least, Math.min(value, most));
+}
+
+/* Sets the names from OpenCL and clferry in a sentence as code. */
+function prose(text) {
+    const names = /\b(cl[A-Z]\w+|(?:cl|CL|ferry|FERRY)_\w+|clferry (?:run|probe)|const restrict)\b/;
+    return text.split(names).map((part, index) => index % 2 ? el("code", part) : part);
+}
+
+function masthead(command, title, facts) {
+    return el("header", el("p.brand", el("b", "clferry"), ` ${command}`), el("h1", title),
+        el("ul.facts", facts.filter(Boolean).map(fact => el("li", fact))));
+}
+
+function section(title, aside, ...content) {
+    return el("section", el("div.heading", el("h2", title), aside && el("span.quiet", aside)), content);
+}
+
+function notice(text) {
+    return el("p.notice", prose(text));
+}
+
+/* The first cell of a row names it. A table too wide for the page scrolls, also by keyboard. */
+function table(kind, titles, rows) {
+    const head = titles && el("thead", el("tr", titles.map(title => el("th", title))));
+    const body = rows.map(([name, ...cells]) =>
+        el("tr", fill(el("th", name), {scope: "row"}, []), cells.map(cell => el("td", cell))));
+    return fill(el("div.scrolls", el(`table.${kind}`, head, el("tbody", body))), {tabindex: 0}, []);
+}
+
+function show(...content) {
+    fill(document.querySelector("main"), {}, content);
+}

@@ -1,4 +1,5 @@
 # Assembles each page from the skeleton, the styles and the scripts, and adds it to the command as C strings.
+# The scripts of a page are joined in order into one; each says which names it takes from others and gives to them.
 
 function(read_parts result)
     set(text "")
@@ -36,7 +37,7 @@ function(embed_page target page)
     cmake_parse_arguments(PARSE_ARGV 2 own "" "" "STYLES;SCRIPTS")
     read_parts(skeleton page.html)
     read_parts(style page.css ${own_STYLES})
-    read_parts(script format.js dom.js ${own_SCRIPTS})
+    read_parts(script format.js dom.js axes.js legend.js tooltip.js ${own_SCRIPTS})
     policy_hash(style_hash "${style}")
     policy_hash(script_hash "${script}")
 
@@ -53,5 +54,6 @@ function(embed_page target page)
     target_sources(${target} PRIVATE ${source})
 endfunction()
 
-embed_page(clferry_command doctor)
-embed_page(clferry_command probe)
+embed_page(clferry_command doctor STYLES doctor.css
+           SCRIPTS categories.js lanes.js painter.js gestures.js timeline.js findings.js doctor.js)
+embed_page(clferry_command probe STYLES probe.css SCRIPTS curves.js probe.js)
