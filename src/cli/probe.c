@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/html.h"
 #include "cli/opencl.h"
 #include "cli/output.h"
 #include "core/discover.h"
@@ -41,7 +42,7 @@ static ferry_status save(const struct fy_report *report, const struct fy_setting
     return fy_profile_save(path, &report->caps, &profile, err);
 }
 
-/* Adds to `devices` if there is JSON to write, and prints otherwise. */
+/* Adds to `devices`, and prints unless JSON takes the place of the text. */
 static ferry_status probe_one(size_t index, const struct arguments *arguments, const struct fy_settings *settings,
                               json_t *devices, ferry_error *err) {
     struct fy_report report;
@@ -49,11 +50,10 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
     char path[PATH_MAX] = "";
     ferry_status status = arguments->no_save ? FERRY_OK : save(&report, settings, path, err);
     bool is_saved = status == FERRY_OK && *path;
-    if (devices) {
-        json_t *device = probe_report_json(&report);
-        json_object_set_new(device, "profile", is_saved ? json_text(path) : json_null());
-        json_array_append_new(devices, device);
-    } else {
+    json_t *device = probe_report_json(&report);
+    json_object_set_new(device, "profile", is_saved ? json_text(path) : json_null());
+    json_array_append_new(devices, device);
+    if (!arguments->json) {
         print_probe_report(&report);
         printf("\nMeasured in %.1f s.%s%s\n", report.elapsed_seconds, is_saved ? " Profile saved as " : "",
                is_saved ? path : "");
@@ -63,18 +63,27 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
 
 static int probe_all(const struct fy_device_list *list, size_t first, size_t end, const struct arguments *arguments,
                      const struct fy_settings *settings) {
-    json_t *devices = arguments->json ? json_array() : NULL;
+    FILE *page = arguments->html_path ? open_output(arguments->html_path) : NULL;
+    if (arguments->html_path && !page)
+        return EXIT_FAILURE;
+    json_t *devices = json_array();
     int status = EXIT_SUCCESS;
     for (size_t i = first; i < end; i++) {
         ferry_error err;
-        if (!devices && i > first)
+        if (!arguments->json && i > first)
             putchar('\n');
         if (probe_one(i, arguments, settings, devices, &err) != FERRY_OK) {
             complain("%s: %s", list->devices[i].name, err.text);
             status = EXIT_FAILURE;
         }
     }
-    return devices ? status | print_json(json_pack("{s:o}", "devices", devices)) : status;
+    json_t *data = json_pack("{s:o}", "devices", devices);
+    if (page && !save_html(PROBE_PAGE, json_incref(data), page, arguments->html_path))
+        status = EXIT_FAILURE;
+    if (arguments->json)
+        return status | print_json(data);
+    json_decref(data);
+    return status;
 }
 
 static ferry_status choose_devices(const struct arguments *arguments, struct fy_settings *settings,
