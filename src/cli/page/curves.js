@@ -7,7 +7,7 @@
 /* exported CurveChart */
 
 const LABEL_HEIGHT = 32;
-const SIZE_LABEL_WIDTH = 50;
+const SIZE_LABEL_WIDTH = 44;
 const REACH_PIXELS = 60; /* how far from a point the pointer still means it */
 
 class CurveChart {

@@ -30,13 +30,19 @@ function formatMicroseconds(microseconds) {
     return formatTime(microseconds * 1e-6);
 }
 
+/* The probe writes its units for a terminal. */
+function typeset(text) {
+    return text.replace(/(\d) us\b/g, "$1\u00a0\u00b5s").replace(/(\d) (?=[KMG]iB)/g, "$1\u00a0")
+        .replace(/(\d)x /g, "$1\u00d7 ");
+}
+
 function answers(device) {
     const usual = topSample(device, USUAL_PATH);
     const best = topSample(device, device.best_path);
     const answer = (label, headline, text) =>
         el("div.answer", el("h2", label), el("p.headline", headline), el("p", text));
     return el("div.answers",
-        answer("Zero-copy", device.zero_copy ? "Yes" : "No", prose(device.reason)),
+        answer("Zero-copy", device.zero_copy ? "Yes" : "No", prose(typeset(device.reason))),
         answer("The usual way", `${device.usual_over_best.toFixed(1)}\u00d7 the best time`, [
             `A blocking write and read of ${formatBytes(usual.bytes)} takes ${formatMicroseconds(usual.round_trip_us)}`,
             ". The best path, ", el("code", device.best_path), `, takes ${formatMicroseconds(best.round_trip_us)}.`,
