@@ -28,7 +28,8 @@ endforeach()
 set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that it compiles for the tests")
 # intercept_tls_get_addr: the leak checker sometimes misjudges a driver's thread-local storage, and then crashes.
 set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_ICD_FILENAMES= CLFERRY_DEVICE= CLFERRY_PROFILE=
-    CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
+    CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= CLFERRY_FORCE= OPENCL_LAYERS=
+    ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
     TSAN_OPTIONS=halt_on_error=1)
 
 # The time limit is there to turn a hang into a failure.
@@ -72,10 +73,25 @@ if(CLFERRY_EXAMPLES)
         add_test_on(pocl example-blas_stage blas_stage)
     endif()
 endif()
+
+add_subdirectory(programs)
+function(add_script driver name script)
+    add_test_on(${driver} ${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
+endfunction()
+add_script(discrete run-forced test_run.py Forced)
+
 # A sanitized library links only into sanitized programs.
 if(NOT CLFERRY_SANITIZE)
     add_subdirectory(attach)
-    add_test_on(pocl attach ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_attach.py ${PROJECT_BINARY_DIR})
+    add_script(pocl attach test_attach.py)
+    add_script(bare run-forced test_run.py Forced)
+    add_script(pocl run-forced test_run.py Forced)
+    # Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.
+    find_program(SYSTEM_PYTHON python3 HINTS /usr/bin)
+    foreach(driver pocl discrete)
+        add_script(${driver} run-unforced test_run.py Unforced Choices)
+        add_script(${driver} real-programs test_real_programs.py ${SYSTEM_PYTHON})
+    endforeach()
     add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
                 ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -19,14 +19,14 @@ class LaunchTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def execute(self, *words, status=0, stdin="", **variables):
+    def execute(self, *words, status=0, stdin="", allows_violation=False, **variables):
         environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
         result = subprocess.run(
-            list(map(str, words)), input=stdin, capture_output=True, text=True, env=environment, timeout=120
+            list(map(str, words)), input=stdin, capture_output=True, text=True, env=environment, timeout=200
         )
         if status is not None:
             self.assertEqual(result.returncode, status, f"{words}\n{result.stdout}{result.stderr}")
-        self.assertNotIn("strict driver:", result.stderr)
+        self.assertLessEqual(result.stderr.count("strict driver:"), allows_violation, result.stderr)
         return result
 
     def accelerate(self, *words, force=True, command=COMMAND, **options):

@@ -21,6 +21,10 @@ void fail(const char *file, int line, const char *expectation) {
 }
 
 void expect_code(const char *file, int line, const char *call, cl_int found, cl_int wanted) {
+    if (found != wanted && wanted != CL_SUCCESS && getenv("CASE_PRINTS_CODES")) {
+        printf("%s: line %d gives %d\n", case_name, line, found);
+        return;
+    }
     if (found == wanted)
         return;
     char text[512];

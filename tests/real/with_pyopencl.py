@@ -11,7 +11,7 @@ queue = pyopencl.CommandQueue(context, properties=pyopencl.command_queue_propert
 random = numpy.random.default_rng(1)
 digest = hashlib.sha256()
 
-for _ in range(4):
+for _ in range(6):
     source = random.integers(0, 256, 3 << 20, numpy.uint8)[3:]
     array = pyopencl.array.to_device(queue, source)
     digest.update((array + array).get().tobytes())

@@ -1,7 +1,6 @@
 /* Commands that pass through, in their turn. */
 #include "layer/run/host_memory.h"
 #include "layer/run/queues.h"
-#include "layer/run/shelf.h"
 
 #include <string.h>
 
@@ -10,7 +9,7 @@
     static cl_int pass_##name(FY_PARAMETERS(__VA_ARGS__)) {    \
         struct fy_queue *queue = fy_queue_enter(first, NULL);  \
         cl_int code = fy_next.name(FY_ARGUMENTS(__VA_ARGS__)); \
-        if (fy_shelf_relieves(code))                           \
+        if (fy_relieves(code))                                 \
             code = fy_next.name(FY_ARGUMENTS(__VA_ARGS__));    \
         fy_queue_leave(queue);                                 \
         return code;                                           \

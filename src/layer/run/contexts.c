@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 static struct fy_register contexts;
+static struct fy_context *newest;
 static _Atomic uint64_t last_serial;
 
 bool fy_has_seen_context(void) {
@@ -55,6 +56,10 @@ struct fy_context *fy_context_meet(cl_context handle) {
     describe(context);
     pthread_mutex_lock(&fy_lock);
     bool is_added = fy_register_add(&contexts, &context->key, handle);
+    if (is_added) {
+        context->next = newest;
+        newest = context;
+    }
     pthread_mutex_unlock(&fy_lock);
     if (is_added)
         return context;
@@ -81,8 +86,13 @@ void fy_context_end_call(struct fy_context *context) {
     pthread_mutex_lock(&fy_lock);
     /* At exit the driver may have shut down already, and after a fork its threads are gone. */
     bool ends = --context->calls == 0 && !context->handles && !context->queues && fy_standing_reason != FY_PASS_LEAVING;
-    if (ends)
+    if (ends) {
         fy_register_remove(&contexts, &context->key);
+        struct fy_context **link = &newest;
+        while (*link != context)
+            link = &(*link)->next;
+        *link = context->next;
+    }
     pthread_mutex_unlock(&fy_lock);
     if (!ends)
         return;
@@ -153,10 +163,32 @@ static void step_aside(struct fy_context *context) {
     fy_fences_poll(&context->fences);
 }
 
+static bool may_wait(void) {
+    return !fy_is_in_callback() && fy_standing_reason != FY_PASS_LEAVING && !fy_has_unset_user_event();
+}
+
+bool fy_make_room(void) {
+    bool had_any = fy_standing_reason != FY_PASS_LEAVING && fy_shelf_clear(0);
+    while (may_wait()) {
+        pthread_mutex_lock(&fy_lock);
+        struct fy_context *context = newest;
+        while (context && (context->calls || !context->ports))
+            context = context->next;
+        struct fy_port *ports = context ? context->ports : NULL;
+        if (context)
+            context->ports = NULL;
+        pthread_mutex_unlock(&fy_lock);
+        if (!ports)
+            break;
+        had_any |= fy_ports_close(ports);
+    }
+    return had_any;
+}
+
 static cl_int get_context_info(cl_context handle, cl_context_info what, size_t room, void *to, size_t *needed) {
     struct fy_context *context = what == CL_CONTEXT_REFERENCE_COUNT ? fy_context_begin_call(handle) : NULL;
     if (context) {
-        if (!fy_is_in_callback() && fy_standing_reason != FY_PASS_LEAVING && !fy_has_unset_user_event())
+        if (may_wait())
             step_aside(context);
         fy_context_end_call(context);
     }

@@ -14,6 +14,7 @@ struct fy_context {
     struct fy_job ending;
 
     /* Under the lock. */
+    struct fy_context *next;
     size_t handles, calls;
     struct fy_queue *queues;
     struct fy_port *ports;
@@ -36,3 +37,13 @@ struct fy_context *fy_context_meet(cl_context handle);
 
 /* A queue on the only device for short commands of the layer's, or NULL. */
 cl_command_queue fy_context_own_queue(struct fy_context *context);
+
+/* Gives up the shelf and every idle staging ring. Tells whether there was anything. */
+bool fy_make_room(void);
+
+/* True if the code may mean that memory is short and the layer has now given some up, so the call is worth repeating.
+ */
+static inline bool fy_relieves(cl_int code) {
+    return (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY) &&
+           fy_make_room();
+}

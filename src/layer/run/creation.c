@@ -46,7 +46,18 @@ static cl_mem call_driver(const struct order *order, cl_int *code) {
 
 static cl_mem pass(const struct order *order, cl_int *code) {
     cl_mem mem = call_driver(order, code);
-    return !mem && fy_shelf_relieves(*code) ? call_driver(order, code) : mem;
+    return !mem && fy_relieves(*code) ? call_driver(order, code) : mem;
+}
+
+/* Whether this driver reports READ_WRITE for COPY_HOST_PTR alone. */
+static bool spells_out_access(cl_context context) {
+    cl_mem_flags flags = CL_MEM_READ_WRITE;
+    cl_mem sample = fy_next.clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof flags, &flags, NULL);
+    if (sample) {
+        fy_next.clGetMemObjectInfo(sample, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+        fy_next.clReleaseMemObject(sample);
+    }
+    return flags & CL_MEM_READ_WRITE;
 }
 
 /* The same object without contents, and with a record that restores its flag. */
@@ -62,6 +73,7 @@ static cl_mem create_empty(const struct order *order, struct fy_traits traits) {
         empty.shape = &shape;
     }
     traits.lacks_copy_flag = true;
+    traits.has_extra_access_flag = !empty.flags && !spells_out_access(order->context);
     cl_mem mem = pass(&empty, &code);
     if (mem && !fy_object_enlist(mem, &traits)) {
         fy_next.clReleaseMemObject(mem);
@@ -126,7 +138,7 @@ static cl_mem provide_buffer(const struct order *order, struct plan *plan) {
     bool recurs = fy_shelf_expects(context, kind);
     recurs &= !order->host || fy_host_may_write(order->flags);
     if (fy_shelf_suits(context, order->bytes))
-        plan->traits = (struct fy_traits){order->context, kind, recurs, false};
+        plan->traits = (struct fy_traits){order->context, kind, recurs, false, false};
     if (order->host)
         plan->reason = judge_contents(order, plan);
     bool carries = order->host && !plan->reason;
@@ -238,7 +250,7 @@ static cl_mem create(const struct order *order, cl_int *result) {
         if (mem && (plan.traits.kind.bytes || (is_in_host && order->bytes >= FY_SMALLEST_GAIN_BYTES)))
             fy_object_enlist(mem, &plan.traits);
         if (mem && order->shape && order->shape->buffer)
-            fy_object_note_child(order->shape->buffer);
+            fy_object_note_child(order->shape->buffer, mem, order->flags);
     }
     fy_report(code, result);
     return mem;
@@ -286,10 +298,10 @@ static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_cre
                                 cl_int *result) {
     cl_int code = CL_SUCCESS;
     cl_mem mem = fy_next.clCreateSubBuffer(parent, flags, type, region, &code);
-    if (fy_shelf_relieves(code))
+    if (fy_relieves(code))
         mem = fy_next.clCreateSubBuffer(parent, flags, type, region, &code);
     if (mem)
-        fy_object_note_child(parent);
+        fy_object_note_child(parent, mem, flags);
     fy_report(code, result);
     return mem;
 }

@@ -95,7 +95,7 @@ static void note_mapping(cl_mem mem, const void *pointer, size_t offset, size_t 
     struct fy_queue *record = fy_queue_enter(queue, NULL);                                                     \
     cl_int code = CL_SUCCESS;                                                                                  \
     void *pointer = fy_next.call(queue, mem, blocks, flags, __VA_ARGS__, wait_count, wait_list, event, &code); \
-    if (fy_shelf_relieves(code))                                                                               \
+    if (fy_relieves(code))                                                                                     \
         pointer = fy_next.call(queue, mem, blocks, flags, __VA_ARGS__, wait_count, wait_list, event, &code);   \
     fy_queue_leave(record);                                                                                    \
     fy_report(code, result)
@@ -119,7 +119,7 @@ static void *map_image(cl_command_queue queue, cl_mem mem, cl_bool blocks, cl_ma
 static cl_int unmap(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
     struct fy_queue *record = fy_queue_enter(queue, NULL);
     cl_int code = fy_next.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
-    if (fy_shelf_relieves(code))
+    if (fy_relieves(code))
         code = fy_next.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     fy_queue_leave(record);
     if (code != CL_SUCCESS || !fy_has_objects())
@@ -150,7 +150,7 @@ void fy_forget_svm(void *pointer) {
 
 static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint alignment) {
     void *pointer = fy_next.clSVMAlloc(context, flags, bytes, alignment);
-    if (!pointer && fy_shelf_relieves(CL_OUT_OF_RESOURCES))
+    if (!pointer && fy_relieves(CL_OUT_OF_RESOURCES))
         pointer = fy_next.clSVMAlloc(context, flags, bytes, alignment);
     if (!pointer)
         return NULL;

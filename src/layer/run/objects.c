@@ -53,17 +53,18 @@ bool fy_object_enlist(cl_mem mem, const struct fy_traits *traits) {
     return is_added;
 }
 
-/* Returns whether the object lacks the flag. */
-static bool look_at(cl_mem mem, void (*change)(struct fy_object *)) {
+static struct fy_traits look_at(cl_mem mem, void (*change)(struct fy_object *)) {
+    struct fy_traits traits = {0};
     if (!fy_has_objects())
-        return false;
+        return traits;
     pthread_mutex_lock(&fy_lock);
     struct fy_object *object = fy_object_find(mem);
     if (object && change)
         change(object);
-    bool lacks_copy_flag = object && object->traits.lacks_copy_flag;
+    if (object)
+        traits = object->traits;
     pthread_mutex_unlock(&fy_lock);
-    return lacks_copy_flag;
+    return traits;
 }
 
 static void keep_off_shelf(struct fy_object *object) {
@@ -79,8 +80,13 @@ static void add_handle(struct fy_object *object) {
     object->handles += object->handles != 0;
 }
 
-void fy_object_note_child(cl_mem parent) {
-    look_at(parent, add_child);
+void fy_object_note_child(cl_mem parent, cl_mem child, cl_mem_flags child_flags) {
+    struct fy_traits parents = look_at(parent, add_child);
+    bool inherits_access = !(child_flags & (CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY));
+    if (parents.lacks_copy_flag)
+        fy_object_enlist(
+            child, &(struct fy_traits){.lacks_copy_flag = true,
+                                       .has_extra_access_flag = parents.has_extra_access_flag && inherits_access});
 }
 
 static cl_int retain_mem(cl_mem mem) {
@@ -106,7 +112,7 @@ static struct fy_traits drop_handle(cl_mem mem) {
             dismiss(object);
     }
     pthread_mutex_unlock(&fy_lock);
-    /* Its children still ask for the flag. No other object gets a callback, which makes NVIDIA free it late. */
+    /* Its children can still name it. No other object gets a callback, which makes NVIDIA free it late. */
     if (outlives && fy_next.clSetMemObjectDestructorCallback(mem, on_destruction, object) != CL_SUCCESS)
         on_destruction(mem, object);
     return traits;
@@ -140,18 +146,15 @@ static cl_int release_mem(cl_mem mem) {
     return code;
 }
 
-/* Sub-buffers and images inherit the flag from the object that they were made of. */
-static bool lacks_copy_flag(cl_mem mem) {
-    while (mem && !look_at(mem, NULL))
-        if (fy_next.clGetMemObjectInfo(mem, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &mem, NULL) != CL_SUCCESS)
-            return false;
-    return mem != NULL;
-}
-
 static cl_int get_mem_info(cl_mem mem, cl_mem_info what, size_t room, void *to, size_t *needed) {
     cl_int code = fy_next.clGetMemObjectInfo(mem, what, room, to, needed);
-    if (what == CL_MEM_FLAGS && code == CL_SUCCESS && to && fy_has_objects() && lacks_copy_flag(mem))
+    if (what != CL_MEM_FLAGS || code != CL_SUCCESS || !to)
+        return code;
+    struct fy_traits traits = look_at(mem, NULL);
+    if (traits.lacks_copy_flag)
         *(cl_mem_flags *)to |= CL_MEM_COPY_HOST_PTR;
+    if (traits.has_extra_access_flag)
+        *(cl_mem_flags *)to &= ~(cl_mem_flags)CL_MEM_READ_WRITE;
     return code;
 }
 

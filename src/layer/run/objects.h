@@ -5,9 +5,10 @@
 
 struct fy_traits {
     cl_context context;
-    struct fy_kind kind;  /* empty unless its size suits the shelf */
-    bool recurs;          /* it is shelved on release */
-    bool lacks_copy_flag; /* the program asked for COPY_HOST_PTR, and the driver was not told */
+    struct fy_kind kind;        /* empty unless its size suits the shelf */
+    bool recurs;                /* it is shelved on release */
+    bool lacks_copy_flag;       /* the program asked for COPY_HOST_PTR, and the driver was not told */
+    bool has_extra_access_flag; /* left with no flag at all, the driver added a READ_WRITE that it otherwise omits */
 };
 
 struct fy_object {
@@ -32,8 +33,8 @@ bool fy_has_objects(void);
 /* With the lock held. */
 struct fy_object *fy_object_find(cl_mem mem);
 
-/* The object has a sub-buffer or an image now, so it is never shelved. */
-void fy_object_note_child(cl_mem parent);
+/* Call for a new sub-buffer, or an image made of another object. The parent is never shelved then. */
+void fy_object_note_child(cl_mem parent, cl_mem child, cl_mem_flags child_flags);
 
 /* Gives the last handle back to the driver. */
 cl_int fy_object_destroy(cl_mem mem);

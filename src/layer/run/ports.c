@@ -142,10 +142,12 @@ enum fy_reason fy_port_move(struct fy_port *port, const struct fy_span *span) {
     return fy_move(port->dev, span, route, NULL) == FERRY_OK ? FY_NO_REASON : FY_PASS_DRIVER_ERROR;
 }
 
-void fy_ports_close(struct fy_port *ports) {
+bool fy_ports_close(struct fy_port *ports) {
+    bool was_open = false;
     for (struct fy_port *next; ports; ports = next) {
         next = ports->next;
         if (ports->dev) {
+            was_open = true;
             fy_device_release(ports->dev);
             pthread_mutex_lock(&fy_lock);
             open_ports--;
@@ -153,4 +155,5 @@ void fy_ports_close(struct fy_port *ports) {
         }
         free(ports);
     }
+    return was_open;
 }

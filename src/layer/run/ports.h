@@ -12,4 +12,5 @@ enum fy_reason fy_port_judge(struct fy_context *context, cl_device_id id, const 
  * nothing is in flight, but a part may have moved. */
 enum fy_reason fy_port_move(struct fy_port *port, const struct fy_span *span);
 
-void fy_ports_close(struct fy_port *ports);
+/* Tells whether any was open. */
+bool fy_ports_close(struct fy_port *ports);

@@ -85,7 +85,7 @@ static cl_command_queue enlist(cl_command_queue handle, cl_context owner, cl_dev
         queue->context = context;
         queue->device = device;
         queue->driver_blocked_seconds = 0;
-        queue->rest = 0;
+        queue->rest = queue->next_rest = 0;
         queue->handles = queue->pins = 1;
         queue->next_in_context = context->queues;
         context->queues = queue;

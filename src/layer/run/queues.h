@@ -15,9 +15,9 @@ struct fy_queue {
     struct fy_context *context;
     cl_device_id device;
 
-    /* What non-blocking transfers have learnt; see wait_for_lead. */
+    /* What non-blocking transfers have learnt; see learn_from_timeout. */
     _Atomic double driver_blocked_seconds;
-    atomic_int rest;
+    atomic_int rest, next_rest;
 
     /* Under the lock. */
     size_t handles, pins;

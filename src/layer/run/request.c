@@ -1,6 +1,6 @@
 #include "layer/run/request.h"
 
-#include "layer/run/shelf.h"
+#include "layer/run/contexts.h"
 
 static cl_int enqueue(const struct fy_request *request, cl_bool blocks, cl_event *event) {
 #define CALL(name, ...)                                                                                 \
@@ -29,7 +29,7 @@ static cl_int enqueue(const struct fy_request *request, cl_bool blocks, cl_event
 
 cl_int fy_request_pass(const struct fy_request *request, cl_bool blocks, cl_event *event) {
     cl_int code = enqueue(request, blocks, event);
-    return fy_shelf_relieves(code) ? enqueue(request, blocks, event) : code;
+    return fy_relieves(code) ? enqueue(request, blocks, event) : code;
 }
 
 static bool is_image(cl_command_type type) {

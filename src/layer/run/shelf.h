@@ -29,10 +29,3 @@ cl_mem fy_shelf_take(struct fy_context *context, struct fy_kind kind);
 
 /* Releases the buffers of one context, or of all for 0. Tells whether there were any. */
 bool fy_shelf_clear(uint64_t context_serial);
-
-/* True if the code may mean that memory is short and the shelf has now given some up, so the call is worth repeating.
- */
-static inline bool fy_shelf_relieves(cl_int code) {
-    return (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY) &&
-           fy_standing_reason != FY_PASS_LEAVING && fy_shelf_clear(0);
-}

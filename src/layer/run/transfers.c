@@ -11,8 +11,8 @@
 #define MOST_PATIENCE_SECONDS 1.0
 #define SPINNING_SECONDS 1e-3
 
-/* After waiting in vain. */
-enum { CALLS_BETWEEN_WAITS = 16 };
+/* Each wait in vain doubles the calls that pass without one, up to this. */
+enum { MOST_CALLS_BETWEEN_WAITS = 63 };
 
 enum { WIDEST_PIXEL_BYTES = 16 };
 
@@ -64,8 +64,12 @@ static enum fy_reason wait_for_lead(const struct transfer *transfer) {
 /* If the driver's own call blocked until the marker ended, as NVIDIA's does, waiting that long costs nothing. */
 static void learn_from_timeout(const struct transfer *transfer) {
     bool driver_blocked = lead_status(transfer) == CL_COMPLETE;
-    transfer->queue->driver_blocked_seconds = driver_blocked ? fy_seconds() - transfer->began : 0;
-    transfer->queue->rest = driver_blocked || fy_is_forced ? 0 : CALLS_BETWEEN_WAITS;
+    struct fy_queue *queue = transfer->queue;
+    queue->driver_blocked_seconds = driver_blocked ? fy_seconds() - transfer->began : 0;
+    if (driver_blocked || fy_is_forced)
+        return;
+    queue->rest = queue->next_rest;
+    queue->next_rest = (2 * queue->next_rest + 1) & MOST_CALLS_BETWEEN_WAITS;
 }
 
 /* Completes a call that was enqueued without blocking, to keep its place. */
@@ -129,9 +133,27 @@ static enum fy_reason follow_lead(struct transfer *transfer, uint64_t turn) {
     }
     if (reason == FY_PASS_QUEUE_BUSY)
         learn_from_timeout(transfer);
+    else if (!transfer->may_wait_for_good)
+        transfer->queue->next_rest = 0;
     if (transfer->lead)
         fy_event_release(transfer->lead);
     return reason;
+}
+
+/* A driver need not check a marker's wait list as it does a transfer's; NVIDIA's hangs on another context's event. */
+static bool has_sound_wait_list(const struct fy_request *request, cl_context context) {
+    if (!request->wait_count != !request->wait_list)
+        return false;
+    for (cl_uint i = 0; i < request->wait_count; i++) {
+        cl_event event = request->wait_list[i];
+        cl_context owner = NULL;
+        cl_int status = CL_INVALID_EVENT;
+        if (event && fy_next.clGetEventInfo(event, CL_EVENT_CONTEXT, sizeof(cl_context), &owner, NULL) == CL_SUCCESS)
+            fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+        if (owner != context || status < 0)
+            return false;
+    }
+    return true;
 }
 
 static enum fy_reason judge(struct transfer *transfer) {
@@ -145,6 +167,9 @@ static enum fy_reason judge(struct transfer *transfer) {
         fy_port_judge(queue->context, queue->device, &transfer->span, request->blocks, &transfer->port);
     if (reason)
         return reason;
+
+    if (!has_sound_wait_list(request, queue->context->handle))
+        return FY_PASS_UNUSUAL;
 
     /* Out of order, a marker without a wait list waits for more than the transfer would. */
     cl_command_queue_properties properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;

@@ -347,6 +347,10 @@ static void run_any_step(struct actor *actor) {
     do
         step = &steps[pick(actor, COUNT(steps))];
     while (pick(actor, HEAVIEST) >= step->weight || (actor->gate && !step->may_be_gated));
+    /* NVIDIA's driver fails relay_through_host by itself. */
+    const char *left_out = getenv("RANDOM_WITHOUT");
+    if (left_out && !strcmp(left_out, step->name))
+        return;
     fprintf(actor->transcript, "%s\n", step->name);
     step->run(actor);
 }
