@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
-BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev
+BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev libdw-dev libxxhash-dev
 TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev
 LINT_PACKAGES = clang-format clang-tidy shellcheck flake8
 

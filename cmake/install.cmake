@@ -6,7 +6,7 @@ install(TARGETS clferry clferry_static EXPORT clferry)
 install(FILES include/clferry.h TYPE INCLUDE)
 if(CLFERRY_COMMAND)
     install(TARGETS clferry_command)
-    install(TARGETS clferry-preload clferry-run DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)
+    install(TARGETS clferry-preload clferry-run clferry-record DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)
 endif()
 
 install(EXPORT clferry NAMESPACE clferry:: FILE clferry-targets.cmake DESTINATION ${package_dir})

@@ -26,6 +26,7 @@ set_target_properties(clferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${
                                          LINK_DEPENDS ${version_script})
 
 if(CLFERRY_COMMAND)
+    find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
     add_subdirectory(layer)
 
     find_package(PkgConfig REQUIRED)
@@ -35,14 +36,21 @@ if(CLFERRY_COMMAND)
     add_library(clferry_measuring STATIC ${measuring_sources})
     target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_static m)
 
+    pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
+    file(GLOB doctor_sources CONFIGURE_DEPENDS trace/*.c doctor/*.c doctor/rules/*.c)
+    add_library(clferry_doctor STATIC ${doctor_sources})
+    target_compile_definitions(clferry_doctor PUBLIC _FILE_OFFSET_BITS=64)
+    target_include_directories(clferry_doctor SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
+    target_link_libraries(clferry_doctor PUBLIC clferry_measuring PRIVATE PkgConfig::libdw)
+
     file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
     add_executable(clferry_command ${command_sources} layer/run/tally.c)
     include(cli/page/embed.cmake)
-    target_link_libraries(clferry_command PRIVATE clferry_measuring PkgConfig::jansson)
+    target_link_libraries(clferry_command PRIVATE clferry_doctor PkgConfig::jansson)
     # It opens the OpenCL library itself, when a command needs one.
     target_link_options(clferry_command PRIVATE LINKER:--as-needed)
     file(RELATIVE_PATH command_to_layers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/clferry)
     target_compile_definitions(clferry_command PRIVATE INSTALLED_LAYERS="${command_to_layers}")
-    add_dependencies(clferry_command clferry-preload clferry-run)
+    add_dependencies(clferry_command clferry-preload clferry-run clferry-record)
     set_target_properties(clferry_command PROPERTIES OUTPUT_NAME clferry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

@@ -84,6 +84,7 @@ add_script(discrete run-forced test_run.py Forced)
 if(NOT CLFERRY_SANITIZE)
     add_subdirectory(attach)
     add_script(pocl attach test_attach.py)
+    add_script(pocl pages test_pages.py)
     add_script(bare run-forced test_run.py Forced)
     add_script(pocl run-forced test_run.py Forced)
     # Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.

@@ -1,6 +1,7 @@
 #include "cli/attach.h"
 
 #include "cli/output.h"
+#include "core/settings.h"
 #include "layer/attach/protocol.h"
 
 #include <ftw.h>
@@ -8,6 +9,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+bool are_settings_sound(void) {
+    struct fy_settings settings;
+    ferry_error err;
+    if (fy_settings_read(&(struct ferry_open_params){0}, &settings, &err) == FERRY_OK)
+        return true;
+    complain("%s", err.text);
+    return false;
+}
 
 static bool holds(const char *folder, const char *name) {
     char path[PATH_MAX];
@@ -50,17 +60,22 @@ static bool drop_outer_layer(void) {
     return setenv("OPENCL_LAYERS", layers + length + (layers[length] == ':'), 1) == 0;
 }
 
-static bool set_environment(const char *libraries, const char *layer, const char *folder) {
+static bool preload(const char *libraries, const char *name) {
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", libraries, name);
+    /* LD_PRELOAD is split at spaces too. */
+    return strchr(libraries, ' ') ? prepend("LD_LIBRARY_PATH", libraries) && prepend("LD_PRELOAD", name)
+                                  : prepend("LD_PRELOAD", path);
+}
+
+static bool set_environment(const char *libraries, const char *layer, bool is_preloaded, const char *folder) {
     char path[2 * PATH_MAX];
     /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
     snprintf(path, sizeof path, "%s/%s", libraries, layer);
     if (!drop_outer_layer() || !prepend("OPENCL_LAYERS", path) ||
         setenv(FY_LAYERS_VARIABLE, getenv("OPENCL_LAYERS"), 1) != 0)
         return false;
-    /* LD_PRELOAD is split at spaces too. */
-    bool has_space = strchr(libraries, ' ');
-    snprintf(path, sizeof path, "%s%s" FY_PRELOAD_LIBRARY, has_space ? "" : libraries, has_space ? "" : "/");
-    return (!has_space || prepend("LD_LIBRARY_PATH", libraries)) && prepend("LD_PRELOAD", path) &&
+    return (!is_preloaded || preload(libraries, layer)) && preload(libraries, FY_PRELOAD_LIBRARY) &&
            /* GCC's sanitizer would refuse to start behind any preloaded library. */
            prepend("ASAN_OPTIONS", "verify_asan_link_order=0") && setenv(FY_FOLDER_VARIABLE, folder, 1) == 0;
 }
@@ -77,7 +92,7 @@ static bool make_folder(struct attachment *attachment) {
     return false;
 }
 
-bool attach(const char *layer, struct attachment *attachment) {
+bool attach(const char *layer, bool is_preloaded, struct attachment *attachment) {
     char libraries[PATH_MAX];
     if (!find_libraries(layer, libraries))
         return false;
@@ -87,7 +102,7 @@ bool attach(const char *layer, struct attachment *attachment) {
     }
     if (!make_folder(attachment))
         return false;
-    if (set_environment(libraries, layer, attachment->folder))
+    if (set_environment(libraries, layer, is_preloaded, attachment->folder))
         return true;
     complain("cannot set the environment: %m");
     detach(attachment);

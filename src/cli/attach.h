@@ -9,8 +9,11 @@ struct attachment {
     char folder[PATH_MAX / 2];
 };
 
-/* `layer` is the file's name. Complains and returns false on failure. */
-bool attach(const char *layer, struct attachment *attachment);
+/* In a program, a CLFERRY_ variable that makes no sense could only be ignored. Complains if there is one. */
+bool are_settings_sound(void);
+
+/* `layer` is the file's name; it may ask to be preloaded as well. Complains and returns false on failure. */
+bool attach(const char *layer, bool is_preloaded, struct attachment *attachment);
 
 /* For a run in which no process started the layer. */
 void explain_absence(const struct attachment *attachment);

@@ -14,8 +14,8 @@ struct arguments {
     struct fy_bench_plan plan;
 
     char **program; /* with its arguments, or NULL */
-    bool is_forced, is_quiet;
-    const char *json_path, *html_path;
+    bool is_forced, is_quiet, skips_hashing, fails_on_error, fails_on_waste;
+    const char *json_path, *html_path, *timeline_path, *save_path, *load_path;
 };
 
 /* Each returns the exit status. */
@@ -23,6 +23,7 @@ int run_devices(const struct arguments *arguments);
 int run_probe(const struct arguments *arguments);
 int run_bench(const struct arguments *arguments);
 int run_program(const struct arguments *arguments);
+int run_doctor(const struct arguments *arguments);
 
 /* The keys that identify a device in every command's JSON. */
 json_t *device_json(const struct fy_caps *caps);

@@ -45,6 +45,7 @@ static const char overview[] =
     "  probe      find what is fast on a device, and save that for the library\n"
     "  bench      time the library against plain OpenCL and the hardware's limit\n"
     "  run        make an unmodified program's transfers faster\n"
+    "  doctor     tell where an unmodified program's time goes, what is wrong, and the fix\n"
     "\n"
     "Options:\n"
     "  -h, --help     this text; after a command, that command's\n"
@@ -54,6 +55,7 @@ static const char overview[] =
     "  clferry probe                       is zero-copy real here, and which flags are best?\n"
     "  clferry probe --device nvidia --json\n"
     "  clferry bench --quick --size 64M\n"
+    "  clferry doctor -- ./old_app input.dat\n"
     "  clferry run -- ./old_app input.dat\n"
     "\n"
     "Exit status: 0 on success, 1 on failure, 2 on wrong usage.\n";
@@ -62,7 +64,7 @@ static const struct command {
     const char *name;
     int (*run)(const struct arguments *arguments);
     const char *short_options; /* a leading + is for commands that take a program */
-    struct option options[8];
+    struct option options[10];
     const char *help;
 } commands[] = {
     {"devices",
@@ -138,6 +140,34 @@ static const struct command {
      "Examples:\n"
      "  clferry run -- ./old_app input.dat\n"
      "  clferry run --stats stats.json -- mpirun -n 4 python3 solve.py\n"},
+    {"doctor",
+     run_doctor,
+     "+:h",
+     {{"help", no_argument, NULL, HELP},
+      {"json", required_argument, NULL, JSON_FILE},
+      {"html", required_argument, NULL, HTML},
+      {"timeline", required_argument, NULL, TIMELINE},
+      {"save", required_argument, NULL, SAVE},
+      {"load", required_argument, NULL, LOAD},
+      {"fail-on", required_argument, NULL, FAIL_ON},
+      {"no-hash", no_argument, NULL, NO_HASH}},
+     "Usage: clferry doctor [OPTION...] -- PROGRAM [ARGUMENT...]\n"
+     "       clferry doctor [OPTION...] --load FILE\n"
+     "\n"
+     "Records the OpenCL calls of the program and its children. Then it reports on standard error where\n"
+     "the time went, what is wrong, and the fix. Compile the program with -g to get lines of source.\n"
+     "\n"
+     "      --json FILE      write the report as JSON\n"
+     "      --html FILE      write it as one page, with a timeline\n"
+     "      --timeline FILE  write the timeline as Chrome trace JSON, for Perfetto\n"
+     "      --save FILE      keep the trace\n"
+     "      --load FILE      report on a trace that was kept\n"
+     "      --fail-on KIND   exit with 1 on any finding of this kind or worse: error or waste\n"
+     "      --no-hash        do not look at the program's data; quicker, but four rules need it\n"
+     "\n"
+     "Examples:\n"
+     "  clferry doctor -- ./old_app input.dat\n"
+     "  clferry doctor --html report.html --fail-on error -- python3 test.py\n"},
 };
 
 static ferry_status add_size(struct fy_bench_plan *plan, const char *text, ferry_error *err) {
@@ -169,6 +199,14 @@ static ferry_status set_max_size(struct arguments *arguments, const char *text, 
     return FERRY_OK;
 }
 
+static ferry_status set_fail_on(struct arguments *arguments, const char *text, ferry_error *err) {
+    arguments->fails_on_error = !strcasecmp(text, "error");
+    arguments->fails_on_waste = !strcasecmp(text, "waste");
+    if (!arguments->fails_on_error && !arguments->fails_on_waste)
+        return fy_fail(err, FERRY_INVALID, "--fail-on takes error or waste, not \"%.64s\"", text);
+    return FERRY_OK;
+}
+
 static ferry_status take_option(int id, const char *word, struct arguments *arguments, ferry_error *err) {
     switch (id) {
     case DEVICE:
@@ -195,6 +233,20 @@ static ferry_status take_option(int id, const char *word, struct arguments *argu
     case HTML:
         arguments->html_path = optarg;
         return FERRY_OK;
+    case TIMELINE:
+        arguments->timeline_path = optarg;
+        return FERRY_OK;
+    case SAVE:
+        arguments->save_path = optarg;
+        return FERRY_OK;
+    case LOAD:
+        arguments->load_path = optarg;
+        return FERRY_OK;
+    case NO_HASH:
+        arguments->skips_hashing = true;
+        return FERRY_OK;
+    case FAIL_ON:
+        return set_fail_on(arguments, fy_trim(optarg), err);
     case MAX_SIZE:
         return set_max_size(arguments, optarg, err);
     case SIZE:
@@ -253,7 +305,7 @@ static int dispatch(int count, char **words) {
     } else if (!strcmp(first, "--version")) {
         printf("clferry %s\n", ferry_version());
     } else {
-        complain("\"%.64s\" is no command; use devices, probe, bench or run (see clferry --help)", first);
+        complain("\"%.64s\" is no command; use devices, probe, bench, run or doctor (see clferry --help)", first);
         return EXIT_USAGE;
     }
     return EXIT_SUCCESS;

@@ -14,15 +14,19 @@ static bool is_terminal(int descriptor) {
     return isatty(descriptor) && !(kind && !strcmp(kind, "dumb"));
 }
 
-const char *style(enum style which) {
-    static const char *const sequences[] = {"\033[0m", "\033[1m", "\033[2m", "\033[32m", "\033[33m"};
+const char *style_on(FILE *stream, enum style which) {
+    static const char *const sequences[] = {"\033[0m", "\033[1m", "\033[2m", "\033[32m", "\033[33m", "\033[31m"};
     const char *no_color = getenv("NO_COLOR");
-    return is_terminal(STDOUT_FILENO) && !(no_color && *no_color) ? sequences[which] : "";
+    return is_terminal(fileno(stream)) && !(no_color && *no_color) ? sequences[which] : "";
 }
 
-static void draw_bar(FILE *stream, double fraction, int width, char rest) {
+const char *style(enum style which) {
+    return style_on(stdout, which);
+}
+
+void draw_bar(FILE *stream, double fraction, int width, char rest) {
     int filled = (int)fmin(ceil(fraction * width), width);
-    for (int column = 0; column < width; column++)
+    for (int column = 0; column < (rest ? width : filled); column++)
         fputc(column < filled ? '#' : rest, stream);
 }
 
@@ -46,18 +50,32 @@ void progress_clear(void) {
         fputs("\r\033[K", stderr);
 }
 
-void print_wrapped(int column, const char *text) {
+void write_wrapped(FILE *stream, int column, const char *text) {
     struct winsize window = {0};
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+    ioctl(fileno(stream), TIOCGWINSZ, &window);
     int width = window.ws_col && window.ws_col < TEXT_COLUMNS ? window.ws_col : TEXT_COLUMNS;
     for (int at = column; *text; text += strspn(text, " ")) {
         int length = (int)strcspn(text, " ");
         if (at > column && at + 1 + length > width)
-            at = printf("\n%*s", column, "") - 1;
-        at += printf("%s%.*s", at > column ? " " : "", length, text);
+            at = fprintf(stream, "\n%*s", column, "") - 1;
+        at += fprintf(stream, "%s%.*s", at > column ? " " : "", length, text);
         text += length;
     }
-    putchar('\n');
+    fputc('\n', stream);
+}
+
+void print_wrapped(int column, const char *text) {
+    write_wrapped(stdout, column, text);
+}
+
+void make_printable(char *text) {
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        /* The second set of controls, in UTF-8 or as a byte that continues no character. */
+        if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0)
+            at[0] = at[1] = '?';
+        else if (*at < ' ' || *at == 0x7F || (*at >= 0x80 && *at < 0xA0 && ((char *)at == text || at[-1] < 0x80)))
+            *at = '?';
+    }
 }
 
 struct figure figure(double value) {
@@ -68,9 +86,9 @@ struct figure figure(double value) {
 
 struct figure duration(double seconds) {
     struct figure result;
-    bool is_short = seconds < 1e-3;
-    snprintf(result.text, sizeof result.text, "%.16s %s", figure(seconds * (is_short ? 1e6 : 1e3)).text,
-             is_short ? "us" : "ms");
+    int unit = (seconds >= 1e-3) + (seconds >= 10);
+    static const char *const units[] = {"us", "ms", "s"};
+    snprintf(result.text, sizeof result.text, "%.16s %s", figure(seconds * pow(1e3, 2 - unit)).text, units[unit]);
     return result;
 }
 
@@ -80,10 +98,7 @@ void complain(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    /* Messages quote arguments and files, which must not steer the terminal. */
-    for (char *at = text; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '\x7F')
-            *at = '?';
+    make_printable(text);
     fflush(stdout);
     progress_clear();
     fprintf(stderr, "clferry: %s\n", text);

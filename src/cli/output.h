@@ -5,10 +5,11 @@
 
 #include <jansson.h>
 
-enum style { PLAIN, BOLD, DIM, GOOD, WARNING };
+enum style { PLAIN, BOLD, DIM, GOOD, WARNING, BAD };
 
 /* The escape sequence for standard output, or "". */
 const char *style(enum style which);
+const char *style_on(FILE *stream, enum style which);
 
 /* Draws on standard error, or does nothing if that is no terminal. */
 struct fy_progress progress_bar(void);
@@ -17,8 +18,15 @@ void progress_clear(void);
 /* `fraction` of `width` columns, padded to all of them. */
 void print_bar(double fraction, int width);
 
+/* The same with `rest` as the padding, which may be 0 for none. */
+void draw_bar(FILE *stream, double fraction, int width, char rest);
+
 /* Prints words from `column` on, and continues on further lines with that indent. */
 void print_wrapped(int column, const char *text);
+void write_wrapped(FILE *stream, int column, const char *text);
+
+/* Replaces control characters, with which names and paths could steer the terminal. */
+void make_printable(char *text);
 
 struct figure {
     char text[24];

@@ -20,16 +20,6 @@ static json_t *totals_json(const struct fy_totals *totals) {
                      "passed_calls", (json_int_t)totals->passed_calls, "passed_reasons", reasons);
 }
 
-/* The layer could only pass every call through for a setting that makes no sense. */
-static bool are_settings_sound(void) {
-    struct fy_settings settings;
-    ferry_error err;
-    if (fy_settings_read(&(struct ferry_open_params){0}, &settings, &err) == FERRY_OK)
-        return true;
-    complain("%s", err.text);
-    return false;
-}
-
 static void summarise(const struct attachment *attachment, const struct fy_totals *totals) {
     char line[256];
     fy_totals_describe(totals, line, sizeof line);
@@ -45,7 +35,7 @@ int run_program(const struct arguments *arguments) {
         return EXIT_USAGE;
     }
     struct attachment attachment;
-    if (!are_settings_sound() || !attach(FY_RUN_LIBRARY, &attachment))
+    if (!are_settings_sound() || !attach(FY_RUN_LIBRARY, false, &attachment))
         return EXIT_FAILURE;
     const struct fy_tally *tally = fy_tally_map(attachment.folder);
     FILE *stats = NULL;

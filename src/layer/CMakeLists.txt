@@ -19,3 +19,14 @@ file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
 add_guest(clferry-run attach/entry.c ${run_sources})
 target_link_libraries(clferry-run PRIVATE $<TARGET_FILE:clferry_static>)
 add_dependencies(clferry-run clferry_static)
+
+# It has its own unwinder, so that it needs no libgcc_s.
+file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
+add_guest(clferry-record attach/entry.c ../trace/codec.c ${record_sources})
+target_compile_definitions(clferry-record PRIVATE _FILE_OFFSET_BITS=64)
+target_compile_options(clferry-record PRIVATE -funwind-tables)
+# Its free runs before a sanitizer has set itself up.
+set_source_files_properties(record/watch.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+target_include_directories(clferry-record SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(clferry-record PRIVATE $<TARGET_FILE:clferry_static> -static-libgcc)
+add_dependencies(clferry-record clferry_static)

@@ -5,6 +5,7 @@
 
 typedef void CL_CALLBACK fy_context_notice(const char *, const void *, size_t, void *);
 typedef void CL_CALLBACK fy_event_callback(cl_event, cl_int, void *);
+typedef void CL_CALLBACK fy_build_notice(cl_program, void *);
 typedef void CL_CALLBACK fy_destructor(cl_mem, void *);
 typedef void CL_CALLBACK fy_native_kernel(void *);
 typedef void CL_CALLBACK fy_svm_freer(cl_command_queue, cl_uint, void **, void *);
@@ -71,6 +72,20 @@ typedef const size_t *fy_sizes;
       const void **, FY_WAITS)                                                                                         \
     X(cl_int, clEnqueueSVMFree, cl_command_queue, cl_uint, void **, fy_svm_freer *, void *, FY_WAITS)                  \
     X(cl_int, clFinish, cl_command_queue)                                                                              \
+    X(cl_int, clWaitForEvents, cl_uint, const cl_event *)                                                              \
+    X(cl_int, clGetCommandQueueInfo, cl_command_queue, cl_command_queue_info, size_t, void *, size_t *)                \
+    X(cl_int, clBuildProgram, cl_program, cl_uint, const cl_device_id *, const char *, fy_build_notice *, void *)      \
+    X(cl_int, clCompileProgram, cl_program, cl_uint, const cl_device_id *, const char *, cl_uint, const cl_program *,  \
+      const char **, fy_build_notice *, void *)                                                                        \
+    X(cl_int, clGetProgramBuildInfo, cl_program, cl_device_id, cl_program_build_info, size_t, void *, size_t *)        \
+    X(cl_kernel, clCreateKernel, cl_program, const char *, cl_int *)                                                   \
+    X(cl_int, clCreateKernelsInProgram, cl_program, cl_uint, cl_kernel *, cl_uint *)                                   \
+    X(cl_kernel, clCloneKernel, cl_kernel, cl_int *)                                                                   \
+    X(cl_int, clRetainKernel, cl_kernel)                                                                               \
+    X(cl_int, clReleaseKernel, cl_kernel)                                                                              \
+    X(cl_int, clSetKernelArg, cl_kernel, cl_uint, size_t, const void *)                                                \
+    X(cl_int, clSetKernelArgSVMPointer, cl_kernel, cl_uint, const void *)                                              \
+    X(cl_int, clSetKernelExecInfo, cl_kernel, cl_kernel_exec_info, size_t, const void *)                               \
     X(cl_int, clRetainContext, cl_context)                                                                             \
     X(cl_int, clReleaseContext, cl_context)                                                                            \
     X(cl_int, clGetContextInfo, cl_context, cl_context_info, size_t, void *, size_t *)                                 \
@@ -110,7 +125,8 @@ typedef const size_t *fy_sizes;
 /* Calls that the layers make but never wrap; names only. */
 #define FY_UNWRAPPED_CALLS(X) \
     X(clGetPlatformIDs)       \
-    X(clGetPlatformInfo) X(clGetDeviceInfo) X(clGetCommandQueueInfo) X(clGetImageInfo) X(clFlush) X(clWaitForEvents)
+    X(clGetPlatformInfo)      \
+    X(clGetDeviceInfo) X(clGetProgramInfo) X(clGetKernelInfo) X(clGetKernelArgInfo) X(clGetImageInfo) X(clFlush)
 
 /* From a list of types, the parameters of a function and the arguments that pass them on. The first is `first`. */
 #define FY_PARAMETERS(...) FY_EACH(FY_DECLARE, __VA_ARGS__)

@@ -13,7 +13,7 @@ cl_icd_dispatch fy_next;
 static cl_icd_dispatch for_first_loader, for_other_loaders;
 static _Atomic(const void *) first_loader;
 
-static cl_int answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed) {
+cl_int fy_answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed) {
     if (to && room < bytes)
         return CL_INVALID_VALUE;
     if (to)
@@ -26,11 +26,11 @@ static cl_int answer(const void *value, size_t bytes, size_t room, void *to, siz
 FY_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_uint what, size_t room, void *to, size_t *needed) {
     switch (what) {
     case FY_LAYER_API_VERSION:
-        return answer(&(cl_uint){100}, sizeof(cl_uint), room, to, needed);
+        return fy_answer(&(cl_uint){100}, sizeof(cl_uint), room, to, needed);
     case FY_LAYER_NAME:
-        return answer(fy_layer_name, strlen(fy_layer_name) + 1, room, to, needed);
+        return fy_answer(fy_layer_name, strlen(fy_layer_name) + 1, room, to, needed);
     case FY_LAYER_LOADER:
-        return answer(&(const void *){first_loader}, sizeof(void *), room, to, needed);
+        return fy_answer(&(const void *){first_loader}, sizeof(void *), room, to, needed);
     default:
         return CL_INVALID_VALUE;
     }

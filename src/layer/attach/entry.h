@@ -12,7 +12,10 @@ extern const char fy_layer_name[];
 void fy_layer_start(cl_icd_dispatch *table);
 void fy_layer_stop(void);
 
-/* The type-checked wrappers of a layer return their code through this. */
+/* Ends a clGet...Info call with this value. */
+cl_int fy_answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed);
+
+/* For the calls that return their code through a pointer. */
 static inline void fy_report(cl_int code, cl_int *result) {
     if (result)
         *result = code;

@@ -4,6 +4,7 @@
 #include "core/dispatch.h"
 
 #define FY_PRELOAD_LIBRARY "libclferry-preload.so"
+#define FY_RECORD_LIBRARY "libclferry-record.so"
 #define FY_RUN_LIBRARY "libclferry-run.so"
 
 /* A copy of OPENCL_LAYERS, whose first entry is ours. ocl-icd cuts the original short in each process that uses it. */

@@ -1,0 +1,30 @@
+/* The forms of doctor's report. */
+#pragma once
+
+#include "doctor/diagnosis.h"
+
+#include <jansson.h>
+
+/* Sentences that every form shares. */
+struct remarks {
+    char ending[64], verdict[256];
+    const char *notes[12];
+    size_t note_count;
+};
+
+struct remarks remark_on(const struct fy_diagnosis *diagnosis);
+
+/* On standard error. */
+void print_diagnosis(const struct fy_diagnosis *diagnosis);
+
+json_t *diagnosis_json(const struct fy_diagnosis *diagnosis);
+
+/* Takes intervals as the analysis finds them: all for Chrome's trace format, and the longest for the page. */
+struct timeline;
+
+/* `chrome` may be NULL. */
+struct timeline *timeline_begin(FILE *chrome, bool is_for_page);
+void timeline_take(void *timeline, const struct fy_interval *interval);
+
+/* Ends the JSON in the file, and frees the timeline. Returns the page's part. */
+json_t *timeline_end(struct timeline *timeline);

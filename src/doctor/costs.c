@@ -1,0 +1,34 @@
+#include "doctor/costs.h"
+
+static double column_of(const struct fy_costs_record *row, size_t column) {
+    return (double)((const uint64_t *)row)[column / sizeof(uint64_t)] * 1e-9;
+}
+
+/* Linear between the measured sizes, and in proportion above them. `column` is a member's offset. */
+static double interpolate(const struct fy_device_facts *device, size_t column, uint64_t bytes) {
+    if (!device || !device->cost_count)
+        return 0;
+    const struct fy_costs_record *row = device->costs;
+    if (bytes <= row->bytes)
+        return column_of(row, column);
+    for (; row + 1 < device->costs + device->cost_count; row++)
+        if (bytes <= row[1].bytes) {
+            double share = (double)(bytes - row->bytes) / (double)(row[1].bytes - row->bytes);
+            return column_of(row, column) * (1 - share) + column_of(row + 1, column) * share;
+        }
+    return column_of(row, column) * (double)bytes / (double)row->bytes;
+}
+
+double fy_moving_seconds(const struct fy_device_facts *device, enum fy_way_of_moving way, enum fy_direction direction,
+                         uint64_t bytes) {
+    static const size_t columns[] = {offsetof(struct fy_costs_record, pageable),
+                                     offsetof(struct fy_costs_record, pinned),
+                                     offsetof(struct fy_costs_record, ferried), offsetof(struct fy_costs_record, copy)};
+    return interpolate(device, columns[way] + (way == FY_ON_DEVICE ? 0 : direction * sizeof(uint64_t)), bytes);
+}
+
+double fy_fresh_seconds(const struct fy_device_facts *device, bool with_copy, uint64_t bytes) {
+    return interpolate(
+        device, with_copy ? offsetof(struct fy_costs_record, fresh_with_copy) : offsetof(struct fy_costs_record, fresh),
+        bytes);
+}

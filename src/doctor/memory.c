@@ -1,0 +1,143 @@
+/* Memory objects, SVM and mappings. */
+#include "doctor/rules.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#define KERNEL_ACCESS (CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY)
+#define HOST_ACCESS (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS)
+#define IN_HOST (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR)
+
+/* Older ones are forgotten. */
+enum { MOST_MAPPINGS = 64 };
+
+/* Ranges that overlap compare equal. */
+static int compare_svm(const void *left, const void *right) {
+    const struct fy_memory *a = left;
+    const struct fy_memory *b = right;
+    if (a->host + a->bytes <= b->host)
+        return -1;
+    return b->host + b->bytes <= a->host;
+}
+
+struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address) {
+    struct fy_memory key;
+    key.host = address;
+    key.bytes = 1;
+    struct fy_memory **node = process->svms && address + 1 ? tfind(&key, &process->svms, compare_svm) : NULL;
+    return node ? *node : NULL;
+}
+
+static void become_part(struct fy_memory *memory, const struct fy_memory *parent, uint64_t origin) {
+    memory->root = parent->root;
+    memory->root->children++;
+    memory->offset = parent->offset + origin;
+    if (parent->form == FY_SVM)
+        return;
+    memory->flags |= parent->flags & (IN_HOST | (memory->flags & KERNEL_ACCESS ? 0 : KERNEL_ACCESS) |
+                                      (memory->flags & HOST_ACCESS ? 0 : HOST_ACCESS));
+    memory->host = parent->host ? parent->host + origin : 0;
+}
+
+void fy_replay_memory(struct fy_process *process, const struct fy_memory_record *record) {
+    bool is_sound = record->form <= FY_SVM && record->bytes &&
+                    (record->form != FY_SVM || record->memory + record->bytes > record->memory);
+    struct fy_memory *memory =
+        is_sound ? fy_thing_add(process, FY_MEMORY, record->memory, record->call.stack, sizeof *memory) : NULL;
+    fy_thing_find(process, FY_CONTEXT, record->context);
+    if (memory) {
+        memory->form = (enum fy_memory_form)record->form;
+        memory->flags = record->flags;
+        memory->bytes = record->bytes;
+        memory->host = record->form == FY_SVM ? record->memory : record->flags & CL_MEM_USE_HOST_PTR ? record->host : 0;
+        memory->context = record->context;
+        memory->device = fy_table_get(&process->devices, record->device);
+        memcpy(memory->size, record->size, sizeof memory->size);
+        memory->root = memory;
+
+        struct fy_memory *svm = memory->host ? fy_svm_find(process, memory->host) : NULL;
+        struct fy_memory *parent = fy_thing_find(process, FY_MEMORY, record->parent);
+        if (memory->form == FY_SVM)
+            tsearch(memory, &process->svms, compare_svm);
+        else if (parent && parent != memory)
+            become_part(memory, parent, record->origin);
+        else if (svm)
+            become_part(memory, svm, memory->host - svm->host);
+    }
+    FY_RUN_HOOKS(process, on_memory, record, memory);
+}
+
+static void forget_pinned(struct fy_process *process, const struct fy_memory *root, const struct fy_mapping *mapping) {
+    for (size_t i = 0; i < FY_KEPT_PINNED && i < process->pinned_count; i++)
+        if (process->pinned[i].root == root && (!mapping || process->pinned[i].host.start == mapping->host))
+            process->pinned[i] = (struct fy_pinned){0};
+}
+
+static void end_root(struct fy_process *process, struct fy_memory *root) {
+    FY_RUN_HOOKS(process, on_memory_end, root);
+    forget_pinned(process, root, NULL);
+    for (struct fy_mapping *mapping; (mapping = root->mappings); free(mapping))
+        root->mappings = mapping->next;
+    for (size_t rule = 0; rule < FY_RULES; rule++)
+        free(root->notes[rule]);
+    free(root);
+}
+
+void fy_memory_end(struct fy_process *process, struct fy_memory *memory) {
+    struct fy_memory *root = memory->root;
+    if (memory->form == FY_SVM && fy_svm_find(process, memory->host) == memory)
+        tdelete(memory, &process->svms, compare_svm);
+    if (memory != root) {
+        root->children--;
+        free(memory);
+    }
+    if (!root->children && !root->thing.handles)
+        end_root(process, root);
+}
+
+void fy_mapping_begin(struct fy_process *process, const struct fy_command *command) {
+    const struct fy_command_record *record = command->record;
+    const struct fy_access *access = command->accesses;
+    struct fy_memory *root = access->memory->root;
+    struct fy_mapping *mapping = fy_allocate(sizeof *mapping);
+    *mapping = (struct fy_mapping){
+        root->mappings, access->memory->thing.handle, record->host,  record->map_flags, record->bytes,
+        access->extent, fy_whole(access->memory),     command->stack};
+    root->mappings = mapping;
+    for (size_t count = 1; mapping->next; mapping = mapping->next)
+        if (++count > MOST_MAPPINGS) {
+            free(mapping->next);
+            mapping->next = NULL;
+            break;
+        }
+
+    struct fy_pinned pinned = {fy_extent_line(record->host, record->host_extent), root};
+    for (size_t i = 0; i < FY_KEPT_PINNED && i < process->pinned_count; i++)
+        if (!process->pinned[i].root ||
+            (process->pinned[i].root == root && fy_extent_covers(&pinned.host, &process->pinned[i].host))) {
+            process->pinned[i] = pinned;
+            return;
+        }
+    process->pinned[process->pinned_count++ % FY_KEPT_PINNED] = pinned;
+}
+
+struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *memory, uint64_t host) {
+    struct fy_mapping **link = &memory->root->mappings;
+    while (*link && ((*link)->handle != memory->thing.handle || (*link)->host != host))
+        link = &(*link)->next;
+    struct fy_mapping *mapping = *link;
+    if (!mapping)
+        return NULL;
+    *link = mapping->next;
+    /* A buffer in host memory keeps its pages pinned. */
+    if (!(memory->flags & IN_HOST))
+        forget_pinned(process, memory->root, mapping);
+    return mapping;
+}
+
+bool fy_host_is_pinned(struct fy_process *process, const struct fy_extent *host) {
+    for (size_t i = 0; i < FY_KEPT_PINNED && i < process->pinned_count; i++)
+        if (fy_extents_meet(&process->pinned[i].host, host))
+            return true;
+    return fy_svm_find(process, host->start);
+}

@@ -1,0 +1,70 @@
+#include "doctor/rules.h"
+
+#define BOTH_WAYS (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY)
+
+static void check_host(struct fy_process *process, const struct fy_command *command, const struct fy_memory *memory) {
+    uint64_t map_flags = command->operation == FY_OP_MAP ? command->record->map_flags : 0;
+    bool reads = command->operation == FY_OP_READ || map_flags & CL_MAP_READ;
+    bool writes = command->operation == FY_OP_WRITE || map_flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION);
+    const char *what = NULL;
+    if ((reads || writes) && memory->flags & CL_MEM_HOST_NO_ACCESS)
+        what = "the host uses a CL_MEM_HOST_NO_ACCESS object";
+    else if (reads && memory->flags & CL_MEM_HOST_WRITE_ONLY)
+        what = "the host reads a CL_MEM_HOST_WRITE_ONLY object";
+    else if (writes && memory->flags & CL_MEM_HOST_READ_ONLY)
+        what = "the host writes a CL_MEM_HOST_READ_ONLY object";
+    if (what)
+        FY_FOUND(process, .stack = command->stack, .what = what, .bytes = memory->bytes);
+}
+
+/* A kernel has to write somewhere. */
+static bool has_nowhere_else_to_write(const struct fy_command *command) {
+    size_t pointers = 0;
+    for (size_t i = 0; i < command->kernel->count; i++)
+        pointers += command->kernel->arguments[i].qualifiers & (FY_IS_POINTER | FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE) &&
+                    command->kernel->arguments[i].value;
+    FOR_EACH_ACCESS (command, access)
+        if (access->writing)
+            return false;
+    return command->kernel->is_described && pointers == command->access_count;
+}
+
+static void check_argument(struct fy_process *process, const struct fy_command *command,
+                           const struct fy_access *access) {
+    const struct fy_argument *argument = access->argument;
+    uint64_t flags = access->memory->flags;
+    bool is_image = argument->qualifiers & (FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE);
+    bool is_writable = fy_is_declared_writable(argument->qualifiers);
+    const char *what = NULL;
+    if (flags & CL_MEM_WRITE_ONLY && (!is_writable || argument->qualifiers & FY_IS_READ_IMAGE))
+        what = "is read, but its object is CL_MEM_WRITE_ONLY";
+    else if (flags & CL_MEM_READ_ONLY && is_writable && (is_image || has_nowhere_else_to_write(command)))
+        what = "is written, but its object is CL_MEM_READ_ONLY";
+    else if (flags & BOTH_WAYS && is_writable && (argument->seen_flags & BOTH_WAYS) == BOTH_WAYS)
+        what = "gets CL_MEM_READ_ONLY and CL_MEM_WRITE_ONLY objects in turn";
+    /* A kernel may leave a pointer unused. For an image the declaration alone is against the rules. */
+    if (what)
+        FY_FOUND(process, .stack = command->stack, .kernel = command->kernel, .argument = argument, .what = what,
+                 .bytes = access->memory->bytes, .is_suspected = !is_image);
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    FOR_EACH_ACCESS (command, access) {
+        if (access->argument)
+            check_argument(process, command, access);
+        else
+            check_host(process, command, access->memory);
+    }
+}
+
+const struct fy_rule fy_rule_access_flags_contradicted = {
+    .id = "access-flags-contradicted",
+    .severity = FY_ERROR,
+    .summary = "An object is used in a way that its flags rule out. A driver that relies on them gives wrong data or "
+               "refuses the call.",
+    .fix_opencl = "Create it with CL_MEM_READ_WRITE and without CL_MEM_HOST_ flags; mark a kernel's inputs const "
+                  "restrict instead.",
+    .fix_clferry = "A ferry_buffer allows every access, and ferry_swap exchanges two.",
+    .on_command = on_command,
+    .on_refusal = check_host,
+};

@@ -1,0 +1,62 @@
+#include "doctor/rules.h"
+
+#define SMALLEST_BYTES (64 * KiB)
+
+struct notes {
+    bool is_kernels;
+    uint64_t copies, bytes;
+    double seconds;
+};
+
+static bool is_copied(const struct fy_memory *root) {
+    const struct fy_device_facts *device = root->device;
+    if (!fy_device_is(device, FY_SHARING_IS_MEASURED) || root->form == FY_SVM || root->bytes < SMALLEST_BYTES)
+        return false;
+    if (root->flags & CL_MEM_USE_HOST_PTR)
+        return !fy_device_is(device, FY_SHARES_USE) ||
+               (device->use_alignment && (root->host | root->bytes) % device->use_alignment);
+    return root->flags & CL_MEM_ALLOC_HOST_PTR && !fy_device_is(device, FY_SHARES_ALLOC);
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    FOR_EACH_ACCESS (command, access) {
+        struct fy_memory *root = access->memory->root;
+        if (!is_copied(root))
+            continue;
+        struct notes *notes = FY_NOTES(process, root, struct notes);
+        notes->is_kernels |= access->argument != NULL;
+        bool comes_down = command->operation == FY_OP_MAP && access->reads;
+        bool goes_up = command->operation == FY_OP_UNMAP ? access->writing
+                                                         : root->host && !root->has_been_used && access->argument;
+        if (!comes_down && !goes_up)
+            continue;
+        uint64_t bytes = access->extent.end - access->extent.start;
+        notes->copies++;
+        notes->bytes += bytes;
+        notes->seconds += fy_moving_seconds(root->device, FY_PINNED, goes_up ? FY_TO_DEVICE : FY_TO_HOST, bytes);
+    }
+}
+
+/* A buffer that no kernel uses is pinned staging memory. */
+static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
+    const struct notes *notes = root->notes[process->rule];
+    if (!notes || !notes->is_kernels || !notes->copies)
+        return;
+    bool could_share = fy_device_is(root->device, FY_ZERO_COPY);
+    FY_FOUND(process, .stack = root->thing.stack, .count = notes->copies, .bytes = notes->bytes,
+             .seconds = could_share ? notes->seconds : 0,
+             .what = !could_share ? "this device shares no memory at full speed, so some copy is needed"
+                     : root->host ? "CL_MEM_USE_HOST_PTR"
+                                  : "CL_MEM_ALLOC_HOST_PTR");
+}
+
+const struct fy_rule fy_rule_hidden_copy = {
+    .id = "hidden-copy",
+    .severity = FY_WASTE,
+    .summary = "A buffer with a host-pointer flag is not zero-copy here: the driver keeps a second copy, and maps and "
+               "unmaps move the data.",
+    .fix_opencl = "Use the flags that `clferry probe` names for this device.",
+    .fix_clferry = "A ferry_buffer picks memory that the device shares, and otherwise copies only what is stale.",
+    .on_command = on_command,
+    .on_memory_end = on_memory_end,
+};

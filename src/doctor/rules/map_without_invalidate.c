@@ -1,0 +1,58 @@
+/* The recorder compares the mapping before and after. It cannot see loads, so a program that reads each word as it
+ * changes it looks the same, and this is only ever suspected. */
+#include "doctor/rules.h"
+
+#define SMALLEST_BYTES (16 * KiB)
+
+struct notes {
+    struct fy_stack *stack;
+    uint64_t rewritten, kept, bytes;
+    double seconds;
+};
+
+static void flush(struct fy_process *process, struct notes *notes) {
+    /* By chance, a few of the rewritten ranges have a word that is as it was. */
+    if (notes && notes->rewritten > 2 * notes->kept)
+        FY_FOUND(process, .stack = notes->stack, .count = notes->rewritten, .bytes = notes->bytes,
+                 .seconds = notes->seconds, .is_suspected = true);
+    if (notes)
+        *notes = (struct notes){0};
+}
+
+static bool map_copies(const struct fy_memory *root) {
+    uint64_t shares = root->form == FY_SVM ? FY_ZERO_COPY : root->host ? FY_SHARES_USE : FY_SHARES_ALLOC;
+    return !fy_is_fine_svm(root) && !fy_device_is(root->device, shares);
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    const struct fy_mapping *mapping = command->mapping;
+    if (!mapping || !(command->record->marks & FY_WAS_COMPARED) || mapping->bytes < SMALLEST_BYTES)
+        return;
+    struct fy_memory *root = command->accesses->memory->root;
+    struct notes *notes = FY_NOTES(process, root, struct notes);
+    if (notes->stack != mapping->stack)
+        flush(process, notes);
+    notes->stack = mapping->stack;
+    if (!(command->record->marks & FY_IS_REWRITTEN)) {
+        notes->kept++;
+        return;
+    }
+    notes->rewritten++;
+    notes->bytes += mapping->bytes;
+    notes->seconds += map_copies(root) ? fy_moving_seconds(root->device, FY_PINNED, FY_TO_HOST, mapping->bytes) : 0;
+}
+
+static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
+    flush(process, root->notes[process->rule]);
+}
+
+const struct fy_rule fy_rule_map_without_invalidate = {
+    .id = "map-without-invalidate",
+    .severity = FY_WASTE,
+    .summary = "A range is mapped with CL_MAP_WRITE and then rewritten whole. Where a map is a copy, that downloads "
+               "the old contents for nothing.",
+    .fix_opencl = "Map with CL_MAP_WRITE_INVALIDATE_REGION, unless the host reads the old contents.",
+    .fix_clferry = "Call ferry_buffer_host with FERRY_OVERWRITE.",
+    .on_command = on_command,
+    .on_memory_end = on_memory_end,
+};

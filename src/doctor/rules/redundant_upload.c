@@ -1,0 +1,76 @@
+#include "doctor/rules.h"
+
+enum { KEPT_RANGES = 8 };
+
+/* What uploads have put there, and nothing can have changed since. */
+struct notes {
+    struct content {
+        struct fy_extent extent;
+        uint64_t hash;
+    } contents[KEPT_RANGES];
+    size_t count;
+};
+
+static void remember(struct fy_process *process, struct fy_memory *root, struct fy_extent extent, uint64_t hash) {
+    struct notes *notes = FY_NOTES(process, root, struct notes);
+    struct content *place = notes->contents;
+    while (place < notes->contents + KEPT_RANGES && place->hash)
+        place++;
+    if (place == notes->contents + KEPT_RANGES)
+        place = &notes->contents[notes->count++ % KEPT_RANGES];
+    *place = (struct content){extent, hash};
+}
+
+/* Tells whether exactly this was there. */
+static bool overwrite(struct notes *notes, const struct fy_extent *extent, uint64_t hash) {
+    bool was_there = false;
+    for (size_t i = 0; notes && i < KEPT_RANGES; i++) {
+        struct content *content = &notes->contents[i];
+        if (content->hash && fy_extents_meet(&content->extent, extent)) {
+            was_there |= content->hash == hash && fy_extents_equal(&content->extent, extent);
+            content->hash = 0;
+        }
+    }
+    return was_there;
+}
+
+static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
+    if (memory && record->hash && memory == memory->root)
+        remember(process, memory, fy_whole(memory), record->hash);
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    const struct fy_command_record *record = command->record;
+    /* From then on, something unseen may write to any object. */
+    bool *is_unclear = FY_NOTES(process, process, bool);
+    *is_unclear |= command->operation == FY_OP_HOST_CODE;
+    FOR_EACH_ACCESS (command, access) {
+        struct fy_memory *root = access->memory->root;
+        if (!access->writing)
+            continue;
+        /* The host can store to shared memory without a call, and an image over a buffer has a pitch of its own. */
+        bool is_clear =
+            command->operation == FY_OP_WRITE && record->hash && !*is_unclear && !process->is_blind &&
+            !fy_is_fine_svm(root) && !(root->form == FY_SVM ? process->has_indirect_svm : root->host) &&
+            (access->memory->form != FY_IMAGE || access->memory == root) &&
+            !fy_host_is_being_written(
+                process, &(struct fy_extent){.start = record->host, .end = record->host + record->host_extent});
+        struct fy_extent whole = fy_whole(root);
+        bool is_vague = access->memory->form == FY_IMAGE && access->memory != root;
+        if (overwrite(root->notes[process->rule], is_vague ? &whole : &access->extent, is_clear ? record->hash : 0))
+            FY_FOUND(process, .stack = command->stack, .bytes = record->bytes, .seconds = command->seconds);
+        if (is_clear)
+            remember(process, root, access->extent, record->hash);
+    }
+}
+
+const struct fy_rule fy_rule_redundant_upload = {
+    .id = "redundant-upload",
+    .severity = FY_WASTE,
+    .summary = "Data is written to where the same bytes already are, and nothing can have changed them since.",
+    .fix_opencl = "Write it once, before the loop.",
+    .fix_clferry = "Keep it in a ferry_buffer, which moves data only when it is stale.",
+    .least_bytes = 64 * KiB,
+    .on_memory = on_memory,
+    .on_command = on_command,
+};

@@ -1,0 +1,64 @@
+/* Many small transfers of one object in a row, with nothing else using it between them. */
+#include "doctor/rules.h"
+
+#define LARGEST_BYTES (32 * KiB)
+
+enum { SHORTEST_RUN = 32 };
+
+struct run {
+    struct fy_stack *stack;
+    const struct fy_device_facts *device;
+    enum fy_operation operation;
+    uint64_t count, bytes, launches, latest_start;
+    double seconds;
+};
+
+static void end_run(struct fy_process *process, struct run *run) {
+    if (!run || !run->count)
+        return;
+    double as_one = fy_moving_seconds(run->device, FY_PAGEABLE,
+                                      run->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST, run->bytes);
+    if (run->count >= SHORTEST_RUN)
+        FY_FOUND(process, .stack = run->stack, .what = run->operation == FY_OP_WRITE ? "writes" : "reads",
+                 .count = run->count, .bytes = run->bytes, .seconds = fy_at_least_zero(run->seconds - as_one));
+    *run = (struct run){0};
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    uint64_t *launches = FY_NOTES(process, process, uint64_t);
+    *launches += command->operation == FY_OP_KERNEL;
+    if (!fy_is_transfer(command) || command->record->bytes > LARGEST_BYTES) {
+        FOR_EACH_ACCESS (command, access)
+            end_run(process, access->memory->root->notes[process->rule]);
+        return;
+    }
+    const struct fy_access *access = command->accesses;
+    struct run *run = FY_NOTES(process, access->memory->root, struct run);
+    /* Reading one place again and again is polling, which no larger read replaces. */
+    if (run->operation != command->operation || run->launches != *launches || run->latest_start == access->extent.start)
+        end_run(process, run);
+    if (!run->count)
+        *run = (struct run){.stack = command->stack,
+                            .device = command->queue->device,
+                            .operation = command->operation,
+                            .launches = *launches};
+    run->count++;
+    run->bytes += command->record->bytes;
+    run->seconds += command->seconds;
+    run->latest_start = access->extent.start;
+}
+
+static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
+    end_run(process, root->notes[process->rule]);
+}
+
+const struct fy_rule fy_rule_small_transfers = {
+    .id = "small-transfers",
+    .severity = FY_WASTE,
+    .summary = "One object is moved in many small pieces, and each call costs more than its bytes.",
+    .fix_opencl =
+        "Gather the pieces and move them at once; for rows, use clEnqueueWriteBufferRect or clEnqueueReadBufferRect.",
+    .fix_clferry = "Give ferry_transfer the region and its pitches, or fill a ferry_buffer through its host pointer.",
+    .on_command = on_command,
+    .on_memory_end = on_memory_end,
+};

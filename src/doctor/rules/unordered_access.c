@@ -1,0 +1,88 @@
+#include "doctor/rules.h"
+
+enum { KEPT_USES = 6 };
+
+struct use {
+    struct fy_extent extent;
+    struct fy_stamp stamp;
+    bool is_kernel, has_offset, writes, is_certain;
+};
+
+struct notes {
+    struct use uses[KEPT_USES];
+};
+
+/* A kernel may keep to a part of its buffer, so it is known to meet only what takes all of that. */
+static bool collide(const struct use *a, const struct use *b) {
+    if (!a->writes && !b->writes)
+        return false;
+    if (a->is_kernel && b->is_kernel)
+        return !a->has_offset && !b->has_offset && fy_extents_equal(&a->extent, &b->extent);
+    if (a->is_kernel || b->is_kernel)
+        return a->is_kernel ? fy_extent_covers(&b->extent, &a->extent) : fy_extent_covers(&a->extent, &b->extent);
+    return fy_extents_overlap(&a->extent, &b->extent);
+}
+
+static const char *describe(const struct use *earlier, const struct use *later) {
+    if (earlier->is_kernel)
+        return later->is_kernel  ? "races with another kernel"
+               : earlier->writes ? "races with a kernel that writes it"
+                                 : "races with a kernel that reads it";
+    return earlier->writes ? "races with a command that writes it" : "races with a command that reads it";
+}
+
+/* The place for the use: one that it makes redundant, or else the oldest. */
+static struct use *check(struct fy_process *process, const struct fy_command *command, const struct fy_access *access,
+                         const struct use *use) {
+    struct notes *notes = FY_NOTES(process, access->memory->root, struct notes);
+    struct use *oldest = notes->uses;
+    struct use *replaced = NULL;
+    bool is_reported = false;
+    for (struct use *earlier = notes->uses; earlier < notes->uses + KEPT_USES; earlier++) {
+        oldest = earlier->stamp.number < oldest->stamp.number ? earlier : oldest;
+        if (fy_is_before(earlier->stamp, &command->before) || earlier->stamp.number == use->stamp.number) {
+            if (earlier->writes <= use->writes && earlier->is_kernel == use->is_kernel &&
+                fy_extents_equal(&earlier->extent, &use->extent))
+                replaced = earlier;
+        } else if (!is_reported && (is_reported = collide(earlier, use))) {
+            bool is_proven = (earlier->is_certain || use->is_certain) && !(earlier->is_kernel && use->is_kernel);
+            FY_FOUND(process, .stack = command->stack, .kernel = command->kernel, .argument = access->argument,
+                     .what = describe(earlier, use), .bytes = use->extent.end - use->extent.start,
+                     .is_suspected = !is_proven);
+        }
+    }
+    return replaced ? replaced : oldest;
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    if (process->gates || process->is_blind)
+        return;
+    FOR_EACH_ACCESS (command, access) {
+        const struct fy_memory *memory = access->memory;
+        /* An image over a buffer has a pitch of its own. Fine-grained SVM may be shared on purpose. */
+        if ((!access->reads && !access->writing) ||
+            (memory->form == FY_IMAGE && memory != memory->root && !access->argument) ||
+            memory->root->flags & CL_MEM_SVM_ATOMICS)
+            continue;
+        /* Kernels get SVM at any offset, and their ends are unknown. */
+        bool has_offset = command->record->marks & FY_HAS_OFFSET ||
+                          (access->argument && access->argument->is_svm && access->argument->value != memory->host);
+        struct use use = {access->extent,
+                          command->stamp,
+                          access->argument != NULL,
+                          has_offset,
+                          access->writing >= FY_LIKELY_WRITES,
+                          access->writing == FY_WRITES};
+        *check(process, command, access, &use) = use;
+    }
+}
+
+const struct fy_rule fy_rule_unordered_access = {
+    .id = "unordered-access",
+    .severity = FY_ERROR,
+    .summary = "Two commands use the same bytes, one writes them, and no queue, event or wait puts them in order. The "
+               "result depends on timing.",
+    .fix_opencl = "Put the first command's event into the second's wait list, and flush the first queue.",
+    .fix_clferry = "Let ferry_call or ferry_pipeline overlap the work: they order their own queues.",
+    .on_command = on_command,
+};

@@ -1,0 +1,37 @@
+/* Memory and a hash table for the analysis. Only the command uses them, so running out of memory ends it. */
+#pragma once
+
+#include "core/base.h"
+
+/* Zeroed. */
+void *fy_allocate(size_t bytes);
+
+/* Makes room for one more element. */
+void *fy_grow(void *array, size_t count, size_t element_bytes);
+
+/* From keys other than 0 to pointers other than NULL. Starts out zeroed. */
+struct fy_table {
+    struct fy_slot {
+        uint64_t key;
+        void *value;
+    } * slots;
+    size_t capacity, count;
+};
+
+void *fy_table_get(const struct fy_table *table, uint64_t key);
+void fy_table_put(struct fy_table *table, uint64_t key, void *value);
+void fy_table_remove(struct fy_table *table, uint64_t key);
+
+/* Passes each value to `dispose`, which may be NULL. */
+void fy_table_clear(struct fy_table *table, void (*dispose)(void *));
+
+#define FOR_EACH_SLOT(table, slot)                                                                 \
+    for (struct fy_slot *slot = (table)->slots; slot && slot < (table)->slots + (table)->capacity; \
+         slot++) /* NOLINT(bugprone-macro-parentheses) */
+
+/* Never 0. */
+static inline uint64_t fy_mix(uint64_t a, uint64_t b) {
+    uint64_t mixed = (a ^ a >> 29) * 0x9E3779B97F4A7C15U + b;
+    mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;
+    return (mixed ^ mixed >> 32) | (uint64_t)1 << 63;
+}

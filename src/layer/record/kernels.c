@@ -1,0 +1,167 @@
+/* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
+#include "layer/record/recorder.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Twice, so that it can be told from the program's own and taken off again. */
+#define OUR_OPTION "-cl-kernel-arg-info -cl-kernel-arg-info"
+
+/* NULL if the options stay as they are. A binary is built as it was compiled. */
+static char *add_option(cl_program program, const char *options) {
+    size_t source_bytes = 0;
+    char *extended = NULL;
+    if (fy_next.clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &source_bytes) != CL_SUCCESS ||
+        source_bytes < 2 ||
+        asprintf(&extended, OUR_OPTION "%s%s", options && *options ? " " : "", options ? options : "") < 0)
+        return NULL;
+    return extended;
+}
+
+/* An OpenCL 1.1 driver refuses the option. */
+#define BUILD(call_with)                                                                                  \
+    struct fy_call call = fy_call_begin(false);                                                           \
+    char *extended = add_option(program, options);                                                        \
+    cl_int code = extended ? call_with(extended) : call_with(options);                                    \
+    if (extended && (code == CL_INVALID_BUILD_OPTIONS || code == CL_INVALID_COMPILER_OPTIONS) && !notify) \
+        code = call_with(options);                                                                        \
+    free(extended);                                                                                       \
+    fy_call_end(&call, code);                                                                             \
+    FY_LOG(FY_RECORD_BUILD, &call);                                                                       \
+    return code
+
+static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
+                    fy_build_notice *notify, void *user) {
+#define BUILD_WITH(text) fy_next.clBuildProgram(program, count, ids, text, notify, user)
+    BUILD(BUILD_WITH);
+}
+
+static cl_int compile(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
+                      cl_uint header_count, const cl_program *headers, const char **names, fy_build_notice *notify,
+                      void *user) {
+#define COMPILE_WITH(text) \
+    fy_next.clCompileProgram(program, count, ids, text, header_count, headers, names, notify, user)
+    BUILD(COMPILE_WITH);
+}
+
+static cl_int get_build_info(cl_program program, cl_device_id id, cl_program_build_info what, size_t room, void *to,
+                             size_t *needed) {
+    size_t bytes = 0;
+    char *options = what == CL_PROGRAM_BUILD_OPTIONS &&
+                            fy_next.clGetProgramBuildInfo(program, id, what, 0, NULL, &bytes) == CL_SUCCESS
+                        ? calloc(1, bytes + 1)
+                        : NULL;
+    cl_int code;
+    if (options && fy_next.clGetProgramBuildInfo(program, id, what, bytes, options, NULL) == CL_SUCCESS &&
+        !strncmp(options, OUR_OPTION, strlen(OUR_OPTION))) {
+        const char *own = options + strlen(OUR_OPTION);
+        own += *own == ' ';
+        code = fy_answer(own, strlen(own) + 1, room, to, needed);
+    } else {
+        code = fy_next.clGetProgramBuildInfo(program, id, what, room, to, needed);
+    }
+    free(options);
+    return code;
+}
+
+static uint64_t qualifiers_of(cl_kernel kernel, cl_uint index) {
+    cl_kernel_arg_address_qualifier space;
+    cl_kernel_arg_access_qualifier access;
+    cl_kernel_arg_type_qualifier type;
+#define ASK(what, value) (fy_next.clGetKernelArgInfo(kernel, index, what, sizeof(value), &(value), NULL) == CL_SUCCESS)
+    if (!ASK(CL_KERNEL_ARG_ADDRESS_QUALIFIER, space) || !ASK(CL_KERNEL_ARG_ACCESS_QUALIFIER, access) ||
+        !ASK(CL_KERNEL_ARG_TYPE_QUALIFIER, type) || type & CL_KERNEL_ARG_TYPE_PIPE)
+        return 0;
+    if (access != CL_KERNEL_ARG_ACCESS_NONE)
+        return FY_IS_DESCRIBED | (access != CL_KERNEL_ARG_ACCESS_WRITE_ONLY ? FY_IS_READ_IMAGE : 0) |
+               (access != CL_KERNEL_ARG_ACCESS_READ_ONLY ? FY_IS_WRITE_IMAGE : 0);
+    if (space != CL_KERNEL_ARG_ADDRESS_GLOBAL && space != CL_KERNEL_ARG_ADDRESS_CONSTANT)
+        return FY_IS_DESCRIBED;
+    return FY_IS_DESCRIBED | FY_IS_POINTER | (space == CL_KERNEL_ARG_ADDRESS_CONSTANT ? FY_IS_CONSTANT : 0) |
+           (type & CL_KERNEL_ARG_TYPE_CONST ? FY_IS_CONST : 0) |
+           (type & CL_KERNEL_ARG_TYPE_RESTRICT ? FY_IS_RESTRICT : 0);
+}
+
+static void log_kernel(struct fy_call call, cl_kernel kernel, cl_kernel original) {
+    struct fy_kernel_record record = {call, fy_number(kernel), fy_number(original), 0, {0}};
+    char name[FY_MOST_TEXT_BYTES] = "";
+    cl_uint count = 0;
+    if (kernel) {
+        fy_next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name - 1, name, NULL);
+        fy_next.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+    }
+    record.argument_count = count;
+    for (cl_uint i = 0; i < count && i < FY_MOST_ARGUMENTS; i++)
+        record.qualifiers[i] = qualifiers_of(kernel, i);
+    fy_log_append(FY_RECORD_KERNEL, &record, sizeof record, name, strlen(name));
+}
+
+static cl_kernel create_kernel(cl_program program, const char *name, cl_int *result) {
+    struct fy_call call = fy_call_begin(true);
+    cl_int code = CL_SUCCESS;
+    cl_kernel kernel = fy_next.clCreateKernel(program, name, &code);
+    fy_call_end(&call, code);
+    log_kernel(call, kernel, NULL);
+    fy_report(code, result);
+    return kernel;
+}
+
+static cl_kernel clone_kernel(cl_kernel original, cl_int *result) {
+    struct fy_call call = fy_call_begin(true);
+    cl_int code = CL_SUCCESS;
+    cl_kernel kernel = fy_next.clCloneKernel(original, &code);
+    fy_call_end(&call, code);
+    log_kernel(call, kernel, original);
+    fy_report(code, result);
+    return kernel;
+}
+
+static cl_int create_kernels(cl_program program, cl_uint room, cl_kernel *kernels, cl_uint *count) {
+    struct fy_call call = fy_call_begin(true);
+    cl_uint made = 0;
+    cl_int code = fy_next.clCreateKernelsInProgram(program, room, kernels, &made);
+    fy_call_end(&call, code);
+    for (cl_uint i = 0; code == CL_SUCCESS && kernels && i < made; i++, call.duration = 0)
+        log_kernel(call, kernels[i], NULL);
+    if (code == CL_SUCCESS && count)
+        *count = made;
+    return code;
+}
+
+/* These are the most frequent calls and too short to matter, so they go without a time. */
+static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, const void *value,
+                           enum fy_argument_form form) {
+    struct fy_argument_record record = {
+        {.refusal = (uint64_t) - (int64_t)code}, fy_number(kernel), index, fy_number(value), form};
+    FY_LOG(FY_RECORD_ARGUMENT, &record);
+    return code;
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
+    cl_int code = fy_next.clSetKernelArg(kernel, index, bytes, value);
+    void *handle = NULL;
+    if (code == CL_SUCCESS && value && bytes == sizeof handle)
+        memcpy(&handle, value, sizeof handle);
+    return log_argument(code, kernel, index, handle, FY_ARGUMENT_VALUE);
+}
+
+static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *pointer) {
+    return log_argument(fy_next.clSetKernelArgSVMPointer(kernel, index, pointer), kernel, index, pointer,
+                        FY_ARGUMENT_SVM);
+}
+
+static cl_int set_exec_info(cl_kernel kernel, cl_kernel_exec_info what, size_t bytes, const void *value) {
+    return log_argument(fy_next.clSetKernelExecInfo(kernel, what, bytes, value), kernel, 0, NULL, FY_ARGUMENT_INDIRECT);
+}
+
+void fy_wrap_kernels(cl_icd_dispatch *table) {
+    table->clBuildProgram = build;
+    table->clCompileProgram = compile;
+    table->clGetProgramBuildInfo = get_build_info;
+    table->clCreateKernel = create_kernel;
+    table->clCloneKernel = clone_kernel;
+    table->clCreateKernelsInProgram = create_kernels;
+    table->clSetKernelArg = set_argument;
+    table->clSetKernelArgSVMPointer = set_svm_argument;
+    table->clSetKernelExecInfo = set_exec_info;
+}

@@ -1,0 +1,186 @@
+/* New buffers, images and SVM. */
+#include "core/regions.h"
+#include "layer/record/contents.h"
+#include "layer/record/watch.h"
+
+#include <stdlib.h>
+
+enum { MOST_CONTEXT_DEVICES = 64 };
+
+/* Sets the first device, and the alignment that suits at least one. */
+static void describe_context(cl_context context, struct fy_memory_record *record) {
+    cl_device_id ids[MOST_CONTEXT_DEVICES];
+    size_t bytes = 0;
+    record->context = fy_number(context);
+    if (!context || fy_next.clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof ids, ids, &bytes) != CL_SUCCESS ||
+        !bytes)
+        return;
+    fy_note_device(ids[0]);
+    record->device = fy_number(ids[0]);
+    for (size_t i = 0; record->form == FY_SUB_BUFFER && i < bytes / sizeof(cl_device_id); i++) {
+        cl_uint bits = 0;
+        fy_next.clGetDeviceInfo(ids[i], CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof bits, &bits, NULL);
+        if (i == 0 || bits / 8 < record->alignment)
+            record->alignment = bits / 8;
+    }
+}
+
+/* `rows` has the initial contents, if there are any. */
+static void *conclude(struct fy_memory_record *record, void *made, cl_context context, struct fy_rows rows, cl_int code,
+                      cl_int *result) {
+    record->memory = fy_number(made);
+    record->host = fy_number(rows.start);
+    describe_context(made || record->form == FY_SUB_BUFFER ? context : NULL, record);
+    if (made && record->flags & CL_MEM_USE_HOST_PTR)
+        fy_watch(rows.start, fy_rows_extent(&rows));
+    if (made && record->flags & CL_MEM_COPY_HOST_PTR && rows.start && fy_is_hashing &&
+        fy_rows_bytes(&rows) >= FY_SMALLEST_HASHED_BYTES) {
+        uint64_t began = fy_log_time();
+        record->hash = fy_hash(&rows);
+        fy_log_hashing(began);
+    }
+    FY_LOG(FY_RECORD_MEMORY, record);
+    fy_report(code, result);
+    return made;
+}
+
+#define CREATE(form_, name, ...)                                                                     \
+    struct fy_memory_record record = {.call = fy_call_begin(true), .form = (form_), .flags = flags}; \
+    cl_int code = CL_SUCCESS;                                                                        \
+    cl_mem mem = fy_next.name(__VA_ARGS__, &code);                                                   \
+    fy_call_end(&record.call, code)
+
+static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host, cl_int *result) {
+    CREATE(FY_BUFFER, clCreateBuffer, context, flags, bytes, host);
+    record.bytes = bytes;
+    return conclude(&record, mem, context, fy_line(host, bytes), code, result);
+}
+
+static cl_mem create_buffer_with_properties(cl_context context, const cl_mem_properties *properties, cl_mem_flags flags,
+                                            size_t bytes, void *host, cl_int *result) {
+    CREATE(FY_BUFFER, clCreateBufferWithProperties, context, properties, flags, bytes, host);
+    record.bytes = bytes;
+    return conclude(&record, mem, context, fy_line(host, bytes), code, result);
+}
+
+static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_create_type type, const void *info,
+                                cl_int *result) {
+    CREATE(FY_SUB_BUFFER, clCreateSubBuffer, parent, flags, type, info);
+    cl_context context = NULL;
+    if (mem || code == CL_MISALIGNED_SUB_BUFFER_OFFSET) {
+        const cl_buffer_region *region = info;
+        fy_next.clGetMemObjectInfo(parent, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL);
+        record.parent = fy_number(parent);
+        record.origin = region->origin;
+        record.bytes = region->size;
+    }
+    return conclude(&record, mem, context, fy_line(NULL, 0), code, result);
+}
+
+static cl_mem conclude_image(struct fy_memory_record *record, cl_mem mem, cl_context context,
+                             const cl_image_desc *shape, const void *host, cl_int code, cl_int *result) {
+    struct fy_rows rows = fy_line(host, 0);
+    size_t element_bytes = 0;
+    if (mem &&
+        fy_next.clGetImageInfo(mem, CL_IMAGE_ELEMENT_SIZE, sizeof element_bytes, &element_bytes, NULL) == CL_SUCCESS) {
+        cl_mem_object_type type = shape->image_type;
+        bool has_rows =
+            type == CL_MEM_OBJECT_IMAGE2D || type == CL_MEM_OBJECT_IMAGE2D_ARRAY || type == CL_MEM_OBJECT_IMAGE3D;
+        const size_t pixels[3] = {shape->image_width,
+                                  has_rows                              ? shape->image_height
+                                  : type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? shape->image_array_size
+                                                                        : 1,
+                                  type == CL_MEM_OBJECT_IMAGE3D         ? shape->image_depth
+                                  : type == CL_MEM_OBJECT_IMAGE2D_ARRAY ? shape->image_array_size
+                                                                        : 1};
+        rows = fy_image_rows(mem, host, pixels, shape->image_row_pitch, shape->image_slice_pitch);
+        record->bytes = pixels[0] * pixels[1] * pixels[2] * element_bytes;
+        for (int axis = 0; axis < 3; axis++)
+            record->size[axis] = pixels[axis];
+        record->parent = fy_number(shape->buffer);
+    }
+    return conclude(record, mem, context, rows, code, result);
+}
+
+static cl_mem create_image(cl_context context, cl_mem_flags flags, const cl_image_format *format,
+                           const cl_image_desc *shape, void *host, cl_int *result) {
+    CREATE(FY_IMAGE, clCreateImage, context, flags, format, shape, host);
+    return conclude_image(&record, mem, context, shape, host, code, result);
+}
+
+static cl_mem create_image_with_properties(cl_context context, const cl_mem_properties *properties, cl_mem_flags flags,
+                                           const cl_image_format *format, const cl_image_desc *shape, void *host,
+                                           cl_int *result) {
+    CREATE(FY_IMAGE, clCreateImageWithProperties, context, properties, flags, format, shape, host);
+    return conclude_image(&record, mem, context, shape, host, code, result);
+}
+
+static cl_mem create_image_2d(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,
+                              size_t height, size_t row, void *host, cl_int *result) {
+    CREATE(FY_IMAGE, clCreateImage2D, context, flags, format, width, height, row, host);
+    cl_image_desc shape = {
+        .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height, .image_row_pitch = row};
+    return conclude_image(&record, mem, context, &shape, host, code, result);
+}
+
+static cl_mem create_image_3d(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,
+                              size_t height, size_t depth, size_t row, size_t slice, void *host, cl_int *result) {
+    CREATE(FY_IMAGE, clCreateImage3D, context, flags, format, width, height, depth, row, slice, host);
+    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE3D,
+                           .image_width = width,
+                           .image_height = height,
+                           .image_depth = depth,
+                           .image_row_pitch = row,
+                           .image_slice_pitch = slice};
+    return conclude_image(&record, mem, context, &shape, host, code, result);
+}
+
+static struct fy_regions svms;
+
+bool fy_is_svm(const void *pointer) {
+    pthread_mutex_lock(&fy_lock);
+    bool is_svm = fy_regions_find(&svms, pointer, 1);
+    pthread_mutex_unlock(&fy_lock);
+    return is_svm;
+}
+
+void fy_forget_svm(const void *pointer) {
+    pthread_mutex_lock(&fy_lock);
+    struct fy_region *region = fy_regions_find(&svms, pointer, 1);
+    if (region)
+        fy_regions_remove(&svms, region);
+    pthread_mutex_unlock(&fy_lock);
+    free(region);
+}
+
+static void remember_svm(const void *pointer, size_t bytes) {
+    struct fy_region *region = malloc(sizeof *region);
+    if (!region)
+        return;
+    *region = (struct fy_region){(uintptr_t)pointer, bytes};
+    pthread_mutex_lock(&fy_lock);
+    bool is_added = fy_regions_add(&svms, region) == region;
+    pthread_mutex_unlock(&fy_lock);
+    if (!is_added)
+        free(region);
+}
+
+static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint alignment) {
+    struct fy_memory_record record = {.call = fy_call_begin(true), .form = FY_SVM, .flags = flags, .bytes = bytes};
+    void *pointer = fy_next.clSVMAlloc(context, flags, bytes, alignment);
+    fy_call_end(&record.call, pointer ? CL_SUCCESS : CL_OUT_OF_RESOURCES);
+    if (pointer)
+        remember_svm(pointer, bytes);
+    return conclude(&record, pointer, context, fy_line(NULL, 0), CL_SUCCESS, NULL);
+}
+
+void fy_wrap_memory(cl_icd_dispatch *table) {
+    table->clCreateBuffer = create_buffer;
+    table->clCreateBufferWithProperties = create_buffer_with_properties;
+    table->clCreateSubBuffer = create_sub_buffer;
+    table->clCreateImage = create_image;
+    table->clCreateImageWithProperties = create_image_with_properties;
+    table->clCreateImage2D = create_image_2d;
+    table->clCreateImage3D = create_image_3d;
+    table->clSVMAlloc = svm_alloc;
+}

@@ -1,0 +1,98 @@
+#include "layer/record/pending.h"
+#include "layer/record/flights.h"
+#include "layer/record/queues.h"
+#include "layer/record/watch.h"
+
+void fy_command_begin(struct fy_pending *command, enum fy_operation operation, cl_command_type type,
+                      cl_command_queue queue, cl_bool blocks, bool follows, cl_uint wait_count,
+                      const cl_event *wait_list, cl_event *event) {
+    struct fy_command_record *record = &command->record;
+    if (blocks)
+        fy_flights_review();
+    memset(record, 0, offsetof(struct fy_command_record, waits));
+    record->call = fy_call_begin(true);
+    record->operation = operation;
+    record->type = type;
+    record->queue = fy_number(queue);
+    record->wait_count = wait_count;
+    bool is_timed = operation < FY_OP_MARKER && fy_timing_wants(operation == FY_OP_KERNEL, record->call.start);
+    record->marks = (blocks ? FY_BLOCKS : 0) | (is_timed ? FY_IS_TIMED : 0);
+
+    command->queue = queue;
+    command->mem = NULL;
+    command->wait_list = wait_list;
+    command->programs_event = event;
+    command->is_followed = follows && fy_is_hashing && fy_is_recording && (blocks || fy_flights_have_room());
+    command->event = event ? event : is_timed || (command->is_followed && !blocks) ? &command->own_event : NULL;
+    command->rows.start = NULL;
+}
+
+/* A further handle of the command's event. */
+static cl_event share_event(const struct fy_pending *command) {
+    fy_next.clRetainEvent(*command->event);
+    return *command->event;
+}
+
+static void look_at_host(struct fy_pending *command) {
+    struct fy_command_record *record = &command->record;
+    bool blocks = record->marks & FY_BLOCKS;
+    record->host = fy_number(command->rows.start);
+    record->host_extent = fy_rows_extent(&command->rows);
+    if (record->operation == FY_OP_MAP)
+        return;
+    if (!blocks)
+        fy_watch(command->rows.start, (size_t)record->host_extent);
+    bool is_large = fy_is_hashing && fy_is_recording && record->bytes >= FY_SMALLEST_HASHED_BYTES;
+    if (record->operation == FY_OP_READ ? is_large && blocks : is_large || (command->is_followed && !blocks)) {
+        uint64_t began = fy_log_time();
+        record->hash = fy_hash(&command->rows);
+        fy_log_hashing(began);
+    }
+}
+
+static void follow(const struct fy_pending *command, uint64_t number) {
+    const struct fy_command_record *record = &command->record;
+    bool blocks = record->marks & FY_BLOCKS;
+    if (!command->is_followed || !command->rows.start || (blocks && record->operation != FY_OP_MAP))
+        return;
+    uint64_t began = fy_log_time();
+    fy_flight_begin(&(struct fy_flight){(enum fy_operation)record->operation, number, record->hash, command->queue,
+                                        command->mem, blocks ? NULL : share_event(command), command->rows});
+    fy_log_hashing(began);
+}
+
+cl_int fy_command_end(struct fy_pending *command) {
+    struct fy_command_record *record = &command->record;
+    size_t bytes = offsetof(struct fy_command_record, waits);
+    if (record->call.refusal) {
+        record->wait_count = 0;
+        fy_log_append(FY_RECORD_COMMAND, record, bytes, NULL, 0);
+        return (cl_int) - (int64_t)record->call.refusal;
+    }
+    if (record->wait_count > FY_MOST_WAITS) {
+        record->wait_count = FY_MOST_WAITS;
+        record->marks |= FY_LOST_WAITS;
+    }
+    for (size_t i = 0; i < record->wait_count; i++, bytes += sizeof *record->waits)
+        record->waits[i] = command->wait_list ? fy_number(command->wait_list[i]) : 0;
+    if (command->programs_event)
+        record->event = fy_number(*command->programs_event);
+    if (command->rows.start)
+        look_at_host(command);
+
+    bool blocks = record->marks & FY_BLOCKS;
+    struct fy_times_record times = {0};
+    bool has_times = blocks && record->marks & FY_IS_TIMED && fy_timing_read(*command->event, &times);
+    record->delay = times.delay;
+    times.command = fy_log_append(FY_RECORD_COMMAND, record, bytes, NULL, 0);
+    if (has_times)
+        FY_LOG(FY_RECORD_TIMES, &times);
+    else if (record->marks & FY_IS_TIMED)
+        fy_timing_follow(command->queue, share_event(command), times.command);
+    follow(command, times.command);
+    if (command->event == &command->own_event)
+        fy_next.clReleaseEvent(command->own_event);
+    if (blocks)
+        fy_after_wait();
+    return CL_SUCCESS;
+}

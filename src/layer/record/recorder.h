@@ -1,0 +1,46 @@
+/* What the recorder's files share. It changes nothing that a program can see, except for the time that calls take. */
+#pragma once
+
+#include "layer/attach/entry.h"
+#include "layer/record/log.h"
+#include "layer/record/stacks.h"
+
+#include <pthread.h>
+
+/* Guards the recorder's lists. It is never held during a call of the driver. */
+extern pthread_mutex_t fy_lock;
+
+extern bool fy_is_hashing;
+
+/* Starts the clock of a call, after finding its stack if that is wanted. */
+struct fy_call fy_call_begin(bool wants_stack);
+
+static inline void fy_call_end(struct fy_call *call, cl_int code) {
+    call->duration = fy_log_time() - call->start;
+    call->refusal = (uint64_t) - (int64_t)code;
+}
+
+/* Logs the time since `began` as spent on looking at memory. */
+static inline void fy_log_hashing(uint64_t began) {
+    uint64_t nanoseconds = fy_log_time() - began;
+    FY_LOG(FY_RECORD_HASHING, &nanoseconds);
+}
+
+static inline uint64_t fy_number(const void *pointer) {
+    return (uintptr_t)pointer;
+}
+
+/* Logs the device if it is new. */
+void fy_note_device(cl_device_id id);
+
+/* Whether the pointer is into memory from clSVMAlloc. */
+bool fy_is_svm(const void *pointer);
+void fy_forget_svm(const void *pointer);
+
+/* Each file puts its wrappers into the table. */
+void fy_wrap_commands(cl_icd_dispatch *table);
+void fy_wrap_handles(cl_icd_dispatch *table);
+void fy_wrap_kernels(cl_icd_dispatch *table);
+void fy_wrap_memory(cl_icd_dispatch *table);
+void fy_wrap_queues(cl_icd_dispatch *table);
+void fy_wrap_waits(cl_icd_dispatch *table);

@@ -1,0 +1,38 @@
+/* The calls that do nothing but wait. */
+#include "layer/record/flights.h"
+#include "layer/record/queues.h"
+
+static cl_int finish(cl_command_queue queue) {
+    fy_flights_review();
+    struct fy_wait_record record = {.call = fy_call_begin(false), .queue = fy_number(queue)};
+    cl_int code = fy_next.clFinish(queue);
+    fy_call_end(&record.call, code);
+    fy_log_append(FY_RECORD_WAIT, &record, offsetof(struct fy_wait_record, waits), NULL, 0);
+    fy_after_wait();
+    return code;
+}
+
+static cl_int wait_for_events(cl_uint count, const cl_event *events) {
+    fy_flights_review();
+    struct fy_wait_record record;
+    record.call = fy_call_begin(false);
+    cl_int code = fy_next.clWaitForEvents(count, events);
+    fy_call_end(&record.call, code);
+    record.queue = 0;
+    size_t left = events && (code == CL_SUCCESS || code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) ? count : 0;
+    do {
+        for (record.wait_count = 0; left && record.wait_count < FY_MOST_WAITS;)
+            record.waits[record.wait_count++] = fy_number(events[--left]);
+        fy_log_append(FY_RECORD_WAIT, &record,
+                      offsetof(struct fy_wait_record, waits) + (size_t)record.wait_count * sizeof *record.waits, NULL,
+                      0);
+        record.call.duration = 0;
+    } while (left);
+    fy_after_wait();
+    return code;
+}
+
+void fy_wrap_waits(cl_icd_dispatch *table) {
+    table->clFinish = finish;
+    table->clWaitForEvents = wait_for_events;
+}

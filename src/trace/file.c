@@ -1,0 +1,117 @@
+#include "trace/file.h"
+
+#include "trace/hash.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* Little-endian. The length is there twice, so that a damaged one is not taken for a cut. */
+struct block_head {
+    uint32_t bytes, inverted_bytes;
+    uint64_t checksum;
+};
+
+void fy_trace_begin(struct fy_trace_writer *writer, FILE *file) {
+    writer->file = file;
+    writer->used = 0;
+    writer->written_bytes = 0;
+    fprintf(file, FY_TRACE_MAGIC "%d\n", FY_TRACE_VERSION);
+}
+
+static void write_block(struct fy_trace_writer *writer) {
+    uint32_t bytes = (uint32_t)writer->used;
+    struct block_head head = {htole32(bytes), htole32(~bytes), htole64(XXH3_64bits(writer->block, bytes))};
+    fwrite(&head, sizeof head, 1, writer->file);
+    fwrite(writer->block, 1, bytes, writer->file);
+    writer->written_bytes += sizeof head + bytes;
+    writer->used = 0;
+}
+
+static uint8_t *room(struct fy_trace_writer *writer) {
+    if (FY_BLOCK_BYTES - writer->used < FY_MOST_RECORD_BYTES)
+        write_block(writer);
+    return writer->block + writer->used;
+}
+
+void fy_trace_write(struct fy_trace_writer *writer, enum fy_record_kind kind, const void *numbers, size_t numbers_bytes,
+                    const char *text, size_t text_bytes) {
+    size_t bytes = fy_record_encode(room(writer), kind, numbers, numbers_bytes, text, text_bytes);
+    writer->used += bytes;
+}
+
+void fy_trace_write_encoded(struct fy_trace_writer *writer, const uint8_t *record, size_t bytes) {
+    memcpy(room(writer), record, bytes);
+    writer->used += bytes;
+}
+
+void fy_trace_end(struct fy_trace_writer *writer) {
+    fy_trace_write(writer, FY_RECORD_END, NULL, 0, NULL, 0);
+    write_block(writer);
+}
+
+static ferry_status too_large(ferry_error *err) {
+    return fy_fail(err, FERRY_OUT_OF_RANGE, "it is larger than the %" PRIu64 " GiB that a trace may have",
+                   FY_MOST_TRACE_BYTES >> 30);
+}
+
+ferry_status fy_trace_open(struct fy_trace_reader *reader, FILE *file, ferry_error *err) {
+    struct stat status;
+    char line[32] = "";
+    reader->file = file;
+    if (fstat(fileno(file), &status) == 0 && (uint64_t)status.st_size > FY_MOST_TRACE_BYTES)
+        return too_large(err);
+    if (!fgets(line, sizeof line, file))
+        return ferror(file) ? fy_fail(err, FERRY_FAILED, "%m") : fy_fail(err, FERRY_INVALID, "it is empty");
+    if (!strncmp(line, "\x1F\x8B", 2))
+        return fy_fail(err, FERRY_INVALID, "it is compressed; unpack it first");
+    if (strncmp(line, FY_TRACE_MAGIC, strlen(FY_TRACE_MAGIC)) != 0)
+        return fy_fail(err, FERRY_INVALID, "it is no trace of clferry's; `clferry doctor --save` writes one");
+    char *end;
+    long version = strtol(line + strlen(FY_TRACE_MAGIC), &end, 10);
+    if (*end == '\r')
+        return fy_fail(err, FERRY_INVALID, "its line ends were changed; copy it as a binary file");
+    if (*end != '\n' || version < 1)
+        return fy_fail(err, FERRY_INVALID, "its first line is damaged");
+    if (version > FY_TRACE_VERSION)
+        return fy_fail(err, FERRY_UNSUPPORTED, "it has format %ld, which needs a newer clferry", version);
+    reader->read_bytes = strlen(line);
+    return FERRY_OK;
+}
+
+static ferry_status damaged(const struct fy_trace_reader *reader, ferry_error *err) {
+    return fy_fail(err, FERRY_INVALID, "it is damaged before byte %" PRIu64, reader->read_bytes);
+}
+
+static ferry_status read_block(struct fy_trace_reader *reader, ferry_error *err) {
+    struct block_head head;
+    reader->used = reader->size = 0;
+    reader->is_cut = fread(&head, sizeof head, 1, reader->file) != 1;
+    if (!reader->is_cut) {
+        uint32_t bytes = le32toh(head.bytes);
+        reader->read_bytes += sizeof head;
+        if (bytes != ~le32toh(head.inverted_bytes) || !bytes || bytes > FY_BLOCK_BYTES)
+            return damaged(reader, err);
+        reader->size = fread(reader->block, 1, bytes, reader->file);
+        reader->read_bytes += reader->size;
+        reader->is_cut = reader->size < bytes;
+        if (!reader->is_cut && XXH3_64bits(reader->block, bytes) != le64toh(head.checksum))
+            return damaged(reader, err);
+    }
+    if (ferror(reader->file))
+        return fy_fail(err, FERRY_FAILED, "%m");
+    return reader->read_bytes > FY_MOST_TRACE_BYTES ? too_large(err) : FERRY_OK;
+}
+
+ferry_status fy_trace_read(struct fy_trace_reader *reader, ferry_error *err) {
+    if (reader->used == reader->size && !reader->is_cut)
+        FY_TRY(read_block(reader, err));
+    size_t bytes = fy_record_decode(reader->block + reader->used, reader->size - reader->used, &reader->record);
+    reader->used += bytes;
+    if (!bytes && !reader->is_cut)
+        return damaged(reader, err);
+    if (!bytes)
+        reader->record.kind = FY_RECORD_END;
+    return FERRY_OK;
+}

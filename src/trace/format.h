@@ -1,0 +1,254 @@
+/* The records of a trace. docs/trace.md describes the format; a released field keeps its place and meaning.
+ *
+ * A record is a kind, a count of numbers, the numbers, and a text. A reader takes numbers that it does not find as 0,
+ * and skips those that it does not know, so both records and the list of kinds can grow. */
+#pragma once
+
+#include "core/base.h"
+
+#include <string.h>
+
+#define FY_TRACE_MAGIC "clferry-trace "
+enum { FY_TRACE_VERSION = 1 };
+
+#define FY_MOST_TRACE_BYTES ((uint64_t)4 << 30)
+
+/* What each process writes into the run's folder, before the command joins them. */
+#define FY_LOG_PREFIX "log-"
+#define FY_NO_HASH_VARIABLE "CLFERRY_NO_HASH"
+#define FY_EPOCH_VARIABLE "CLFERRY_EPOCH" /* when the run began, in nanoseconds of CLOCK_MONOTONIC */
+
+enum { FY_MOST_NUMBERS = 127, FY_MOST_TEXT_BYTES = 4096, FY_MOST_VARINT_BYTES = 10 };
+#define FY_MOST_RECORD_BYTES (2 + (FY_MOST_NUMBERS + 1) * FY_MOST_VARINT_BYTES + FY_MOST_TEXT_BYTES)
+
+enum fy_record_kind {
+    FY_RECORD_NONE, /* the zeros after a log's last record */
+    FY_RECORD_RUN,
+    FY_RECORD_PROCESS,
+    FY_RECORD_END,
+    FY_RECORD_LOSS, /* the recorder had to stop */
+    FY_RECORD_DEVICE,
+    FY_RECORD_COSTS,
+    FY_RECORD_FRAME,
+    FY_RECORD_TIMES,
+    FY_RECORD_CONTENT,
+    FY_RECORD_HOST_LOST,
+    FY_RECORD_HASHING, /* one number: nanoseconds that the recorder spent on looking at memory */
+    FY_RECORD_FREEING, /* an fy_call: the time of a release of memory, which was logged before it began */
+    FY_RECORD_UNSEEN,  /* text: a command of an extension that the program has looked up */
+
+    /* The program's calls. */
+    FY_FIRST_CALL_RECORD = 32,
+    FY_RECORD_CONTEXT = FY_FIRST_CALL_RECORD,
+    FY_RECORD_QUEUE,
+    FY_RECORD_MEMORY,
+    FY_RECORD_KERNEL,
+    FY_RECORD_ARGUMENT,
+    FY_RECORD_HANDLE,
+    FY_RECORD_COMMAND,
+    FY_RECORD_WAIT,
+    FY_RECORD_BUILD,
+};
+
+/* Each struct below is a record's numbers in order. Times are nanoseconds since the run began. */
+
+/* Text: the command line. */
+struct fy_run_record {
+    uint64_t wall, exit_status, signal, has_hashes;
+};
+
+/* The records up to the next one of these are a process's. Text: its name. */
+struct fy_process_record {
+    uint64_t pid;
+};
+
+enum fy_sharing {
+    FY_SHARING_IS_MEASURED = 1,
+    FY_ZERO_COPY = 2,
+    FY_SHARES_ALLOC = 4,
+    FY_IS_CPU = 8,
+    FY_SHARES_USE = 16
+};
+
+/* Text: name, platform and driver. The recorder leaves `sharing` to the device's own claim; the command measures it. */
+struct fy_device_record {
+    uint64_t device, sharing, use_alignment;
+};
+
+/* What one operation of this size takes on the latest device, indexed by direction. Sizes ascend. */
+struct fy_costs_record {
+    uint64_t bytes, pageable[FY_DIRECTIONS], pinned[FY_DIRECTIONS], ferried[FY_DIRECTIONS];
+    uint64_t fresh, fresh_with_copy; /* a new buffer's time, less that of using one again */
+    uint64_t copy; /* between two buffers, without the wait */
+};
+
+/* One frame of a stack, innermost first. Text: module, then function and file where they are known. */
+struct fy_frame_record {
+    uint64_t stack, address, line;
+};
+
+/* When a command ran, from its own call's start. Commands are numbered from 1 in each process. */
+struct fy_times_record {
+    uint64_t command, delay, duration;
+};
+
+/* The hash of what a non-blocking read brought. */
+struct fy_content_record {
+    uint64_t command, hash;
+};
+
+enum fy_host_loss { FY_HOST_CHANGED = 1, FY_HOST_FREED };
+
+/* Host memory that changed under a command, or that was freed. `command` is 0 for a call of free or munmap. */
+struct fy_host_lost_record {
+    uint64_t how, command, was_incomplete, host, bytes, stack;
+};
+
+/* How every call's record begins. `refusal` is its error code, negated. */
+struct fy_call {
+    uint64_t thread, start, duration, stack, refusal;
+};
+
+struct fy_context_record {
+    struct fy_call call;
+    uint64_t context;
+};
+
+struct fy_queue_record {
+    struct fy_call call;
+    uint64_t queue, context, device, is_out_of_order;
+};
+
+enum fy_memory_form { FY_BUFFER, FY_SUB_BUFFER, FY_IMAGE, FY_SVM };
+
+/* SVM has its address as `memory`. `alignment` is what a sub-buffer's origin needs. `size` is an image's, in pixels. */
+struct fy_memory_record {
+    struct fy_call call;
+    uint64_t memory, form, context, device, flags, bytes, host, hash, parent, origin, alignment, size[3];
+};
+
+enum fy_qualifier {
+    FY_IS_DESCRIBED = 1, /* the driver told of the argument */
+    FY_IS_POINTER = 2,   /* to global or constant memory */
+    FY_IS_CONST = 4,
+    FY_IS_RESTRICT = 8,
+    FY_IS_CONSTANT = 16,
+    FY_IS_READ_IMAGE = 32,
+    FY_IS_WRITE_IMAGE = 64,
+};
+
+enum { FY_MOST_ARGUMENTS = 96 };
+
+/* Text: its name. `original` is set for a clone. */
+struct fy_kernel_record {
+    struct fy_call call;
+    uint64_t kernel, original, argument_count, qualifiers[FY_MOST_ARGUMENTS];
+};
+
+enum fy_argument_form { FY_ARGUMENT_VALUE, FY_ARGUMENT_SVM, FY_ARGUMENT_INDIRECT };
+
+/* `value` is 0 unless the argument has the size of a handle. */
+struct fy_argument_record {
+    struct fy_call call;
+    uint64_t kernel, index, value, form;
+};
+
+enum fy_handle_type { FY_CONTEXT, FY_QUEUE, FY_MEMORY, FY_KERNEL, FY_EVENT, FY_HANDLE_TYPES };
+
+enum fy_handle_action {
+    FY_RETAIN,
+    FY_RELEASE,
+    FY_CREATE_USER_EVENT,
+    FY_SET_USER_EVENT,
+    FY_SEE_COMPLETE, /* by polling, or by its profiling times */
+    FY_SET_CALLBACK,
+    FY_FREE_SVM,
+};
+
+struct fy_handle_record {
+    struct fy_call call;
+    uint64_t handle, type, action;
+};
+
+enum fy_operation {
+    FY_OP_KERNEL,
+    FY_OP_WRITE,
+    FY_OP_READ,
+    FY_OP_COPY,
+    FY_OP_FILL,
+    FY_OP_MAP,
+    FY_OP_UNMAP,
+    FY_OP_MARKER,
+    FY_OP_BARRIER,
+    FY_OP_HOST_CODE,
+    FY_OP_OTHER,
+    FY_OPERATIONS
+};
+
+enum fy_command_mark {
+    FY_BLOCKS = 1,
+    FY_IS_TIMED = 2,      /* a times record follows, if the command ends in time */
+    FY_IS_UNTOUCHED = 4,  /* a read's destination had no pages yet */
+    FY_IS_REWRITTEN = 8,  /* an unmap found every word changed */
+    FY_HAS_OFFSET = 16,   /* a kernel's global offset */
+    FY_LOST_WAITS = 32,   /* the wait list is longer than the record */
+    FY_WAS_COMPARED = 64, /* an unmap has an answer either way */
+};
+
+/* Bytes of an object. For an image, `start` and `size` count pixels and the pitches are 0. A line has size[1] 0. */
+struct fy_place {
+    uint64_t memory, start[3], size[3], row, slice;
+};
+
+enum { FY_MOST_WAITS = 64 };
+
+/* `type` is the cl_command_type. `place` is the object written, read or mapped, and `source` a copy's. SVM has its
+ * pointer as `memory`. `delay` is set for a timed blocking call, as in a times record. */
+struct fy_command_record {
+    struct fy_call call;
+    uint64_t operation, type, queue, event, marks, kernel, wait_count;
+    uint64_t bytes, host, host_extent, hash, map_flags, delay;
+    struct fy_place place, source;
+    uint64_t waits[FY_MOST_WAITS];
+};
+
+/* clFinish has a queue, and clWaitForEvents has events; a long list takes several records. */
+struct fy_wait_record {
+    struct fy_call call;
+    uint64_t queue, wait_count, waits[FY_MOST_WAITS];
+};
+
+struct fy_record {
+    enum fy_record_kind kind;
+    size_t count;
+    union {
+        uint64_t numbers[FY_MOST_NUMBERS];
+        struct fy_run_record run;
+        struct fy_process_record process;
+        struct fy_device_record device;
+        struct fy_costs_record costs;
+        struct fy_frame_record frame;
+        struct fy_times_record times;
+        struct fy_content_record content;
+        struct fy_host_lost_record host_lost;
+        struct fy_call call;
+        struct fy_context_record context;
+        struct fy_queue_record queue;
+        struct fy_memory_record memory;
+        struct fy_kernel_record kernel;
+        struct fy_argument_record argument;
+        struct fy_handle_record handle;
+        struct fy_command_record command;
+        struct fy_wait_record wait;
+    };
+    size_t text_bytes;
+    char text[FY_MOST_TEXT_BYTES + 1]; /* parts are divided by zeros */
+};
+
+/* Part `index` of the text, or "". */
+static inline const char *fy_text_part(const struct fy_record *record, int index) {
+    const char *part = record->text;
+    for (; index && part < record->text + record->text_bytes; index--)
+        part += strlen(part) + 1;
+    return part < record->text + record->text_bytes ? part : "";
+}
