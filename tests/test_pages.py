@@ -182,7 +182,7 @@ class Doctor(PageTest):
     def test_program_without_calls(self):
         report = self.examine("true", HOSTILE)
         seen = self.browse('tell({title: texts("h1"), empty: texts(".empty b"), sections: texts("h2")});')
-        self.assertEqual(seen, {"title": [report["command"]], "empty": ["No OpenCL call was seen,"], "sections": []})
+        self.assertEqual(seen, {"title": [report["command"]], "empty": ["Nothing to show."], "sections": []})
 
     @needs_browser
     def test_real_report_is_drawn(self):
@@ -190,7 +190,7 @@ class Doctor(PageTest):
         seen = self.browse('tell({sections: texts("h2"), ids: texts(".finding h3 code"), text: texts("main")[0]});')
         self.assertEqual(seen["sections"], ["Where the time went", "Findings", "Timeline"])
         self.assertEqual(seen["ids"], [finding["id"] for finding in report["findings"]])
-        self.assertIn(report["verdict"], seen["text"])
+        self.assertIn(report["verdict"].replace("`", ""), seen["text"])
         self.assertNotRegex(seen["text"], "undefined|NaN")
 
     @needs_browser

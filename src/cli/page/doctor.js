@@ -27,9 +27,9 @@ function timeSplit(time) {
         return piece;
     }));
     const asides = [
-        `${formatTime(time.wall_seconds)} in all`,
+        `${formatTime(time.wall_seconds)} of wall time`,
+        time.hashing_seconds > 0 && `the doctor\u2019s ${formatTime(time.hashing_seconds)} of hashing is left out`,
         time.device_kernel_seconds > 0 && `kernels ran for ${formatTime(time.device_kernel_seconds)} on the device`,
-        time.hashing_seconds > 0 && `the doctor hashed data for ${formatTime(time.hashing_seconds)}`,
     ];
     return section("Where the time went", asides.filter(Boolean).join("; "), bar,
         el("dl.split", parts.map(({title, tint, seconds}) => el(seconds ? "div" : "div.none",
@@ -65,5 +65,5 @@ if (report.calls) {
     show(timeSplit(report.time), findingList(report));
     showTimeline(report.timeline);
 } else {
-    show(el("p.empty", el("b", "No OpenCL call was seen,"), " so there is no time split, finding or timeline."));
+    show(el("p.empty", el("b", "Nothing to show."), " The time split, findings and timeline all come from calls."));
 }

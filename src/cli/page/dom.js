@@ -28,10 +28,10 @@ function clamp(value, least, most) {
     return Math.max(least, Math.min(value, most));
 }
 
-/* Sets the names from OpenCL and clferry in a sentence as code. */
+/* Sets as code what a sentence has in backticks, and its names from OpenCL and clferry. */
 function prose(text) {
-    const names = /\b(cl[A-Z]\w+|(?:cl|CL|ferry|FERRY)_\w+|clferry (?:run|probe)|const restrict)\b/;
-    return text.split(names).map((part, index) => index % 2 ? el("code", part) : part);
+    const code = /(`[^`]+`|\bcl[A-Z]\w+|\b(?:cl|CL|ferry|FERRY)_\w+)/;
+    return text.split(code).map((part, index) => index % 2 ? el("code", part.replace(/`/g, "")) : part);
 }
 
 function masthead(command, title, facts) {
