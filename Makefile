@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev libdw-dev libxxhash-dev
 TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev
-LINT_PACKAGES = clang-format clang-tidy shellcheck flake8
+LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 eslint
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all demo test test-build lint bench install clean

@@ -29,6 +29,13 @@ class LaunchTest(unittest.TestCase):
         self.assertLessEqual(result.stderr.count("strict driver:"), allows_violation, result.stderr)
         return result
 
+    def examine(self, *words, **options):
+        """Runs `clferry doctor` with these arguments. The result has the JSON as `report`."""
+        path = self.folder / "report.json"
+        result = self.execute(COMMAND, "doctor", "--json", path, *words, **options)
+        result.report = json.loads(path.read_text())
+        return result
+
     def accelerate(self, *words, force=True, command=COMMAND, **options):
         """The result has the statistics as `stats`."""
         path = self.folder / "stats.json"

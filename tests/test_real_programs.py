@@ -1,4 +1,6 @@
-"""Real programs give the same output under `clferry run`. Usage: test_real_programs.py BUILD-DIR PYTHON"""
+"""Real programs give the same output under `run` and `doctor`, which finds no error in them.
+
+Usage: test_real_programs.py BUILD-DIR PYTHON"""
 
 import shutil
 import subprocess
@@ -30,6 +32,11 @@ class RealPrograms(LaunchTest):
             self.assertEqual(result.stdout, bare)
             if force or IS_STRICT:
                 self.assertGreater(result.stats["accelerated_bytes"], 0, result.stats)
+
+        result = self.examine(*words, **variables)
+        self.assertEqual(result.stdout, bare)
+        self.assertGreater(result.report["calls"], 20)
+        self.assertEqual([found for found in result.report["findings"] if found["severity"] == "error"], [])
 
     @unittest.skipUnless(shutil.which("ffmpeg"), "ffmpeg is not installed")
     def test_ffmpeg(self):

@@ -11,6 +11,9 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *rema
     bool is_unmeasured = false;
     for (size_t i = 0; i < diagnosis->device_count; i++)
         is_unmeasured |= !diagnosis->devices[i]->cost_count;
+    size_t savings = 0;
+    for (size_t i = 0; i < diagnosis->finding_count; i++)
+        savings += diagnosis->findings[i].seconds > 0;
     const struct {
         bool applies;
         const char *text;
@@ -24,6 +27,7 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *rema
                                     "less is known of what they write."},
         {caveats->was_sampled,
          "Commands came too fast to time them all; the rest are estimated, and are not on the device's timeline."},
+        {savings > 1, "Savings overlap where two findings concern the same calls."},
         {is_unmeasured, "A device could not be measured after the run, so savings on it are not estimated."},
         {diagnosis->run.wall && !diagnosis->run.has_hashes, "Hashing was off, so contents were not checked."},
     };

@@ -107,10 +107,10 @@ static void add_accesses(struct fy_process *process, struct fy_command *command)
 
 /* ---- Order ---- */
 
-static void follow_event(struct fy_process *process, uint64_t handle, struct fy_clock *clock, bool is_command) {
+static void follow_event(struct fy_process *process, uint64_t handle, struct fy_clock *clock) {
     struct fy_event *event = fy_thing_find(process, FY_EVENT, handle);
     fy_clock_join(clock, event ? &event->clock : &process->order.issued);
-    if (event && is_command && event->is_unset && !event->is_gate) {
+    if (event && event->is_unset && !event->is_gate) {
         event->is_gate = true;
         process->gates++;
     }
@@ -124,8 +124,30 @@ static void place_in_order(struct fy_process *process, struct fy_command *comman
     command->before = record->marks & FY_LOST_WAITS ? process->order.issued : waits_for_all ? queue->all : queue->floor;
     fy_clock_join(&command->before, &process->order.host);
     for (size_t i = 0; i < record->wait_count && i < FY_MOST_WAITS; i++)
-        follow_event(process, record->waits[i], &command->before, true);
+        follow_event(process, record->waits[i], &command->before);
     command->stamp = fy_order_place(&process->order, queue, &command->before, (uint32_t)process->commands);
+}
+
+static void note_wait(struct fy_process *process, const struct fy_call *call, const struct fy_clock *clock) {
+    fy_clock_join(&process->order.host, clock);
+    fy_clock_join(&process->waited[call->thread % FY_KEPT_THREADS], clock);
+}
+
+void fy_assume_over(struct fy_process *process, const struct fy_clock *clock) {
+    for (size_t i = 0; i < FY_KEPT_FLIGHTS && i < process->flight_count; i++) {
+        struct fy_flight *flight = &process->flights[i];
+        flight->is_assumed_over |=
+            fy_is_before(flight->stamp, clock) && !fy_is_before(flight->stamp, &process->order.host);
+    }
+    fy_clock_join(&process->order.host, clock);
+}
+
+void fy_replay_completion(struct fy_process *process, const struct fy_call *call, uint64_t handle) {
+    const struct fy_event *event = fy_thing_find(process, FY_EVENT, handle);
+    if (event)
+        note_wait(process, call, &event->clock);
+    else
+        fy_assume_over(process, &process->order.issued);
 }
 
 static void publish(struct fy_process *process, const struct fy_command *command) {
@@ -136,8 +158,10 @@ static void publish(struct fy_process *process, const struct fy_command *command
     fy_clock_join(&queue->all, &after);
     if (!queue->is_out_of_order || command->operation == FY_OP_BARRIER)
         queue->floor = after;
-    if (record->marks & FY_BLOCKS || command->operation == FY_OP_HOST_CODE)
-        fy_clock_join(&process->order.host, &after);
+    if (record->marks & FY_BLOCKS)
+        note_wait(process, &record->call, &after);
+    else if (command->operation == FY_OP_HOST_CODE)
+        fy_assume_over(process, &after);
     command->queue->is_busy = !(record->marks & FY_BLOCKS) || queue->is_out_of_order;
     struct fy_event *event = fy_thing_add(process, FY_EVENT, record->event, record->call.stack, sizeof *event);
     if (event)
@@ -155,17 +179,18 @@ static void add_flights(struct fy_process *process, const struct fy_command *com
     if (record->marks & FY_BLOCKS)
         return;
     if (fy_is_transfer(command) && record->host)
-        add_flight(process,
-                   (struct fy_flight){fy_extent_line(record->host, record->host_extent), command->stamp, command->stack,
-                                      command->operation == FY_OP_READ, command->is_pinned, false});
+        add_flight(process, (struct fy_flight){fy_extent_line(record->host, record->host_extent), command->stamp,
+                                               command->stack, record->call.thread, command->operation == FY_OP_READ,
+                                               command->is_pinned, false, false});
     for (const struct fy_access *access = command->accesses; access < command->accesses + command->access_count;
          access++) {
         const struct fy_memory *root = access->memory->root;
         /* Unmaps are left to end by themselves everywhere. */
         if (root->host && command->operation != FY_OP_UNMAP)
-            add_flight(process, (struct fy_flight){fy_extent_line(root->host, root->bytes), command->stamp,
-                                                   command->stack, access->writing || command->operation == FY_OP_MAP,
-                                                   root->has_callback || root->form == FY_SVM, true});
+            add_flight(process,
+                       (struct fy_flight){fy_extent_line(root->host, root->bytes), command->stamp, command->stack,
+                                          record->call.thread, access->writing || command->operation == FY_OP_MAP,
+                                          root->has_callback || root->form == FY_SVM, true, false});
     }
 }
 
@@ -173,7 +198,8 @@ bool fy_host_is_being_written(const struct fy_process *process, const struct fy_
     for (size_t i = 0; i < FY_KEPT_FLIGHTS && i < process->flight_count; i++) {
         const struct fy_flight *flight = &process->flights[i];
         if (flight->is_written && fy_extents_meet(&flight->host, host) &&
-            !fy_is_before(flight->stamp, &process->order.host))
+            (flight->is_assumed_over ||
+             !fy_is_before(flight->stamp, &process->waited[flight->thread % FY_KEPT_THREADS])))
             return true;
     }
     return false;
@@ -227,10 +253,10 @@ void fy_replay_command(struct fy_process *process, const struct fy_command_recor
 void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *record) {
     struct fy_queue *queue = fy_thing_find(process, FY_QUEUE, record->queue);
     if (queue) {
-        fy_clock_join(&process->order.host, &queue->order.all);
+        note_wait(process, &record->call, &queue->order.all);
         queue->is_busy = false;
     }
     for (size_t i = 0; i < record->wait_count && i < FY_MOST_WAITS; i++)
-        follow_event(process, record->waits[i], &process->order.host, false);
+        fy_replay_completion(process, &record->call, record->waits[i]);
     fy_time_wait(process, record);
 }

@@ -11,7 +11,7 @@ static const size_t sizes[FY_MOST_MEASURED_SIZES] = {4 * KiB, 64 * KiB, 1 * MiB,
 /* No further size is begun after this. */
 #define PATIENCE_SECONDS 1.0
 
-static const struct fy_race_limits limits = {.seconds = 0.05, .fewest_laps = 3, .most_laps = 15};
+static const struct fy_race_limits limits = {.seconds = 0.1, .fewest_laps = 3, .most_laps = 15};
 
 struct bench {
     ferry_device *dev;

@@ -94,16 +94,18 @@ struct fy_command {
     struct fy_access accesses[FY_MOST_ARGUMENTS];
 };
 
-enum { FY_KEPT_PINNED = 64, FY_KEPT_FLIGHTS = 256 };
+enum { FY_KEPT_PINNED = 64, FY_KEPT_FLIGHTS = 256, FY_KEPT_THREADS = 64 };
 
 /* Host memory that a command uses after its call. */
 struct fy_flight {
     struct fy_extent host;
     struct fy_stamp stamp;
     struct fy_stack *stack;
+    uint64_t thread;
     bool is_written;
-    bool is_excused; /* the driver owns the memory, or tells the program when it may be freed */
-    bool is_lent;    /* it is that of a USE_HOST_PTR object, not of a transfer */
+    bool is_excused;      /* the driver owns the memory, or tells the program when it may be freed */
+    bool is_lent;         /* it is that of a USE_HOST_PTR object, not of a transfer */
+    bool is_assumed_over; /* on the host's clock, without a wait */
 };
 
 struct fy_process {
@@ -127,6 +129,10 @@ struct fy_process {
     } pinned[FY_KEPT_PINNED];
     struct fy_flight flights[FY_KEPT_FLIGHTS];
     uint64_t pinned_count, flight_count;
+
+    /* What each thread has waited for itself. A wait is logged when it returns, so it may seem to cover another
+     * thread's later commands. */
+    struct fy_clock waited[FY_KEPT_THREADS];
 
     struct fy_ledger *ledger;
     struct fy_timing *timing;
@@ -193,5 +199,11 @@ bool fy_host_is_pinned(struct fy_process *process, const struct fy_extent *host)
 void fy_replay_command(struct fy_process *process, const struct fy_command_record *record);
 void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *record);
 
-/* Whether a command that the host has not waited for may be writing to the memory. */
+/* The thread has seen the event complete. */
+void fy_replay_completion(struct fy_process *process, const struct fy_call *call, uint64_t handle);
+
+/* From now on the program could know that these commands have ended. */
+void fy_assume_over(struct fy_process *process, const struct fy_clock *clock);
+
+/* Whether a command may still be writing to the memory. */
 bool fy_host_is_being_written(const struct fy_process *process, const struct fy_extent *host);

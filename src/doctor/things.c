@@ -95,12 +95,13 @@ void fy_replay_argument(struct fy_process *process, const struct fy_argument_rec
     }
 }
 
-static void act_on_event(struct fy_process *process, struct fy_event *event, uint64_t action) {
-    if (action == FY_SET_USER_EVENT && event)
+static void act_on_event(struct fy_process *process, struct fy_event *event, const struct fy_handle_record *record) {
+    if (record->action == FY_SET_USER_EVENT && event)
         open_gate(process, event);
-    /* A callback can tell the program of the end at any time. */
-    else if (action == FY_SEE_COMPLETE || action == FY_SET_CALLBACK)
-        fy_clock_join(&process->order.host, event ? &event->clock : &process->order.issued);
+    else if (record->action == FY_SEE_COMPLETE)
+        fy_replay_completion(process, &record->call, record->handle);
+    else if (record->action == FY_SET_CALLBACK) /* it can tell the program of the end at any time */
+        fy_assume_over(process, event ? &event->clock : &process->order.issued);
 }
 
 void fy_replay_handle(struct fy_process *process, const struct fy_handle_record *record) {
@@ -115,7 +116,7 @@ void fy_replay_handle(struct fy_process *process, const struct fy_handle_record 
     }
     struct fy_thing *thing = fy_thing_find(process, type, record->handle);
     if (type == FY_EVENT)
-        act_on_event(process, (struct fy_event *)thing, record->action);
+        act_on_event(process, (struct fy_event *)thing, record);
     if (!thing)
         return;
     if (type == FY_MEMORY && record->action == FY_SET_CALLBACK)

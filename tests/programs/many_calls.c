@@ -1,16 +1,23 @@
-/* many_calls CALLS: a stream of short calls, for the cost of recording and analysing them. It prints the nanoseconds
- * that one took. Each step sets three arguments, launches with an event and releases that. */
+/* many_calls CALLS [events|profiled]: a stream of short calls, for the cost of recording and analysing them. It prints
+ * the nanoseconds that one took. Each step sets three arguments and launches. With `events` it also releases the
+ * launch's event, and `profiled` does that on a queue with profiling. */
 #include "harness.h"
 
-enum { CALLS_A_STEP = 5, STEPS_A_WAIT = 100 };
+enum { STEPS_A_WAIT = 100 };
 
 int main(int argc, char **argv) {
     static const char source[] =
         "kernel void step(global const uint *restrict in, global uint *restrict out, uint n) { *out = *in + n; }";
-    EXPECT(argc == 2);
-    size_t steps = strtoul(argv[1], NULL, 10) / CALLS_A_STEP;
+    EXPECT(argc == 2 || argc == 3);
+    bool has_events = argc == 3;
+    size_t calls_a_step = 4 + has_events;
+    size_t steps = strtoul(argv[1], NULL, 10) / calls_a_step;
     cl_uint sum = 0;
     open_device();
+    if (has_events && !strcmp(argv[2], "profiled")) {
+        OK(clReleaseCommandQueue(queue));
+        queue = new_queue(CL_QUEUE_PROFILING_ENABLE);
+    }
     cl_kernel kernel = new_kernel(source, "step");
     cl_mem pair[2] = {new_buffer(CL_MEM_COPY_HOST_PTR, sizeof sum, &sum), new_buffer(0, sizeof sum, NULL)};
     double began = now();
@@ -19,13 +26,14 @@ int main(int argc, char **argv) {
         OK(clSetKernelArg(kernel, 0, sizeof(cl_mem), &pair[step % 2]));
         OK(clSetKernelArg(kernel, 1, sizeof(cl_mem), &pair[1 - step % 2]));
         OK(clSetKernelArg(kernel, 2, sizeof(cl_uint), &(cl_uint){3}));
-        OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, &done));
-        OK(clReleaseEvent(done));
+        OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, has_events ? &done : NULL));
+        if (has_events)
+            OK(clReleaseEvent(done));
         if (step % STEPS_A_WAIT == 0)
             OK(clFinish(queue));
     }
     download(queue, pair[steps % 2], &sum, sizeof sum);
-    printf("%.1f\n", (now() - began) * 1e9 / (double)(steps * CALLS_A_STEP));
+    printf("%.1f\n", (now() - began) * 1e9 / (double)(steps * calls_a_step));
     EXPECT(sum == (cl_uint)(3 * steps));
     release(pair[0], pair[1]);
     OK(clReleaseKernel(kernel));

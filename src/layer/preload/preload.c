@@ -27,12 +27,19 @@ static void keep_frame(const char *frame) {
 }
 #define KEEP_FRAME __attribute__((cleanup(keep_frame), unused)) const char frame = 0
 
-#define DEFINE_BELOW(result, name, ...)                                  \
-    static result CL_API_CALL below_##name(FY_PARAMETERS(__VA_ARGS__)) { \
-        KEEP_FRAME;                                                      \
-        return fy_library->calls.name(FY_ARGUMENTS(__VA_ARGS__));        \
+/* For a call that the library lacks. */
+#define REFUSAL(result) (result)(intptr_t)(__builtin_types_compatible_p(result, cl_int) ? CL_INVALID_OPERATION : 0)
+
+static cl_int CL_API_CALL refuse(void) {
+    return CL_INVALID_OPERATION;
+}
+
+#define DEFINE_BELOW(result, name, ...)                                                                      \
+    static result CL_API_CALL below_##name(FY_PARAMETERS(__VA_ARGS__)) {                                     \
+        KEEP_FRAME;                                                                                          \
+        return fy_library->calls.name ? fy_library->calls.name(FY_ARGUMENTS(__VA_ARGS__)) : REFUSAL(result); \
     }
-FY_WRAPPED_CALLS(DEFINE_BELOW)
+FY_WRAPPED_CALLS(DEFINE_BELOW) /* NOLINT(performance-no-int-to-ptr) */
 
 /* The layer's table, or an empty one if the library has started the layer itself. */
 static const cl_icd_dispatch *start_layer(void) {
@@ -58,8 +65,11 @@ static const cl_icd_dispatch *start_layer(void) {
 
 static void attach(void) {
     is_attaching = true;
-    below_layer = fy_library->calls;
-#define ROUTE_BELOW(result, name, ...) below_layer.name = below_layer.name ? below_##name : NULL;
+#define FILL(name)     \
+    below_layer.name = \
+        fy_library->calls.name ? fy_library->calls.name : (__typeof__(below_layer.name))(void (*)(void))refuse;
+    FY_UNWRAPPED_CALLS(FILL)
+#define ROUTE_BELOW(result, name, ...) below_layer.name = below_##name;
     FY_WRAPPED_CALLS(ROUTE_BELOW)
     const cl_icd_dispatch *layer = start_layer();
 #define ROUTE_FRONT(result, name, ...) front.name = layer->name ? layer->name : below_layer.name;
@@ -84,9 +94,6 @@ static const cl_icd_dispatch *table_for(const void *caller) {
     }
     return &front;
 }
-
-/* For a call that the library lacks, which a program can reach only by probing for it. */
-#define REFUSAL(result) (result)(intptr_t)(__builtin_types_compatible_p(result, cl_int) ? CL_INVALID_OPERATION : 0)
 
 #define DEFINE_OBJECT_CALL(result, name, ...)                                  \
     FY_EXPORT result CL_API_CALL name(FY_PARAMETERS(__VA_ARGS__)) {            \

@@ -1,0 +1,203 @@
+/* The trace's codec, the analysis's own structures, the time split on known times, and a seeded fuzzer of the reader.
+ */
+#include "doctor/diagnosis.h"
+#include "doctor/extent.h"
+#include "support/support.h"
+#include "trace/file.h"
+
+static struct fy_trace_writer writer;
+static struct fy_trace_reader reader;
+static char *bytes;
+static size_t byte_count;
+
+static void begin_trace(void) {
+    free(bytes);
+    fy_trace_begin(&writer, open_memstream(&bytes, &byte_count));
+}
+
+static void end_trace(void) {
+    fy_trace_end(&writer);
+    fclose(writer.file);
+}
+
+#define WRITE(kind, type, ...) fy_trace_write(&writer, kind, &(struct type){__VA_ARGS__}, sizeof(struct type), NULL, 0)
+
+static void count_interval(void *count, const struct fy_interval *interval) {
+    *(size_t *)count += strlen(interval->name) + strlen(interval->process_name);
+}
+
+static ferry_status diagnose(size_t length, struct fy_diagnosis *diagnosis) {
+    FILE *file = fmemopen(bytes, length, "r");
+    ferry_status status = fy_diagnose(file, &(struct fy_interval_sink){count_interval, &(size_t){0}}, diagnosis, &err);
+    fclose(file);
+    return status;
+}
+
+static uint64_t any_number(void) {
+    uint64_t number;
+    fill_random(&number, sizeof number);
+    return random_below(8) ? number >> random_below(64) : UINT64_MAX - random_below(3);
+}
+
+TEST(records_come_back_as_they_were) {
+    static struct fy_record back;
+    uint8_t encoded[FY_MOST_RECORD_BYTES];
+    for (int round = 0; round < 2000; round++) {
+        uint64_t numbers[FY_MOST_NUMBERS] = {0};
+        char text[64];
+        size_t count = random_below(FY_MOST_NUMBERS + 1);
+        size_t text_bytes = random_below(sizeof text);
+        for (size_t i = 0; i < count; i++)
+            numbers[i] = any_number();
+        fill_random(text, sizeof text);
+        size_t length =
+            fy_record_encode(encoded, FY_RECORD_COMMAND, numbers, count * sizeof *numbers, text, text_bytes);
+        assert_int_equal(fy_record_decode(encoded, random_below(length), &back), 0);
+        assert_int_equal(fy_record_decode(encoded, length, &back), length);
+        SAME(back.numbers, numbers, sizeof numbers);
+        SAME(back.text, text, text_bytes);
+    }
+}
+
+TEST(table_agrees_with_an_array) {
+    static char present[300];
+    struct fy_table table = {0};
+    for (int round = 0; round < 50000; round++) {
+        size_t key = 1 + random_below(sizeof present - 1);
+        assert_ptr_equal(fy_table_get(&table, key), present[key] ? &present[key] : NULL);
+        if ((present[key] = (char)random_below(2)))
+            fy_table_put(&table, key, &present[key]);
+        else
+            fy_table_remove(&table, key);
+    }
+    fy_table_clear(&table, NULL);
+}
+
+enum { SIDE = 6 };
+
+static struct fy_extent any_box(bool cells[SIDE * SIDE * SIDE]) {
+    struct fy_place place = {.row = SIDE, .slice = (uint64_t)SIDE * SIDE};
+    for (int axis = 0; axis < 3; axis++) {
+        place.start[axis] = random_below(2) ? random_below(SIDE) : 0;
+        place.size[axis] =
+            random_below(2) ? 1 + random_below(SIDE - (size_t)place.start[axis]) : SIDE - place.start[axis];
+    }
+    for (size_t cell = 0; cell < (size_t)SIDE * SIDE * SIDE; cell++)
+        cells[cell] = cell % SIDE - place.start[0] < place.size[0] &&
+                      cell / SIDE % SIDE - place.start[1] < place.size[1] &&
+                      cell / SIDE / SIDE - place.start[2] < place.size[2];
+    return fy_extent_box(0, &place);
+}
+
+TEST(boxes_overlap_exactly_when_they_share_a_byte) {
+    for (int round = 0; round < 20000; round++) {
+        bool first[SIDE * SIDE * SIDE];
+        bool second[SIDE * SIDE * SIDE];
+        struct fy_extent a = any_box(first);
+        struct fy_extent b = any_box(second);
+        bool share = false;
+        for (size_t cell = 0; cell < sizeof first; cell++)
+            share |= first[cell] && second[cell];
+        assert_int_equal(fy_extents_overlap(&a, &b), share);
+    }
+}
+
+#define MS ((uint64_t)1000000)
+
+static void expect_milliseconds(double seconds, int milliseconds) {
+    assert_int_equal((int)(seconds * 1e3 + 0.5), milliseconds);
+}
+
+TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
+    begin_trace();
+    WRITE(FY_RECORD_RUN, fy_run_record, .wall = 1000 * MS);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
+    WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1);
+    WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = 2);
+    WRITE(FY_RECORD_MEMORY, fy_memory_record, .call.duration = 7 * MS, .memory = 3, .bytes = 64);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.start = 10 * MS, .queue = 1, .kernel = 2, .marks = FY_IS_TIMED);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call = {.start = 10 * MS, .duration = 320 * MS},
+          .operation = FY_OP_READ, .queue = 1, .marks = FY_IS_TIMED | FY_BLOCKS, .delay = 300 * MS,
+          .place = {.memory = 3, .size = {64}});
+    WRITE(FY_RECORD_TIMES, fy_times_record, 1, 0, 300 * MS);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.start = 400 * MS, .queue = 1, .kernel = 2, .marks = FY_IS_TIMED);
+    WRITE(FY_RECORD_WAIT, fy_wait_record, .call = {.start = 450 * MS, .duration = 155 * MS}, .queue = 1);
+    WRITE(FY_RECORD_TIMES, fy_times_record, 3, 0, 200 * MS);
+    end_trace();
+
+    struct fy_diagnosis diagnosis;
+    OK(diagnose(byte_count, &diagnosis));
+    expect_milliseconds(diagnosis.seconds[FY_WAITING], 305);
+    expect_milliseconds(diagnosis.seconds[FY_MOVING], 20);
+    expect_milliseconds(diagnosis.seconds[FY_IN_KERNELS], 150);
+    expect_milliseconds(diagnosis.seconds[FY_ALLOCATING], 7);
+    expect_milliseconds(diagnosis.seconds[FY_ELSEWHERE], 518);
+    expect_milliseconds(diagnosis.device_kernel_seconds, 500);
+    fy_diagnosis_free(&diagnosis);
+}
+
+/* With right checksums, so that the damage reaches the model and the rules. */
+static void write_mutant(FILE *original, size_t rarity) {
+    static uint64_t seen[64];
+    rewind(original);
+    reader = (struct fy_trace_reader){0};
+    OK(fy_trace_open(&reader, original, &err));
+    begin_trace();
+    while (fy_trace_read(&reader, &err) == FERRY_OK && reader.record.kind != FY_RECORD_END) {
+        struct fy_record *record = &reader.record;
+        size_t copies = random_below(rarity) ? 1 : random_below(3);
+        record->count = fy_max(record->count, 24);
+        seen[random_below(FY_COUNT(seen))] = record->numbers[random_below(16)];
+        while (!random_below(rarity))
+            record->numbers[random_below(record->count)] = random_below(2)   ? seen[random_below(FY_COUNT(seen))]
+                                                           : random_below(2) ? random_below(8)
+                                                                             : any_number();
+        if (!random_below(8 * rarity))
+            record->kind = (enum fy_record_kind)(FY_RECORD_LOSS + random_below(FY_RECORD_BUILD));
+        while (copies--)
+            fy_trace_write(&writer, record->kind, record->numbers, record->count * sizeof *record->numbers,
+                           record->text, record->text_bytes);
+    }
+    end_trace();
+}
+
+/* TRACE_MUTANTS sets the number for a longer run. */
+TEST(any_trace_is_read_or_refused) {
+    FILE *original = fopen(TRACES "/format-1.trace", "r");
+    const char *wanted = getenv("TRACE_MUTANTS");
+    REQUIRE(original, "cannot open the trace");
+    for (size_t left = wanted ? strtoul(wanted, NULL, 10) : 100; left; left--) {
+        struct fy_diagnosis diagnosis;
+        write_mutant(original, (size_t)2 << random_below(7));
+        OK(diagnose(byte_count, &diagnosis));
+        assert_false(diagnosis.caveats.is_cut);
+        fy_diagnosis_free(&diagnosis);
+
+        size_t first_block = strlen(FY_TRACE_MAGIC "1\n");
+        size_t at = first_block + random_below(byte_count - first_block);
+        OK(diagnose(at, &diagnosis));
+        assert_true(diagnosis.caveats.is_cut);
+        fy_diagnosis_free(&diagnosis);
+
+        bytes[at] = (char)(bytes[at] ^ 1 << random_below(8));
+        REFUSED(diagnose(byte_count, &diagnosis), FERRY_INVALID, "damaged");
+        fy_diagnosis_free(&diagnosis);
+        /* A cut block has no checksum to protect the decoder. */
+        ferry_status status = diagnose(byte_count - 1, &diagnosis);
+        assert_true(status == FERRY_OK || status == FERRY_INVALID);
+        fy_diagnosis_free(&diagnosis);
+    }
+    fclose(original);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(records_come_back_as_they_were),
+        cmocka_unit_test(table_agrees_with_an_array),
+        cmocka_unit_test(boxes_overlap_exactly_when_they_share_a_byte),
+        cmocka_unit_test(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel),
+        cmocka_unit_test(any_trace_is_read_or_refused),
+    };
+    seed_random(1);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
