@@ -1,5 +1,6 @@
 """How `clferry run` reaches a program, and stays out of its way. Usage: test_attach.py BUILD-DIR"""
 
+import json
 import os
 import pty
 import shutil
@@ -70,6 +71,19 @@ exit(ctypes.CDLL('{HERE}/libclient_plugin.so').round_trip())"""
         result = self.accelerate(sys.executable, "-c", "import os; os.getppid()", LD_PRELOAD=BYSTANDER)
         self.assertRegex(result.stdout, r"next is in \S*/libc\.so")
 
+    def test_layer_stands_down_for_a_module_that_calls_past_it(self):
+        script = f"""import ctypes, os
+ctypes.CDLL('{HERE}/libclient_plugin.so', os.RTLD_DEEPBIND).round_trip()
+exit(ctypes.CDLL('{shutil.copy(HERE / "libclient_plugin.so", self.folder)}').round_trip())"""
+        stats = self.accelerate(sys.executable, "-c", script, **LOADERS["without layers"]).stats
+        self.assertEqual((stats["accelerated_calls"], stats["passed_reasons"]["unseen_work"]), (0, 2))
+        self.expect_trips(2, sys.executable, "-c", script)
+
+    def test_without_preloading(self):
+        words = COMMAND, "run", "--force", "--no-preload", CLIENT
+        self.assertIn("accelerated 2 calls", self.execute(*words, 'test -z "$LD_PRELOAD"').stderr)
+        self.assertIn("takes no layers", self.execute(*words, **LOADERS["without layers"]).stderr)
+
     def test_nested_runs(self):
         result = self.execute(COMMAND, "run", "-q", COMMAND, "run", "--force", CLIENT)
         self.assertEqual(result.stderr, "clferry: accelerated 2 calls (2.3 MiB)\n")
@@ -136,19 +150,27 @@ class Passing(LaunchTest):
         child.stdin.close()
         self.assertEqual(child.wait(20), 1)
 
-    def test_terminal_interrupt_arrives_once(self):
-        script = """import signal, sys
+    def test_interrupt_arrives_once(self):
+        script = """import os, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-print("ready", flush=True)
+if sys.argv[1] == "own group":
+    os.setpgid(0, 0)
+os.write(1, b"ready")
 signal.sigwait([signal.SIGINT])
 sys.exit(6 if signal.sigtimedwait([signal.SIGINT], 0.2) else 5)"""
-        pid, terminal = pty.fork()
-        if pid == 0:
-            os.execv(COMMAND, [COMMAND, "run", "-q", sys.executable, "-c", script])
-        os.read(terminal, 100)
-        os.write(terminal, b"\x03")
-        self.assertEqual(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), 5)
-        os.close(terminal)
+        for way in "terminal", "own group", "group":
+            pid, terminal = pty.fork()
+            if pid == 0:
+                os.execv(COMMAND, [COMMAND, "run", "-q", sys.executable, "-c", script, way])
+            os.read(terminal, 100)
+            os.killpg(pid, signal.SIGINT) if way == "group" else os.write(terminal, b"\x03")
+            self.assertEqual(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), 5, way)
+            os.close(terminal)
+
+    def test_closed_streams_stay_closed_and_out_of_the_statistics(self):
+        stats = self.folder / "stats"
+        self.execute("sh", "-c", f"'{COMMAND}' run --stats '{stats}' test ! -e /dev/fd/1 <&- >&- 2>&-")
+        self.assertEqual(json.loads(stats.read_text())["processes"], 0)
 
     def test_leaves_no_file_behind(self):
         self.execute(COMMAND, "run", CLIENT, TMPDIR=self.folder)

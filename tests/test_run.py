@@ -7,10 +7,18 @@ from launching import BUILD, IS_STRICT, LaunchTest
 PROGRAMS = BUILD / "tests" / "programs"
 
 
+def semantics(test):
+    """The program with all its cases. A native kernel makes the layer cautious for good, so that case comes last."""
+    cases = test.execute(PROGRAMS / "semantics").stdout.split()
+    return PROGRAMS / "semantics", *sorted(cases, key=lambda name: "behind_running_work" in name)
+
+
 class Forced(LaunchTest):
     def test_semantics(self):
-        result = self.accelerate(PROGRAMS / "semantics", "all", CASE_KIB=1024, allows_violation=True)
-        self.assertGreater(result.stats["accelerated_calls"], 100)
+        result = self.accelerate(*semantics(self), CASE_KIB=1024, allows_violation=True)
+        self.assertGreater(result.stats["accelerated_calls"], 500)
+        self.assertGreater(result.stats["recycled_buffers"], 10)
+        self.assertLess(result.stats["passed_reasons"]["host_work"], 5)
 
     def test_random_programs(self):
         words = PROGRAMS / "random_program", 1, 12
@@ -22,10 +30,11 @@ class Forced(LaunchTest):
 
 class Unforced(LaunchTest):
     def test_semantics(self):
-        self.accelerate(PROGRAMS / "semantics", "all", force=False, CLFERRY_THREADS=2, allows_violation=True)
+        self.accelerate(*semantics(self), force=False, CLFERRY_THREADS=2, allows_violation=True)
 
     def test_callbacks_on_the_drivers_only_thread(self):
-        cases = [name for name in self.execute(PROGRAMS / "semantics").stdout.split() if "callback" in name]
+        cases = [name for name in self.execute(PROGRAMS / "semantics").stdout.split() if "callback" in name or "running" in name]
+        cases.sort(key=lambda name: "running" in name)
         self.accelerate(PROGRAMS / "semantics", *cases, POCL_MAX_PTHREAD_COUNT=1)
 
 

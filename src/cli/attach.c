@@ -68,14 +68,15 @@ static bool preload(const char *libraries, const char *name) {
                                   : prepend("LD_PRELOAD", path);
 }
 
-static bool set_environment(const char *libraries, const char *layer, bool is_preloaded, const char *folder) {
+static bool set_environment(const char *libraries, const char *layer, enum preloading preloading, const char *folder) {
     char path[2 * PATH_MAX];
     /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
     snprintf(path, sizeof path, "%s/%s", libraries, layer);
     if (!drop_outer_layer() || !prepend("OPENCL_LAYERS", path) ||
         setenv(FY_LAYERS_VARIABLE, getenv("OPENCL_LAYERS"), 1) != 0)
         return false;
-    return (!is_preloaded || preload(libraries, layer)) && preload(libraries, FY_PRELOAD_LIBRARY) &&
+    return (preloading != PRELOAD_LAYER_TOO || preload(libraries, layer)) &&
+           (preloading == PRELOAD_NOTHING || preload(libraries, FY_PRELOAD_LIBRARY)) &&
            /* GCC's sanitizer would refuse to start behind any preloaded library. */
            prepend("ASAN_OPTIONS", "verify_asan_link_order=0") && setenv(FY_FOLDER_VARIABLE, folder, 1) == 0;
 }
@@ -92,7 +93,7 @@ static bool make_folder(struct attachment *attachment) {
     return false;
 }
 
-bool attach(const char *layer, bool is_preloaded, struct attachment *attachment) {
+bool attach(const char *layer, enum preloading preloading, struct attachment *attachment) {
     char libraries[PATH_MAX];
     if (!find_libraries(layer, libraries))
         return false;
@@ -100,9 +101,10 @@ bool attach(const char *layer, bool is_preloaded, struct attachment *attachment)
         complain("the dynamic linker cannot take a path with a colon; move clferry out of %s", libraries);
         return false;
     }
+    attachment->preloading = preloading;
     if (!make_folder(attachment))
         return false;
-    if (set_environment(libraries, layer, is_preloaded, attachment->folder))
+    if (set_environment(libraries, layer, preloading, attachment->folder))
         return true;
     complain("cannot set the environment: %m");
     detach(attachment);
@@ -110,11 +112,14 @@ bool attach(const char *layer, bool is_preloaded, struct attachment *attachment)
 }
 
 void explain_absence(const struct attachment *attachment) {
-    complain(
-        "no process attached: %s",
-        holds(attachment->folder, FY_PRELOAD_MARK)
-            ? "the program made no OpenCL call on a device, or made them in a child whose environment was cleared"
-            : "the program is statically linked, setuid or for another architecture, so it loads no library of ours");
+    const char *cause =
+        "the program is statically linked, setuid or for another architecture, so it loads no library of ours";
+    if (attachment->preloading == PRELOAD_NOTHING)
+        cause = "the program made no OpenCL call, or its OpenCL library takes no layers; try without --no-preload";
+    else if (holds(attachment->folder, FY_PRELOAD_MARK))
+        cause = "the program made no OpenCL call on a device, or made them in a child whose environment was cleared or "
+                "through a loader of its own";
+    complain("no process attached: %s", cause);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {

@@ -1,7 +1,9 @@
 #include "cli/child.h"
 
 #include "cli/output.h"
+#include "cli/witness.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -31,21 +33,14 @@ static _Noreturn void become(char **words, const struct inheritance *inheritance
     _exit(write(failure_pipe, "", 1) == 1 && cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-/* A terminal signals the whole group, except that a hang-up goes to the session's leader alone. */
-static bool has_reached_child(const siginfo_t *info, pid_t child) {
-    if (info->si_code != SI_KERNEL)
-        return info->si_code <= 0 && info->si_pid == child;
-    return info->si_signo != SIGALRM && (info->si_signo != SIGHUP || getsid(0) != getpid());
-}
-
-static int attend(pid_t child, const sigset_t *signals) {
+static int attend(pid_t child, struct witness witness, const sigset_t *signals) {
     for (;;) {
         siginfo_t info;
         int status;
         if (sigwaitinfo(signals, &info) < 0)
             continue;
         if (info.si_signo != SIGCHLD) {
-            if (!has_reached_child(&info, child))
+            if (!witness_saw(witness, info.si_signo) || getpgid(child) != getpgrp())
                 kill(child, info.si_signo);
         } else if (waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
             if (!WIFSTOPPED(status))
@@ -58,12 +53,27 @@ static int attend(pid_t child, const sigset_t *signals) {
 }
 
 /* Or the other end of a pipe would not see the program close it. */
-static void drop_streams(void) {
+static void drop_inherited_files(void) {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
-    if (null > STDOUT_FILENO)
-        close(null);
+    close(null);
+    /* The command's own are the ones that close on exec. */
+    DIR *files = opendir("/proc/self/fd");
+    for (const struct dirent *entry; files && (entry = readdir(files));) {
+        int file = (int)strtol(entry->d_name, NULL, 10);
+        if (file > STDERR_FILENO && fcntl(file, F_GETFD) == 0)
+            close(file);
+    }
+    if (files)
+        closedir(files);
+}
+
+void reserve_standard_files(void) {
+    int file;
+    while ((file = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && file <= STDERR_FILENO)
+        continue;
+    close(file);
 }
 
 struct child run_child(char **words) {
@@ -84,8 +94,10 @@ struct child run_child(char **words) {
     close(failure_pipe[1]);
     struct child child = {.has_started = read(failure_pipe[0], &(char){0}, 1) == 0};
     close(failure_pipe[0]);
-    drop_streams();
-    child.status = attend(pid, &signals);
+    drop_inherited_files();
+    struct witness witness = witness_start(words);
+    child.status = attend(pid, witness, &signals);
+    witness_end(witness);
     /* A closed standard error must not end the command before it has passed the status on. */
     sigaddset(&inheritance.mask, SIGPIPE);
     signal(SIGTTOU, SIG_IGN);

@@ -8,6 +8,10 @@ struct child {
     int status; /* as waitpid gives it */
 };
 
+/* Call before opening any file, which would otherwise take the place of a closed standard stream. The program still
+ * finds that closed. */
+void reserve_standard_files(void);
+
 /* Passes signals on until the program ends. Afterwards the command has no standard input or output. */
 struct child run_child(char **words);
 

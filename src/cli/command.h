@@ -14,7 +14,7 @@ struct arguments {
     struct fy_bench_plan plan;
 
     char **program; /* with its arguments, or NULL */
-    bool is_forced, is_quiet, skips_hashing, fails_on_error, fails_on_waste;
+    bool is_forced, is_quiet, skips_preload, skips_hashing, fails_on_error, fails_on_waste;
     const char *json_path, *html_path, *timeline_path, *save_path, *load_path;
 };
 

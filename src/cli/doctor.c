@@ -191,13 +191,15 @@ int run_doctor(const struct arguments *arguments) {
                  arguments->load_path ? "--load takes no program, --save or --no-hash" : "no program is given");
         return EXIT_USAGE;
     }
+    reserve_standard_files();
     if (arguments->load_path)
         return load(arguments);
     struct outputs outputs;
     struct attachment attachment;
     if (!are_settings_sound())
         return EXIT_FAILURE;
-    if (!open_outputs(arguments, &outputs) || !attach(FY_RECORD_LIBRARY, true, &attachment)) {
+    if (!open_outputs(arguments, &outputs) ||
+        !attach(FY_RECORD_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_LAYER_TOO, &attachment)) {
         close_outputs(&outputs);
         return EXIT_FAILURE;
     }

@@ -25,7 +25,8 @@ enum option_id {
     SAVE,
     LOAD,
     FAIL_ON,
-    NO_HASH
+    NO_HASH,
+    NO_PRELOAD
 };
 
 #define COMMON_OPTIONS                   \
@@ -126,14 +127,16 @@ static const struct command {
      "+:hq",
      {{"help", no_argument, NULL, HELP},
       {"force", no_argument, NULL, FORCE},
+      {"no-preload", no_argument, NULL, NO_PRELOAD},
       {"quiet", no_argument, NULL, QUIET},
       {"stats", required_argument, NULL, JSON_FILE}},
-     "Usage: clferry run [--force] [--quiet] [--stats FILE] -- PROGRAM [ARGUMENT...]\n"
+     "Usage: clferry run [OPTION...] -- PROGRAM [ARGUMENT...]\n"
      "\n"
      "Runs the program and its children with faster OpenCL transfers. Its streams, signals and exit\n"
      "status are its own. At the end, one line on standard error says what was accelerated.\n"
      "\n"
      "      --force       take the fast path wherever it is legal, even where it is slower; for tests\n"
+     "      --no-preload  attach as a loader layer only, and leave LD_PRELOAD alone\n"
      "  -q, --quiet       leave that line out\n"
      "      --stats FILE  write the counts as JSON, with the reasons why calls were left alone\n"
      "\n"
@@ -150,6 +153,7 @@ static const struct command {
       {"save", required_argument, NULL, SAVE},
       {"load", required_argument, NULL, LOAD},
       {"fail-on", required_argument, NULL, FAIL_ON},
+      {"no-preload", no_argument, NULL, NO_PRELOAD},
       {"no-hash", no_argument, NULL, NO_HASH}},
      "Usage: clferry doctor [OPTION...] -- PROGRAM [ARGUMENT...]\n"
      "       clferry doctor [OPTION...] --load FILE\n"
@@ -163,6 +167,7 @@ static const struct command {
      "      --save FILE      keep the trace\n"
      "      --load FILE      report on a trace that was kept\n"
      "      --fail-on KIND   exit with 1 on any finding of this kind or worse: error or waste\n"
+     "      --no-preload     attach as a loader layer only, and leave LD_PRELOAD alone\n"
      "      --no-hash        do not look at the program's data; quicker, but four rules need it\n"
      "\n"
      "Examples:\n"
@@ -241,6 +246,9 @@ static ferry_status take_option(int id, const char *word, struct arguments *argu
         return FERRY_OK;
     case LOAD:
         arguments->load_path = optarg;
+        return FERRY_OK;
+    case NO_PRELOAD:
+        arguments->skips_preload = true;
         return FERRY_OK;
     case NO_HASH:
         arguments->skips_hashing = true;

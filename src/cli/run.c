@@ -34,8 +34,10 @@ int run_program(const struct arguments *arguments) {
         complain("no program is given (see clferry run --help)");
         return EXIT_USAGE;
     }
+    reserve_standard_files();
     struct attachment attachment;
-    if (!are_settings_sound() || !attach(FY_RUN_LIBRARY, false, &attachment))
+    if (!are_settings_sound() ||
+        !attach(FY_RUN_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_STAND_INS, &attachment))
         return EXIT_FAILURE;
     const struct fy_tally *tally = fy_tally_map(attachment.folder);
     FILE *stats = NULL;
@@ -45,8 +47,7 @@ int run_program(const struct arguments *arguments) {
         detach(&attachment);
         return EXIT_FAILURE;
     }
-    if (arguments->is_forced)
-        setenv(FY_FORCE_VARIABLE, "1", 1);
+    setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0", 1);
 
     struct child child = run_child(arguments->program);
     struct fy_totals totals = fy_tally_sum(tally->rows, FY_COUNT(tally->rows));

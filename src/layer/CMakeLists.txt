@@ -10,7 +10,7 @@ function(add_guest name)
     set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-# Its dlsym has to end in a jump in every kind of build.
+# Its dlsym and dlopen have to end in a jump in every kind of build.
 add_guest(clferry-preload preload/preload.c preload/library.c)
 target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all -fno-stack-protector)
 target_link_options(clferry-preload PRIVATE -fno-sanitize=all)

@@ -31,6 +31,9 @@ FY_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_uint what, size_t room, void *to,
         return fy_answer(fy_layer_name, strlen(fy_layer_name) + 1, room, to, needed);
     case FY_LAYER_LOADER:
         return fy_answer(&(const void *){first_loader}, sizeof(void *), room, to, needed);
+    case FY_LAYER_MISSES_CALLS:
+        fy_layer_misses_calls();
+        return CL_SUCCESS;
     default:
         return CL_INVALID_VALUE;
     }

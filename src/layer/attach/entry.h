@@ -11,6 +11,7 @@ extern cl_icd_dispatch fy_next;
 extern const char fy_layer_name[];
 void fy_layer_start(cl_icd_dispatch *table);
 void fy_layer_stop(void);
+void fy_layer_misses_calls(void); /* from now on, a part of the program calls past the layer */
 
 /* Ends a clGet...Info call with this value. */
 cl_int fy_answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed);

@@ -23,7 +23,8 @@ typedef cl_int CL_API_CALL fy_get_layer_info(cl_uint what, size_t room, void *to
 typedef cl_int CL_API_CALL fy_init_layer(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
                                          const cl_icd_dispatch **ours);
 
-/* Our own query: an address in the first loader that started the layer, or NULL. */
-enum { FY_LAYER_LOADER = 0x7FFF4240 };
+/* Our own queries. The first gives an address in the first loader that started the layer, or NULL. The second only
+ * tells the layer that a part of the program calls past it. */
+enum { FY_LAYER_LOADER = 0x7FFF4240, FY_LAYER_MISSES_CALLS };
 
 #define FY_TABLE_SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

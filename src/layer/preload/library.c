@@ -2,10 +2,12 @@
 #include "layer/preload/library.h"
 
 #include "core/base.h"
+#include "layer/attach/protocol.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Every OpenCL library has it, and we do not. */
 #define LANDMARK "clGetPlatformIDs"
@@ -54,6 +56,7 @@ const struct fy_library *fy_library_of_handle(void *handle) {
     if (!found)
         return fy_library;
     found->code = code_around(landmark);
+    found->is_global = look_up(RTLD_NEXT, LANDMARK) == landmark;
     found->our_code = code_around((void *)code_around);
     handle_of(landmark, RTLD_NODELETE);
 
@@ -88,8 +91,10 @@ const struct fy_library *fy_library_of_caller(const void *caller) {
 }
 
 void *fy_foreign_call(const void *caller, const char *name) {
+    if (fy_library->is_global)
+        return NULL;
     fy_look_up *look_up = fy_real_dlsym();
-    void *handle = look_up(RTLD_NEXT, LANDMARK) ? NULL : handle_of(caller, 0);
+    void *handle = handle_of(caller, 0);
     void *call = handle ? look_up(handle, name) : NULL;
     if (handle)
         dlclose(handle);
@@ -98,4 +103,49 @@ void *fy_foreign_call(const void *caller, const char *name) {
     bool is_foreign = call && !fy_extent_holds(fy_library->code, call) &&
                       !fy_extent_holds(fy_library->our_code, call) && !fy_extent_holds(code_around(call), caller);
     return is_foreign ? call : NULL;
+}
+
+/* ---- Modules that we cannot stand in for ---- */
+
+/* Past this many at once, the oldest goes unchecked. */
+enum { MOST_DEEP_MODULES = 16 };
+
+static _Atomic(char *) deep_modules[MOST_DEEP_MODULES];
+atomic_bool fy_has_deep_modules;
+
+__attribute__((noinline)) static void note_deep_module(const char *file) {
+    static atomic_size_t count;
+    free(atomic_exchange(&deep_modules[count++ % MOST_DEEP_MODULES], strdup(file)));
+    fy_has_deep_modules = true;
+}
+
+/* It searches by its return address as dlsym does, so it ends in a jump too. */
+FY_EXPORT void *dlopen(const char *file, int mode) {
+    static _Atomic(void *(*)(const char *, int)) real;
+    if (!real)
+        real = (void *(*)(const char *, int))fy_real_dlsym()(RTLD_NEXT, "dlopen");
+    if (mode & RTLD_DEEPBIND && file)
+        note_deep_module(file);
+    return real(file, mode);
+}
+
+bool fy_deep_module_links_opencl(void) {
+    bool links = false;
+    fy_has_deep_modules = false;
+    for (size_t i = 0; i < MOST_DEEP_MODULES; i++) {
+        char *file = atomic_exchange(&deep_modules[i], NULL);
+        void *handle = file ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        free(file);
+        if (!handle)
+            continue;
+        /* The library itself may be opened in that way, and then its calls are looked up through us. */
+        void *landmark = fy_real_dlsym()(handle, LANDMARK);
+        void *library = landmark && fy_extent_holds(fy_library->code, landmark) ? handle_of(landmark, 0) : NULL;
+        links |= library && library != handle;
+        if (library)
+            dlclose(library);
+        dlclose(handle);
+    }
+    dlerror();
+    return links;
 }

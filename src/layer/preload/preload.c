@@ -15,6 +15,7 @@
 static const cl_icd_dispatch no_calls;
 static cl_icd_dispatch below_layer, front;
 static atomic_bool is_attached;
+static fy_get_layer_info *ask_our_layer; /* NULL unless we started it */
 static _Thread_local bool is_attaching;
 static char layer_path[PATH_MAX] = "$ORIGIN/" FY_RUN_LIBRARY;
 
@@ -57,6 +58,7 @@ static const cl_icd_dispatch *start_layer(void) {
     if (loader && (!platform || library->calls.clGetPlatformInfo(platform, CL_PLATFORM_ICD_SUFFIX_KHR, 0, NULL,
                                                                  &suffix_bytes) != CL_SUCCESS))
         return &no_calls;
+    ask_our_layer = get_info;
     cl_uint count;
     const cl_icd_dispatch *table = &no_calls;
     ((fy_init_layer *)fy_real_dlsym()(layer, "clInitLayer"))(FY_TABLE_SLOTS, &below_layer, &count, &table);
@@ -92,6 +94,8 @@ static const cl_icd_dispatch *table_for(const void *caller) {
             return &library->calls;
         pthread_once(&once, attach);
     }
+    if (fy_has_deep_modules && ask_our_layer && fy_deep_module_links_opencl())
+        ask_our_layer(FY_LAYER_MISSES_CALLS, 0, NULL, NULL);
     return &front;
 }
 

@@ -77,4 +77,8 @@ void fy_layer_start(cl_icd_dispatch *table) {
     fy_wrap_waits(table);
 }
 
+void fy_layer_misses_calls(void) {
+    fy_log_append(FY_RECORD_UNSEEN, NULL, 0, NULL, 0);
+}
+
 void fy_layer_stop(void) {}

@@ -7,12 +7,16 @@
 /* Most callbacks only set a flag or release something. */
 #define CALLBACK_PATIENCE_SECONDS 1e-3
 
+/* A relayed one may be waiting for a lock that the waiting thread holds. */
+#define DRAIN_PATIENCE_SECONDS 0.05
+
 /* Each side raises its own count and then reads the other's, so at least one sees the other. */
 static atomic_size_t working_threads, running_callbacks;
 static _Thread_local size_t depth;
 
 static struct fy_job *first_job, **end_of_jobs = &first_job;
 static atomic_bool is_relaying;
+static _Atomic uint64_t jobs_taken, jobs_done, stuck_job;
 
 bool fy_is_in_callback(void) {
     return depth != 0;
@@ -57,7 +61,7 @@ static struct fy_job *next_job(void) {
 
 static void *relay(void *unused) {
     depth = 1;
-    for (struct fy_job *job; (job = next_job());)
+    for (struct fy_job *job; (job = next_job()); jobs_done++)
         job->run(job);
     return unused;
 }
@@ -71,6 +75,7 @@ bool fy_relay(struct fy_job *job) {
     }
     bool is_taken = is_relaying;
     if (is_taken) {
+        jobs_taken++;
         job->next = NULL;
         *end_of_jobs = job;
         end_of_jobs = &job->next;
@@ -79,7 +84,19 @@ bool fy_relay(struct fy_job *job) {
     return is_taken;
 }
 
+void fy_relay_drain(void) {
+    if (!is_relaying || depth)
+        return;
+    /* A job that has outlasted one wait does not slow the next. */
+    uint64_t wanted = jobs_taken;
+    for (double until = fy_seconds() + DRAIN_PATIENCE_SECONDS; jobs_done < wanted && jobs_done + 1 != stuck_job;
+         sched_yield())
+        if (fy_seconds() > until)
+            stuck_job = jobs_done + 1;
+}
+
 void fy_callbacks_forget(void) {
+    jobs_done = jobs_taken;
     working_threads = 0;
     first_job = NULL;
     end_of_jobs = &first_job;

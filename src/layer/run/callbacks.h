@@ -23,5 +23,9 @@ void fy_callback_end(void);
 /* Runs jobs in order on another thread. False if none can start. */
 bool fy_relay(struct fy_job *job);
 
+/* Call after a wait of the program's. Many drivers have run a command's callbacks by then, so this gives those that
+ * were relayed a moment to end. */
+void fy_relay_drain(void);
+
 /* In the child of a fork. */
 void fy_callbacks_forget(void);

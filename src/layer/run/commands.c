@@ -40,6 +40,10 @@ static cl_int svm_free(cl_command_queue queue, cl_uint count, void **pointers, f
  * they still use a buffer. */
 static void *note_extension(const char *name, void *function) {
     static const char prefix[] = "clEnqueue";
+#define OFFER(result, call, ...)                          \
+    if (function && fy_next.call && !strcmp(name, #call)) \
+        return (void *)pass_##call;
+    FY_PLAIN_COMMANDS(OFFER)
     if (function && !strncmp(name, prefix, strlen(prefix)))
         fy_stand_down(FY_PASS_UNSEEN_WORK);
     return function;

@@ -1,15 +1,5 @@
 #include "layer/run/contents.h"
 
-bool fy_contents_clear(struct fy_context *context, cl_mem mem, size_t bytes) {
-    /* NVIDIA fills five times as fast with 16 bytes as with one. */
-    static const char zeros[16];
-    size_t pattern_bytes = fy_min(sizeof zeros, bytes & -bytes);
-    cl_command_queue queue = fy_context_own_queue(context);
-    return queue &&
-           fy_next.clEnqueueFillBuffer(queue, mem, zeros, pattern_bytes, 0, bytes, 0, NULL, NULL) == CL_SUCCESS &&
-           fy_next.clFinish(queue) == CL_SUCCESS;
-}
-
 bool fy_contents_write(struct fy_context *context, const struct fy_span *span) {
     cl_command_queue queue = fy_context_own_queue(context);
     return queue &&

@@ -4,9 +4,6 @@
 
 #include "layer/run/ports.h"
 
-/* Drivers hand out zeros, and programs rely on that although nothing promises it. */
-bool fy_contents_clear(struct fy_context *context, cl_mem mem, size_t bytes);
-
 /* By the driver alone. */
 bool fy_contents_write(struct fy_context *context, const struct fy_span *span);
 

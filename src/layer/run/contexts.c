@@ -84,8 +84,7 @@ static void end(struct fy_job *ending) {
 
 void fy_context_end_call(struct fy_context *context) {
     pthread_mutex_lock(&fy_lock);
-    /* At exit the driver may have shut down already, and after a fork its threads are gone. */
-    bool ends = --context->calls == 0 && !context->handles && !context->queues && fy_standing_reason != FY_PASS_LEAVING;
+    bool ends = --context->calls == 0 && !context->handles && !context->queues && !fy_is_orphan;
     if (ends) {
         fy_register_remove(&contexts, &context->key);
         struct fy_context **link = &newest;

@@ -1,6 +1,8 @@
 /* New buffers and images: from the shelf, filled by the engine, or else as the driver makes them. */
+#include "layer/run/churn.h"
 #include "layer/run/contents.h"
 #include "layer/run/objects.h"
+#include "layer/run/queues.h"
 #include "layer/run/request.h"
 
 /* Any other flag belongs to an extension, and may mean anything. */
@@ -109,8 +111,7 @@ static cl_mem recycle(const struct order *order, struct plan *plan) {
         return NULL;
     if (order->host && !plan->reason)
         plan->reason = fy_port_move(plan->port, &plan->span);
-    if (order->host ? plan->reason && !fy_contents_write(plan->context, &plan->span)
-                    : !fy_contents_clear(plan->context, mem, order->bytes)) {
+    if (order->host && plan->reason && !fy_contents_write(plan->context, &plan->span)) {
         fy_object_destroy(mem);
         return NULL;
     }
@@ -135,9 +136,9 @@ static cl_mem create_and_carry(const struct order *order, struct plan *plan) {
 static cl_mem provide_buffer(const struct order *order, struct plan *plan) {
     struct fy_context *context = plan->context;
     struct fy_kind kind = {context->serial, order->flags, order->bytes};
-    bool recurs = fy_shelf_expects(context, kind);
+    bool recurs = fy_churn_expects(context, kind);
     recurs &= !order->host || fy_host_may_write(order->flags);
-    if (fy_shelf_suits(context, order->bytes))
+    if (order->bytes <= context->shelf_limit_bytes && !fy_has_unseen_queue)
         plan->traits = (struct fy_traits){order->context, kind, recurs, false, false};
     if (order->host)
         plan->reason = judge_contents(order, plan);
@@ -189,7 +190,7 @@ static enum fy_reason carry_image(const struct order *order, struct plan *plan, 
     return reason;
 }
 
-static enum fy_reason judge_image(const struct order *order, const struct fy_context *context) {
+static enum fy_reason judge_image(const struct order *order) {
     const cl_image_desc *shape = order->shape;
     cl_mem_object_type type = shape->image_type;
     if (shape->buffer || !fy_host_may_write(order->flags) ||
@@ -201,12 +202,11 @@ static enum fy_reason judge_image(const struct order *order, const struct fy_con
                                                     : shape->image_array_size;
     if (fy_is_small(shape->image_width * shape->image_height * layers))
         return FY_PASS_SMALL;
-    return !fy_is_forced && (context->shares_host_memory || order->flags & CL_MEM_ALLOC_HOST_PTR) ? FY_PASS_NO_GAIN
-                                                                                                  : FY_NO_REASON;
+    return !fy_is_forced && order->flags & CL_MEM_ALLOC_HOST_PTR ? FY_PASS_NO_GAIN : FY_NO_REASON;
 }
 
 static cl_mem provide_image(const struct order *order, struct plan *plan) {
-    if (!order->host || (plan->reason = judge_image(order, plan->context)))
+    if (!order->host || (plan->reason = judge_image(order)))
         return NULL;
     cl_mem mem = create_empty(order, plan->traits);
     plan->reason = mem ? carry_image(order, plan, mem) : FY_PASS_UNUSUAL;
@@ -227,17 +227,24 @@ static bool is_ordinary(const struct order *order) {
            (order->call <= BUFFER_WITH_PROPERTIES ? order->bytes != 0 : order->shape != NULL);
 }
 
+static enum fy_reason judge_context(const struct fy_context *context) {
+    /* With several devices, only the driver knows where the contents will be needed. */
+    if (!context->only_device)
+        return FY_PASS_UNUSUAL;
+    if (fy_device_may_wait_for_host)
+        return FY_PASS_HOST_WORK;
+    /* There the driver needs no command for a new object, and touches only the pages that get used. */
+    return context->shares_host_memory && !fy_is_forced ? FY_PASS_NO_GAIN : FY_NO_REASON;
+}
+
 static cl_mem create(const struct order *order, cl_int *result) {
     struct plan plan = {.reason = is_ordinary(order) ? fy_hindrance() : FY_PASS_UNUSUAL};
     cl_int code = CL_SUCCESS;
     cl_mem mem = NULL;
-    if (!plan.reason) {
-        plan.context = fy_context_begin_call(order->context);
+    if (!plan.reason && !(plan.context = fy_context_begin_call(order->context)))
         plan.reason = FY_PASS_UNUSUAL;
-    }
     if (plan.context) {
-        /* With several devices, only the driver knows where the contents will be needed. */
-        if (plan.context->only_device)
+        if (!(plan.reason = judge_context(plan.context)))
             mem = order->shape ? provide_image(order, &plan) : provide_buffer(order, &plan);
         fy_context_end_call(plan.context);
     }

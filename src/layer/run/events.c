@@ -9,6 +9,7 @@ struct event {
     struct fy_region key;
     size_t holders; /* the program's handles, and callbacks yet to run */
     cl_command_type type;
+    bool is_early; /* the driver would not have completed it yet */
     cl_ulong nanoseconds;
 };
 
@@ -19,11 +20,11 @@ bool fy_has_unset_user_event(void) {
     return unset_user_events != 0;
 }
 
-static bool enlist(cl_event handle, cl_command_type type) {
+static bool enlist(cl_event handle, cl_command_type type, bool is_early) {
     struct event *event = malloc(sizeof *event);
     if (!event)
         return false;
-    *event = (struct event){.holders = 1, .type = type};
+    *event = (struct event){.holders = 1, .type = type, .is_early = is_early};
     pthread_mutex_lock(&fy_lock);
     bool is_added = fy_register_add(&events, &event->key, handle);
     unset_user_events += is_added && type == CL_COMMAND_USER;
@@ -60,8 +61,8 @@ static bool is_disguised(struct event event) {
     return event.type && event.type != CL_COMMAND_USER;
 }
 
-bool fy_event_disguise(cl_event marker, cl_command_type type) {
-    return enlist(marker, type);
+bool fy_event_disguise(cl_event marker, cl_command_type type, bool has_blocked) {
+    return enlist(marker, type, !has_blocked);
 }
 
 void fy_event_set_duration(cl_event marker, double seconds) {
@@ -106,7 +107,7 @@ static cl_int get_profiling_info(cl_event event, cl_profiling_info what, size_t 
 
 static cl_event create_user_event(cl_context context, cl_int *result) {
     cl_event event = fy_next.clCreateUserEvent(context, result);
-    if (event && !enlist(event, CL_COMMAND_USER))
+    if (event && !enlist(event, CL_COMMAND_USER, false))
         fy_stand_down(FY_PASS_NO_RESOURCES);
     return event;
 }
@@ -132,6 +133,8 @@ struct notice {
     cl_event event;
     cl_int status;
     bool holds_disguise;
+    bool
+        is_early; /* it would run inside clSetEventCallback, where the program does not expect it and may hold a lock */
 };
 
 static void deliver(struct notice *notice) {
@@ -150,7 +153,7 @@ static void deliver_late(struct fy_job *job) {
 static void CL_CALLBACK on_event(cl_event event, cl_int status, void *argument) {
     struct notice *notice = argument;
     notice->status = status;
-    if (!fy_callback_begin() || fy_next.clRetainEvent(event) != CL_SUCCESS)
+    if (!(fy_callback_begin() || notice->is_early) || fy_next.clRetainEvent(event) != CL_SUCCESS)
         deliver(notice);
     else if (!fy_relay(&notice->job))
         deliver_late(&notice->job);
@@ -165,10 +168,11 @@ static cl_int set_event_callback(cl_event event, cl_int status, fy_event_callbac
         return fy_next.clSetEventCallback(event, status, callback, user);
     }
     /* The callback may ask for the event's times after the program's last release. */
-    bool holds_disguise = is_disguised(change_holders(event, 0));
+    struct event found = change_holders(event, 0);
+    bool holds_disguise = is_disguised(found);
     if (holds_disguise)
         change_holders(event, 1);
-    *notice = (struct notice){{deliver_late, NULL}, callback, user, event, 0, holds_disguise};
+    *notice = (struct notice){{deliver_late, NULL}, callback, user, event, 0, holds_disguise, found.is_early};
     cl_int code = fy_next.clSetEventCallback(event, status, on_event, notice);
     if (code != CL_SUCCESS) {
         if (holds_disguise)
@@ -178,7 +182,14 @@ static cl_int set_event_callback(cl_event event, cl_int status, fy_event_callbac
     return code;
 }
 
+static cl_int wait_for_events(cl_uint count, const cl_event *list) {
+    cl_int code = fy_next.clWaitForEvents(count, list);
+    fy_relay_drain();
+    return code;
+}
+
 void fy_wrap_events(cl_icd_dispatch *table) {
+    table->clWaitForEvents = wait_for_events;
     table->clRetainEvent = retain_event;
     table->clReleaseEvent = fy_event_release;
     table->clGetEventInfo = get_event_info;

@@ -7,7 +7,7 @@
 bool fy_has_unset_user_event(void);
 
 /* Makes `marker` pass for a command of this type, until its last release. False without memory. */
-bool fy_event_disguise(cl_event marker, cl_command_type type);
+bool fy_event_disguise(cl_event marker, cl_command_type type, bool has_blocked);
 void fy_event_set_duration(cl_event marker, double seconds);
 
 /* clReleaseEvent, for an event that may be in disguise. */

@@ -16,7 +16,10 @@ bool fy_fence_queue(struct fy_queue *queue) {
     if (queue->covered == queue->entered)
         return true;
     fy_fences_poll(fences);
-    struct fy_fence *fence = calloc(1, sizeof *fence);
+    pthread_mutex_lock(&fy_lock);
+    bool has_room = fences->added - fences->passed < MOST_OPEN_FENCES;
+    pthread_mutex_unlock(&fy_lock);
+    struct fy_fence *fence = has_room ? calloc(1, sizeof *fence) : NULL;
     if (!fence || fy_next.clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, &fence->marker) != CL_SUCCESS) {
         free(fence);
         return false;
@@ -36,7 +39,7 @@ bool fy_fence_context(struct fy_context *context, uint64_t *last) {
     size_t count = 0;
     fy_fences_poll(&context->fences);
     pthread_mutex_lock(&fy_lock);
-    bool is_fenced = context->fences.added - context->fences.passed < MOST_OPEN_FENCES;
+    bool is_fenced = true;
     for (struct fy_queue *queue = context->queues; queue && is_fenced; queue = queue->next_in_context) {
         if (queue->covered == queue->entered || !(is_fenced = count < MOST_BUSY_QUEUES))
             continue;
@@ -55,13 +58,6 @@ bool fy_fence_context(struct fy_context *context, uint64_t *last) {
     return is_fenced && !fy_has_unseen_queue;
 }
 
-/* One that has failed never passes: the commands before it may still be running. */
-static bool has_passed(cl_event marker) {
-    cl_int status = CL_QUEUED;
-    fy_next.clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-    return status == CL_COMPLETE;
-}
-
 static void drop_oldest(struct fy_fences *fences) {
     pthread_mutex_lock(&fy_lock);
     struct fy_fence *fence = fences->oldest;
@@ -78,7 +74,8 @@ void fy_fences_poll(struct fy_fences *fences) {
         cl_event marker = fences->oldest->marker;
         fences->is_polling = true;
         pthread_mutex_unlock(&fy_lock);
-        if ((goes_on = has_passed(marker)))
+        /* One that has failed never passes: the commands before it may still be running. */
+        if ((goes_on = fy_event_status(marker) == CL_COMPLETE))
             drop_oldest(fences);
         pthread_mutex_lock(&fy_lock);
         fences->is_polling = false;

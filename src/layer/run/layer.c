@@ -5,6 +5,7 @@
 #include "layer/run/callbacks.h"
 #include "layer/run/contexts.h"
 #include "layer/run/events.h"
+#include "layer/run/shelf.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 const char fy_layer_name[] = "clferry run";
 
 pthread_mutex_t fy_lock = PTHREAD_MUTEX_INITIALIZER;
-bool fy_is_forced;
+bool fy_is_forced, fy_is_orphan;
 _Atomic enum fy_reason fy_standing_reason;
 atomic_bool fy_device_may_wait_for_host;
 
@@ -55,15 +56,22 @@ static void after_fork(void) {
 
 /* The child has none of our threads or the driver's. One that is forked before the first context starts afresh. */
 static void in_child(void) {
-    if (fy_has_seen_context())
+    if ((fy_is_orphan = fy_has_seen_context()))
         fy_standing_reason = FY_PASS_LEAVING;
     fy_callbacks_forget();
     private_row = (struct fy_tally_row){0};
     after_fork();
 }
 
+void fy_layer_misses_calls(void) {
+    fy_stand_down(FY_PASS_UNSEEN_WORK);
+}
+
 void fy_layer_stop(void) {
     fy_standing_reason = FY_PASS_LEAVING;
+    fy_relay_drain();
+    if (!fy_is_orphan)
+        fy_shelf_stop();
 }
 
 void fy_watch_exit(void) {

@@ -14,6 +14,9 @@
 /* Below this no profile stages, so nothing need be looked up. */
 #define FY_SMALLEST_GAIN_BYTES (256 * KiB)
 
+/* Forced, the layer waits this much longer before it lets a call pass. */
+#define FY_FORCED_PATIENCE_SECONDS 0.05
+
 /* Guards every record of the layer. It is never held during a call of the driver or the program. */
 extern pthread_mutex_t fy_lock;
 
@@ -22,6 +25,9 @@ extern struct fy_tally_row *fy_row;
 
 /* Once set, everything passes through for this reason. */
 extern _Atomic enum fy_reason fy_standing_reason;
+
+/* Set in the child of a fork that has its parent's context, but none of the threads. */
+extern bool fy_is_orphan;
 
 /* Set once the program has shown that a command of its own may wait for the host. */
 extern atomic_bool fy_device_may_wait_for_host;
@@ -33,6 +39,12 @@ static inline void fy_count(int counter, uint64_t amount) {
 static inline void fy_count_accelerated(uint64_t bytes) {
     fy_count(FY_ACCELERATED_CALLS, 1);
     fy_count(FY_ACCELERATED_BYTES, bytes);
+}
+
+static inline cl_int fy_event_status(cl_event event) {
+    cl_int status = CL_INVALID_EVENT;
+    fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    return status;
 }
 
 static inline bool fy_is_small(size_t bytes) {

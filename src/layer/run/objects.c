@@ -1,5 +1,6 @@
 #include "layer/run/objects.h"
 
+#include "layer/run/churn.h"
 #include "layer/run/host_memory.h"
 
 #include <stdlib.h>
@@ -142,7 +143,7 @@ static cl_int release_mem(cl_mem mem) {
         return CL_SUCCESS;
     double began = fy_seconds();
     cl_int code = traits.recurs ? fy_object_destroy(mem) : fy_next.clReleaseMemObject(mem);
-    fy_shelf_note_release(traits.kind, fy_seconds() - began);
+    fy_churn_note_release(traits.kind, fy_seconds() - began);
     return code;
 }
 

@@ -58,6 +58,7 @@ static cl_int finish(cl_command_queue handle) {
     cl_int code = fy_next.clFinish(handle);
     if (code == CL_SUCCESS)
         fy_queue_cover(queue, calls);
+    fy_relay_drain();
     return code;
 }
 

@@ -1,129 +1,178 @@
 #include "layer/run/shelf.h"
 
+#include "layer/run/events.h"
 #include "layer/run/fences.h"
 #include "layer/run/objects.h"
+#include "transfer/crew.h"
 
+#include <sched.h>
 #include <string.h>
 
-/* Where device memory is the host's, smaller buffers come from malloc's own free lists, and clearing one costs more. */
-#define SMALLEST_SHARED_BYTES (32 * MiB)
+/* A buffer that waits this long is no part of a loop, or of one so slow that a new buffer hardly counts. */
+#define STALE_SECONDS 3.0
 
-/* A driver may serve small buffers from a block that it keeps, in less than the 14 us that NVIDIA's needs to clear a
- * shelved one. So those are shelved only after several slow releases in a row. */
-#define ALWAYS_SLOW_BYTES (2 * MiB)
-#define SLOW_RELEASE_SECONDS 12e-6
-enum { SLOW_RELEASES = 3 };
+/* How long to wait for a buffer that is being cleared. Its fill may be stuck behind a kernel. */
+#define CLEARING_SECONDS 30e-6
+#define CLEARED_BYTES_A_SECOND 200e9
 
-/* A buffer that waits this long is no part of a loop. */
-#define STALE_SECONDS 10.0
-
-enum { MOST_BUFFERS = 64, MOST_KINDS = 64 };
+enum { MOST_BUFFERS = 64 };
 
 struct entry {
     struct fy_kind kind;
     cl_mem mem;
     uint64_t fence;
+    cl_event clearing;
     double since;
 };
 
 static struct entry entries[MOST_BUFFERS]; /* oldest first */
-static size_t entry_count, shelved_bytes;
+static atomic_size_t entry_count;
+static size_t shelved_bytes;
 
-static struct history {
-    struct fy_kind kind;
-    unsigned slow_releases;
-} histories[MOST_KINDS];
-static size_t kinds_noted;
+static bool has_sweeper;
+static atomic_bool is_sweeping;
 
-static bool is_same(struct fy_kind a, struct fy_kind b) {
-    return a.context_serial == b.context_serial && a.flags == b.flags && a.bytes == b.bytes;
+static struct entry remove_at(size_t index) {
+    struct entry entry = entries[index];
+    shelved_bytes -= entry.kind.bytes;
+    memmove(&entries[index], &entries[index + 1], (--entry_count - index) * sizeof entry);
+    return entry;
 }
 
-static struct history *history_of(struct fy_kind kind) {
-    for (size_t i = 0; i < fy_min(kinds_noted, MOST_KINDS); i++)
-        if (is_same(histories[i].kind, kind))
-            return &histories[i];
-    return NULL;
-}
-
-static cl_mem remove_at(size_t index) {
-    cl_mem mem = entries[index].mem;
-    shelved_bytes -= entries[index].kind.bytes;
-    memmove(&entries[index], &entries[index + 1], (--entry_count - index) * sizeof *entries);
-    return mem;
+static void destroy(struct entry entry) {
+    if (entry.clearing)
+        fy_next.clReleaseEvent(entry.clearing);
+    fy_object_destroy(entry.mem);
 }
 
 /* With the lock held. It is dropped around the driver's call. */
 static void evict(size_t index) {
-    cl_mem mem = remove_at(index);
+    struct entry entry = remove_at(index);
     pthread_mutex_unlock(&fy_lock);
-    fy_object_destroy(mem);
+    destroy(entry);
     pthread_mutex_lock(&fy_lock);
 }
 
-bool fy_shelf_suits(const struct fy_context *context, size_t bytes) {
-    return bytes <= context->shelf_limit_bytes && !fy_device_may_wait_for_host && !fy_has_unseen_queue &&
-           (fy_is_forced || !context->shares_host_memory || bytes >= SMALLEST_SHARED_BYTES);
-}
-
-void fy_shelf_note_release(struct fy_kind kind, double seconds) {
-    pthread_mutex_lock(&fy_lock);
-    struct history *history = history_of(kind);
-    bool is_sure = fy_is_forced || kind.bytes >= ALWAYS_SLOW_BYTES;
-    bool is_slow = is_sure || seconds >= SLOW_RELEASE_SECONDS;
-    if (!history)
-        *(history = &histories[kinds_noted++ % MOST_KINDS]) = (struct history){kind, 0};
-    if (history->slow_releases < SLOW_RELEASES)
-        history->slow_releases = is_sure ? SLOW_RELEASES : is_slow ? history->slow_releases + 1 : 0;
-    pthread_mutex_unlock(&fy_lock);
-}
-
-bool fy_shelf_expects(struct fy_context *context, struct fy_kind kind) {
-    pthread_mutex_lock(&fy_lock);
-    const struct history *history = history_of(kind);
-    bool expects = history && history->slow_releases == SLOW_RELEASES;
-    context->fences.are_needed |= expects;
-    /* A much larger buffer stays, or a loop with one small buffer of its own would never keep it. */
-    for (size_t index = 0, room = history ? 0 : kind.bytes; room && index < entry_count;) {
-        size_t bytes = entries[index].kind.bytes;
-        if (bytes / 16 > room) {
-            index++;
-            continue;
-        }
-        room -= fy_min(room, bytes);
-        evict(index);
+/* Others may want the memory, and nothing tells the layer so. */
+static void *sweep(void *unused) {
+    for (bool goes_on = true; goes_on;) {
+        sleep(1);
+        is_sweeping = true;
+        pthread_mutex_lock(&fy_lock);
+        while (entry_count && fy_standing_reason != FY_PASS_LEAVING && !fy_has_unset_user_event() &&
+               fy_seconds() - entries[0].since > STALE_SECONDS)
+            evict(0);
+        goes_on = has_sweeper = entry_count && fy_standing_reason != FY_PASS_LEAVING;
+        pthread_mutex_unlock(&fy_lock);
+        is_sweeping = false;
     }
-    while (entry_count && fy_seconds() - entries[0].since > STALE_SECONDS)
+    return unused;
+}
+
+void fy_shelf_stop(void) {
+    for (double until = fy_seconds() + 1; is_sweeping && fy_seconds() < until;)
+        sched_yield();
+}
+
+static void add(const struct fy_context *context, struct entry entry) {
+    pthread_t sweeper;
+    pthread_mutex_lock(&fy_lock);
+    while (entry_count == MOST_BUFFERS || shelved_bytes > context->shelf_limit_bytes - entry.kind.bytes)
         evict(0);
+    entries[entry_count++] = entry;
+    shelved_bytes += entry.kind.bytes;
+    if (!has_sweeper && (has_sweeper = fy_thread_start(&sweeper, "clferry-sweep", sweep, NULL) == 0))
+        pthread_detach(sweeper);
     pthread_mutex_unlock(&fy_lock);
-    return expects;
+}
+
+static bool needs_clearing(const struct entry *entry) {
+    return !(entry->kind.flags & CL_MEM_COPY_HOST_PTR) && !entry->clearing;
+}
+
+/* Takes the first entry of the context whose commands have ended and that is as wanted. A NULL kind is any that has yet
+ * to be cleared. */
+static struct entry take_out(const struct fy_context *context, const struct fy_kind *kind) {
+    struct entry found = {0};
+    pthread_mutex_lock(&fy_lock);
+    for (size_t i = 0; i < entry_count && !found.mem; i++) {
+        const struct entry *entry = &entries[i];
+        bool is_wanted = kind ? fy_is_same_kind(entry->kind, *kind) && !needs_clearing(entry)
+                              : entry->kind.context_serial == context->serial && needs_clearing(entry);
+        if (is_wanted && entry->fence <= context->fences.passed)
+            found = remove_at(i);
+    }
+    pthread_mutex_unlock(&fy_lock);
+    return found;
+}
+
+/* Waits for nothing. */
+static void start_clearing(struct fy_context *context) {
+    /* NVIDIA fills five times as fast with 16 bytes as with one. */
+    static const char zeros[16];
+    for (struct entry entry; !fy_is_in_callback() && (entry = take_out(context, NULL)).mem;) {
+        size_t bytes = entry.kind.bytes;
+        cl_command_queue queue = fy_context_own_queue(context);
+        if (queue &&
+            fy_next.clEnqueueFillBuffer(queue, entry.mem, zeros, fy_min(sizeof zeros, bytes & -bytes), 0, bytes, 0,
+                                        NULL, &entry.clearing) == CL_SUCCESS &&
+            fy_next.clFlush(queue) == CL_SUCCESS)
+            add(context, entry);
+        else
+            destroy(entry);
+    }
 }
 
 bool fy_shelf_put(struct fy_context *context, struct fy_kind kind, cl_mem mem) {
     /* A driver may count references that the layer cannot see, such as a kernel's to its arguments. */
     cl_uint references = 0;
     fy_next.clGetMemObjectInfo(mem, CL_MEM_REFERENCE_COUNT, sizeof references, &references, NULL);
-    struct entry entry = {kind, mem, 0, fy_seconds()};
-    if (references != 1 || !fy_shelf_suits(context, kind.bytes) || !fy_fence_context(context, &entry.fence))
+    struct entry entry = {kind, mem, 0, NULL, fy_seconds()};
+    if (references != 1 || !fy_fence_context(context, &entry.fence))
         return false;
-    pthread_mutex_lock(&fy_lock);
-    while (entry_count == MOST_BUFFERS || shelved_bytes > context->shelf_limit_bytes - kind.bytes)
-        evict(0);
-    entries[entry_count++] = entry;
-    shelved_bytes += kind.bytes;
-    pthread_mutex_unlock(&fy_lock);
+    add(context, entry);
+    start_clearing(context);
     return true;
+}
+
+static cl_int await_clearing(const struct entry *entry) {
+    double patience = CLEARING_SECONDS + (double)entry->kind.bytes / CLEARED_BYTES_A_SECOND +
+                      (fy_is_forced ? FY_FORCED_PATIENCE_SECONDS : 0);
+    cl_int status;
+    for (double until = fy_seconds() + patience;
+         (status = fy_event_status(entry->clearing)) > CL_COMPLETE && fy_seconds() < until;)
+        sched_yield();
+    return status == CL_COMPLETE ? fy_next.clWaitForEvents(1, &entry->clearing) : status;
 }
 
 cl_mem fy_shelf_take(struct fy_context *context, struct fy_kind kind) {
     fy_fences_poll(&context->fences);
+    start_clearing(context);
+    struct entry entry = take_out(context, &kind);
+    cl_int status = entry.clearing ? await_clearing(&entry) : CL_COMPLETE;
+    if (status > CL_COMPLETE)
+        add(context, entry);
+    else if (status < CL_COMPLETE)
+        destroy(entry);
+    else if (entry.clearing)
+        fy_next.clReleaseEvent(entry.clearing);
+    return status == CL_COMPLETE ? entry.mem : NULL;
+}
+
+void fy_shelf_displace(size_t bytes) {
+    if (!entry_count)
+        return;
     pthread_mutex_lock(&fy_lock);
-    size_t end = entry_count;
-    while (end && (!is_same(entries[end - 1].kind, kind) || entries[end - 1].fence > context->fences.passed))
-        end--;
-    cl_mem mem = end ? remove_at(end - 1) : NULL;
+    /* A much larger buffer stays, or a loop with small buffers of ever new sizes would never keep it. */
+    for (size_t index = 0; bytes && index < entry_count;) {
+        if (entries[index].kind.bytes / 16 > bytes) {
+            index++;
+            continue;
+        }
+        bytes -= fy_min(bytes, entries[index].kind.bytes);
+        evict(index);
+    }
     pthread_mutex_unlock(&fy_lock);
-    return mem;
 }
 
 bool fy_shelf_clear(uint64_t context_serial) {

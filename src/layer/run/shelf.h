@@ -10,22 +10,22 @@ struct fy_kind {
     size_t bytes;
 };
 
-/* Whether a buffer of this size could be worth shelving at all. */
-bool fy_shelf_suits(const struct fy_context *context, size_t bytes);
-
-/* Call with the time that the driver took to release a buffer. From then on its kind recurs, if that was worth saving.
- */
-void fy_shelf_note_release(struct fy_kind kind, double seconds);
-
-/* Whether a new buffer's kind recurs. One that has never been released displaces as many shelved bytes, so that a
- * program's next phase finds its memory free. */
-bool fy_shelf_expects(struct fy_context *context, struct fy_kind kind);
+static inline bool fy_is_same_kind(struct fy_kind a, struct fy_kind b) {
+    return a.context_serial == b.context_serial && a.flags == b.flags && a.bytes == b.bytes;
+}
 
 /* Takes over the program's last handle, or returns false. */
 bool fy_shelf_put(struct fy_context *context, struct fy_kind kind, cl_mem mem);
 
-/* A buffer that no command uses any more, or NULL. Its contents are stale. */
+/* A buffer that no command uses any more, or NULL. Unless its kind has COPY_HOST_PTR it holds zeros: drivers hand those
+ * out, and programs rely on that although nothing promises it. */
 cl_mem fy_shelf_take(struct fy_context *context, struct fy_kind kind);
+
+/* Releases about so many bytes. */
+void fy_shelf_displace(size_t bytes);
 
 /* Releases the buffers of one context, or of all for 0. Tells whether there were any. */
 bool fy_shelf_clear(uint64_t context_serial);
+
+/* Call at exit: returns once no thread of the shelf's is in the driver. */
+void fy_shelf_stop(void);

@@ -7,7 +7,6 @@
 
 /* A call that may not block waits for its marker about as long as a driver takes to move its bytes. */
 #define DRIVER_BYTES_A_SECOND 8e9
-#define FORCED_PATIENCE_SECONDS 0.05
 #define MOST_PATIENCE_SECONDS 1.0
 #define SPINNING_SECONDS 1e-3
 
@@ -28,20 +27,14 @@ struct transfer {
     cl_int code;
 };
 
-static cl_int lead_status(const struct transfer *transfer) {
-    cl_int status = CL_INVALID_EVENT;
-    fy_next.clGetEventInfo(transfer->lead, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-    return status;
-}
-
 /* The limit makes it safe whatever the earlier commands are waiting for. */
 static bool poll_lead(const struct transfer *transfer) {
     double patience =
         (double)transfer->span.bytes / DRIVER_BYTES_A_SECOND + 2 * transfer->queue->driver_blocked_seconds;
     if (fy_is_forced)
-        patience += FORCED_PATIENCE_SECONDS;
+        patience += FY_FORCED_PATIENCE_SECONDS;
     fy_next.clFlush(transfer->request->queue);
-    while (lead_status(transfer) > CL_COMPLETE) {
+    while (fy_event_status(transfer->lead) > CL_COMPLETE) {
         double waited = fy_seconds() - transfer->began;
         if (waited > patience || waited > MOST_PATIENCE_SECONDS || transfer->claim.state != FY_CLAIM_WAITING)
             return false;
@@ -57,13 +50,14 @@ static enum fy_reason wait_for_lead(const struct transfer *transfer) {
     if (!transfer->may_wait_for_good && !poll_lead(transfer))
         return FY_PASS_QUEUE_BUSY;
     /* Polling alone does not synchronise memory, and NVIDIA's wait succeeds on a failed event. */
-    bool succeeded = fy_next.clWaitForEvents(1, &transfer->lead) == CL_SUCCESS && lead_status(transfer) == CL_COMPLETE;
+    bool succeeded =
+        fy_next.clWaitForEvents(1, &transfer->lead) == CL_SUCCESS && fy_event_status(transfer->lead) == CL_COMPLETE;
     return succeeded ? FY_NO_REASON : FY_PASS_DRIVER_ERROR;
 }
 
 /* If the driver's own call blocked until the marker ended, as NVIDIA's does, waiting that long costs nothing. */
 static void learn_from_timeout(const struct transfer *transfer) {
-    bool driver_blocked = lead_status(transfer) == CL_COMPLETE;
+    bool driver_blocked = fy_event_status(transfer->lead) == CL_COMPLETE;
     struct fy_queue *queue = transfer->queue;
     queue->driver_blocked_seconds = driver_blocked ? fy_seconds() - transfer->began : 0;
     if (driver_blocked || fy_is_forced)
@@ -89,7 +83,7 @@ static cl_int conclude_passed(struct transfer *transfer) {
 static enum fy_reason move(struct transfer *transfer) {
     const struct fy_request *request = transfer->request;
     double began = fy_seconds();
-    if (request->event && !fy_event_disguise(transfer->lead, request->type))
+    if (request->event && !fy_event_disguise(transfer->lead, request->type, request->blocks))
         return FY_PASS_NO_RESOURCES;
     enum fy_reason reason = fy_port_move(transfer->port, &transfer->span);
     if (!reason && request->event) {
@@ -147,10 +141,8 @@ static bool has_sound_wait_list(const struct fy_request *request, cl_context con
     for (cl_uint i = 0; i < request->wait_count; i++) {
         cl_event event = request->wait_list[i];
         cl_context owner = NULL;
-        cl_int status = CL_INVALID_EVENT;
-        if (event && fy_next.clGetEventInfo(event, CL_EVENT_CONTEXT, sizeof(cl_context), &owner, NULL) == CL_SUCCESS)
-            fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-        if (owner != context || status < 0)
+        if (!event || fy_next.clGetEventInfo(event, CL_EVENT_CONTEXT, sizeof(cl_context), &owner, NULL) != CL_SUCCESS ||
+            owner != context || fy_event_status(event) < 0)
             return false;
     }
     return true;
@@ -227,6 +219,8 @@ static cl_int submit(const struct fy_request *request, size_t most_bytes) {
         reason = queue ? FY_PASS_QUEUE_SHARED : request->queue ? FY_PASS_UNSEEN_WORK : FY_PASS_UNUSUAL;
     cl_int code = reason ? pass(request, reason) : keep_queue_and_accelerate(request, queue, turn);
     fy_queue_leave(queue);
+    if (request->blocks)
+        fy_relay_drain();
     return code;
 }
 

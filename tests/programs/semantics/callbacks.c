@@ -211,7 +211,33 @@ static void callback_releases_its_own_context(void) {
     wait_and_release(done);
 }
 
+static pthread_mutex_t registering = PTHREAD_MUTEX_INITIALIZER;
+
+static void CL_CALLBACK count_under_mutex(cl_event event, cl_int status, void *count) {
+    pthread_mutex_lock(&registering);
+    count_event(event, status, count);
+    pthread_mutex_unlock(&registering);
+}
+
+/* It relies on the transfer being incomplete, which only the strict driver makes sure of. */
+static void callback_of_a_transfer_takes_mutex_held_while_it_is_set(void) {
+    SKIP_UNLESS(is_strict_driver(), "a driver that is quick runs the callback at once");
+    static atomic_int calls;
+    cl_event done;
+    cl_mem data = new_buffer(0, case_bytes, NULL);
+    void *host = host_array(case_bytes, 1);
+    calls = 0;
+    pthread_mutex_lock(&registering);
+    OK(WRITE(.mem = data, .host = host, .event = &done));
+    OK(clSetEventCallback(done, CL_COMPLETE, count_under_mutex, &calls));
+    pthread_mutex_unlock(&registering);
+    wait_and_release(done);
+    EXPECT(wait_for(&calls) == 1);
+    release(data, NULL);
+}
+
 const struct test_case callback_cases[] = {
+    CASE(callback_of_a_transfer_takes_mutex_held_while_it_is_set),
     CASE(callback_enqueues_transfer),
     CASE(callback_owns_the_host_memory),
     CASE(callback_takes_mutex_that_enqueuing_thread_holds),

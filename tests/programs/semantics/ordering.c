@@ -124,8 +124,9 @@ static void non_blocking_call_returns_behind_running_work(void) {
     may_go = saw_go = 0;
     OK(clEnqueueNativeKernel(queue, wait_for_host, &capabilities, sizeof capabilities, 0, NULL, NULL, 0, NULL, NULL));
     OK(WRITE(.mem = data, .host = host));
+    cl_mem filled = new_buffer(CL_MEM_COPY_HOST_PTR, case_bytes, host);
     may_go = 1;
-    release(data, NULL);
+    release(data, filled);
     EXPECT(wait_for(&saw_go));
 }
 
