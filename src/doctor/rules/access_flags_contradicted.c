@@ -18,15 +18,15 @@ static void check_host(struct fy_process *process, const struct fy_command *comm
 }
 
 /* A kernel has to write somewhere. */
-static bool has_nowhere_else_to_write(const struct fy_command *command) {
+static bool has_nowhere_else_to_write(const struct fy_process *process, const struct fy_command *command) {
+    FOR_EACH_ACCESS (command, access)
+        if (access->writing)
+            return false;
     size_t pointers = 0;
     for (size_t i = 0; i < command->kernel->count; i++)
         pointers += command->kernel->arguments[i].qualifiers & (FY_IS_POINTER | FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE) &&
                     command->kernel->arguments[i].value;
-    FOR_EACH_ACCESS (command, access)
-        if (access->writing)
-            return false;
-    return command->kernel->is_described && pointers == command->access_count;
+    return command->kernel->is_described && !process->has_indirect_svm && pointers == command->access_count;
 }
 
 static void check_argument(struct fy_process *process, const struct fy_command *command,
@@ -38,7 +38,7 @@ static void check_argument(struct fy_process *process, const struct fy_command *
     const char *what = NULL;
     if (flags & CL_MEM_WRITE_ONLY && (!is_writable || argument->qualifiers & FY_IS_READ_IMAGE))
         what = "is read, but its object is CL_MEM_WRITE_ONLY";
-    else if (flags & CL_MEM_READ_ONLY && is_writable && (is_image || has_nowhere_else_to_write(command)))
+    else if (flags & CL_MEM_READ_ONLY && is_writable && (is_image || has_nowhere_else_to_write(process, command)))
         what = "is written, but its object is CL_MEM_READ_ONLY";
     else if (flags & BOTH_WAYS && is_writable && (argument->seen_flags & BOTH_WAYS) == BOTH_WAYS)
         what = "gets CL_MEM_READ_ONLY and CL_MEM_WRITE_ONLY objects in turn";

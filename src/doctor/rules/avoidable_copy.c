@@ -22,7 +22,7 @@ const struct fy_rule fy_rule_avoidable_copy = {
     .severity = FY_WASTE,
     .summary = "Reads and writes copy data that this device could use where it lies.",
     .fix_opencl = "Create the buffer with CL_MEM_ALLOC_HOST_PTR, and produce and consume the data through a map.",
-    .fix_clferry = "Use a ferry_buffer; with .adopt it takes the array that you have.",
+    .fix_clferry = "Use a ferry_buffer; with .adopt it works in the array that you have, if that is aligned.",
     .least_bytes = 2 * MiB,
     .on_command = on_command,
 };

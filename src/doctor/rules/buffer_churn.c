@@ -1,22 +1,57 @@
+/* A place that makes an object after one of its own has ended could have kept that, if it was large enough. */
 #include "doctor/rules.h"
+
+#include <stdlib.h>
 
 /* `clferry run` recycles nothing smaller where the device's memory is the host's. */
 #define SMALLEST_RECYCLED_SHARED_BYTES (32 * MiB)
 
+enum { MOST_PLACES = 1 << 16 };
+
+struct place {
+    uint64_t ended, largest_bytes;
+};
+
+/* An image serves only for its own shape. */
+static uint64_t key_of(const struct fy_memory *root) {
+    uint64_t key = fy_mix((uintptr_t)root->thing.stack, root->context);
+    for (int axis = 0; root->form == FY_IMAGE && axis < 3; axis++)
+        key = fy_mix(key, root->size[axis]);
+    return key;
+}
+
 static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
-    /* A place that makes an object after one of its own has ended could have kept that. Wrapping a host array is the
-     * way to share it. */
-    if (!memory || memory != memory->root || record->flags & CL_MEM_USE_HOST_PTR || !memory->thing.stack->releases)
+    /* Wrapping a host array is the way to share it. */
+    if (!memory || memory != memory->root || record->flags & CL_MEM_USE_HOST_PTR)
         return;
-    struct fy_stack *stack = memory->thing.stack;
-    if (stack->reuses == stack->releases)
+    struct place *place = fy_table_get(FY_NOTES(process, process, struct fy_table), key_of(memory));
+    if (!place || !place->ended)
         return;
-    stack->reuses++;
+    place->ended--;
+    if (memory->bytes > place->largest_bytes)
+        return;
     double seconds = fy_fresh_seconds(memory->device, record->flags & CL_MEM_COPY_HOST_PTR, memory->bytes);
-    FY_FOUND(process, .stack = stack, .bytes = memory->bytes, .seconds = seconds);
+    FY_FOUND(process, .stack = memory->thing.stack, .bytes = memory->bytes, .seconds = seconds);
     if (memory->form == FY_BUFFER &&
         (memory->bytes >= SMALLEST_RECYCLED_SHARED_BYTES || !fy_device_is(memory->device, FY_ZERO_COPY)))
         process->diagnosis->run_gain_seconds += seconds;
+}
+
+static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
+    if (process->is_exiting || root->flags & CL_MEM_USE_HOST_PTR)
+        return;
+    struct fy_table *places = FY_NOTES(process, process, struct fy_table);
+    struct place *place = fy_table_get(places, key_of(root));
+    if (!place && places->count == MOST_PLACES)
+        return;
+    if (!place)
+        fy_table_put(places, key_of(root), place = fy_allocate(sizeof *place));
+    place->ended++;
+    place->largest_bytes = root->bytes > place->largest_bytes ? root->bytes : place->largest_bytes;
+}
+
+static void on_exit_of(struct fy_process *process) {
+    fy_table_clear(FY_NOTES(process, process, struct fy_table), free);
 }
 
 const struct fy_rule fy_rule_buffer_churn = {
@@ -25,7 +60,9 @@ const struct fy_rule fy_rule_buffer_churn = {
     .summary =
         "Memory objects are created and released over and over. Each is allocated, cleared and freed by the driver.",
     .fix_opencl = "Create them once, at the largest size, and write new data into them.",
-    .fix_clferry = "ferry_buffer_create takes its memory from a pool.",
+    .fix_clferry = "For buffers, use ferry_buffer_create, which takes its memory from a pool.",
     .least_count_a_site = 5,
     .on_memory = on_memory,
+    .on_memory_end = on_memory_end,
+    .on_exit = on_exit_of,
 };

@@ -4,6 +4,7 @@
 struct notes {
     uint64_t read_at, written_at; /* by kernels */
     uint64_t filled_at;           /* by anything else */
+    uint64_t first_written_at;    /* by a kernel, since it was last copied from */
     uint64_t copied_from;
     bool is_pure_output;
 };
@@ -12,13 +13,15 @@ static void on_copy(struct fy_process *process, const struct fy_command *command
     const struct fy_access *to = &command->accesses[0];
     const struct fy_access *from = &command->accesses[1];
     struct notes *input = FY_NOTES(process, to->memory->root, struct notes);
-    const struct notes *output = FY_NOTES(process, from->memory->root, struct notes);
+    struct notes *output = FY_NOTES(process, from->memory->root, struct notes);
     /* Only objects of one shape can change places. */
     bool could_swap = to->memory != from->memory && to->memory->bytes == command->record->bytes &&
                       from->memory->bytes == command->record->bytes &&
                       (to->memory->form == FY_IMAGE) == (from->memory->form == FY_IMAGE);
-    bool is_fed_back = input->read_at > input->filled_at && output->written_at >= input->read_at &&
+    /* What is written before its copy is read changes in place, and the copy keeps its previous state. */
+    bool is_fed_back = input->read_at > input->filled_at && output->first_written_at >= input->read_at &&
                        output->written_at > output->filled_at;
+    output->first_written_at = 0;
     if (could_swap && is_fed_back && input->copied_from == from->memory->thing.handle)
         FY_FOUND(process, .stack = command->stack, .bytes = command->record->bytes,
                  .is_suspected = !output->is_pure_output,
@@ -40,6 +43,7 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
             notes->read_at = notes->read_at > notes->filled_at ? notes->read_at : process->commands;
         if (access->writing) {
             notes->written_at = process->commands;
+            notes->first_written_at = notes->first_written_at ? notes->first_written_at : process->commands;
             notes->is_pure_output = access->writing == FY_WRITES;
         }
     }
@@ -51,7 +55,7 @@ const struct fy_rule fy_rule_copy_back = {
     .summary = "Each step's output is copied over its input for the next step.",
     .fix_opencl =
         "Create both with CL_MEM_READ_WRITE and swap the kernel's arguments, if the kernel writes all of its output.",
-    .fix_clferry = "Call ferry_swap between steps.",
+    .fix_clferry = "Keep the two as ferry_buffers, and begin each step with ferry_swap.",
     .least_count_a_site = 2,
     .on_command = on_command,
 };

@@ -3,13 +3,14 @@
 /* The latest command that still has the memory, or NULL. */
 static struct fy_flight *find_user(struct fy_process *process, const struct fy_extent *host, bool counts_excused) {
     struct fy_flight *latest = NULL;
-    for (struct fy_flight *flight = process->flights; flight < process->flights + FY_KEPT_FLIGHTS; flight++) {
+    const struct fy_flight *end = process->flights + fy_min(process->flight_count, FY_KEPT_FLIGHTS);
+    for (struct fy_flight *flight = process->flights; flight < end; flight++) {
         if (!fy_extents_meet(&flight->host, host))
             continue;
         if ((counts_excused || !flight->is_excused) && !fy_is_before(flight->stamp, &process->order.host) &&
             (!latest || flight->stamp.number > latest->stamp.number))
             latest = flight;
-        flight->host.end = flight->host.start; /* the address may come back as other memory */
+        flight->host = (struct fy_extent){0}; /* the address may come back as other memory */
     }
     return process->is_blind ? NULL : latest;
 }

@@ -3,69 +3,105 @@
 enum { KEPT_WRITES = 64 };
 
 struct notes {
+    /* The non-blocking writes that are still watched, in no order. */
     struct write {
-        struct fy_extent host;
+        uint64_t start, end, hash, bytes;
         struct fy_stamp stamp;
         struct fy_stack *stack;
-        uint64_t hash, bytes;
     } writes[KEPT_WRITES];
-    size_t count;
+    size_t count, evictions;
+    struct fy_stamp latest_map;
+    bool has_native_kernels;
 };
 
-static bool is_in_flight(const struct fy_process *process, const struct write *write) {
-    return write->hash && !process->is_blind && !fy_is_before(write->stamp, &process->order.host);
+static void forget(struct notes *notes, size_t index) {
+    notes->writes[index] = notes->writes[--notes->count];
 }
 
-static void report(struct fy_process *process, struct write *write, bool was_incomplete) {
+static bool is_in_flight(const struct fy_process *process, const struct write *write) {
+    return !process->is_blind && !fy_is_before(write->stamp, &process->order.host);
+}
+
+static void report(struct fy_process *process, const struct write *write, bool was_incomplete) {
     /* One that had ended was lucky, unless the program learnt of that in some unseen way. */
     FY_FOUND(process, .stack = write->stack, .bytes = write->bytes, .is_suspected = !was_incomplete,
              .what = was_incomplete ? "before the write had ended" : "before the program had waited for the write");
-    write->hash = 0;
+}
+
+static void excuse(const struct fy_process *process, struct notes *notes, uint64_t start, uint64_t bytes) {
+    for (size_t i = notes->count; i--;) {
+        const struct write *write = &notes->writes[i];
+        if ((write->start < start + bytes && start < write->end) || !is_in_flight(process, write))
+            forget(notes, i);
+    }
 }
 
 /* Commands may change a source in their own order. */
-static void excuse(struct notes *notes, struct fy_extent host) {
-    for (size_t i = 0; i < fy_min(notes->count, KEPT_WRITES); i++)
-        if (fy_extents_meet(&notes->writes[i].host, &host))
-            notes->writes[i].hash = 0;
+static void excuse_targets(const struct fy_process *process, struct notes *notes, const struct fy_command *command) {
+    if (command->operation == FY_OP_READ || command->operation == FY_OP_MAP)
+        excuse(process, notes, command->record->host, command->record->host_extent);
+    FOR_EACH_ACCESS (command, access)
+        if (access->writing && access->memory->root->host)
+            excuse(process, notes, access->memory->root->host, access->memory->root->bytes);
+    /* A driver may do as it likes with a mapping's memory after the unmap. */
+    if (command->mapping)
+        excuse(process, notes, command->mapping->host, command->mapping->bytes);
+    /* clEnqueueSVMMemcpy also copies between plain host arrays. */
+    if (command->operation == FY_OP_HOST_CODE || (command->operation == FY_OP_COPY && !command->access_count))
+        notes->count = 0;
+}
+
+/* Whether an earlier command may have yet to fill the source. */
+static bool is_unsettled(const struct fy_process *process, const struct notes *notes,
+                         const struct fy_command *command) {
+    struct fy_extent host = fy_extent_line(command->record->host, command->record->host_extent);
+    return notes->has_native_kernels ||
+           (command->is_pinned && !fy_is_before(notes->latest_map, &process->order.host)) ||
+           fy_host_is_being_written(process, &host);
+}
+
+static void watch(struct fy_process *process, struct notes *notes, const struct fy_command *command) {
+    const struct fy_command_record *record = command->record;
+    struct write write = {
+        record->host, record->host + record->host_extent, record->hash, record->bytes, command->stamp, command->stack};
+    for (size_t i = notes->count; i--;) {
+        const struct write *earlier = &notes->writes[i];
+        /* One array that is filled anew for each write shows in their hashes alone. */
+        bool is_refilled = earlier->start == write.start && earlier->end == write.end &&
+                           earlier->bytes == write.bytes && earlier->hash != write.hash;
+        bool is_over = !is_in_flight(process, earlier);
+        if (is_refilled && !is_over)
+            report(process, earlier, false);
+        if (is_refilled || is_over)
+            forget(notes, i);
+    }
+    if (!is_unsettled(process, notes, command))
+        notes->writes[notes->count < KEPT_WRITES ? notes->count++ : notes->evictions++ % KEPT_WRITES] = write;
 }
 
 static void on_command(struct fy_process *process, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     struct notes *notes = FY_NOTES(process, process, struct notes);
-    struct fy_extent host = fy_extent_line(record->host, record->host_extent);
-    if (command->operation == FY_OP_READ || command->operation == FY_OP_MAP)
-        excuse(notes, host);
-    FOR_EACH_ACCESS (command, access) {
-        const struct fy_memory *root = access->memory->root;
-        if (root->host && access->writing)
-            excuse(notes, fy_extent_line(root->host, root->bytes));
-    }
-    /* A driver may do as it likes with a mapping's memory after the unmap. */
-    if (command->mapping)
-        excuse(notes, fy_extent_line(command->mapping->host, command->mapping->bytes));
-    if (command->operation == FY_OP_HOST_CODE)
-        excuse(notes, fy_extent_line(0, UINT64_MAX));
-    if (command->operation != FY_OP_WRITE || !record->hash || record->marks & FY_BLOCKS)
+    notes->has_native_kernels |= record->type == CL_COMMAND_NATIVE_KERNEL;
+    if (notes->count)
+        excuse_targets(process, notes, command);
+    if (record->marks & FY_BLOCKS)
         return;
-
-    /* One array that is filled anew for each write shows in their hashes alone. */
-    for (struct write *write = notes->writes; write < notes->writes + fy_min(notes->count, KEPT_WRITES); write++)
-        if (write->host.start == host.start && write->host.end == host.end && write->bytes == record->bytes &&
-            write->hash != record->hash && is_in_flight(process, write))
-            report(process, write, false);
-    if (!fy_host_is_being_written(process, &host))
-        notes->writes[notes->count++ % KEPT_WRITES] =
-            (struct write){host, command->stamp, command->stack, record->hash, record->bytes};
+    if (command->operation == FY_OP_MAP)
+        notes->latest_map = command->stamp;
+    if (command->operation == FY_OP_WRITE && record->hash)
+        watch(process, notes, command);
 }
 
 static void on_host_lost(struct fy_process *process, const struct fy_host_lost_record *record) {
     struct notes *notes = FY_NOTES(process, process, struct notes);
     if (record->how == FY_HOST_FREED)
-        excuse(notes, fy_extent_line(record->host, record->bytes)); /* that is another finding */
-    for (struct write *write = notes->writes; write < notes->writes + KEPT_WRITES; write++)
-        if (write->stamp.number == record->command && is_in_flight(process, write))
-            report(process, write, record->was_incomplete);
+        excuse(process, notes, record->host, record->bytes); /* that is another finding */
+    for (size_t i = notes->count; i--;)
+        if (notes->writes[i].stamp.number == record->command && is_in_flight(process, &notes->writes[i])) {
+            report(process, &notes->writes[i], record->was_incomplete);
+            forget(notes, i);
+        }
 }
 
 const struct fy_rule fy_rule_host_changed_in_flight = {

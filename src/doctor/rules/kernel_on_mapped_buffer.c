@@ -1,14 +1,26 @@
 #include "doctor/rules.h"
 
+/* A mapping of any size makes its whole object mapped, but not that object's siblings. SVM is often one arena for many
+ * arrays, so there only the place that the argument points to is known. */
+static bool reaches(const struct fy_access *access, const struct fy_mapping *mapping) {
+    const struct fy_memory *memory = access->memory;
+    if (memory->root->form != FY_SVM)
+        return fy_extents_meet(&mapping->object, &access->extent);
+    struct fy_extent used =
+        memory->form == FY_SVM ? fy_extent_line(access->argument->value - memory->host, 1) : access->extent;
+    return fy_extents_meet(&mapping->mapped, &used);
+}
+
 static void on_command(struct fy_process *process, const struct fy_command *command) {
+    /* A user event can hold the kernel back until an unmap on another queue has ended. */
+    if (process->gates)
+        return;
     FOR_EACH_ACCESS (command, access) {
         if (!access->argument || fy_is_fine_svm(access->memory))
             continue;
-        /* A mapping of any size makes its whole object mapped, but not that object's siblings. */
         for (const struct fy_mapping *mapping = access->memory->root->mappings; mapping; mapping = mapping->next) {
             bool is_write_mapped = mapping->flags != CL_MAP_READ;
-            if (!fy_extents_meet(&mapping->object, &access->extent) ||
-                (!is_write_mapped && access->writing < FY_LIKELY_WRITES))
+            if (!reaches(access, mapping) || (!is_write_mapped && access->writing < FY_LIKELY_WRITES))
                 continue;
             FY_FOUND(process, .stack = command->stack, .kernel = command->kernel, .argument = access->argument,
                      .what = is_write_mapped ? "is mapped for writing" : "is written while mapped for reading",

@@ -24,12 +24,20 @@ static bool is_growing(const struct fy_process *process, const struct heap *heap
            heap->oldest < (stack->first_made_at + stack->last_made_at) / 2;
 }
 
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    uint64_t *first_launch = FY_NOTES(process, process, uint64_t);
+    if (!*first_launch && command->operation == FY_OP_KERNEL)
+        *first_launch = process->commands;
+}
+
 static void check(struct fy_process *process, enum fy_handle_type type) {
     struct fy_table heaps = {0};
+    /* Loading data can take most of a run's commands, and is still set-up. */
+    uint64_t set_up_end = type == FY_MEMORY ? *FY_NOTES(process, process, uint64_t) : 0;
     FOR_EACH_SLOT (&process->things[type], slot) {
         const struct fy_thing *thing = slot->value;
         /* Left behind: not used since its place made the last one. */
-        if (!thing || thing->used_at >= thing->stack->last_made_at)
+        if (!thing || thing->used_at >= thing->stack->last_made_at || thing->stack->last_made_at < set_up_end)
             continue;
         struct heap *heap = fy_table_get(&heaps, (uintptr_t)thing->stack);
         if (!heap) {
@@ -61,5 +69,6 @@ const struct fy_rule fy_rule_leak = {
     .summary = "Objects are made over and over and never released, so memory grows for as long as the program runs.",
     .fix_opencl = "Release each one after its last use. For an event that nobody waits for, pass NULL.",
     .fix_clferry = "clferry's calls hand out no events, and one ferry_buffer serves every round.",
+    .on_command = on_command,
     .on_exit = on_exit_of,
 };

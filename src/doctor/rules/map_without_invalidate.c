@@ -21,7 +21,7 @@ static void flush(struct fy_process *process, struct notes *notes) {
 
 static bool map_copies(const struct fy_memory *root) {
     uint64_t shares = root->form == FY_SVM ? FY_ZERO_COPY : root->host ? FY_SHARES_USE : FY_SHARES_ALLOC;
-    return !fy_is_fine_svm(root) && !fy_device_is(root->device, shares);
+    return !fy_device_is(root->device, shares);
 }
 
 static void on_command(struct fy_process *process, const struct fy_command *command) {
@@ -29,6 +29,9 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
     if (!mapping || !(command->record->marks & FY_WAS_COMPARED) || mapping->bytes < SMALLEST_BYTES)
         return;
     struct fy_memory *root = command->accesses->memory->root;
+    /* No driver copies for these. */
+    if (fy_is_fine_svm(root))
+        return;
     struct notes *notes = FY_NOTES(process, root, struct notes);
     if (notes->stack != mapping->stack)
         flush(process, notes);

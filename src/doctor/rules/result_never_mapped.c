@@ -7,7 +7,7 @@
 /* One launch, shared by the objects that it may have been the last to write. */
 struct outcome {
     size_t holders;
-    bool is_fetched;
+    bool is_dismissed; /* one of them has been used since, so the others may be inputs or scratch */
     struct fy_stamp stamp;
     struct fy_stack *stack;
     uint64_t unmapped_bytes; /* of the objects with a host pointer that have ended with it */
@@ -17,6 +17,8 @@ struct outcome {
 struct notes {
     struct outcome *outcome;
     bool is_certain; /* this object is an output, whatever becomes of the others */
+    bool is_filled;  /* the program has put data into it */
+    bool is_fetched; /* the program has fetched a result from it before, so it knows to */
 };
 
 static bool needs_map(const struct fy_memory *memory) {
@@ -35,33 +37,52 @@ static void let_go(struct fy_process *process, struct notes *notes) {
     notes->outcome = NULL;
     if (--outcome->holders)
         return;
-    if (outcome->unmapped_bytes && !outcome->is_fetched)
+    if (outcome->unmapped_bytes && !outcome->is_dismissed)
         report(process, outcome, outcome->unmapped_bytes);
     free(outcome);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
-    bool writes_host_memory = false;
-    FOR_EACH_ACCESS (command, access) {
-        struct notes *notes = access->memory->root->notes[process->rule];
-        if (notes && notes->outcome && access->reads)
-            notes->outcome->is_fetched = true;
-        if (access->reads || access->writing)
-            let_go(process, notes);
-        writes_host_memory |= access->argument && access->writing && needs_map(access->memory);
+static void note_use(struct fy_process *process, const struct fy_access *access) {
+    struct notes *notes = FY_NOTES(process, access->memory->root, struct notes);
+    notes->is_filled |= !access->argument && access->writing;
+    if (!notes->outcome || !(access->reads || access->writing))
+        return;
+    notes->is_fetched |= !access->argument && access->reads;
+    notes->outcome->is_dismissed = true;
+    let_go(process, notes);
+}
+
+/* Where the declarations do not tell, an object that the host neither fills nor points to is taken for the output. */
+static bool has_result_in_host_memory(const struct fy_process *process, const struct fy_command *launch) {
+    enum fy_writing strongest = FY_WRITES_NOT;
+    bool has_other_output = false;
+    FOR_EACH_ACCESS (launch, access) {
+        const struct fy_memory *root = access->memory->root;
+        const struct notes *notes = root->notes[process->rule];
+        if (needs_map(access->memory) && access->writing > strongest)
+            strongest = access->writing;
+        has_other_output |=
+            access->writing && !root->host && !notes->is_filled && !(root->flags & CL_MEM_COPY_HOST_PTR);
     }
-    if (!writes_host_memory)
+    return strongest == FY_WRITES || (strongest && !has_other_output);
+}
+
+static void on_command(struct fy_process *process, const struct fy_command *command) {
+    FOR_EACH_ACCESS (command, access)
+        note_use(process, access);
+    if (!command->kernel || !has_result_in_host_memory(process, command))
         return;
     struct outcome *outcome = NULL;
     FOR_EACH_ACCESS (command, access) {
-        struct notes *notes = access->writing ? FY_NOTES(process, access->memory->root, struct notes) : NULL;
-        if (!notes || notes->outcome)
+        struct notes *notes = FY_NOTES(process, access->memory->root, struct notes);
+        if (!access->writing || notes->outcome)
             continue;
         if (!outcome)
             *(outcome = fy_allocate(sizeof *outcome)) =
                 (struct outcome){.stamp = command->stamp, .stack = command->stack};
         outcome->holders++;
-        *notes = (struct notes){outcome, access->writing == FY_WRITES};
+        notes->outcome = outcome;
+        notes->is_certain = access->writing == FY_WRITES;
     }
 }
 
@@ -70,7 +91,8 @@ static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
     struct outcome *outcome = notes ? notes->outcome : NULL;
     bool is_unclear = process->is_blind || (process->is_exiting && process->is_cut) ||
                       (root->form == FY_SVM && process->has_indirect_svm);
-    if (outcome && !is_unclear && needs_map(root) && fy_is_before(outcome->stamp, &process->order.host)) {
+    if (outcome && !is_unclear && !notes->is_fetched && needs_map(root) &&
+        fy_is_before(outcome->stamp, &process->order.host)) {
         outcome->what = root->form == FY_SVM ? "coarse-grained SVM" : "CL_MEM_USE_HOST_PTR";
         if (notes->is_certain)
             report(process, outcome, root->bytes);

@@ -5,7 +5,7 @@
 enum { KEPT_TRANSFERS = 32 };
 
 struct transfer {
-    uint64_t command, hash, bytes, context;
+    uint64_t command, hash, bytes, context, host;
     double seconds;
     bool is_read;
 };
@@ -13,6 +13,7 @@ struct transfer {
 struct notes {
     struct transfer transfers[KEPT_TRANSFERS];
     size_t count;
+    uint64_t latest_moved_hash; /* of the latest data that came back from another address */
 };
 
 static void remember(struct notes *notes, struct transfer transfer) {
@@ -39,34 +40,48 @@ static void on_upload(struct fy_process *process, struct transfer write, const s
         else if (earlier->context == write.context)
             read = earlier;
     }
-    if (read && !is_hosts) {
-        FY_FOUND(process, .stack = stack, .bytes = write.bytes, .seconds = write.seconds + read->seconds);
-        read->seconds = 0;
-    } else {
+    if (!read || is_hosts) {
         remember(notes, write);
+        return;
     }
+    /* Another array with the same bytes may be a constant. It is a copy if it keeps up with results that change. */
+    bool is_moved = read->host != write.host;
+    if (!is_moved || (notes->latest_moved_hash && notes->latest_moved_hash != write.hash))
+        FY_FOUND(process, .stack = stack, .bytes = write.bytes, .seconds = write.seconds + read->seconds,
+                 .is_suspected = is_moved);
+    else
+        remember(notes, write);
+    notes->latest_moved_hash = is_moved ? write.hash : notes->latest_moved_hash;
+    read->seconds = 0;
 }
 
 static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
     if (memory && record->hash && memory->bytes >= SMALLEST_BYTES)
         on_upload(process,
-                  (struct transfer){0, record->hash, memory->bytes, memory->context,
+                  (struct transfer){0, record->hash, memory->bytes, memory->context, record->host,
                                     fy_moving_seconds(memory->device, FY_PAGEABLE, FY_TO_DEVICE, memory->bytes), false},
                   memory->thing.stack);
 }
 
 static void on_command(struct fy_process *process, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
+    /* A root's note tells whether the device has written it. Reading back any other only checks an upload. */
+    FOR_EACH_ACCESS (command, access)
+        if (access->writing && (access->argument || command->operation == FY_OP_COPY))
+            *FY_NOTES(process, access->memory->root, bool) = true;
     if (!fy_is_transfer(command) || record->bytes < SMALLEST_BYTES || fy_uses_own_memory(command))
         return;
-    struct transfer transfer = {process->commands, record->hash,
-                                record->bytes,     command->accesses->memory->context,
-                                command->seconds,  command->operation == FY_OP_READ};
-    if (transfer.is_read)
+    struct transfer transfer = {process->commands,
+                                record->hash,
+                                record->bytes,
+                                command->accesses->memory->context,
+                                record->host,
+                                command->seconds,
+                                command->operation == FY_OP_READ};
+    struct fy_extent host = fy_extent_line(record->host, record->host_extent);
+    if (transfer.is_read && *FY_NOTES(process, command->accesses->memory->root, bool))
         remember(FY_NOTES(process, process, struct notes), transfer);
-    else if (transfer.hash &&
-             !fy_host_is_being_written(
-                 process, &(struct fy_extent){.start = record->host, .end = record->host + record->host_extent}))
+    else if (!transfer.is_read && transfer.hash && !fy_host_is_being_written(process, &host))
         on_upload(process, transfer, command->stack);
 }
 

@@ -9,7 +9,7 @@ struct run {
     struct fy_stack *stack;
     const struct fy_device_facts *device;
     enum fy_operation operation;
-    uint64_t count, bytes, launches, latest_start;
+    uint64_t count, bytes, launches, first_start, latest_start;
     double seconds;
 };
 
@@ -34,14 +34,16 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
     }
     const struct fy_access *access = command->accesses;
     struct run *run = FY_NOTES(process, access->memory->root, struct run);
-    /* Reading one place again and again is polling, which no larger read replaces. */
-    if (run->operation != command->operation || run->launches != *launches || run->latest_start == access->extent.start)
+    /* Coming back to a place is polling, which no larger read replaces. */
+    if (run->operation != command->operation || run->launches != *launches ||
+        run->latest_start == access->extent.start || run->first_start == access->extent.start)
         end_run(process, run);
     if (!run->count)
         *run = (struct run){.stack = command->stack,
                             .device = command->queue->device,
                             .operation = command->operation,
-                            .launches = *launches};
+                            .launches = *launches,
+                            .first_start = access->extent.start};
     run->count++;
     run->bytes += command->record->bytes;
     run->seconds += command->seconds;

@@ -5,7 +5,7 @@ enum { KEPT_USES = 6 };
 struct use {
     struct fy_extent extent;
     struct fy_stamp stamp;
-    bool is_kernel, has_offset, writes, is_certain;
+    bool is_kernel, has_offset, writes, is_certain, only_reads;
 };
 
 struct notes {
@@ -16,8 +16,10 @@ struct notes {
 static bool collide(const struct use *a, const struct use *b) {
     if (!a->writes && !b->writes)
         return false;
+    /* Two that write may be sharing the work, by an index among their arguments or with atomics. */
     if (a->is_kernel && b->is_kernel)
-        return !a->has_offset && !b->has_offset && fy_extents_equal(&a->extent, &b->extent);
+        return (a->only_reads || b->only_reads) && !a->has_offset && !b->has_offset &&
+               fy_extents_equal(&a->extent, &b->extent);
     if (a->is_kernel || b->is_kernel)
         return a->is_kernel ? fy_extent_covers(&b->extent, &a->extent) : fy_extent_covers(&a->extent, &b->extent);
     return fy_extents_overlap(&a->extent, &b->extent);
@@ -72,7 +74,8 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
                           access->argument != NULL,
                           has_offset,
                           access->writing >= FY_LIKELY_WRITES,
-                          access->writing == FY_WRITES};
+                          access->writing == FY_WRITES,
+                          !access->writing};
         *check(process, command, access, &use) = use;
     }
 }

@@ -1,32 +1,41 @@
-/* An array has to be touched once. It is waste when the same addresses come back without their pages. */
+/* An array has to be touched once. It is waste when the same addresses come back to one read without their pages. */
 #include "doctor/rules.h"
 
 enum { KEPT_DESTINATIONS = 32 };
 
 struct notes {
-    struct fy_extent destinations[KEPT_DESTINATIONS];
+    struct destination {
+        const struct fy_stack *stack;
+        struct fy_extent host;
+    } destinations[KEPT_DESTINATIONS];
     size_t count;
 };
+
+/* Tiles of one array lie between each other, and bands may share their edges. The recorder looks a third of the way in.
+ */
+static bool comes_back(const struct fy_extent *earlier, const struct fy_command_record *read) {
+    bool is_packed = read->host_extent == read->bytes;
+    struct fy_extent probed =
+        is_packed ? fy_extent_line(read->host + read->bytes / 3, 1) : fy_extent_line(read->host, read->host_extent);
+    return is_packed ? fy_extents_meet(earlier, &probed) : fy_extents_equal(earlier, &probed);
+}
 
 static void on_command(struct fy_process *process, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     if (!fy_is_transfer(command) || !(record->marks & FY_IS_UNTOUCHED) || command->is_pinned)
         return;
-    /* Tiles of one array lie between each other, so only packed ranges can be told apart. */
     struct notes *notes = FY_NOTES(process, process, struct notes);
     struct fy_extent host = fy_extent_line(record->host, record->host_extent);
-    bool is_packed = record->host_extent == record->bytes;
     if (fy_host_is_being_written(process, &host))
         return;
     for (size_t i = 0; i < KEPT_DESTINATIONS; i++)
-        if (is_packed ? fy_extents_meet(&notes->destinations[i], &host)
-                      : fy_extents_equal(&notes->destinations[i], &host)) {
+        if (notes->destinations[i].stack == command->stack && comes_back(&notes->destinations[i].host, record)) {
             double touched = fy_moving_seconds(command->queue->device, FY_PAGEABLE, FY_TO_HOST, record->bytes);
             FY_FOUND(process, .stack = command->stack, .bytes = record->bytes,
                      .seconds = touched > 0 ? fy_at_least_zero(command->seconds - touched) : 0);
             return;
         }
-    notes->destinations[notes->count++ % KEPT_DESTINATIONS] = host;
+    notes->destinations[notes->count++ % KEPT_DESTINATIONS] = (struct destination){command->stack, host};
 }
 
 const struct fy_rule fy_rule_untouched_destination = {
@@ -36,6 +45,6 @@ const struct fy_rule fy_rule_untouched_destination = {
         "Reads go to memory that has just been allocated, so the driver's copy stops for a page fault every few KiB.",
     .fix_opencl = "Allocate the destination once, and use it for every read.",
     .fix_clferry = "Allocate it with ferry_alloc, which keeps a pool; ferry_read shares the faults among its threads.",
-    .least_count = 2,
+    .least_count_a_site = 2,
     .on_command = on_command,
 };
