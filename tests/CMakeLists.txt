@@ -96,6 +96,7 @@ if(NOT CLFERRY_SANITIZE)
     find_program(SYSTEM_PYTHON python3 HINTS /usr/bin)
     foreach(driver pocl discrete)
         add_script(${driver} run-unforced test_run.py Unforced Choices)
+        add_script(${driver} findings test_findings.py)
         add_script(${driver} real-programs test_real_programs.py ${SYSTEM_PYTHON})
     endforeach()
     add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}

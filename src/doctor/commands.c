@@ -75,7 +75,7 @@ static void add_arguments(struct fy_process *process, struct fy_command *command
         argument->seen_flags |= memory->flags;
     }
     process->diagnosis->caveats.lacks_qualifiers |= !kernel->is_described;
-    for (size_t i = 0; i < command->access_count && (writable == 1 || kernel->uses_const); i++)
+    for (size_t i = 0; i < command->access_count && writable == 1; i++)
         if (command->accesses[i].writing == FY_MAY_WRITE)
             command->accesses[i].writing = FY_LIKELY_WRITES;
 }
@@ -133,15 +133,6 @@ static void note_wait(struct fy_process *process, const struct fy_call *call, co
     fy_clock_join(&process->waited[call->thread % FY_KEPT_THREADS], clock);
 }
 
-void fy_assume_over(struct fy_process *process, const struct fy_clock *clock) {
-    for (size_t i = 0; i < FY_KEPT_FLIGHTS && i < process->flight_count; i++) {
-        struct fy_flight *flight = &process->flights[i];
-        flight->is_assumed_over |=
-            fy_is_before(flight->stamp, clock) && !fy_is_before(flight->stamp, &process->order.host);
-    }
-    fy_clock_join(&process->order.host, clock);
-}
-
 void fy_replay_completion(struct fy_process *process, const struct fy_call *call, uint64_t handle) {
     const struct fy_event *event = fy_thing_find(process, FY_EVENT, handle);
     if (event)
@@ -163,46 +154,11 @@ static void publish(struct fy_process *process, const struct fy_command *command
     else if (command->operation == FY_OP_HOST_CODE)
         fy_assume_over(process, &after);
     command->queue->is_busy = !(record->marks & FY_BLOCKS) || queue->is_out_of_order;
+    if (!command->queue->is_busy)
+        fy_host_note_finish(process, record->call.thread, command->queue);
     struct fy_event *event = fy_thing_add(process, FY_EVENT, record->event, record->call.stack, sizeof *event);
     if (event)
         event->clock = after;
-}
-
-/* ---- Host memory ---- */
-
-static void add_flight(struct fy_process *process, struct fy_flight flight) {
-    process->flights[process->flight_count++ % FY_KEPT_FLIGHTS] = flight;
-}
-
-static void add_flights(struct fy_process *process, const struct fy_command *command) {
-    const struct fy_command_record *record = command->record;
-    if (record->marks & FY_BLOCKS)
-        return;
-    if (fy_is_transfer(command) && record->host)
-        add_flight(process, (struct fy_flight){fy_extent_line(record->host, record->host_extent), command->stamp,
-                                               command->stack, record->call.thread, command->operation == FY_OP_READ,
-                                               command->is_pinned, false, false});
-    for (const struct fy_access *access = command->accesses; access < command->accesses + command->access_count;
-         access++) {
-        const struct fy_memory *root = access->memory->root;
-        /* Unmaps are left to end by themselves everywhere. */
-        if (root->host && command->operation != FY_OP_UNMAP)
-            add_flight(process,
-                       (struct fy_flight){fy_extent_line(root->host, root->bytes), command->stamp, command->stack,
-                                          record->call.thread, access->writing || command->operation == FY_OP_MAP,
-                                          root->has_callback || root->form == FY_SVM, true, false});
-    }
-}
-
-bool fy_host_is_being_written(const struct fy_process *process, const struct fy_extent *host) {
-    for (size_t i = 0; i < FY_KEPT_FLIGHTS && i < process->flight_count; i++) {
-        const struct fy_flight *flight = &process->flights[i];
-        if (flight->is_written && fy_extents_meet(&flight->host, host) &&
-            (flight->is_assumed_over ||
-             !fy_is_before(flight->stamp, &process->waited[flight->thread % FY_KEPT_THREADS])))
-            return true;
-    }
-    return false;
 }
 
 /* ---- Both ---- */
@@ -218,7 +174,7 @@ static void replay_accepted(struct fy_process *process, struct fy_command *comma
     fy_time_command(process, command);
     FY_RUN_HOOKS(process, on_command, command);
 
-    add_flights(process, command);
+    fy_host_note_command(process, command);
     publish(process, command);
     for (size_t i = 0; i < command->access_count; i++)
         command->accesses[i].memory->root->has_been_used = true;
@@ -255,6 +211,7 @@ void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *rec
     if (queue) {
         note_wait(process, &record->call, &queue->order.all);
         queue->is_busy = false;
+        fy_host_note_finish(process, record->call.thread, queue);
     }
     for (size_t i = 0; i < record->wait_count && i < FY_MOST_WAITS; i++)
         fy_replay_completion(process, &record->call, record->waits[i]);

@@ -125,6 +125,8 @@ static void replay(struct fy_process *process, const struct fy_record *record) {
         break;
     case FY_RECORD_HOST_LOST:
         FY_RUN_HOOKS(process, on_host_lost, &record->host_lost);
+        if (record->host_lost.how == FY_HOST_FREED)
+            fy_host_note_free(process, record->host_lost.host, record->host_lost.bytes);
         break;
     case FY_RECORD_HASHING:
         diagnosis->hashing_seconds += (double)record->numbers[0] * 1e-9;

@@ -20,7 +20,7 @@ struct fy_stack {
     size_t count, number;
 
     /* Of the objects made here. */
-    uint64_t first_made_at, last_made_at, releases, reuses;
+    uint64_t first_made_at, last_made_at, releases;
 };
 
 /* The frame that a programmer would look at, past wrapper libraries and headers. NULL for an empty stack. */

@@ -87,6 +87,8 @@ void fy_memory_end(struct fy_process *process, struct fy_memory *memory) {
     struct fy_memory *root = memory->root;
     if (memory->form == FY_SVM && fy_svm_find(process, memory->host) == memory)
         tdelete(memory, &process->svms, compare_svm);
+    if (memory->form == FY_SVM)
+        fy_host_note_free(process, memory->host, memory->bytes);
     if (memory != root) {
         root->children--;
         free(memory);

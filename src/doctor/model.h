@@ -57,7 +57,7 @@ struct fy_kernel {
     struct fy_thing thing;
     struct fy_kernel_name *name;
     size_t count;
-    bool is_described, uses_const;
+    bool is_described;
     struct fy_argument {
         uint64_t qualifiers, value;
         bool is_svm;
@@ -65,8 +65,7 @@ struct fy_kernel {
     } arguments[];
 };
 
-/* A kernel's stores are unseen. It likely makes one where that is the only place it could, or where its author marks
- * other arguments const. */
+/* A kernel's stores are unseen. It likely makes one where that is the only place it could. */
 enum fy_writing { FY_WRITES_NOT, FY_MAY_WRITE, FY_LIKELY_WRITES, FY_WRITES };
 
 struct fy_access {
@@ -94,17 +93,22 @@ struct fy_command {
     struct fy_access accesses[FY_MOST_ARGUMENTS];
 };
 
-enum { FY_KEPT_PINNED = 64, FY_KEPT_FLIGHTS = 256, FY_KEPT_THREADS = 64 };
+enum { FY_KEPT_PINNED = 64, FY_KEPT_FLIGHTS = 256, FY_KEPT_ARRIVALS = 64, FY_KEPT_THREADS = 64 };
 
 /* Host memory that a command uses after its call. */
 struct fy_flight {
     struct fy_extent host;
     struct fy_stamp stamp;
     struct fy_stack *stack;
-    uint64_t thread;
     bool is_written;
-    bool is_excused;      /* the driver owns the memory, or tells the program when it may be freed */
-    bool is_lent;         /* it is that of a USE_HOST_PTR object, not of a transfer */
+    bool is_excused; /* the driver owns the memory, or tells the program when it may be freed */
+    bool is_lent;    /* it is that of a USE_HOST_PTR object, not of a transfer */
+};
+
+/* The same for memory that a command writes, until the thread that enqueued it has waited for it. */
+struct fy_arrival {
+    uint64_t start, end, thread, queue;
+    struct fy_stamp stamp;
     bool is_assumed_over; /* on the host's clock, without a wait */
 };
 
@@ -129,6 +133,8 @@ struct fy_process {
     } pinned[FY_KEPT_PINNED];
     struct fy_flight flights[FY_KEPT_FLIGHTS];
     uint64_t pinned_count, flight_count;
+    struct fy_arrival arrivals[FY_KEPT_ARRIVALS]; /* oldest first */
+    size_t arrival_count;
 
     /* What each thread has waited for itself. A wait is logged when it returns, so it may seem to cover another
      * thread's later commands. */
@@ -201,6 +207,12 @@ void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *rec
 
 /* The thread has seen the event complete. */
 void fy_replay_completion(struct fy_process *process, const struct fy_call *call, uint64_t handle);
+
+/* ---- host.c ---- */
+
+void fy_host_note_command(struct fy_process *process, const struct fy_command *command);
+void fy_host_note_finish(struct fy_process *process, uint64_t thread, const struct fy_queue *queue);
+void fy_host_note_free(struct fy_process *process, uint64_t start, uint64_t bytes);
 
 /* From now on the program could know that these commands have ended. */
 void fy_assume_over(struct fy_process *process, const struct fy_clock *clock);

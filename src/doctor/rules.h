@@ -56,9 +56,11 @@ struct fy_ledger *fy_ledger_create(void);
 /* Turns the occurrences into the diagnosis's findings, and frees the ledger. */
 void fy_ledger_close(struct fy_ledger *ledger, struct fy_diagnosis *diagnosis);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its variable */
 #define FOR_EACH_ACCESS(command, access)                                                                               \
     for (const struct fy_access *access = (command)->accesses; access < (command)->accesses + (command)->access_count; \
-         access++) /* NOLINT(bugprone-macro-parentheses) */
+         access++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline enum fy_direction fy_direction_of(const struct fy_command *command) {
     return command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST;

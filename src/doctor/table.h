@@ -25,9 +25,10 @@ void fy_table_remove(struct fy_table *table, uint64_t key);
 /* Passes each value to `dispose`, which may be NULL. */
 void fy_table_clear(struct fy_table *table, void (*dispose)(void *));
 
-#define FOR_EACH_SLOT(table, slot)                                                                 \
-    for (struct fy_slot *slot = (table)->slots; slot && slot < (table)->slots + (table)->capacity; \
-         slot++) /* NOLINT(bugprone-macro-parentheses) */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its variable */
+#define FOR_EACH_SLOT(table, slot) \
+    for (struct fy_slot *slot = (table)->slots; slot && slot < (table)->slots + (table)->capacity; slot++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Never 0. */
 static inline uint64_t fy_mix(uint64_t a, uint64_t b) {

@@ -81,7 +81,6 @@ void fy_replay_kernel(struct fy_process *process, const struct fy_record *record
             kernel->arguments[i] = original->arguments[i];
         uint64_t qualifiers = kernel->arguments[i].qualifiers = record->kernel.qualifiers[i];
         kernel->is_described &= qualifiers & FY_IS_DESCRIBED;
-        kernel->uses_const |= (qualifiers & (FY_IS_CONST | FY_IS_CONSTANT)) == FY_IS_CONST;
     }
 }
 

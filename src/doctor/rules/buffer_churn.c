@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* `clferry run` recycles nothing smaller where the device's memory is the host's. */
-#define SMALLEST_RECYCLED_SHARED_BYTES (32 * MiB)
-
 enum { MOST_PLACES = 1 << 16 };
 
 struct place {
@@ -32,8 +29,7 @@ static void on_memory(struct fy_process *process, const struct fy_memory_record 
         return;
     double seconds = fy_fresh_seconds(memory->device, record->flags & CL_MEM_COPY_HOST_PTR, memory->bytes);
     FY_FOUND(process, .stack = memory->thing.stack, .bytes = memory->bytes, .seconds = seconds);
-    if (memory->form == FY_BUFFER &&
-        (memory->bytes >= SMALLEST_RECYCLED_SHARED_BYTES || !fy_device_is(memory->device, FY_ZERO_COPY)))
+    if (memory->form == FY_BUFFER && !fy_device_is(memory->device, FY_ZERO_COPY))
         process->diagnosis->run_gain_seconds += seconds;
 }
 

@@ -10,7 +10,6 @@ struct notes {
         struct fy_stack *stack;
     } writes[KEPT_WRITES];
     size_t count, evictions;
-    struct fy_stamp latest_map;
     bool has_native_kernels;
 };
 
@@ -55,9 +54,7 @@ static void excuse_targets(const struct fy_process *process, struct notes *notes
 static bool is_unsettled(const struct fy_process *process, const struct notes *notes,
                          const struct fy_command *command) {
     struct fy_extent host = fy_extent_line(command->record->host, command->record->host_extent);
-    return notes->has_native_kernels ||
-           (command->is_pinned && !fy_is_before(notes->latest_map, &process->order.host)) ||
-           fy_host_is_being_written(process, &host);
+    return notes->has_native_kernels || fy_host_is_being_written(process, &host);
 }
 
 static void watch(struct fy_process *process, struct notes *notes, const struct fy_command *command) {
@@ -87,8 +84,6 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
         excuse_targets(process, notes, command);
     if (record->marks & FY_BLOCKS)
         return;
-    if (command->operation == FY_OP_MAP)
-        notes->latest_map = command->stamp;
     if (command->operation == FY_OP_WRITE && record->hash)
         watch(process, notes, command);
 }

@@ -77,7 +77,7 @@ static void describe_transfer(struct fy_pending *command, struct fy_place place,
 
 #define DEFINE_IMAGE(name, call, operation, type, pointer)                                                             \
     static cl_int name(TARGET, fy_sizes origin, fy_sizes region, size_t row, size_t slice, pointer host, WAITS) {      \
-        BEGIN_TRANSFER(operation, type, region ? volume(region) : 0);                                                  \
+        BEGIN_TRANSFER(operation, type, region &&mem ? image_bytes(mem, region) : 0);                                  \
         if (SUCCEEDS(call, mem, blocks, origin, region, row, slice, host) && region)                                   \
             describe_transfer(&command, box(mem, origin, region, 0, 0), fy_image_rows(mem, host, region, row, slice)); \
         return fy_command_end(&command);                                                                               \
