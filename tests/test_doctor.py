@@ -157,6 +157,7 @@ class Saved(LaunchTest):
             (whole.replace(b"\n", b"\r\n"), "line ends"),
             (whole.replace(b"trace 1", b"trace 9", 1), "newer clferry"),
             (whole[:500] + bytes([whole[500] ^ 1]) + whole[501:], "damaged"),
+            (whole + whole, "one trace"),
             (whole[:17] + bytes([whole[17] ^ 1]) + whole[18:], "damaged"),
         ]:
             with self.subTest(cause):

@@ -5,6 +5,8 @@
 #include "support/support.h"
 #include "trace/file.h"
 
+#include <math.h>
+
 static struct fy_trace_writer writer;
 static struct fy_trace_reader reader;
 static char *bytes;
@@ -105,7 +107,7 @@ TEST(boxes_overlap_exactly_when_they_share_a_byte) {
 #define MS ((uint64_t)1000000)
 
 static void expect_milliseconds(double seconds, int milliseconds) {
-    assert_int_equal((int)(seconds * 1e3 + 0.5), milliseconds);
+    assert_int_equal(lround(seconds * 1e3), milliseconds);
 }
 
 TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
@@ -133,6 +135,30 @@ TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
     expect_milliseconds(diagnosis.seconds[FY_ALLOCATING], 7);
     expect_milliseconds(diagnosis.seconds[FY_ELSEWHERE], 518);
     expect_milliseconds(diagnosis.device_kernel_seconds, 500);
+    fy_diagnosis_free(&diagnosis);
+}
+
+TEST(waits_of_several_threads_and_one_that_never_ends) {
+    begin_trace();
+    WRITE(FY_RECORD_RUN, fy_run_record, .wall = 1000 * MS, .signal = 9);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
+    WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1);
+    WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = 2);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .queue = 1, .kernel = 2, .marks = FY_IS_TIMED);
+    WRITE(FY_RECORD_WAIT, fy_wait_record, .call = {.thread = 1, .duration = 100 * MS}, .queue = 1);
+    WRITE(FY_RECORD_TIMES, fy_times_record, 1, 0, 100 * MS);
+    WRITE(FY_RECORD_WAIT, fy_wait_record, .call = {.thread = 2, .duration = 100 * MS}, .queue = 1);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call = {.thread = 3, .duration = 110 * MS}, .operation = FY_OP_READ,
+          .queue = 1, .marks = FY_IS_TIMED | FY_BLOCKS, .delay = 100 * MS);
+    WRITE(FY_RECORD_BLOCKING, fy_call, .thread = 1, .start = 600 * MS);
+    end_trace();
+
+    struct fy_diagnosis diagnosis;
+    OK(diagnose(byte_count, &diagnosis));
+    expect_milliseconds(diagnosis.seconds[FY_IN_KERNELS], 200);
+    expect_milliseconds(diagnosis.seconds[FY_MOVING], 10);
+    expect_milliseconds(diagnosis.seconds[FY_WAITING], 500);
+    assert_true(diagnosis.caveats.ended_in_a_wait);
     fy_diagnosis_free(&diagnosis);
 }
 
@@ -196,6 +222,7 @@ int main(void) {
         cmocka_unit_test(table_agrees_with_an_array),
         cmocka_unit_test(boxes_overlap_exactly_when_they_share_a_byte),
         cmocka_unit_test(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel),
+        cmocka_unit_test(waits_of_several_threads_and_one_that_never_ends),
         cmocka_unit_test(any_trace_is_read_or_refused),
     };
     seed_random(1);

@@ -72,8 +72,8 @@ static bool set_environment(const char *libraries, const char *layer, enum prelo
     char path[2 * PATH_MAX];
     /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
     snprintf(path, sizeof path, "%s/%s", libraries, layer);
-    if (!drop_outer_layer() || !prepend("OPENCL_LAYERS", path) ||
-        setenv(FY_LAYERS_VARIABLE, getenv("OPENCL_LAYERS"), 1) != 0)
+    const char *layers = drop_outer_layer() && prepend("OPENCL_LAYERS", path) ? getenv("OPENCL_LAYERS") : NULL;
+    if (!layers || setenv(FY_LAYERS_VARIABLE, layers, 1) != 0)
         return false;
     return (preloading != PRELOAD_LAYER_TOO || preload(libraries, layer)) &&
            (preloading == PRELOAD_NOTHING || preload(libraries, FY_PRELOAD_LIBRARY)) &&

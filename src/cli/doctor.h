@@ -24,7 +24,7 @@ struct timeline;
 
 /* `chrome` may be NULL. */
 struct timeline *timeline_begin(FILE *chrome, bool is_for_page);
-void timeline_take(void *timeline, const struct fy_interval *interval);
+void timeline_take(void *user, const struct fy_interval *interval);
 
 /* Ends the JSON in the file, and frees the timeline. Returns the page's part. */
 json_t *timeline_end(struct timeline *timeline);

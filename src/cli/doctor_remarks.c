@@ -22,6 +22,7 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *rema
         {caveats->lost_records, "Recording stopped early, for lack of disk space or at the limit of a trace's size."},
         {caveats->has_unseen_commands, "The program may use an extension's commands, which are not recorded, so order "
                                        "and contents were not checked."},
+        {caveats->ended_in_a_wait, "The program was ended while it waited for the device; that counts as waiting."},
         {caveats->lost_objects, "Too many objects were alive to follow them all."},
         {caveats->lacks_qualifiers, "Some kernels came from binaries and do not tell which arguments are const, so "
                                     "less is known of what they write."},

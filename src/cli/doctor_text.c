@@ -25,7 +25,7 @@ static void print_split(const struct fy_diagnosis *diagnosis) {
             fprintf(stderr, "%sran for %s on the device", share >= 0.005 ? " " : "",
                     duration(diagnosis->device_kernel_seconds).text);
         /* The usual cause of a "slow read". */
-        if (activity == FY_WAITING && share >= 0.05 &&
+        if (activity == FY_WAITING && share >= 0.05 && !diagnosis->caveats.ended_in_a_wait &&
             diagnosis->device_kernel_seconds - diagnosis->seconds[FY_IN_KERNELS] > seconds / 2)
             fputs(" transfers behind running kernels", stderr);
         fputc('\n', stderr);

@@ -31,9 +31,9 @@ struct timeline {
     json_t *lane_list, *name_list;
     uint64_t latest_process;
 
-    struct span *spans; /* NULL without a page */
+    struct span *spans; /* NULL without a page; once full, a heap with the shortest on top */
     size_t count;
-    uint64_t shortest, dropped;
+    uint64_t dropped;
 };
 
 struct timeline *timeline_begin(FILE *chrome, bool is_for_page) {
@@ -56,13 +56,13 @@ static void name_track(struct timeline *timeline, const char *what, uint64_t pro
     timeline->separator = ",";
 }
 
-/* Past the limit, a process's further queues share one lane, and so do its threads. */
+/* Past the limit, all further queues share one lane, and so do the threads. */
 static const struct entry *lane_of(struct timeline *timeline, const struct fy_interval *interval) {
     uint64_t key = fy_mix(2 * interval->process + interval->is_on_device, interval->lane);
     struct entry *lane = fy_table_get(&timeline->lanes, key);
     bool is_overflow = !lane && timeline->lanes.count >= MOST_LANES;
     if (is_overflow)
-        lane = fy_table_get(&timeline->lanes, key = fy_mix(2 * interval->process + interval->is_on_device, 0));
+        lane = fy_table_get(&timeline->lanes, key = 1 + interval->is_on_device);
     if (lane)
         return lane;
     lane = fy_allocate(sizeof *lane);
@@ -95,21 +95,30 @@ static const struct entry *name_of(struct timeline *timeline, const char *text) 
     return name;
 }
 
+static int by_duration(const void *left, const void *right) {
+    const struct span *a = left;
+    const struct span *b = right;
+    return (a->duration > b->duration) - (a->duration < b->duration);
+}
+
 static void keep(struct timeline *timeline, struct span span) {
-    while (timeline->count == MOST_PAGE_SPANS) {
-        timeline->shortest =
-            timeline->shortest < UINT64_MAX / 2 ? timeline->shortest + timeline->shortest / 4 + 100 : UINT64_MAX;
-        size_t kept = 0;
-        for (size_t i = 0; i < timeline->count; i++)
-            if (timeline->spans[i].duration > timeline->shortest)
-                timeline->spans[kept++] = timeline->spans[i];
-        timeline->dropped += timeline->count - kept;
-        timeline->count = kept;
+    struct span *heap = timeline->spans;
+    if (timeline->count < MOST_PAGE_SPANS) {
+        heap[timeline->count++] = span;
+        return;
     }
-    if (span.duration >= timeline->shortest)
-        timeline->spans[timeline->count++] = span;
-    else
-        timeline->dropped++;
+    if (timeline->dropped++ == 0)
+        qsort(heap, MOST_PAGE_SPANS, sizeof *heap, by_duration);
+    if (span.duration <= heap->duration)
+        return;
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < MOST_PAGE_SPANS; at = child) {
+        child += child + 1 < MOST_PAGE_SPANS && heap[child + 1].duration < heap[child].duration;
+        if (span.duration <= heap[child].duration)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = span;
 }
 
 void timeline_take(void *user, const struct fy_interval *interval) {

@@ -141,6 +141,12 @@ void fy_replay_completion(struct fy_process *process, const struct fy_call *call
         fy_assume_over(process, &process->order.issued);
 }
 
+static void note_idle(struct fy_process *process, const struct fy_call *call, struct fy_queue *queue) {
+    queue->is_busy = false;
+    queue->idle_since = call->start + call->duration;
+    fy_host_note_finish(process, call->thread, queue);
+}
+
 static void publish(struct fy_process *process, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     struct fy_queue_order *queue = &command->queue->order;
@@ -155,7 +161,7 @@ static void publish(struct fy_process *process, const struct fy_command *command
         fy_assume_over(process, &after);
     command->queue->is_busy = !(record->marks & FY_BLOCKS) || queue->is_out_of_order;
     if (!command->queue->is_busy)
-        fy_host_note_finish(process, record->call.thread, command->queue);
+        note_idle(process, &record->call, command->queue);
     struct fy_event *event = fy_thing_add(process, FY_EVENT, record->event, record->call.stack, sizeof *event);
     if (event)
         event->clock = after;
@@ -210,8 +216,7 @@ void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *rec
     struct fy_queue *queue = fy_thing_find(process, FY_QUEUE, record->queue);
     if (queue) {
         note_wait(process, &record->call, &queue->order.all);
-        queue->is_busy = false;
-        fy_host_note_finish(process, record->call.thread, queue);
+        note_idle(process, &record->call, queue);
     }
     for (size_t i = 0; i < record->wait_count && i < FY_MOST_WAITS; i++)
         fy_replay_completion(process, &record->call, record->waits[i]);

@@ -1,7 +1,9 @@
 #include "doctor/costs.h"
 
 static double column_of(const struct fy_costs_record *row, size_t column) {
-    return (double)((const uint64_t *)row)[column / sizeof(uint64_t)] * 1e-9;
+    uint64_t nanoseconds;
+    memcpy(&nanoseconds, (const char *)row + column, sizeof nanoseconds);
+    return (double)nanoseconds * 1e-9;
 }
 
 /* Linear between the measured sizes, and in proportion above them. `column` is a member's offset. */

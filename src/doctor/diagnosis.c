@@ -12,8 +12,20 @@ static void keep_node(void *memory) {
     (void)memory;
 }
 
+static void time_unfinished_calls(struct fy_process *process) {
+    struct fy_diagnosis *diagnosis = process->diagnosis;
+    for (struct fy_call *call = process->blocked; call < process->blocked + FY_KEPT_THREADS; call++)
+        if (call->thread && call->start < diagnosis->run.wall) {
+            call->duration = diagnosis->run.wall - call->start;
+            diagnosis->caveats.ended_in_a_wait = true;
+            fy_time_call(process, call, FY_WAITING, "a call that never returned", 0);
+        }
+}
+
 static void end_process(struct fy_process *process, bool is_whole) {
     process->is_cut |= !is_whole || process->diagnosis->run.signal;
+    if (is_whole && process->diagnosis->run.signal && !process->diagnosis->caveats.lost_records)
+        time_unfinished_calls(process);
     FY_RUN_HOOKS(process, on_exit);
     process->is_exiting = true;
     tdestroy(process->svms, keep_node);
@@ -51,7 +63,10 @@ static void add_costs(struct fy_device_facts *device, const struct fy_costs_reco
 static void replay_call(struct fy_process *process, const struct fy_record *record) {
     static const char *const creators[] = {"clCreateBuffer", "clCreateSubBuffer", "clCreateImage", "clSVMAlloc"};
     const struct fy_call *call = &record->call;
-    process->diagnosis->calls++;
+    /* A wait without a time continues a long list of events. */
+    process->diagnosis->calls += record->kind != FY_RECORD_WAIT || call->duration;
+    if (record->kind == FY_RECORD_COMMAND || record->kind == FY_RECORD_WAIT)
+        process->blocked[call->thread % FY_KEPT_THREADS].thread = 0;
     switch (record->kind) {
     case FY_RECORD_COMMAND:
         fy_replay_command(process, &record->command);
@@ -130,6 +145,9 @@ static void replay(struct fy_process *process, const struct fy_record *record) {
         break;
     case FY_RECORD_HASHING:
         diagnosis->hashing_seconds += (double)record->numbers[0] * 1e-9;
+        break;
+    case FY_RECORD_BLOCKING:
+        process->blocked[record->call.thread % FY_KEPT_THREADS] = record->call;
         break;
     case FY_RECORD_FREEING:
         fy_time_call(process, &record->call, FY_ALLOCATING, "clReleaseMemObject", 0);

@@ -69,7 +69,7 @@ struct fy_interval_sink {
 enum { FY_RULES = 20 };
 
 struct fy_caveats {
-    bool is_cut, lost_records, has_unseen_commands, was_sampled, lost_objects, lacks_qualifiers;
+    bool is_cut, lost_records, has_unseen_commands, was_sampled, lost_objects, lacks_qualifiers, ended_in_a_wait;
 };
 
 struct fy_diagnosis {

@@ -23,7 +23,7 @@ struct fy_queue {
     struct fy_thing thing;
     struct fy_queue_order order;
     const struct fy_device_facts *device;
-    uint64_t number;
+    uint64_t number, idle_since;
     bool is_busy; /* it has had a command since the last wait for all of it */
 };
 
@@ -139,6 +139,8 @@ struct fy_process {
     /* What each thread has waited for itself. A wait is logged when it returns, so it may seem to cover another
      * thread's later commands. */
     struct fy_clock waited[FY_KEPT_THREADS];
+
+    struct fy_call blocked[FY_KEPT_THREADS]; /* calls that have begun to wait and not returned */
 
     struct fy_ledger *ledger;
     struct fy_timing *timing;

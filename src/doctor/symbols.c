@@ -8,7 +8,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { MOST_INLINED = 12 };
+enum { MOST_INLINED = 24, DEEPEST_SCOPE = 128 };
 
 struct module {
     Dwfl *session;
@@ -47,9 +47,13 @@ static char *demangle(const char *name) {
     if (!name || strncmp(name, "_Z", 2) != 0 || (!library && !(library = dlopen("libstdc++.so.6", RTLD_LAZY))))
         return NULL;
     char *plain = ((demangler *)dlsym(library, "__cxa_demangle"))(name, NULL, NULL, &(int){0});
-    char *parameters = plain ? strrchr(plain, '(') : NULL;
-    if (parameters && parameters != plain)
-        *parameters = '\0';
+    /* Without the parameters, which may have parentheses of their own. */
+    char *at = plain ? strrchr(plain, ')') : NULL;
+    for (int open = 0; at && at > plain; at--)
+        if ((open += (*at == ')') - (*at == '(')) == 0) {
+            *at = '\0';
+            break;
+        }
     return plain;
 }
 
@@ -87,30 +91,53 @@ static Dwarf_Word number_of(Dwarf_Die *scope, unsigned name) {
     return value;
 }
 
+struct scopes {
+    Dwarf_Die inlined[MOST_INLINED]; /* the innermost ones, innermost first */
+    size_t count;
+};
+
+/* dwarf_getscopes misses functions in namespaces and local classes, whose parents do not have the address. */
+static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int depth,
+                        struct scopes *scopes) { /* NOLINT(misc-no-recursion): bounded */
+    Dwarf_Die child;
+    for (int status = depth < DEEPEST_SCOPE ? dwarf_child(parent, &child) : 1; status == 0;
+         status = dwarf_siblingof(&child, &child)) {
+        int tag = dwarf_tag(&child);
+        bool is_code = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block;
+        bool has_address = is_code && dwarf_haspc(&child, address) > 0;
+        bool may_hold_code =
+            has_address || (is_code ? tag != DW_TAG_inlined_subroutine && !dwarf_hasattr(&child, DW_AT_declaration)
+                                    : tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_structure_type ||
+                                          tag == DW_TAG_class_type);
+        if (!may_hold_code || (!find_scopes(&child, address, depth + 1, scopes) && !has_address))
+            continue;
+        if (has_address && tag == DW_TAG_inlined_subroutine && scopes->count + 1 < MOST_INLINED)
+            scopes->inlined[scopes->count++] = child;
+        return true;
+    }
+    return false;
+}
+
 static void resolve_in_unit(struct resolved *resolved, const char *path, Dwarf_Die *unit, Dwarf_Addr address,
                             const char *symbol) {
     Dwarf_Line *source = dwarf_getsrc_die(unit, address);
     const char *file = source ? dwarf_linesrc(source, NULL, NULL) : NULL;
     int line = 0;
     Dwarf_Files *files = NULL;
-    Dwarf_Die *innermost = NULL;
-    Dwarf_Die *scopes = NULL;
+    Dwarf_Die split = {0};
+    uint8_t unit_type = 0;
+    struct scopes scopes = {.count = 0};
     if (source)
         dwarf_lineno(source, &line);
     dwarf_getsrcfiles(unit, &files, NULL);
-    /* The first lookup ends at an inlined function's definition; the second gives the places that it was inlined at. */
-    int count = dwarf_getscopes(unit, address, &innermost) > 0 ? dwarf_getscopes_die(innermost, &scopes) : 0;
-    for (int i = 0; i < count && resolved->count + 1 < MOST_INLINED && dwarf_tag(&scopes[i]) != DW_TAG_subprogram;
-         i++) {
-        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
-            continue;
-        add_name(resolved, path, dwarf_diename(&scopes[i]), unit, file, (uint64_t)line);
-        file = files ? dwarf_filesrc(files, number_of(&scopes[i], DW_AT_call_file), NULL, NULL) : NULL;
-        line = (int)number_of(&scopes[i], DW_AT_call_line);
+    dwarf_cu_info(unit->cu, NULL, &unit_type, NULL, &split, NULL, NULL, NULL);
+    find_scopes(unit_type == DW_UT_skeleton && split.addr ? &split : unit, address, 0, &scopes);
+    for (Dwarf_Die *scope = scopes.inlined; scope < scopes.inlined + scopes.count; scope++) {
+        add_name(resolved, path, dwarf_diename(scope), unit, file, (uint64_t)line);
+        file = files ? dwarf_filesrc(files, number_of(scope, DW_AT_call_file), NULL, NULL) : NULL;
+        line = (int)number_of(scope, DW_AT_call_line);
     }
     add_name(resolved, path, symbol, unit, file, (uint64_t)line);
-    free(innermost);
-    free(scopes);
 }
 
 static struct resolved *resolve(Dwfl_Module *module, const char *path, Dwarf_Addr address) {

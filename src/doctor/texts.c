@@ -53,8 +53,9 @@ static bool has_any(const char *text, const char *const *parts) {
 static int rank(const struct fy_frame *frame) {
     static const char *const runtimes[] = {"/libc.so", "/libc-",      "/libpthread", "/libstdc++", "/ld-linux",
                                            "/libffi",  "/libclferry", "/libasan",    "/libtsan",   NULL};
-    static const char *const wrapper_modules[] = {"/libopencv_", "/libclblast", "/libclBLAS", "/libclFFT", "/pyopencl/",
-                                                  "/libavutil",  "/libJOCL",    "/libsycl",   "/libaf",    NULL};
+    static const char *const wrapper_modules[] = {"/libopencv_",  "/libclblast", "/libclBLAS", "/libclFFT",
+                                                  "/pyopencl/",   "/libavutil",  "/libJOCL",   "/libsycl",
+                                                  "/libafopencl", NULL};
     static const char *const wrapper_files[] = {
         "/usr/include/",   "/include/c++/", "/CL/cl.hpp", "/cl2.hpp",      "/opencl.hpp",
         "/boost/compute/", "/viennacl/",    "/vexcl/",    "/compiler-rt/", NULL};

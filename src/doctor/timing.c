@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* The recorder follows half as many timed commands at once. */
-enum { KEPT_COMMANDS = 16384, KEPT_WAITS = 4 };
+enum { KEPT_COMMANDS = 16384, KEPT_WAITS = 16, KEPT_RUNS = 32 };
 
 /* A launch that takes this long on a new buffer is a lazy driver allocating it. */
 enum { SLOW_LAUNCH_NANOSECONDS = 40000 };
@@ -27,13 +27,20 @@ struct wait {
     enum fy_activity activity;
 };
 
+/* When a command ran. One thread may log that before another has logged its wait. */
+struct run {
+    uint64_t process, start, end;
+    enum fy_activity activity;
+};
+
 struct fy_timing {
     const struct fy_interval_sink *sink;
     struct fy_table kernel_names;
     struct fy_table timed_by_number;
     struct timed timed[KEPT_COMMANDS];
     struct wait waits[KEPT_WAITS];
-    uint64_t timed_count, wait_count, large_bytes;
+    struct run runs[KEPT_RUNS];
+    uint64_t timed_count, wait_count, run_count, large_bytes;
     uint64_t untimed[FY_ACTIVITIES]; /* commands since the last wait */
 };
 
@@ -154,12 +161,34 @@ static void await_times(struct fy_process *process, const struct fy_command *com
     fy_table_put(&timing->timed_by_number, timed->number, timed);
 }
 
+/* Another thread's wait may have been logged while this call was under way. */
+static bool is_behind_work(const struct fy_command *command) {
+    return command->queue->is_busy || command->record->wait_count ||
+           command->record->call.start < command->queue->idle_since;
+}
+
+/* How much of the call passed before its command began. Without times, that is what its bytes do not explain. */
+static uint64_t time_waited(const struct fy_command *command) {
+    const struct fy_command_record *record = command->record;
+    if (!(record->marks & FY_BLOCKS))
+        return 0;
+    double usual = fy_moving_seconds(command->queue->device, FY_PAGEABLE,
+                                     command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST, record->bytes);
+    uint64_t duration = record->call.duration;
+    uint64_t own = usual > 0 && usual < seconds_of(duration) ? least((uint64_t)(usual * 1e9), duration) : duration;
+    if (!(record->marks & FY_IS_TIMED))
+        return duration - own;
+    /* PoCL's blocking calls also wait for what other threads enqueue after them. */
+    uint64_t most_own = 2 * (own > record->device_duration ? own : record->device_duration);
+    return duration - least(duration - least(record->delay, duration), most_own);
+}
+
 static void estimate_transfer(struct fy_process *process, struct fy_command *command, uint64_t waited) {
     const struct fy_command_record *record = command->record;
     const struct fy_device_facts *device = command->queue->device;
     enum fy_direction direction = command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST;
     /* Behind other work, a call without times cannot tell its own part. The first use of a buffer allocates it. */
-    bool is_clear = record->marks & FY_BLOCKS && (record->marks & FY_IS_TIMED || !command->queue->is_busy) &&
+    bool is_clear = record->marks & FY_BLOCKS && (record->marks & FY_IS_TIMED || !is_behind_work(command)) &&
                     !uses_new_memory(command);
     command->seconds =
         is_clear ? seconds_of(record->call.duration - waited)
@@ -179,8 +208,8 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
                                                                     : FY_ELSEWHERE;
     bool allocates =
         activity == FY_IN_KERNELS && record->call.duration > SLOW_LAUNCH_NANOSECONDS && uses_new_memory(command);
-    bool is_behind_work = activity == FY_MOVING && (command->queue->is_busy || record->wait_count);
-    uint64_t waited = is_behind_work ? least(record->delay, record->call.duration) : 0;
+    bool may_wait = activity == FY_MOVING && is_behind_work(command);
+    uint64_t waited = may_wait ? time_waited(command) : 0;
     struct fy_call own = record->call;
     own.duration = waited;
     fy_time_call(process, &own, FY_WAITING, name_of(record->type), 0);
@@ -193,16 +222,28 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
     if (command->kernel)
         command->kernel->name->launches++;
     if (record->marks & FY_IS_TIMED) {
-        await_times(process, command, activity, is_behind_work && !(record->marks & FY_BLOCKS));
+        await_times(process, command, activity, may_wait && !(record->marks & FY_BLOCKS));
     } else if (activity != FY_ELSEWHERE) {
         process->diagnosis->caveats.was_sampled = true;
         process->timing->untimed[activity] += !(record->marks & FY_BLOCKS);
     }
 }
 
+static void explain(struct fy_process *process, struct wait *wait, const struct run *run) {
+    uint64_t from = wait->start > run->start ? wait->start : run->start;
+    uint64_t to = least(wait->end, run->end);
+    if (wait->process != run->process || to <= from)
+        return;
+    uint64_t explained = least(to - from, wait->unexplained);
+    wait->unexplained -= explained;
+    reassign(process, wait->activity, run->activity, explained);
+}
+
 void fy_time_wait(struct fy_process *process, const struct fy_wait_record *record) {
     struct fy_timing *timing = process->timing;
     const struct fy_call *call = &record->call;
+    if (!call->duration)
+        return;
     /* What no timed command explains is put down to the untimed ones. */
     uint64_t *untimed = timing->untimed;
     enum fy_activity activity = untimed[FY_MOVING] > untimed[FY_IN_KERNELS] ? FY_MOVING
@@ -211,8 +252,11 @@ void fy_time_wait(struct fy_process *process, const struct fy_wait_record *recor
     memset(untimed, 0, sizeof timing->untimed);
     fy_time_call(process, call, FY_WAITING, record->queue ? "clFinish" : "clWaitForEvents", 0);
     reassign(process, FY_WAITING, activity, call->duration);
-    timing->waits[timing->wait_count++ % KEPT_WAITS] = (struct wait){
-        process->diagnosis->processes, call->start, call->start + call->duration, call->duration, activity};
+    struct wait *wait = &timing->waits[timing->wait_count++ % KEPT_WAITS];
+    *wait = (struct wait){process->diagnosis->processes, call->start, call->start + call->duration, call->duration,
+                          activity};
+    for (const struct run *run = timing->runs; run < timing->runs + KEPT_RUNS; run++)
+        explain(process, wait, run);
 }
 
 void fy_time_on_device(struct fy_process *process, const struct fy_times_record *times) {
@@ -232,13 +276,10 @@ void fy_time_on_device(struct fy_process *process, const struct fy_times_record 
     }
     if (timed->may_have_waited)
         reassign(process, FY_MOVING, FY_WAITING, least(times->delay, timed->call_duration));
-    for (struct wait *wait = timing->waits; wait < timing->waits + KEPT_WAITS; wait++) {
-        uint64_t from = wait->start > interval.start ? wait->start : interval.start;
-        uint64_t to = least(wait->end, interval.start + interval.duration);
-        uint64_t explained = wait->process == timed->process && to > from ? least(to - from, wait->unexplained) : 0;
-        wait->unexplained -= explained;
-        reassign(process, wait->activity, interval.activity, explained);
-    }
+    struct run *run = &timing->runs[timing->run_count++ % KEPT_RUNS];
+    *run = (struct run){timed->process, interval.start, interval.start + interval.duration, interval.activity};
+    for (struct wait *wait = timing->waits; wait < timing->waits + KEPT_WAITS; wait++)
+        explain(process, wait, run);
 }
 
 void fy_timing_finish(struct fy_timing *timing, struct fy_diagnosis *diagnosis) {

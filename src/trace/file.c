@@ -111,6 +111,9 @@ ferry_status fy_trace_read(struct fy_trace_reader *reader, ferry_error *err) {
     reader->used += bytes;
     if (!bytes && !reader->is_cut)
         return damaged(reader, err);
+    if (bytes && reader->record.kind == FY_RECORD_END && !reader->is_cut &&
+        (reader->used != reader->size || fgetc(reader->file) != EOF))
+        return fy_fail(err, FERRY_INVALID, "it has more after its end; a file holds one trace");
     if (!bytes)
         reader->record.kind = FY_RECORD_END;
     return FERRY_OK;

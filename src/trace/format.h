@@ -33,9 +33,10 @@ enum fy_record_kind {
     FY_RECORD_TIMES,
     FY_RECORD_CONTENT,
     FY_RECORD_HOST_LOST,
-    FY_RECORD_HASHING, /* one number: nanoseconds that the recorder spent on looking at memory */
-    FY_RECORD_FREEING, /* an fy_call: the time of a release of memory, which was logged before it began */
-    FY_RECORD_UNSEEN,  /* text: a command of an extension that the program has looked up */
+    FY_RECORD_HASHING,  /* one number: nanoseconds that the recorder spent on looking at memory */
+    FY_RECORD_FREEING,  /* an fy_call: the time of a release of memory, which was logged before it began */
+    FY_RECORD_UNSEEN,   /* text: a command of an extension that the program has looked up */
+    FY_RECORD_BLOCKING, /* an fy_call that is about to wait, in case it never returns */
 
     /* The program's calls. */
     FY_FIRST_CALL_RECORD = 32,
@@ -79,7 +80,7 @@ struct fy_device_record {
 struct fy_costs_record {
     uint64_t bytes, pageable[FY_DIRECTIONS], pinned[FY_DIRECTIONS], ferried[FY_DIRECTIONS];
     uint64_t fresh, fresh_with_copy; /* a new buffer's time, less that of using one again */
-    uint64_t copy; /* between two buffers, without the wait */
+    uint64_t copy;                   /* between two buffers, without the wait */
 };
 
 /* One frame of a stack, innermost first. Text: module, then function and file where they are known. */
@@ -203,11 +204,11 @@ struct fy_place {
 enum { FY_MOST_WAITS = 64 };
 
 /* `type` is the cl_command_type. `place` is the object written, read or mapped, and `source` a copy's. SVM has its
- * pointer as `memory`. `delay` is set for a timed blocking call, as in a times record. */
+ * pointer as `memory`. `delay` and `device_duration` are set for a timed blocking call, as in a times record. */
 struct fy_command_record {
     struct fy_call call;
     uint64_t operation, type, queue, event, marks, kernel, wait_count;
-    uint64_t bytes, host, host_extent, hash, map_flags, delay;
+    uint64_t bytes, host, host_extent, hash, map_flags, delay, device_duration;
     struct fy_place place, source;
     uint64_t waits[FY_MOST_WAITS];
 };

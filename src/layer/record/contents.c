@@ -63,10 +63,22 @@ static int feed_warily(XXH3_state_t *state, const char *from, size_t bytes, char
     return 0;
 }
 
+/* msync is a cancellation point, and callers hold a lock. */
+bool fy_is_gone(const struct fy_rows *rows) {
+    int programs_errno = errno;
+    int cancel_state;
+    size_t skew = (uintptr_t)rows->start % fy_page_bytes();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    bool is_gone = msync((void *)(rows->start - skew), skew + fy_rows_extent(rows), MS_ASYNC) != 0 && errno == ENOMEM;
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = programs_errno;
+    return is_gone;
+}
+
 uint64_t fy_hash_warily(const struct fy_rows *rows, bool *is_gone) {
     int programs_errno = errno;
     struct fy_rows whole = merged(rows);
-    char *piece = malloc(fy_min(whole.size[0], WARY_PIECE_BYTES));
+    char *piece = malloc(fy_clamp(whole.size[0], 1, WARY_PIECE_BYTES));
     int failure = piece ? 0 : ENOMEM;
     pid_t self = getpid();
     XXH3_state_t state;
@@ -76,9 +88,7 @@ uint64_t fy_hash_warily(const struct fy_rows *rows, bool *is_gone) {
         failure = failure ? failure : feed_warily(&state, row, whole.size[0], piece, self);
     free(piece);
     /* A driver's own mappings cannot be read in this way either. */
-    size_t skew = (uintptr_t)rows->start % fy_page_bytes();
-    *is_gone = failure == EFAULT && msync((void *)(rows->start - skew), skew + fy_rows_extent(rows), MS_ASYNC) != 0 &&
-               errno == ENOMEM;
+    *is_gone = failure == EFAULT && fy_is_gone(rows);
     errno = programs_errno;
     return failure ? 0 : XXH3_64bits_digest(&state) | 1;
 }
@@ -99,7 +109,7 @@ bool fy_is_untouched(const struct fy_rows *rows) {
 }
 
 void *fy_snapshot(const struct fy_rows *rows) {
-    char *snapshot = malloc(fy_rows_bytes(rows));
+    char *snapshot = fy_is_gone(rows) ? NULL : malloc(fy_rows_bytes(rows));
     char *to = snapshot;
     if (snapshot)
         FOR_EACH_ROW (rows, row)
@@ -109,6 +119,8 @@ void *fy_snapshot(const struct fy_rows *rows) {
 
 bool fy_has_every_word_changed(const struct fy_rows *rows, const void *snapshot) {
     const char *before = snapshot;
+    if (fy_is_gone(rows))
+        return false;
     FOR_EACH_ROW (rows, row) {
         for (size_t at = 0; at + sizeof(uint32_t) <= rows->size[0]; at += sizeof(uint32_t))
             if (!memcmp(row + at, before + at, sizeof(uint32_t)))

@@ -41,7 +41,8 @@ static void drop_mapping(struct entry *entry) {
 
 static void take_snapshot(struct entry *entry) {
     size_t bytes = fy_rows_bytes(&entry->flight.rows);
-    bool fits = (++mapping_count <= MOST_FLIGHTS) & ((snapshot_bytes += bytes) <= MOST_SNAPSHOT_BYTES);
+    size_t count = ++mapping_count;
+    bool fits = atomic_fetch_add(&snapshot_bytes, bytes) + bytes <= MOST_SNAPSHOT_BYTES && count <= MOST_FLIGHTS;
     if (fits && (entry->snapshot = fy_snapshot(&entry->flight.rows)))
         push(&mappings, entry);
     else

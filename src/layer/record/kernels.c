@@ -84,7 +84,7 @@ static uint64_t qualifiers_of(cl_kernel kernel, cl_uint index) {
 
 static void log_kernel(struct fy_call call, cl_kernel kernel, cl_kernel original) {
     struct fy_kernel_record record = {call, fy_number(kernel), fy_number(original), 0, {0}};
-    char name[FY_MOST_TEXT_BYTES] = "";
+    char name[FY_MOST_TEXT_BYTES / 4] = "";
     cl_uint count = 0;
     if (kernel) {
         fy_next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name - 1, name, NULL);

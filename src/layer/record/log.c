@@ -13,7 +13,7 @@
 #include <sys/resource.h>
 
 /* Windows grow, so that a short process leaves a short file. The largest page size divides them all. */
-#define FIRST_WINDOW_BYTES (64 * KiB)
+#define FIRST_WINDOW_BYTES (128 * KiB)
 #define LARGEST_WINDOW_BYTES (4 * MiB)
 
 /* Kept free in each window, for the record that says why the log ends. */
@@ -32,10 +32,10 @@ static struct log {
     size_t window_bytes, used;
 } current;
 
-static _Thread_local bool is_moving_window;
+static _Thread_local volatile bool is_appending;
 
 bool fy_is_appending(void) {
-    return is_moving_window;
+    return is_appending;
 }
 
 uint64_t fy_log_time(void) {
@@ -81,42 +81,44 @@ static bool move_window(void) {
 }
 
 /* The first byte comes last, so a record is either whole or not there. */
-static void put(const uint8_t *record, size_t bytes) {
+static void put(enum fy_record_kind kind, const void *numbers, size_t numbers_bytes, const char *text,
+                size_t text_bytes) {
     uint8_t *to = current.window + current.used;
-    memcpy(to + 1, record + 1, bytes - 1);
+    current.used += fy_record_encode(to, FY_RECORD_NONE, numbers, numbers_bytes, text, text_bytes);
     atomic_thread_fence(memory_order_release);
-    *(volatile uint8_t *)to = record[0];
-    current.used += bytes;
+    *(volatile uint8_t *)to = (uint8_t)kind;
 }
 
-static bool make_room(size_t bytes) {
-    if (current.used + bytes + LOSS_RECORD_BYTES <= current.window_bytes)
+static bool make_room(void) {
+    if (current.used + FY_MOST_RECORD_BYTES + LOSS_RECORD_BYTES <= current.window_bytes)
         return true;
     int programs_errno = errno;
+    int cancel_state;
     bool is_new = !current.window;
-    is_moving_window = true;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     fy_is_recording = move_window();
-    is_moving_window = false;
+    pthread_setcancelstate(cancel_state, NULL);
     errno = programs_errno;
-    uint8_t record[FY_MOST_RECORD_BYTES];
     const char *name = program_invocation_short_name;
     if (fy_is_recording && is_new)
-        put(record, fy_record_encode(record, FY_RECORD_PROCESS, &(uint64_t){(uint64_t)getpid()}, sizeof(uint64_t), name,
-                                     strlen(name)));
+        put(FY_RECORD_PROCESS, &(uint64_t){(uint64_t)getpid()}, sizeof(uint64_t), name, strlen(name));
     else if (!fy_is_recording && !is_new)
-        put(record, fy_record_encode(record, FY_RECORD_LOSS, NULL, 0, NULL, 0));
+        put(FY_RECORD_LOSS, NULL, 0, NULL, 0);
     return fy_is_recording;
 }
 
 uint64_t fy_log_append(enum fy_record_kind kind, const void *numbers, size_t numbers_bytes, const char *text,
                        size_t text_bytes) {
-    uint8_t record[FY_MOST_RECORD_BYTES];
-    size_t bytes = fy_record_encode(record, kind, numbers, numbers_bytes, text, text_bytes);
+    /* A signal handler that calls exit gets here again, through the program's clean-up. */
+    if (is_appending)
+        return 0;
+    is_appending = true;
     pthread_mutex_lock(&lock);
-    if (fy_is_recording && make_room(bytes))
-        put(record, bytes);
+    if (fy_is_recording && make_room())
+        put(kind, numbers, numbers_bytes, text, text_bytes);
     uint64_t commands = current.commands += kind == FY_RECORD_COMMAND;
     pthread_mutex_unlock(&lock);
+    is_appending = false;
     return commands;
 }
 

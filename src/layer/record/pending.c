@@ -15,7 +15,12 @@ void fy_command_begin(struct fy_pending *command, enum fy_operation operation, c
     record->type = type;
     record->queue = fy_number(queue);
     record->wait_count = wait_count;
-    bool is_timed = operation < FY_OP_MARKER && fy_timing_wants(operation == FY_OP_KERNEL, record->call.start);
+    if (blocks)
+        FY_LOG(FY_RECORD_BLOCKING, &record->call);
+    enum fy_budget budget = operation == FY_OP_KERNEL ? FY_FOR_KERNELS
+                            : blocks                  ? FY_FOR_BLOCKING_CALLS
+                                                      : FY_FOR_THE_REST;
+    bool is_timed = operation < FY_OP_MARKER && fy_timing_wants(budget, record->call.start);
     record->marks = (blocks ? FY_BLOCKS : 0) | (is_timed ? FY_IS_TIMED : 0);
 
     command->queue = queue;
@@ -84,6 +89,7 @@ cl_int fy_command_end(struct fy_pending *command) {
     struct fy_times_record times = {0};
     bool has_times = blocks && record->marks & FY_IS_TIMED && fy_timing_read(*command->event, &times);
     record->delay = times.delay;
+    record->device_duration = times.duration;
     times.command = fy_log_append(FY_RECORD_COMMAND, record, bytes, NULL, 0);
     if (has_times)
         FY_LOG(FY_RECORD_TIMES, &times);

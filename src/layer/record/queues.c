@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* So many commands are timed at once, and then one in each interval. Kernels and the rest each have their own. */
+/* So many commands are timed at once, and then one in each interval. */
 enum { TIMED_AT_ONCE = 2048, TIMING_INTERVAL_NANOSECONDS = 200000 };
 
 enum { MOST_FOLLOWED = 4 * TIMED_AT_ONCE, MOST_PROPERTIES = 32 };
@@ -38,13 +38,13 @@ static struct queue *find(cl_command_queue handle) {
 
 /* ---- Times ---- */
 
-bool fy_timing_wants(bool is_kernel, uint64_t now) {
-    static _Atomic uint64_t paid_until[2];
+bool fy_timing_wants(enum fy_budget budget, uint64_t now) {
+    static _Atomic uint64_t paid_until[FY_BUDGETS];
     const uint64_t credit = (uint64_t)TIMED_AT_ONCE * TIMING_INTERVAL_NANOSECONDS;
-    uint64_t until = paid_until[is_kernel];
+    uint64_t until = paid_until[budget];
     if (until > now + credit || followed_count >= MOST_FOLLOWED || !fy_is_recording)
         return false;
-    paid_until[is_kernel] = (until > now ? until : now) + TIMING_INTERVAL_NANOSECONDS;
+    paid_until[budget] = (until > now ? until : now) + TIMING_INTERVAL_NANOSECONDS;
     return true;
 }
 

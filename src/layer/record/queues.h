@@ -3,9 +3,11 @@
 
 #include "layer/record/recorder.h"
 
+enum fy_budget { FY_FOR_KERNELS, FY_FOR_BLOCKING_CALLS, FY_FOR_THE_REST, FY_BUDGETS };
+
 /* Whether this command should get an event for its times. An event costs a driver microseconds, so a stream of short
  * commands is only sampled. */
-bool fy_timing_wants(bool is_kernel, uint64_t now);
+bool fy_timing_wants(enum fy_budget budget, uint64_t now);
 
 /* Takes over one handle of the event, and logs its times once it has ended. */
 void fy_timing_follow(cl_command_queue queue, cl_event event, uint64_t command);

@@ -5,7 +5,6 @@
 #include "layer/record/log.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -53,12 +52,13 @@ struct walk {
 
 static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *argument) {
     struct walk *walk = argument;
-    uintptr_t address = _Unwind_GetIP(context);
+    int is_interrupted = 0;
+    uintptr_t address = _Unwind_GetIPInfo(context, &is_interrupted);
     const uintptr_t *top = (const uintptr_t *)_Unwind_GetCFA(context); /* NOLINT(performance-no-int-to-ptr) */
     if (top <= walk->floor)
         return _URC_NO_REASON;
-    /* A frame this large means that the stack is another one, as under a signal handler. */
-    if (!address || top - walk->floor > (ptrdiff_t)MiB)
+    /* Beyond a signal handler or a frame this large, the stack may be another one. */
+    if (!address || is_interrupted || top - walk->floor > (ptrdiff_t)MiB)
         return _URC_END_OF_STACK;
     const uintptr_t *slot = top - 1;
     while (slot >= walk->floor && (peek(slot) | 1) != (address | 1)) /* Thumb code sets the lowest bit */
@@ -87,14 +87,15 @@ static int find_module(struct dl_phdr_info *object, size_t size, void *argument)
 
 static void log_frames(const struct walk *walk, uint64_t stack) {
     for (size_t i = 0; i < walk->count; i++) {
-        char path[PATH_MAX];
         struct module module = {walk->addresses[i], NULL};
         if (!dl_iterate_phdr(find_module, &module) || strstr(module.name, "libclferry-") ||
             strstr(module.name, "libOpenCL"))
             continue;
-        const char *name = realpath(*module.name ? module.name : "/proc/self/exe", path) ? path : module.name;
+        char *path = realpath(*module.name ? module.name : "/proc/self/exe", NULL);
+        const char *name = path ? path : module.name;
         struct fy_frame_record frame = {stack, module.address, 0};
         fy_log_append(FY_RECORD_FRAME, &frame, sizeof frame, name, strlen(name));
+        free(path);
     }
 }
 

@@ -5,6 +5,7 @@
 static cl_int finish(cl_command_queue queue) {
     fy_flights_review();
     struct fy_wait_record record = {.call = fy_call_begin(false), .queue = fy_number(queue)};
+    FY_LOG(FY_RECORD_BLOCKING, &record.call);
     cl_int code = fy_next.clFinish(queue);
     fy_call_end(&record.call, code);
     fy_log_append(FY_RECORD_WAIT, &record, offsetof(struct fy_wait_record, waits), NULL, 0);
@@ -16,6 +17,7 @@ static cl_int wait_for_events(cl_uint count, const cl_event *events) {
     fy_flights_review();
     struct fy_wait_record record;
     record.call = fy_call_begin(false);
+    FY_LOG(FY_RECORD_BLOCKING, &record.call);
     cl_int code = fy_next.clWaitForEvents(count, events);
     fy_call_end(&record.call, code);
     record.queue = 0;

@@ -55,8 +55,11 @@ static void find_real_calls(void) {
     is_inside = true;
     void *freer = dlsym(RTLD_NEXT, "free");
     void *sizer = dlsym(RTLD_NEXT, "malloc_usable_size");
-    if (dladdr(freer, &freeing) && dladdr(sizer, &sizing) && freeing.dli_fbase == sizing.dli_fbase)
+    /* A sanitizer would report a double free as our misuse of this one. */
+    if (!dlsym(RTLD_NEXT, "__asan_init") && dladdr(freer, &freeing) && dladdr(sizer, &sizing) &&
+        freeing.dli_fbase == sizing.dli_fbase)
         usable_size = (size_t(*)(void *))sizer;
+    dlerror();
     real_munmap = (int (*)(void *, size_t))dlsym(RTLD_NEXT, "munmap");
     real_free = (void (*)(void *))freer;
     is_inside = false;

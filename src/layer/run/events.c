@@ -113,6 +113,9 @@ static cl_event create_user_event(cl_context context, cl_int *result) {
 }
 
 static cl_int set_user_event_status(cl_event handle, cl_int status) {
+    /* NVIDIA refuses this for a transfer, but not for a marker. */
+    if (is_disguised(change_holders(handle, 0)))
+        return CL_INVALID_EVENT;
     /* The record goes first: once the event is set, another thread may release it and the handle may return. */
     pthread_mutex_lock(&fy_lock);
     struct event *event = fy_register_find(&events, handle);

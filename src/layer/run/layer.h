@@ -32,7 +32,7 @@ extern bool fy_is_orphan;
 /* Set once the program has shown that a command of its own may wait for the host. */
 extern atomic_bool fy_device_may_wait_for_host;
 
-static inline void fy_count(int counter, uint64_t amount) {
+static inline void fy_count(unsigned counter, uint64_t amount) {
     atomic_fetch_add_explicit(&fy_row->counts[counter], amount, memory_order_relaxed);
 }
 

@@ -16,16 +16,18 @@ struct fy_object *fy_object_find(cl_mem mem) {
 }
 
 /* With the lock held. */
-static void dismiss(struct fy_object *object) {
-    if (!object)
-        return;
+static void unlist(struct fy_object *object) {
     fy_forget_mapping(object);
     fy_register_remove(&objects, &object->key);
-    /* One without handles is waiting for on_destruction. */
-    if (object->handles)
+    object->key.bytes = 0;
+}
+
+/* With the lock held. One without handles is waiting for on_destruction. */
+static void dismiss(struct fy_object *object) {
+    if (object)
+        unlist(object);
+    if (object && object->handles)
         free(object);
-    else
-        object->key.bytes = 0;
 }
 
 static void CL_CALLBACK on_destruction(cl_mem mem, void *argument) {
@@ -33,7 +35,7 @@ static void CL_CALLBACK on_destruction(cl_mem mem, void *argument) {
     struct fy_object *object = argument;
     pthread_mutex_lock(&fy_lock);
     if (object->key.bytes)
-        dismiss(object);
+        unlist(object);
     pthread_mutex_unlock(&fy_lock);
     free(object);
 }
