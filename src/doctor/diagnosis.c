@@ -151,6 +151,9 @@ static void replay(struct fy_process *process, const struct fy_record *record) {
         break;
     case FY_RECORD_FREEING:
         fy_time_call(process, &record->call, FY_ALLOCATING, "clReleaseMemObject", 0);
+        if (process->latest_ended)
+            process->latest_ended->latest_cost += (double)record->call.duration * 1e-9;
+        process->latest_ended = NULL;
         break;
     default:
         if (record->kind >= FY_FIRST_CALL_RECORD)

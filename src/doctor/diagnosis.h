@@ -21,6 +21,7 @@ struct fy_stack {
 
     /* Of the objects made here. */
     uint64_t first_made_at, last_made_at, releases;
+    double latest_cost; /* the seconds that it took to create, first use and release the last one to end */
 };
 
 /* The frame that a programmer would look at, past wrapper libraries and headers. NULL for an empty stack. */

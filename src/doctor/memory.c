@@ -54,6 +54,7 @@ void fy_replay_memory(struct fy_process *process, const struct fy_memory_record 
         memory->device = fy_table_get(&process->devices, record->device);
         memcpy(memory->size, record->size, sizeof memory->size);
         memory->root = memory;
+        memory->cost = (double)record->call.duration * 1e-9;
 
         struct fy_memory *svm = memory->host ? fy_svm_find(process, memory->host) : NULL;
         struct fy_memory *parent = fy_thing_find(process, FY_MEMORY, record->parent);
@@ -75,6 +76,8 @@ static void forget_pinned(struct fy_process *process, const struct fy_memory *ro
 
 static void end_root(struct fy_process *process, struct fy_memory *root) {
     FY_RUN_HOOKS(process, on_memory_end, root);
+    process->latest_ended = root->thing.stack;
+    root->thing.stack->latest_cost = root->cost;
     forget_pinned(process, root, NULL);
     for (struct fy_mapping *mapping; (mapping = root->mappings); free(mapping))
         root->mappings = mapping->next;

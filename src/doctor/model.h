@@ -49,6 +49,7 @@ struct fy_memory {
     /* Of a root. */
     uint64_t children;
     bool has_been_used;
+    double cost;                 /* the seconds that it took to create it, and to allocate it at its first use */
     struct fy_mapping *mappings; /* newest first */
     void *notes[FY_RULES];
 };
@@ -141,6 +142,8 @@ struct fy_process {
     struct fy_clock waited[FY_KEPT_THREADS];
 
     struct fy_call blocked[FY_KEPT_THREADS]; /* calls that have begun to wait and not returned */
+
+    struct fy_stack *latest_ended; /* where the memory of the last release was made, if that ended it */
 
     struct fy_ledger *ledger;
     struct fy_timing *timing;

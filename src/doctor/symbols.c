@@ -97,8 +97,8 @@ struct scopes {
 };
 
 /* dwarf_getscopes misses functions in namespaces and local classes, whose parents do not have the address. */
-static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int depth,
-                        struct scopes *scopes) { /* NOLINT(misc-no-recursion): bounded */
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
+static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int depth, struct scopes *scopes) {
     Dwarf_Die child;
     for (int status = depth < DEEPEST_SCOPE ? dwarf_child(parent, &child) : 1; status == 0;
          status = dwarf_siblingof(&child, &child)) {

@@ -135,6 +135,19 @@ static bool uses_new_memory(const struct fy_command *command) {
     return false;
 }
 
+/* Contents that are still to be uploaded take most of the time. */
+static double weight_of(const struct fy_memory *root) {
+    return root->has_been_used ? 0 : root->flags & CL_MEM_COPY_HOST_PTR ? 8 : 1;
+}
+
+static void charge_new_memory(const struct fy_command *command, double seconds) {
+    double weights = 0;
+    for (size_t i = 0; i < command->access_count; i++)
+        weights += weight_of(command->accesses[i].memory->root);
+    for (size_t i = 0; weights > 0 && i < command->access_count; i++)
+        command->accesses[i].memory->root->cost += seconds * weight_of(command->accesses[i].memory->root) / weights;
+}
+
 static void await_times(struct fy_process *process, const struct fy_command *command, enum fy_activity activity,
                         bool may_have_waited) {
     struct fy_timing *timing = process->timing;
@@ -219,6 +232,8 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
 
     if (fy_is_transfer(command))
         estimate_transfer(process, command, waited);
+    if (allocates || (fy_is_transfer(command) && record->marks & FY_BLOCKS))
+        charge_new_memory(command, fy_at_least_zero(seconds_of(own.duration) - command->seconds));
     if (command->kernel)
         command->kernel->name->launches++;
     if (record->marks & FY_IS_TIMED) {

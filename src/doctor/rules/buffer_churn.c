@@ -17,6 +17,16 @@ static uint64_t key_of(const struct fy_memory *root) {
     return key;
 }
 
+/* A device with its own memory shows the cost in the calls, except that the first object also pays for warming up. */
+static double saving(const struct fy_memory_record *record, const struct fy_memory *memory) {
+    const struct fy_stack *stack = memory->thing.stack;
+    bool has_contents = record->flags & CL_MEM_COPY_HOST_PTR;
+    double write = has_contents ? fy_moving_seconds(memory->device, FY_PAGEABLE, FY_TO_DEVICE, memory->bytes) : 0;
+    if (stack->releases < 2 || fy_device_is(memory->device, FY_ZERO_COPY) || (has_contents && write == 0))
+        return fy_fresh_seconds(memory->device, has_contents, memory->bytes);
+    return fy_at_least_zero(stack->latest_cost - write);
+}
+
 static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
     /* Wrapping a host array is the way to share it. */
     if (!memory || memory != memory->root || record->flags & CL_MEM_USE_HOST_PTR)
@@ -27,7 +37,7 @@ static void on_memory(struct fy_process *process, const struct fy_memory_record 
     place->ended--;
     if (memory->bytes > place->largest_bytes)
         return;
-    double seconds = fy_fresh_seconds(memory->device, record->flags & CL_MEM_COPY_HOST_PTR, memory->bytes);
+    double seconds = saving(record, memory);
     FY_FOUND(process, .stack = memory->thing.stack, .bytes = memory->bytes, .seconds = seconds);
     if (memory->form == FY_BUFFER && !fy_device_is(memory->device, FY_ZERO_COPY))
         process->diagnosis->run_gain_seconds += seconds;

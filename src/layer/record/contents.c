@@ -109,7 +109,8 @@ bool fy_is_untouched(const struct fy_rows *rows) {
 }
 
 void *fy_snapshot(const struct fy_rows *rows) {
-    char *snapshot = fy_is_gone(rows) ? NULL : malloc(fy_rows_bytes(rows));
+    size_t bytes = fy_rows_bytes(rows);
+    char *snapshot = !bytes || fy_is_gone(rows) ? NULL : malloc(bytes);
     char *to = snapshot;
     if (snapshot)
         FOR_EACH_ROW (rows, row)

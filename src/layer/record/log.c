@@ -90,21 +90,22 @@ static void put(enum fy_record_kind kind, const void *numbers, size_t numbers_by
 }
 
 static bool make_room(void) {
-    if (current.used + FY_MOST_RECORD_BYTES + LOSS_RECORD_BYTES <= current.window_bytes)
+    if (current.window && current.used + FY_MOST_RECORD_BYTES + LOSS_RECORD_BYTES <= current.window_bytes)
         return true;
     int programs_errno = errno;
     int cancel_state;
     bool is_new = !current.window;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    fy_is_recording = move_window();
+    bool has_room = move_window();
+    fy_is_recording = has_room;
     pthread_setcancelstate(cancel_state, NULL);
     errno = programs_errno;
     const char *name = program_invocation_short_name;
-    if (fy_is_recording && is_new)
+    if (has_room && is_new)
         put(FY_RECORD_PROCESS, &(uint64_t){(uint64_t)getpid()}, sizeof(uint64_t), name, strlen(name));
-    else if (!fy_is_recording && !is_new)
+    else if (!has_room && !is_new)
         put(FY_RECORD_LOSS, NULL, 0, NULL, 0);
-    return fy_is_recording;
+    return has_room;
 }
 
 uint64_t fy_log_append(enum fy_record_kind kind, const void *numbers, size_t numbers_bytes, const char *text,

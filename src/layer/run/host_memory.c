@@ -17,19 +17,27 @@ fy_ask_usm *fy_find_ask_usm(cl_device_id id) {
     return (fy_ask_usm *)fy_next.clGetExtensionFunctionAddressForPlatform(platform, "clGetMemAllocInfoINTEL");
 }
 
+bool fy_passes_as_pinned(const char *host, size_t bytes) {
+    if (fy_is_forced || !fy_has_objects())
+        return false;
+    pthread_mutex_lock(&fy_lock);
+    const struct fy_region *mapping = fy_regions_find(&mappings, host, 1);
+    bool is_pinned = mapping && fy_region_covers(mapping, host, bytes);
+    pthread_mutex_unlock(&fy_lock);
+    return is_pinned;
+}
+
 enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm) {
     size_t extent = fy_span_host_extent(span);
     pthread_mutex_lock(&fy_lock);
     bool is_svm = fy_regions_find(&svms, span->host, extent);
-    bool is_mapped =
-        fy_regions_find(&mappings, span->host, 1) && fy_regions_find(&mappings, span->host + extent - 1, 1);
     pthread_mutex_unlock(&fy_lock);
     cl_uint usm_type = USM_TYPE_UNKNOWN;
     if (ask_usm)
         ask_usm(context, span->host, USM_TYPE_QUERY, sizeof usm_type, &usm_type, NULL);
     if (is_svm || span->is_direct_only || usm_type != USM_TYPE_UNKNOWN)
         return FY_PASS_DRIVER_MEMORY;
-    return is_mapped && !fy_is_forced ? FY_PASS_PINNED : FY_NO_REASON;
+    return fy_passes_as_pinned(span->host, extent) ? FY_PASS_PINNED : FY_NO_REASON;
 }
 
 /* ---- Mappings ---- */

@@ -10,6 +10,8 @@ typedef cl_int CL_API_CALL fy_ask_usm(cl_context, const void *, cl_uint, size_t,
 /* NULL if the device has no such memory. */
 fy_ask_usm *fy_find_ask_usm(cl_device_id id);
 
+bool fy_passes_as_pinned(const char *host, size_t bytes);
+
 /* Why the span's host side is better left to the driver, if it is. */
 enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm);
 

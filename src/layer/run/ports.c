@@ -93,6 +93,15 @@ enum fy_reason fy_port_judge(struct fy_context *context, cl_device_id id, const 
     return reason;
 }
 
+size_t fy_port_smallest_gain(const struct fy_port *port) {
+    const ferry_device *dev = port->dev;
+    if (!dev || fy_is_forced)
+        return 0;
+    const size_t *staged = dev->profile.stage_min_bytes;
+    const size_t *mapped = dev->profile.map_copy_min_bytes;
+    return fy_min(fy_min(staged[FY_TO_DEVICE], staged[FY_TO_HOST]), fy_min(mapped[FY_TO_DEVICE], mapped[FY_TO_HOST]));
+}
+
 static enum fy_reason rest(struct fy_port *port, enum fy_reason reason) {
     pthread_mutex_lock(&fy_lock);
     port->rest = CALLS_BETWEEN_TRIES;

@@ -8,6 +8,9 @@
 enum fy_reason fy_port_judge(struct fy_context *context, cl_device_id id, const struct fy_span *span, bool blocks,
                              struct fy_port **judged);
 
+/* No smaller span gains in either direction. 0 while the port is closed. */
+size_t fy_port_smallest_gain(const struct fy_port *port);
+
 /* Moves the span at once, on private queues. Call between fy_work_begin and fy_work_end. If it gives a reason,
  * nothing is in flight, but a part may have moved. */
 enum fy_reason fy_port_move(struct fy_port *port, const struct fy_span *span);

@@ -85,6 +85,7 @@ static cl_command_queue enlist(cl_command_queue handle, cl_context owner, cl_dev
     } else if ((queue = vacant_record(handle))) {
         queue->context = context;
         queue->device = device;
+        queue->smallest_gain_bytes = 0;
         queue->driver_blocked_seconds = 0;
         queue->rest = queue->next_rest = 0;
         queue->handles = queue->pins = 1;

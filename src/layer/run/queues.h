@@ -15,6 +15,9 @@ struct fy_queue {
     struct fy_context *context;
     cl_device_id device;
 
+    /* Smaller transfers gain nothing on its device; 0 until that is known. */
+    atomic_size_t smallest_gain_bytes;
+
     /* What non-blocking transfers have learnt; see learn_from_timeout. */
     _Atomic double driver_blocked_seconds;
     atomic_int rest, next_rest;

@@ -1,6 +1,7 @@
 /* Reads and writes. One that gains waits for a marker in its place, and then moves on the spot. */
 #include "layer/run/claims.h"
 #include "layer/run/events.h"
+#include "layer/run/host_memory.h"
 #include "layer/run/ports.h"
 
 #include <sched.h>
@@ -157,6 +158,8 @@ static enum fy_reason judge(struct transfer *transfer) {
         return FY_PASS_SMALL;
     enum fy_reason reason =
         fy_port_judge(queue->context, queue->device, &transfer->span, request->blocks, &transfer->port);
+    if (reason == FY_PASS_NO_GAIN)
+        queue->smallest_gain_bytes = fy_port_smallest_gain(transfer->port);
     if (reason)
         return reason;
 
@@ -211,12 +214,25 @@ static cl_int keep_queue_and_accelerate(const struct fy_request *request, struct
     return code;
 }
 
+/* What can be told without asking the driver anything. */
+static enum fy_reason screen(const struct fy_request *request, size_t most_bytes, const struct fy_queue *queue,
+                             uint64_t turn) {
+    enum fy_reason reason = fy_is_small(most_bytes) ? FY_PASS_SMALL : fy_hindrance();
+    if (reason)
+        return reason;
+    if (!queue)
+        return request->queue ? FY_PASS_UNSEEN_WORK : FY_PASS_UNUSUAL;
+    if (most_bytes < queue->smallest_gain_bytes)
+        return FY_PASS_NO_GAIN;
+    if (request->bytes && fy_passes_as_pinned(request->host, request->bytes))
+        return FY_PASS_PINNED;
+    return turn ? FY_NO_REASON : FY_PASS_QUEUE_SHARED;
+}
+
 static cl_int submit(const struct fy_request *request, size_t most_bytes) {
     uint64_t turn = 0;
     struct fy_queue *queue = fy_queue_enter(request->queue, &turn);
-    enum fy_reason reason = fy_is_small(most_bytes) ? FY_PASS_SMALL : fy_hindrance();
-    if (!reason && !turn)
-        reason = queue ? FY_PASS_QUEUE_SHARED : request->queue ? FY_PASS_UNSEEN_WORK : FY_PASS_UNUSUAL;
+    enum fy_reason reason = screen(request, most_bytes, queue, turn);
     cl_int code = reason ? pass(request, reason) : keep_queue_and_accelerate(request, queue, turn);
     fy_queue_leave(queue);
     if (request->blocks)
