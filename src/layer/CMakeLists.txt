@@ -5,15 +5,15 @@ function(add_guest name)
     target_include_directories(${name} SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
     target_compile_definitions(${name} PRIVATE _GNU_SOURCE CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS)
     target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-    # Bsymbolic: a program that links clferry has functions of the same names, and one that defines OpenCL's own too.
-    target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
     set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
 # Its dlsym and dlopen have to end in a jump in every kind of build.
 add_guest(clferry-preload preload/preload.c preload/library.c)
 target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all -fno-stack-protector)
-target_link_options(clferry-preload PRIVATE -fno-sanitize=all)
+# Bsymbolic: it hands out the addresses of its own stand-ins, whoever else has their names.
+target_link_options(clferry-preload PRIVATE -fno-sanitize=all LINKER:-Bsymbolic)
 
 file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
 add_guest(clferry-run attach/entry.c ${run_sources})
