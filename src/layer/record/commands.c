@@ -37,7 +37,9 @@ static size_t image_bytes(cl_mem image, fy_sizes region) {
 /* Before the call, which would bring the pages. mincore minds no bad pointer. */
 static uint64_t untouched_mark(enum fy_operation operation, const void *host, size_t bytes) {
     struct fy_rows rows = fy_line(host, bytes);
-    return operation == FY_OP_READ && host && bytes >= SMALLEST_UNTOUCHED_BYTES && fy_is_untouched(&rows) ? FY_IS_UNTOUCHED : 0;
+    return operation == FY_OP_READ && host && bytes >= SMALLEST_UNTOUCHED_BYTES && fy_is_untouched(&rows)
+               ? FY_IS_UNTOUCHED
+               : 0;
 }
 
 #define BEGIN_TRANSFER(operation, type, least_bytes)                                                         \
