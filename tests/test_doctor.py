@@ -50,7 +50,8 @@ class Recording(LaunchTest):
         calls = self.examine(CLIENT).report["calls"]
         self.assertEqual(calls, 8)
         self.assertEqual(self.examine(CLIENT, **layerless).report["calls"], calls)
-        self.assertEqual(self.examine(ATTACH / "client_loading", "libOpenCL.so", **layerless).report["calls"], 2 * calls)
+        loading = self.examine(ATTACH / "client_loading", "libOpenCL.so", **layerless)
+        self.assertEqual(loading.report["calls"], 2 * calls)
 
     def test_children_are_followed_and_output_and_status_are_kept(self):
         result = self.examine("sh", "-c", f"'{CLIENT}' & '{CLIENT}'; wait; echo out; exit 7", status=7)
@@ -127,7 +128,8 @@ class Saved(LaunchTest):
 
     def test_trace_of_format_1_opens(self):
         report = self.examine("--load", TRACES / "format-1.trace").report
-        self.assertLessEqual({"unordered-access", "round-trip", "buffer-churn", "host-changed-in-flight"}, set(ids(report)))
+        expected = {"unordered-access", "round-trip", "buffer-churn", "host-changed-in-flight"}
+        self.assertLessEqual(expected, set(ids(report)))
         self.assertTrue(report["complete"])
         self.assertEqual(Path(report["findings"][0]["sites"][0]["file"]).name, "habits.c")
 

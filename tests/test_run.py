@@ -33,7 +33,8 @@ class Unforced(LaunchTest):
         self.accelerate(*semantics(self), force=False, CLFERRY_THREADS=2, allows_violation=True)
 
     def test_callbacks_on_the_drivers_only_thread(self):
-        cases = [name for name in self.execute(PROGRAMS / "semantics").stdout.split() if "callback" in name or "running" in name]
+        names = self.execute(PROGRAMS / "semantics").stdout.split()
+        cases = [name for name in names if "callback" in name or "running" in name]
         cases.sort(key=lambda name: "running" in name)
         self.accelerate(PROGRAMS / "semantics", *cases, POCL_MAX_PTHREAD_COUNT=1)
 
