@@ -2,14 +2,13 @@
 
 A case has to give the findings that the table lists for it, at the lines that it marks, and no others."""
 
-import json
 import re
 import shlex
 import unittest
 from collections import defaultdict
 from pathlib import Path
 
-from launching import BUILD, COMMAND, IS_STRICT, LaunchTest
+from launching import BUILD, IS_STRICT, LaunchTest
 
 ROOT = Path(__file__).resolve().parent.parent
 HABITS = BUILD / "tests/programs/habits/habits"
@@ -150,18 +149,15 @@ def marks_at(site):
 class Findings(LaunchTest):
     def diagnose(self, processes, form, manner):
         """Runs each list of cases in a process. Returns the report and the cases that ran."""
-        path = self.folder / "report.json"
         script = " && ".join(
             f"{{ {shlex.join([str(HABITS), *cases])} || [ $? = {SKIPPED} ]; }}" for cases in processes
         )
-        result = self.execute(
-            COMMAND, "doctor", "--json", path, "--", "sh", "-c", script,
-            allows_violation=len(FIRING), CASE_FORM=form, CASE_MANNER=manner
-        )
+        result = self.examine("--", "sh", "-c", script, allows_violation=len(FIRING), CASE_FORM=form,
+                              CASE_MANNER=manner)
         if lack := re.search(r"skipped: (no SVM|no images|no out-of-order queues)", result.stdout):
             self.skipTest(lack[1])
         skipped = re.findall(r"^skipped: .* \((\w+)\)$", result.stdout, re.MULTILINE)
-        return json.loads(path.read_text()), [case for cases in processes for case in cases if case not in skipped]
+        return result.report, [case for cases in processes for case in cases if case not in skipped]
 
     def check(self, processes, form="buffer", manner="blocking"):
         report, cases = self.diagnose(processes, form, manner)

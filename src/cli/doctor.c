@@ -130,22 +130,16 @@ static ferry_device *open_same_device(const char *name, const char *platform, co
     return dev;
 }
 
-static uint64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
-}
-
 static struct child record(const struct arguments *arguments, struct fy_run_record *run) {
     char epoch[24];
-    uint64_t began = nanoseconds();
+    uint64_t began = fy_nanoseconds();
     snprintf(epoch, sizeof epoch, "%" PRIu64, began);
     setenv(FY_EPOCH_VARIABLE, epoch, 1);
     if (arguments->skips_hashing)
         setenv(FY_NO_HASH_VARIABLE, "1", 1);
     struct child child = run_child(arguments->program);
     *run = (struct fy_run_record){
-        nanoseconds() - began, WIFEXITED(child.status) ? (uint64_t)WEXITSTATUS(child.status) : 0,
+        fy_nanoseconds() - began, WIFEXITED(child.status) ? (uint64_t)WEXITSTATUS(child.status) : 0,
         WIFSIGNALED(child.status) ? (uint64_t)WTERMSIG(child.status) : 0, !secure_getenv(FY_NO_HASH_VARIABLE)};
     /* The command's own use of the device is for no layer to see, and names are not to be fetched from a server. */
     unsetenv("OPENCL_LAYERS");

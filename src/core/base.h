@@ -51,6 +51,12 @@ static inline size_t fy_page_bytes(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+static inline uint64_t fy_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
 static inline double fy_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -58,10 +58,11 @@ void fy_host_note_command(struct fy_process *process, const struct fy_command *c
     }
 }
 
-bool fy_host_is_being_written(const struct fy_process *process, const struct fy_extent *host) {
+bool fy_host_is_being_written(const struct fy_process *process, const struct fy_command_record *transfer) {
+    struct fy_extent host = fy_extent_line(transfer->host, transfer->host_extent);
     for (const struct fy_arrival *arrival = process->arrivals; arrival < process->arrivals + process->arrival_count;
          arrival++)
-        if (arrival->start < host->end && host->start < arrival->end && !has_arrived(process, arrival))
+        if (arrival->start < host.end && host.start < arrival->end && !has_arrived(process, arrival))
             return true;
     return false;
 }

@@ -159,6 +159,10 @@ static inline bool fy_is_transfer(const struct fy_command *command) {
     return (command->operation == FY_OP_READ || command->operation == FY_OP_WRITE) && command->access_count;
 }
 
+static inline enum fy_direction fy_direction_of(const struct fy_command *command) {
+    return command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST;
+}
+
 /* An argument that the driver did not describe counts too. */
 static inline bool fy_is_declared_writable(uint64_t qualifiers) {
     return !(qualifiers & (FY_IS_CONST | FY_IS_CONSTANT)) &&
@@ -222,5 +226,5 @@ void fy_host_note_free(struct fy_process *process, uint64_t start, uint64_t byte
 /* From now on the program could know that these commands have ended. */
 void fy_assume_over(struct fy_process *process, const struct fy_clock *clock);
 
-/* Whether a command may still be writing to the memory. */
-bool fy_host_is_being_written(const struct fy_process *process, const struct fy_extent *host);
+/* Whether a command may still be writing to this transfer's host memory. */
+bool fy_host_is_being_written(const struct fy_process *process, const struct fy_command_record *transfer);

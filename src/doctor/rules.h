@@ -62,10 +62,6 @@ void fy_ledger_close(struct fy_ledger *ledger, struct fy_diagnosis *diagnosis);
          access++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static inline enum fy_direction fy_direction_of(const struct fy_command *command) {
-    return command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST;
-}
-
 static inline const char *fy_transfer_noun(const struct fy_command *command) {
     return command->operation == FY_OP_WRITE ? "write" : "read";
 }

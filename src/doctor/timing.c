@@ -1,6 +1,7 @@
 #include "doctor/timing.h"
 
 #include "doctor/costs.h"
+#include "layer/run/thresholds.h"
 
 #include <stdlib.h>
 
@@ -9,10 +10,6 @@ enum { KEPT_COMMANDS = 16384, KEPT_WAITS = 16, KEPT_RUNS = 32 };
 
 /* A launch that takes this long on a new buffer is a lazy driver allocating it. */
 enum { SLOW_LAUNCH_NANOSECONDS = 40000 };
-
-/* `clferry run` leaves smaller transfers alone, and the first so many bytes. */
-#define SMALLEST_ACCELERATED_BYTES (256 * KiB)
-#define WARM_UP_BYTES (48 * MiB)
 
 struct timed {
     uint64_t process, number, call_duration;
@@ -185,8 +182,7 @@ static uint64_t time_waited(const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     if (!(record->marks & FY_BLOCKS))
         return 0;
-    double usual = fy_moving_seconds(command->queue->device, FY_PAGEABLE,
-                                     command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST, record->bytes);
+    double usual = fy_moving_seconds(command->queue->device, FY_PAGEABLE, fy_direction_of(command), record->bytes);
     uint64_t duration = record->call.duration;
     uint64_t own = usual > 0 && usual < seconds_of(duration) ? least((uint64_t)(usual * 1e9), duration) : duration;
     if (!(record->marks & FY_IS_TIMED))
@@ -199,7 +195,7 @@ static uint64_t time_waited(const struct fy_command *command) {
 static void estimate_transfer(struct fy_process *process, struct fy_command *command, uint64_t waited) {
     const struct fy_command_record *record = command->record;
     const struct fy_device_facts *device = command->queue->device;
-    enum fy_direction direction = command->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST;
+    enum fy_direction direction = fy_direction_of(command);
     /* Behind other work, a call without times cannot tell its own part. The first use of a buffer allocates it. */
     bool is_clear = record->marks & FY_BLOCKS && (record->marks & FY_IS_TIMED || !is_behind_work(command)) &&
                     !uses_new_memory(command);
@@ -209,8 +205,8 @@ static void estimate_transfer(struct fy_process *process, struct fy_command *com
 
     double usual = fy_moving_seconds(device, FY_PAGEABLE, direction, record->bytes);
     double ferried = fy_moving_seconds(device, FY_FERRIED, direction, record->bytes);
-    if (record->bytes >= SMALLEST_ACCELERATED_BYTES && !command->is_pinned && record->type != CL_COMMAND_SVM_MEMCPY &&
-        (process->timing->large_bytes += record->bytes) >= WARM_UP_BYTES && ferried < usual)
+    if (record->bytes >= FY_SMALLEST_GAIN_BYTES && !command->is_pinned && record->type != CL_COMMAND_SVM_MEMCPY &&
+        (process->timing->large_bytes += record->bytes) >= FY_WARM_BYTES && ferried < usual)
         process->diagnosis->run_gain_seconds += command->seconds * (1 - ferried / usual);
 }
 

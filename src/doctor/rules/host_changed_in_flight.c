@@ -53,8 +53,7 @@ static void excuse_targets(const struct fy_process *process, struct notes *notes
 /* Whether an earlier command may have yet to fill the source. */
 static bool is_unsettled(const struct fy_process *process, const struct notes *notes,
                          const struct fy_command *command) {
-    struct fy_extent host = fy_extent_line(command->record->host, command->record->host_extent);
-    return notes->has_native_kernels || fy_host_is_being_written(process, &host);
+    return notes->has_native_kernels || fy_host_is_being_written(process, command->record);
 }
 
 static void watch(struct fy_process *process, struct notes *notes, const struct fy_command *command) {

@@ -39,12 +39,6 @@ static void on_memory(struct fy_process *process, const struct fy_memory_record 
         remember(process, memory, fy_whole(memory), record->hash);
 }
 
-/* The hash was taken at the call, which may be before an earlier command has filled the source. */
-static bool is_source_unsettled(const struct fy_process *process, const struct fy_command_record *write) {
-    struct fy_extent host = fy_extent_line(write->host, write->host_extent);
-    return fy_host_is_being_written(process, &host);
-}
-
 static void on_command(struct fy_process *process, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     /* From then on, something unseen may write to any object. */
@@ -54,11 +48,12 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
         struct fy_memory *root = access->memory->root;
         if (!access->writing)
             continue;
-        /* The host can store to shared memory without a call, and an image over a buffer has a pitch of its own. */
+        /* The host can store to shared memory without a call, and an image over a buffer has a pitch of its own.
+         * The hash was taken at the call, which may be before an earlier command has filled the source. */
         bool is_clear = command->operation == FY_OP_WRITE && record->hash && !*is_unclear && !process->is_blind &&
                         !fy_is_fine_svm(root) && !(root->form == FY_SVM ? process->has_indirect_svm : root->host) &&
                         (access->memory->form != FY_IMAGE || access->memory == root) &&
-                        !is_source_unsettled(process, record);
+                        !fy_host_is_being_written(process, record);
         struct fy_extent whole = fy_whole(root);
         bool is_vague = access->memory->form == FY_IMAGE && access->memory != root;
         if (overwrite(root->notes[process->rule], is_vague ? &whole : &access->extent, is_clear ? record->hash : 0))

@@ -78,10 +78,9 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
                                 record->host,
                                 command->seconds,
                                 command->operation == FY_OP_READ};
-    struct fy_extent host = fy_extent_line(record->host, record->host_extent);
     if (transfer.is_read && *FY_NOTES(process, command->accesses->memory->root, bool))
         remember(FY_NOTES(process, process, struct notes), transfer);
-    else if (!transfer.is_read && transfer.hash && !fy_host_is_being_written(process, &host))
+    else if (!transfer.is_read && transfer.hash && !fy_host_is_being_written(process, record))
         on_upload(process, transfer, command->stack);
 }
 

@@ -25,8 +25,7 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
     if (!fy_is_transfer(command) || !(record->marks & FY_IS_UNTOUCHED) || command->is_pinned)
         return;
     struct notes *notes = FY_NOTES(process, process, struct notes);
-    struct fy_extent host = fy_extent_line(record->host, record->host_extent);
-    if (fy_host_is_being_written(process, &host))
+    if (fy_host_is_being_written(process, record))
         return;
     for (size_t i = 0; i < KEPT_DESTINATIONS; i++)
         if (notes->destinations[i].stack == command->stack && comes_back(&notes->destinations[i].host, record)) {
@@ -35,6 +34,7 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
                      .seconds = touched > 0 ? fy_at_least_zero(command->seconds - touched) : 0);
             return;
         }
+    struct fy_extent host = fy_extent_line(record->host, record->host_extent);
     notes->destinations[notes->count++ % KEPT_DESTINATIONS] = (struct destination){command->stack, host};
 }
 

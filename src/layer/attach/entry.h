@@ -21,3 +21,9 @@ static inline void fy_report(cl_int code, cl_int *result) {
     if (result)
         *result = code;
 }
+
+static inline cl_int fy_event_status(cl_event event) {
+    cl_int status = CL_INVALID_EVENT;
+    fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    return status;
+}

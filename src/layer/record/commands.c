@@ -42,10 +42,11 @@ static uint64_t untouched_mark(enum fy_operation operation, const void *host, si
                : 0;
 }
 
-#define BEGIN_TRANSFER(operation, type, least_bytes)                                                         \
-    uint64_t untouched = untouched_mark(operation, host, least_bytes);                                       \
-    BEGIN(operation, type, blocks, (operation) == FY_OP_WRITE || (least_bytes) >= FY_SMALLEST_HASHED_BYTES); \
-    command.record.marks |= untouched;                                                                       \
+#define BEGIN_TRANSFER(operation, type, least_bytes)                                                       \
+    size_t known_bytes = (least_bytes);                                                                    \
+    uint64_t untouched = untouched_mark(operation, host, known_bytes);                                     \
+    BEGIN(operation, type, blocks, (operation) == FY_OP_WRITE || known_bytes >= FY_SMALLEST_HASHED_BYTES); \
+    command.record.marks |= untouched;                                                                     \
     command.record.place.memory = fy_number(mem)
 
 static void describe_transfer(struct fy_pending *command, struct fy_place place, struct fy_rows rows) {
@@ -79,7 +80,7 @@ static void describe_transfer(struct fy_pending *command, struct fy_place place,
 
 #define DEFINE_IMAGE(name, call, operation, type, pointer)                                                             \
     static cl_int name(TARGET, fy_sizes origin, fy_sizes region, size_t row, size_t slice, pointer host, WAITS) {      \
-        BEGIN_TRANSFER(operation, type, region &&mem ? image_bytes(mem, region) : 0);                                  \
+        BEGIN_TRANSFER(operation, type, (region && mem) ? image_bytes(mem, region) : 0);                               \
         if (SUCCEEDS(call, mem, blocks, origin, region, row, slice, host) && region)                                   \
             describe_transfer(&command, box(mem, origin, region, 0, 0), fy_image_rows(mem, host, region, row, slice)); \
         return fy_command_end(&command);                                                                               \

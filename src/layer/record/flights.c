@@ -94,12 +94,6 @@ static void visit_all(enum fate (*visit)(struct entry *, const void *), const vo
     pthread_mutex_unlock(&landing);
 }
 
-static cl_int status_of(const struct entry *entry) {
-    cl_int status = CL_INVALID_EVENT;
-    fy_next.clGetEventInfo(entry->flight.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-    return status;
-}
-
 static enum fate review(struct entry *entry, const void *unused) {
     (void)unused;
     const struct fy_flight *flight = &entry->flight;
@@ -108,7 +102,7 @@ static enum fate review(struct entry *entry, const void *unused) {
     bool is_gone;
     uint64_t hash = fy_hash_warily(&flight->rows, &is_gone);
     /* The status is asked for afterwards, so an incomplete command was incomplete when the bytes were read. */
-    bool is_incomplete = status_of(entry) > CL_COMPLETE;
+    bool is_incomplete = fy_event_status(entry->flight.event) > CL_COMPLETE;
     if (is_gone || (hash && hash != flight->hash)) {
         struct fy_host_lost_record record = {is_gone ? FY_HOST_FREED : FY_HOST_CHANGED,
                                              flight->command,
@@ -133,7 +127,7 @@ void fy_flights_review(void) {
 static enum fate land(struct entry *entry, const void *unused) {
     (void)unused;
     const struct fy_flight *flight = &entry->flight;
-    cl_int status = status_of(entry);
+    cl_int status = fy_event_status(entry->flight.event);
     if (status != CL_COMPLETE)
         return status < 0 ? ENDS : STAYS;
     if (flight->operation == FY_OP_MAP)

@@ -39,9 +39,7 @@ bool fy_is_appending(void) {
 }
 
 uint64_t fy_log_time(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec - epoch;
+    return fy_nanoseconds() - epoch;
 }
 
 static int open_file(void) {

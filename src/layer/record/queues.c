@@ -90,8 +90,7 @@ static void harvest(struct queue *queue, bool is_last) {
     struct followed *list = take_all(queue);
     pthread_mutex_unlock(&fy_lock);
     while (list) {
-        cl_int status = CL_INVALID_EVENT;
-        fy_next.clGetEventInfo(list->event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+        cl_int status = fy_event_status(list->event);
         if (status > CL_COMPLETE && !is_last)
             break;
         struct fy_times_record times = {.command = list->command};

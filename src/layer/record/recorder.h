@@ -1,4 +1,4 @@
-/* What the recorder's files share. It changes nothing that a program can see, except for the time that calls take. */
+/* What the recorder's files share. docs/doctor.md lists the little that a program can see of it. */
 #pragma once
 
 #include "layer/attach/entry.h"

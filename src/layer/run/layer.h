@@ -8,11 +8,9 @@
 #include "core/regions.h"
 #include "layer/attach/entry.h"
 #include "layer/run/tally.h"
+#include "layer/run/thresholds.h"
 
 #include <pthread.h>
-
-/* Below this no profile stages, so nothing need be looked up. */
-#define FY_SMALLEST_GAIN_BYTES (256 * KiB)
 
 /* Forced, the layer waits this much longer before it lets a call pass. */
 #define FY_FORCED_PATIENCE_SECONDS 0.05
@@ -39,12 +37,6 @@ static inline void fy_count(unsigned counter, uint64_t amount) {
 static inline void fy_count_accelerated(uint64_t bytes) {
     fy_count(FY_ACCELERATED_CALLS, 1);
     fy_count(FY_ACCELERATED_BYTES, bytes);
-}
-
-static inline cl_int fy_event_status(cl_event event) {
-    cl_int status = CL_INVALID_EVENT;
-    fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-    return status;
 }
 
 static inline bool fy_is_small(size_t bytes) {

@@ -5,10 +5,6 @@
 
 #include <stdlib.h>
 
-/* On an H200, opening takes about 3 ms and each direction's first ring 3 ms, and staging saves 0.13 ms a MiB. */
-#define WARM_BYTES (48 * MiB)
-#define WARM_BYTES_A_DIRECTION (24 * MiB)
-
 /* Each has threads and pinned memory of its own. */
 enum { MOST_OPEN_PORTS = 8 };
 
@@ -68,7 +64,7 @@ static enum fy_reason count_in(struct fy_port *port, const struct fy_span *span)
         return port->reason_to_rest;
     }
     bool is_warm =
-        seen[FY_TO_DEVICE] + seen[FY_TO_HOST] >= WARM_BYTES && seen[span->direction] >= WARM_BYTES_A_DIRECTION;
+        seen[FY_TO_DEVICE] + seen[FY_TO_HOST] >= FY_WARM_BYTES && seen[span->direction] >= FY_WARM_BYTES_A_DIRECTION;
     return is_warm || fy_is_forced ? FY_NO_REASON : FY_PASS_WARMING_UP;
 }
 
