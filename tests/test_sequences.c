@@ -1,4 +1,5 @@
 /* Seeded random sequences of hand-overs, checked against plain arrays, on one thread and on several. */
+#include "buffer/map_allowance.h"
 #include "support/buffers.h"
 
 enum { BUFFERS = 3, THREADS = 4 };
@@ -127,6 +128,17 @@ TEST(large_buffers_of_mixed_strategies_match_plain_arrays) {
     }
 }
 
+TEST(buffers_match_plain_arrays_wherever_the_allowance_of_maps_ends) {
+    if (!dev->caps.create_buffer_nv)
+        skip();
+    for (uint64_t seed = 1; seed <= 30; seed++) {
+        seed_random(seed);
+        fy_leaky_maps_left = (long)seed;
+        random_sequence(dev, "host", 200 * KiB, 45);
+    }
+    CONTAINS(warnings, "a buffer is pinned because host was not possible");
+}
+
 struct worker {
     pthread_t thread;
     ferry_device *dev;
@@ -161,6 +173,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(small_buffers_of_each_strategy_match_plain_arrays),
         WITH_DEVICE(large_buffers_of_mixed_strategies_match_plain_arrays),
+        WITH_DEVICE(buffers_match_plain_arrays_wherever_the_allowance_of_maps_ends),
         WITH_DEVICE(threads_share_one_device_and_use_another_beside_it),
     };
     return RUN_WITH_CONTEXT(tests);

@@ -28,6 +28,15 @@ void fy_buffer_demote(ferry_buffer *buf, const ferry_error *cause) {
     give_way(buf, wanted, cause->text);
 }
 
+void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
+    enum fy_strategy wanted = buf->choice.strategy;
+    buf->choice.strategy = FY_PINNED;
+    buf->mechanism = &fy_mirrored;
+    buf->mirror = (struct fy_mirror){0};
+    fy_ranges_add(&buf->mirror.stale[FY_TO_HOST], fy_whole(buf));
+    give_way(buf, wanted, cause);
+}
+
 void fy_buffer_end_lease(ferry_buffer *buf) {
     if (fy_kernels_retain_arguments(&buf->dev->caps))
         fy_lease_abandon(buf->dev, buf->lease, NULL);

@@ -106,6 +106,9 @@ ferry_status fy_buffer_result(const ferry_buffer *buf, const char *call, ferry_s
 /* Records that the buffer's strategy could not be had and that it is `staged` instead. */
 void fy_buffer_demote(ferry_buffer *buf, const ferry_error *cause);
 
+/* Makes a buffer that was in place on its own block `pinned`. It keeps its cl_mem, which holds all its contents. */
+void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause);
+
 /* Ends the loan of adopted memory, whose commands must have finished. */
 void fy_buffer_end_lease(ferry_buffer *buf);
 

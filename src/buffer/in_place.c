@@ -1,5 +1,6 @@
 /* The mechanism with one copy of the data, which the host reaches through a map or directly. */
 #include "buffer/buffer.h"
+#include "buffer/map_allowance.h"
 #include "core/lease.h"
 
 static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
@@ -54,6 +55,7 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     char *pointer = dev->cl->clEnqueueMapBuffer(queue_of(buf), buf->mem, blocks, flags[access], turn->range.start,
                                                 turn->range.end - turn->range.start, 0, NULL, NULL, &code);
     FY_TRY(fy_cl(code, "map the buffer", err));
+    fy_count_map(dev, &buf->block);
     if (!buf->idle_queue) {
         if (blocks)
             fy_queue_passed(dev, latest);
@@ -63,6 +65,19 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     if (access != FERRY_OVERWRITE)
         count_driver_copy(buf, turn->range);
     return FERRY_OK;
+}
+
+static void unbind(ferry_buffer *buf) {
+    /* A block that is still mapped must not reach another buffer. */
+    if (unmap(buf, NULL) != FERRY_OK)
+        fy_block_destroy(buf->dev, &buf->block);
+    /* A block's next owner orders its commands on the device's queue only. */
+    if (buf->idle_queue ? buf->has_used_idle_queue : buf->lease != NULL)
+        buf->dev->cl->clFinish(queue_of(buf));
+    buf->has_used_idle_queue = false;
+    if (buf->lease)
+        fy_buffer_end_lease(buf);
+    buf->mapping = (struct fy_mapping){0};
 }
 
 static bool serves(const struct fy_mapping *mapping, const struct fy_turn *turn) {
@@ -85,6 +100,11 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
     }
     if (!serves(&buf->mapping, turn)) {
         FY_TRY(unmap(buf, err));
+        if (buf->block.kind == FY_BLOCK_VENDOR_HOST && fy_is_out_of_maps(&buf->dev->caps)) {
+            unbind(buf);
+            fy_buffer_start_mirroring(buf, FY_OUT_OF_MAPS);
+            return buf->mechanism->hand_over(buf, turn, batch, pointer, err);
+        }
         FY_TRY(map(buf, turn, batch, err));
     }
     *pointer = buf->mapping.pointer + (turn->range.start - buf->mapping.range.start);
@@ -96,19 +116,6 @@ static void undo(ferry_buffer *buf) {
     if (!buf->mapping.is_new)
         return;
     unmap(buf, NULL);
-    buf->mapping = (struct fy_mapping){0};
-}
-
-static void unbind(ferry_buffer *buf) {
-    /* A block that is still mapped must not reach another buffer. */
-    if (unmap(buf, NULL) != FERRY_OK)
-        fy_block_destroy(buf->dev, &buf->block);
-    /* A block's next owner orders its commands on the device's queue only. */
-    if (buf->idle_queue ? buf->has_used_idle_queue : buf->lease != NULL)
-        buf->dev->cl->clFinish(queue_of(buf));
-    buf->has_used_idle_queue = false;
-    if (buf->lease)
-        fy_buffer_end_lease(buf);
     buf->mapping = (struct fy_mapping){0};
 }
 

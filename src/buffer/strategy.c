@@ -1,5 +1,6 @@
 #include "buffer/strategy.h"
 
+#include "buffer/map_allowance.h"
 #include "core/text.h"
 
 #include <strings.h>
@@ -114,6 +115,8 @@ static const char *obstacle_to(const ferry_device *dev, const struct fy_request 
         return "the device has no fine-grained SVM";
     if (strategy == FY_HOST && !fy_has_vendor_host(&dev->caps) && !dev->profile.shares_alloc)
         return "the driver has no way to keep a buffer in host memory";
+    if (strategy == FY_HOST && fy_is_out_of_maps(&dev->caps))
+        return FY_OUT_OF_MAPS;
     return strategy == FY_IMPORT ? obstacle_to_importing(dev, request) : NULL;
 }
 
@@ -176,6 +179,8 @@ static struct fy_choice choose_for_own(const ferry_device *dev, const struct fy_
         return because(FY_STAGED, "the host seldom looks, so pinning a copy would not pay");
     if (dev->caps.claims_unified_memory && !profile->pins_in_place)
         return because(FY_STAGED, "the driver copies within one memory, so pinning would not pay");
+    if (is_streamed && fy_is_out_of_maps(&dev->caps))
+        return because(FY_PINNED, FY_OUT_OF_MAPS);
     return because(FY_PINNED, is_streamed ? "a copy from pinned memory is fastest at this size"
                                           : "data that is reused belongs in device memory");
 }

@@ -45,5 +45,5 @@ static inline bool fy_is_in_place(enum fy_strategy strategy) {
     return strategy < FY_PINNED;
 }
 
-/* Depends only on the request, the device's capabilities and its profile. */
+/* Depends only on the request, the device's capabilities, its profile and the allowance of maps. */
 struct fy_choice fy_choose_strategy(const ferry_device *dev, const struct fy_request *request);

@@ -42,7 +42,7 @@ const struct fy_path fy_paths[FY_PATHS] = {
                        .write_map_flags = INVALIDATE},
     [FY_SVM_FINE] = {"svm-fine", "clSVMAlloc with CL_MEM_SVM_FINE_GRAIN_BUFFER, no map", .method = &fy_by_svm,
                      .is_fine_svm = true},
-    [FY_VENDOR_HOST] = {"vendor-host", "clCreateBufferNV with CL_MEM_LOCATION_HOST_NV, mapped for each turn",
+    [FY_VENDOR_HOST] = {"vendor-host", "clCreateBufferNV with CL_MEM_LOCATION_HOST_NV; each map leaks on driver 580",
                         MAPPED(0, INVALIDATE), .is_vendor_host = true},
     [FY_INTEL_HOST] = {"intel-host", "CL_MEM_FORCE_HOST_MEMORY_INTEL, mapped for each turn",
                        MAPPED(FY_MEM_FORCE_HOST_MEMORY_INTEL, INVALIDATE)},

@@ -1,4 +1,5 @@
-/* The rules of Mali's import, and of Intel's and AMD's memory: that the models enforce them, and that clferry copes. */
+/* The rules of Mali's import and of other vendors' memory: that the models enforce them, and that clferry copes. */
+#include "buffer/map_allowance.h"
 #include "support/buffers.h"
 
 #include <stdio.h>
@@ -294,6 +295,45 @@ TEST(whatever_its_use_a_buffer_can_be_read_at_full_speed) {
     free(model);
 }
 
+/* ---- NVIDIA ---- */
+
+TEST(a_buffer_outlives_the_allowance_of_maps_with_its_contents_and_its_cl_mem) {
+    const uint64_t allowance = 5;
+    fy_leaky_maps_left = (long)allowance;
+    uint64_t before = strict->counts().leaky_maps;
+    uint8_t *model = random_bytes(SIZE);
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_BOTH);
+    cl_mem mem = on_device(buf, FERRY_OVERWRITE);
+    plain_write(mem, SIZE, model);
+    for (uint64_t trip = 0; trip < 4 * allowance; trip++) {
+        run_kernel(buf, model);
+        SAME(on_host(buf, FERRY_READ), model, SIZE);
+        assert_string_equal(buffer_info(buf).strategy, trip < allowance ? "host" : "pinned");
+        assert_ptr_equal(on_device(buf, FERRY_READ), mem);
+    }
+    /* One more pins the mirror. */
+    assert_int_equal(strict->counts().leaky_maps - before, allowance + 1);
+    assert_int_equal(buffer_info(buf).copied_bytes, 3 * allowance * SIZE);
+    CONTAINS(buffer_info(buf).reason, "the driver leaks");
+    ferry_buffer_destroy(&buf);
+    free(model);
+}
+
+TEST(the_last_allowed_map_is_reported_and_later_buffers_are_pinned) {
+    fy_leaky_maps_left = 1;
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "host");
+    on_host(buf, FERRY_OVERWRITE);
+    ferry_buffer_destroy(&buf);
+    CONTAINS(warnings, "pinned instead of host from now on");
+    const char *const wanted[] = {"host", "auto"};
+    for (size_t i = 0; i < FY_COUNT(wanted); i++) {
+        buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_OUT, .strategy = wanted[i]);
+        assert_true(has_strategy(buf, "pinned"));
+        CONTAINS(buffer_info(buf).reason, "the driver leaks");
+        ferry_buffer_destroy(&buf);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest mali[] = {
         WITH_DEVICE(each_map_of_shared_memory_has_a_new_address),
@@ -318,6 +358,12 @@ int main(void) {
         WITH_DEVICE(whatever_its_use_a_buffer_can_be_read_at_full_speed),
         WITH_DEVICE(an_input_in_read_only_pages_is_copied),
     };
+    const struct CMUnitTest nvidia[] = {
+        WITH_DEVICE(a_buffer_outlives_the_allowance_of_maps_with_its_contents_and_its_cl_mem),
+        WITH_DEVICE(the_last_allowed_map_is_reported_and_later_buffers_are_pinned),
+    };
+    if (is_model("discrete"))
+        return RUN_WITH_CONTEXT(nvidia);
     if (is_model("mali") || is_model("mali-old"))
         return RUN_WITH_CONTEXT(mali);
     if (is_model("intel-old") || is_model("intel-new") || is_model("intel-arc"))

@@ -131,7 +131,8 @@ static cl_mem create_buffer_nv(cl_context context, cl_mem_flags flags, cl_bitfie
         return refuse(CL_INVALID_VALUE, result);
     if (!has_room(bytes, true))
         return refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, result);
-    return allocate(context, (struct object){.bytes = bytes, .flags = flags, .is_shared = true}, NULL, result);
+    struct object object = {.bytes = bytes, .flags = flags, .is_shared = true, .leaks_when_mapped = true};
+    return allocate(context, object, NULL, result);
 }
 
 void *extension_function(const char *name) {

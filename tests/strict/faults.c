@@ -73,6 +73,7 @@ static struct strict_counts counts(void) {
         .failures = tallies.failures,
         .kernel_bus_bytes = tallies.kernel_bus_bytes,
         .uncached_bytes = tallies.uncached_bytes,
+        .leaky_maps = tallies.leaky_maps,
         .nanoseconds = modelled_nanoseconds(),
     };
 }

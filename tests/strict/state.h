@@ -47,7 +47,7 @@ static inline bool is(enum trait trait) {
 
 struct tallies {
     _Atomic uint64_t moved_bytes, pageable_bytes, waits, violations, created_buffers, live_objects, failures;
-    _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes;
+    _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps;
 };
 
 extern cl_icd_dispatch pocl, table;
@@ -139,7 +139,7 @@ struct object {
     char *storage;      /* shared memory that each map shows at a new address */
     char *imported;     /* host memory that clImportMemoryARM was given */
     char *external;     /* the dma-buf behind cl_khr_external_memory */
-    bool is_acquired, is_write_combined, is_for_kernels_only;
+    bool is_acquired, is_write_combined, is_for_kernels_only, leaks_when_mapped;
     struct object *next;
 };
 
