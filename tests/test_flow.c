@@ -147,6 +147,30 @@ TEST(a_small_array_crosses_the_bus_from_pinned_memory_and_keeps_its_gaps) {
     free(model);
 }
 
+TEST(a_large_band_comes_down_from_the_first_cache_line_of_pinned_memory) {
+    enum { BANDS = 2, BAND_ROWS = 4 * MiB / ROW, LINE = 64 };
+    const size_t rows = (size_t)BANDS * BAND_ROWS;
+    const size_t bytes = rows * ROW + LINE;
+    if (dev->profile.zero_copy || is_simulated())
+        skip();
+    struct script script = {0};
+    const struct ferry_stage stages[] = {IN_PLACE(FERRY_DEVICE, &script)};
+    uint8_t *memory = ferry_alloc(dev, bytes, &err);
+    uint8_t *model = random_bytes(bytes);
+    memcpy(memory, model, bytes);
+    const size_t leads[] = {0, 1, 16, 63};
+    for (size_t i = 0; i < FY_COUNT(leads); i++) {
+        uint64_t before = strict ? strict->counts().misaligned_bytes : 0;
+        run_and_check(stages, 1, memory + leads[i], rows, BAND_ROWS);
+        apply_affine(model + leads[i], rows * ROW, 3, 1);
+        SAME(memory, model, bytes);
+        if (strict)
+            assert_int_equal(strict->counts().misaligned_bytes - before, BANDS * (-leads[i] % LINE));
+    }
+    OK(ferry_free(memory, &err));
+    free(model);
+}
+
 TEST(a_threaded_stage_runs_on_another_thread) {
     struct script script = {0};
     struct ferry_stage stage = IN_PLACE(FERRY_HOST, &script);
@@ -481,6 +505,7 @@ int main(void) {
         WITH_DEVICE(data_crosses_only_where_the_side_changes_and_not_at_all_on_shared_memory),
         WITH_DEVICE(a_threaded_stage_runs_on_another_thread),
         WITH_DEVICE(a_small_array_crosses_the_bus_from_pinned_memory_and_keeps_its_gaps),
+        WITH_DEVICE(a_large_band_comes_down_from_the_first_cache_line_of_pinned_memory),
         WITH_DEVICE(a_streamed_buffer_moves_in_bands_and_gets_pinned_when_that_pays),
         WITH_DEVICE(device_memory_follows_depth_and_band_even_past_the_largest_buffer),
         WITH_DEVICE(a_small_call_waits_once_and_starts_no_thread),

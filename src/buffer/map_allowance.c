@@ -10,5 +10,6 @@ bool fy_is_out_of_maps(const struct fy_caps *caps) {
 
 void fy_count_map(ferry_device *dev, const struct fy_block *block) {
     if (block->kind == FY_BLOCK_VENDOR_HOST && dev->caps.create_buffer_nv && --fy_leaky_maps_left == 0)
-        fy_fallback(dev, "buffers are pinned instead of host from now on: " FY_OUT_OF_MAPS);
+        fy_fallback(dev, "buffers are pinned instead of host from now on, and large ones slow until created anew: %s",
+                    FY_OUT_OF_MAPS);
 }

@@ -1,5 +1,5 @@
-/* NVIDIA's driver leaks 32 bytes for each map of a buffer in host memory, whatever the flags, and no release frees them.
- * Such buffers are its fastest way to stream, so a process gets a number of these maps and then does without. */
+/* NVIDIA's driver leaks 32 bytes for each map of a buffer in host memory, whatever the flags, and no release frees
+ * them. Such buffers are its fastest way to stream, so a process gets a number of these maps and then does without. */
 #pragma once
 
 #include "core/device.h"

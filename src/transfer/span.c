@@ -23,6 +23,25 @@ size_t fy_span_host_extent(const struct fy_span *span) {
     return extent(span->region, span->host_pitches);
 }
 
+static bool is_linear(const struct fy_span *span) {
+    return span->type == CL_MEM_OBJECT_BUFFER && extent(span->region, span->pitches) == span->bytes &&
+           fy_span_host_extent(span) == span->bytes;
+}
+
+static size_t offset_in_buffer(const struct fy_span *span) {
+    return span->origin[2] * span->pitches.slice + span->origin[1] * span->pitches.row + span->origin[0];
+}
+
+bool fy_span_cut_aligned(const struct fy_span *span, size_t alignment, struct fy_span *head, struct fy_span *rest) {
+    size_t cut = -(uintptr_t)span->host % alignment;
+    if (!cut || !is_linear(span))
+        return false;
+    size_t offset = offset_in_buffer(span);
+    *head = fy_linear_span(span->direction, span->mem, offset, cut, span->host);
+    *rest = fy_linear_span(span->direction, span->mem, offset + cut, span->bytes - cut, span->host + cut);
+    return true;
+}
+
 static void locate(const struct fy_span *span, size_t offset, size_t at[3]) {
     size_t row = offset / span->region[0];
     at[0] = offset % span->region[0];
@@ -89,9 +108,8 @@ void fy_span_copy(const struct fy_span *span, const struct fy_copier *copier, si
 
 static cl_int enqueue_buffer(const cl_icd_dispatch *cl, const struct fy_span *span, const struct fy_command *command) {
     const struct fy_pitches *device = &span->pitches;
-    if (extent(span->region, *device) == span->bytes && fy_span_host_extent(span) == span->bytes)
-        return ENQUEUE(Buffer, span->origin[2] * device->slice + span->origin[1] * device->row + span->origin[0],
-                       span->bytes);
+    if (is_linear(span))
+        return ENQUEUE(Buffer, offset_in_buffer(span), span->bytes);
     static const size_t host_origin[3] = {0, 0, 0};
     return ENQUEUE(BufferRect, span->origin, host_origin, span->region, device->row, device->slice,
                    span->host_pitches.row, span->host_pitches.slice);

@@ -35,6 +35,10 @@ size_t fy_span_host_extent(const struct fy_span *span);
 /* The largest box that starts at byte `offset` and holds at most `most` bytes, with `packed` as its host side. */
 struct fy_span fy_span_part(const struct fy_span *span, size_t offset, size_t most, void *packed);
 
+/* Cuts a span where its host side reaches a multiple of `alignment`, which must be less than its size. False if it
+ * starts there, is of an image or has gaps. */
+bool fy_span_cut_aligned(const struct fy_span *span, size_t alignment, struct fy_span *head, struct fy_span *rest);
+
 /* Copies bytes `offset` onwards between the host side and `packed`, in the span's direction. */
 void fy_span_copy(const struct fy_span *span, const struct fy_copier *copier, size_t offset, size_t bytes,
                   char *packed);

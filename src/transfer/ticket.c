@@ -9,6 +9,11 @@
 /* A smaller transfer is over sooner than the marker that would let it run on another queue. */
 #define SMALLEST_OVERLAP_BYTES (64 * KiB)
 
+/* Beside an upload, a download is up to a seventh slower unless it starts a cache line, which a large malloc never
+ * does. A command of its own for the bytes before the first line pays from this size. */
+#define SMALLEST_ALIGNED_DOWNLOAD_BYTES (4 * MiB)
+enum { HOST_LINE_BYTES = 64 };
+
 /* The queues are in-order, so the last event on each stands for all of a ticket's commands there. */
 enum { ON_DEVICE_QUEUE = FY_DIRECTIONS, TAILS };
 
@@ -130,6 +135,13 @@ ferry_status fy_ticket_precede_queue(ferry_ticket *ticket, bool *is_ordered, fer
                  "enqueue a barrier", err);
 }
 
+/* Only for flows. After a failure between the two commands the first has to be waited for, and a caller's own ticket
+ * may be behind an event that the caller has yet to set. */
+static bool should_align(const ferry_ticket *ticket, const struct fy_span *span) {
+    return ticket->lane == FY_LANE_FLOWS && span->direction == FY_TO_HOST &&
+           span->bytes >= SMALLEST_ALIGNED_DOWNLOAD_BYTES && !ticket->dev->profile.zero_copy;
+}
+
 static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
     ferry_device *dev = ticket->dev;
     cl_event event;
@@ -144,8 +156,12 @@ static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span,
         command.wait_count = gate_count(ticket);
         command.wait_list = command.wait_count ? ticket->gates : NULL;
     }
-    FY_TRY(fy_move_direct(dev, span, command, err));
-    set_tail(ticket, stays_on_queue ? ON_DEVICE_QUEUE : (int)span->direction, event);
+    struct fy_span parts[2] = {*span};
+    size_t count = should_align(ticket, span) && fy_span_cut_aligned(span, HOST_LINE_BYTES, parts, parts + 1) ? 2 : 1;
+    for (size_t i = 0; i < count; i++) {
+        FY_TRY(fy_move_direct(dev, &parts[i], command, err));
+        set_tail(ticket, stays_on_queue ? ON_DEVICE_QUEUE : (int)span->direction, event);
+    }
     return flush(ticket, command.queue, err);
 }
 

@@ -12,6 +12,8 @@ static void count_transfer(cl_mem mem, enum use use, size_t bytes, const void *h
     tallies.moved_bytes += bytes;
     if (!is_inside_mapping(host))
         tallies.pageable_bytes += bytes;
+    if (use == READS && (uintptr_t)host % CACHE_LINE_BYTES)
+        tallies.misaligned_bytes += bytes;
 }
 
 static size_t volume(const size_t *region) {

@@ -74,6 +74,7 @@ static struct strict_counts counts(void) {
         .kernel_bus_bytes = tallies.kernel_bus_bytes,
         .uncached_bytes = tallies.uncached_bytes,
         .leaky_maps = tallies.leaky_maps,
+        .misaligned_bytes = tallies.misaligned_bytes,
         .nanoseconds = modelled_nanoseconds(),
     };
 }

@@ -47,7 +47,7 @@ static inline bool is(enum trait trait) {
 
 struct tallies {
     _Atomic uint64_t moved_bytes, pageable_bytes, waits, violations, created_buffers, live_objects, failures;
-    _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps;
+    _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
 };
 
 extern cl_icd_dispatch pocl, table;

@@ -37,6 +37,7 @@ struct strict_counts {
     uint64_t kernel_bus_bytes; /* the size of each kernel argument that lay across a bus */
     uint64_t uncached_bytes;   /* of write-combined memory, mapped for reading */
     uint64_t leaky_maps;       /* of what cl_nv_create_buffer keeps in host memory */
+    uint64_t misaligned_bytes; /* of reads into memory that starts no cache line */
     uint64_t nanoseconds;      /* what all of that would have taken, by fixed prices */
 };
 
