@@ -1,6 +1,7 @@
 /* A buffer's life: create, rebind, detach, destroy. */
 #include "buffer/buffer.h"
 
+#include "buffer/map_allowance.h"
 #include "core/lease.h"
 #include "core/params.h"
 #include "core/quirks.h"
@@ -57,7 +58,10 @@ static void unbind(ferry_buffer *buf) {
         buf->mechanism->unbind(buf);
     }
     fy_adoption_end(buf->dev, &buf->adoption);
-    fy_pool_give(buf->dev, &buf->block);
+    if (fy_is_unmappable(buf->dev, &buf->block))
+        fy_block_destroy(buf->dev, &buf->block);
+    else
+        fy_pool_give(buf->dev, &buf->block);
     buf->mechanism = NULL;
     buf->mem = NULL;
 }

@@ -98,13 +98,14 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
         *pointer = (char *)(buf->lease ? buf->request.adopt : buf->block.host) + turn->range.start;
         return FERRY_OK;
     }
+    /* Not while it is mapped: a ticket's download might overtake the unmap. */
+    if (!buf->mapping.pointer && fy_is_unmappable(buf->dev, &buf->block)) {
+        unbind(buf);
+        fy_buffer_start_mirroring(buf, FY_OUT_OF_MAPS);
+        return buf->mechanism->hand_over(buf, turn, batch, pointer, err);
+    }
     if (!serves(&buf->mapping, turn)) {
         FY_TRY(unmap(buf, err));
-        if (buf->block.kind == FY_BLOCK_VENDOR_HOST && fy_is_out_of_maps(&buf->dev->caps)) {
-            unbind(buf);
-            fy_buffer_start_mirroring(buf, FY_OUT_OF_MAPS);
-            return buf->mechanism->hand_over(buf, turn, batch, pointer, err);
-        }
         FY_TRY(map(buf, turn, batch, err));
     }
     *pointer = buf->mapping.pointer + (turn->range.start - buf->mapping.range.start);

@@ -12,5 +12,8 @@ extern atomic_long fy_leaky_maps_left;
 
 bool fy_is_out_of_maps(const struct fy_caps *caps);
 
+/* Whether the block is of the kind that leaks, and the allowance has ended. */
+bool fy_is_unmappable(const ferry_device *dev, const struct fy_block *block);
+
 /* Counts a map of the block, if it leaks. The last one is reported as a fallback. */
 void fy_count_map(ferry_device *dev, const struct fy_block *block);

@@ -132,12 +132,15 @@ static struct fy_choice or_else_staged(const ferry_device *dev, const struct fy_
 
 #define ACROSS_THE_BUS "a kernel that touches the data once does so fastest across the bus"
 
-static bool streams_best_from_host(const ferry_device *dev, const struct fy_request *request) {
+static bool would_gain_from_host(const ferry_device *dev, const struct fy_request *request) {
     bool in = request->bytes >= dev->profile.host_min_bytes[FY_TO_DEVICE];
     bool out = request->bytes >= dev->profile.host_min_bytes[FY_TO_HOST];
-    bool pays = (request->use == FERRY_USE_STREAM_IN && in) || (request->use == FERRY_USE_STREAM_OUT && out) ||
-                (request->use == FERRY_USE_STREAM_BOTH && in && out);
-    return pays && !obstacle_to(dev, request, FY_HOST);
+    return (request->use == FERRY_USE_STREAM_IN && in) || (request->use == FERRY_USE_STREAM_OUT && out) ||
+           (request->use == FERRY_USE_STREAM_BOTH && in && out);
+}
+
+static bool streams_best_from_host(const ferry_device *dev, const struct fy_request *request) {
+    return would_gain_from_host(dev, request) && !obstacle_to(dev, request, FY_HOST);
 }
 
 static struct fy_choice choose_for_adopted(const ferry_device *dev, const struct fy_request *request) {
@@ -179,7 +182,7 @@ static struct fy_choice choose_for_own(const ferry_device *dev, const struct fy_
         return because(FY_STAGED, "the host seldom looks, so pinning a copy would not pay");
     if (dev->caps.claims_unified_memory && !profile->pins_in_place)
         return because(FY_STAGED, "the driver copies within one memory, so pinning would not pay");
-    if (is_streamed && fy_is_out_of_maps(&dev->caps))
+    if (would_gain_from_host(dev, request) && fy_is_out_of_maps(&dev->caps))
         return because(FY_PINNED, FY_OUT_OF_MAPS);
     return because(FY_PINNED, is_streamed ? "a copy from pinned memory is fastest at this size"
                                           : "data that is reused belongs in device memory");

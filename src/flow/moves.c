@@ -1,4 +1,5 @@
 /* Gets a slot's data to the side that needs it next. */
+#include "buffer/map_allowance.h"
 #include "flow/run.h"
 #include "transfer/ticket.h"
 
@@ -26,7 +27,13 @@ static ferry_status hand_over(struct fy_slot *slot, size_t index, enum fy_direct
         access = FERRY_READ_WRITE;
     struct fy_turn turn = {direction, access, {0, held_bytes(slot, index)}};
     void *pointer = NULL;
-    FY_TRY(cell->buffer->mechanism->hand_over(cell->buffer, &turn, batch, &pointer, err));
+    const struct fy_mechanism *mechanism = cell->buffer->mechanism;
+    ferry_status status = mechanism->hand_over(cell->buffer, &turn, batch, &pointer, err);
+    if (cell->buffer->mechanism != mechanism) {
+        slot->run->info.strategy = fy_strategy_name(cell->buffer->choice.strategy);
+        slot->run->info.reason = FY_OUT_OF_MAPS;
+    }
+    FY_TRY(status);
     cell->host = pointer;
     return FERRY_OK;
 }

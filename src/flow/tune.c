@@ -1,4 +1,5 @@
 /* Times the caller's own work under each strategy and band size. */
+#include "buffer/map_allowance.h"
 #include "core/folder.h"
 #include "core/params.h"
 #include "flow/run.h"
@@ -149,7 +150,10 @@ static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
     struct fy_profile profile = dev->profile;
     pthread_mutex_unlock(&dev->lock);
     ferry_error cause;
-    if (write_down(dev, tuned, &profile, &cause) != FERRY_OK)
+    /* Other processes have all their maps, and may do better with `host`. */
+    if (fy_is_out_of_maps(&dev->caps))
+        fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: " FY_OUT_OF_MAPS, tuned->name);
+    else if (write_down(dev, tuned, &profile, &cause) != FERRY_OK)
         fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed; the profile is unusable: %s",
                     tuned->name, cause.text);
 }

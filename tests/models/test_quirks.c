@@ -332,6 +332,43 @@ TEST(the_last_allowed_map_is_reported_and_later_buffers_are_pinned) {
         CONTAINS(buffer_info(buf).reason, "the driver leaks");
         ferry_buffer_destroy(&buf);
     }
+    buf = CREATE(.bytes = KiB, .use = FERRY_USE_STREAM_IN);
+    CONTAINS(buffer_info(buf).reason, "fastest at this size");
+    ferry_buffer_destroy(&buf);
+}
+
+TEST(a_mapped_buffer_stays_host_until_it_returns_from_the_device_and_is_not_pooled) {
+    fy_leaky_maps_left = 1;
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "host");
+    *host_range(buf, FERRY_OVERWRITE, 0, 1) = 7;
+    assert_int_equal(*on_host(buf, FERRY_READ), 7);
+    assert_true(has_strategy(buf, "host"));
+    on_device(buf, FERRY_READ);
+    assert_int_equal(*on_host(buf, FERRY_READ), 7);
+    assert_true(has_strategy(buf, "pinned"));
+    ferry_buffer_destroy(&buf);
+    assert_int_equal(dev->pool.count, 1);
+    assert_int_equal(dev->pool.blocks->kind, FY_BLOCK_PINNED);
+}
+
+TEST(a_flow_says_that_its_slots_have_stopped_being_mapped) {
+    fy_leaky_maps_left = 3;
+    uint8_t *data = random_bytes(SIZE);
+    struct ferry_flow_info info = run_flow(data, KiB, 2, "host");
+    assert_string_equal(info.strategy, "pinned");
+    CONTAINS(info.reason, "the driver leaks");
+    free(data);
+}
+
+TEST(a_tuning_without_maps_is_not_saved) {
+    fy_leaky_maps_left = 0;
+    uint8_t *data = random_bytes(4 * KiB);
+    const struct ferry_array arrays[] = {{.data = data, .row_bytes = KiB, .role = FERRY_IN_OUT}};
+    const struct ferry_call_params *call =
+        ferry_call_params(.enqueue = triple, .rows = 4, FERRY_ARRAYS(arrays), .name = "triple");
+    OK(ferry_tune(dev, ferry_tune_params(.call = call), &err));
+    CONTAINS(warnings, "lasts only until the device is closed: the driver leaks");
+    free(data);
 }
 
 int main(void) {
@@ -361,6 +398,9 @@ int main(void) {
     const struct CMUnitTest nvidia[] = {
         WITH_DEVICE(a_buffer_outlives_the_allowance_of_maps_with_its_contents_and_its_cl_mem),
         WITH_DEVICE(the_last_allowed_map_is_reported_and_later_buffers_are_pinned),
+        WITH_DEVICE(a_mapped_buffer_stays_host_until_it_returns_from_the_device_and_is_not_pooled),
+        WITH_DEVICE(a_flow_says_that_its_slots_have_stopped_being_mapped),
+        WITH_DEVICE(a_tuning_without_maps_is_not_saved),
     };
     if (is_model("discrete"))
         return RUN_WITH_CONTEXT(nvidia);
