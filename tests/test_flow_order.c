@@ -1,4 +1,4 @@
-/* What flows and snapshots wait for, and what they leave alone meanwhile. */
+/* What flows, uploads and snapshots wait for, and what they leave alone meanwhile. */
 #include "support/buffers.h"
 
 #include <signal.h>
@@ -37,6 +37,54 @@ TEST(a_call_of_any_size_sees_what_the_queue_has_yet_to_write) {
                 CL(clReleaseMemObject(source));
                 free(data), free(model);
             }
+        }
+    }
+}
+
+enum follower { PLAIN_TICKET, UNORDERED_TICKET, HAND_OVER, HAND_OVER_TICKET, FOLLOWERS };
+
+static void upload_behind(cl_event filled, enum follower follower, uint8_t *data, const uint8_t *model, size_t bytes) {
+    ferry_ticket *ticket = NULL;
+    ferry_buffer *buf = NULL;
+    cl_mem own = new_buffer(0, bytes, NULL);
+    cl_mem mem = own;
+    if (follower == PLAIN_TICKET) {
+        OK(ferry_transfer(dev, ferry_transfer_params(.mem = mem, .bytes = bytes, .from = data, .ticket = &ticket),
+                          &err));
+    } else if (follower == UNORDERED_TICKET) {
+        OK(ferry_transfer(dev,
+                          ferry_transfer_params(.mem = mem, .bytes = bytes, .from = data, .ticket = &ticket,
+                                                .flags = FERRY_UNORDERED, .wait_list = &filled, .wait_count = 1),
+                          &err));
+    } else {
+        buf = CREATE(.bytes = bytes, .adopt = data, .strategy = "staged");
+        const struct ferry_turn items[] = {{.buffer = buf, .side = FERRY_DEVICE, .access = FERRY_READ, .mem = &mem}};
+        OK(ferry_handover(ferry_handover_params(FERRY_ITEMS(items), .wait_list = &filled, .wait_count = 1,
+                                                .ticket = follower == HAND_OVER ? NULL : &ticket),
+                          &err));
+    }
+    OK(ferry_ticket_wait(&ticket, &err));
+    uint8_t *found = random_bytes(bytes);
+    plain_read(mem, bytes, found);
+    SAME(found, model, bytes);
+    free(found);
+    ferry_buffer_destroy(&buf);
+    CL(clReleaseMemObject(own));
+}
+
+TEST(an_upload_of_any_size_sees_what_it_follows) {
+    const size_t sizes[] = {1, 4 * KiB, 64 * KiB, 64 * KiB + 1};
+    for (size_t i = 0; i < FY_COUNT(sizes); i++) {
+        for (enum follower follower = 0; follower < FOLLOWERS; follower++) {
+            uint8_t *data = random_bytes(sizes[i]);
+            uint8_t *model = random_bytes(sizes[i]);
+            cl_mem source = new_buffer(CL_MEM_COPY_HOST_PTR, sizes[i], model);
+            cl_event filled;
+            CL(clEnqueueReadBuffer(queue, source, CL_FALSE, 0, sizes[i], data, 0, NULL, &filled));
+            CL(clFlush(queue));
+            upload_behind(filled, follower, data, model, sizes[i]);
+            CL(clReleaseEvent(filled) | clReleaseMemObject(source));
+            free(data), free(model);
         }
     }
 }
@@ -112,6 +160,7 @@ TEST(a_threaded_stage_gets_its_own_faults_and_no_other_signal) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(a_call_of_any_size_sees_what_the_queue_has_yet_to_write),
+        WITH_DEVICE(an_upload_of_any_size_sees_what_it_follows),
         WITH_DEVICE(flows_and_snapshots_pass_a_ticket_behind_its_gate),
         WITH_DEVICE(a_threaded_stage_gets_its_own_faults_and_no_other_signal),
     };

@@ -15,6 +15,7 @@ struct fy_turn {
 /* What the items of a hand-over share. */
 struct fy_batch {
     ferry_ticket *ticket; /* if set, nothing may block */
+    bool has_wait_list;   /* whose commands may have yet to write the host side */
     bool is_last_item;    /* its last command may block, which saves a separate wait */
     bool needs_wait;      /* commands on the device's queue have to end before the host looks */
 };

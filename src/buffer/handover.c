@@ -108,7 +108,7 @@ static ferry_status begin_item(const struct ferry_turn *item, struct fy_batch *b
 
 static ferry_status run(const struct ferry_handover_params *params, ferry_device *dev, enum fy_lane lane,
                         ferry_error *err) {
-    struct fy_batch batch = {0};
+    struct fy_batch batch = {.has_wait_list = params->wait_count != 0};
     if (params->ticket)
         FY_TRY(fy_ticket_create(dev, lane, params->wait_list, params->wait_count, true, &batch.ticket, err));
 

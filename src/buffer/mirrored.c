@@ -151,7 +151,8 @@ static ferry_status move_span(ferry_buffer *buf, const struct fy_span *span, boo
         return fy_ticket_add(batch->ticket, span, err);
 
     enum fy_route route = fy_choose_route(dev, span);
-    if (route != FY_ROUTE_DIRECT || fy_is_better_blocking(dev, span))
+    if (route != FY_ROUTE_DIRECT || fy_is_better_blocking(dev, span) ||
+        (batch->has_wait_list && fy_would_be_read_early(dev, span)))
         return fy_move(dev, span, route, err);
     if (span->direction == FY_TO_DEVICE)
         return start_upload(buf, span, err);

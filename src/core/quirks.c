@@ -99,6 +99,10 @@ bool fy_ignores_origin(const struct fy_caps *caps, cl_mem_object_type type) {
     return type == CL_MEM_OBJECT_IMAGE1D_BUFFER && is_rusticl(caps);
 }
 
+bool fy_reads_sources_early(const struct fy_caps *caps) {
+    return !strcmp(caps->platform, "NVIDIA CUDA");
+}
+
 bool fy_needs_one_thread(const struct fy_caps *caps) {
     return !strcmp(caps->platform, "Oclgrind");
 }

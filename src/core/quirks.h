@@ -13,5 +13,8 @@ bool fy_kernels_retain_arguments(const struct fy_caps *caps);
 /* Whether the driver misplaces a part of such an object, so that a transfer must not be cut into chunks. */
 bool fy_ignores_origin(const struct fy_caps *caps, cl_mem_object_type type);
 
+/* Whether a small non-blocking write copies its pageable source at once, ahead of the commands that it follows. */
+bool fy_reads_sources_early(const struct fy_caps *caps);
+
 /* Whether calls from two threads at once crash the driver, so that no thread of clferry's may call it. */
 bool fy_needs_one_thread(const struct fy_caps *caps);

@@ -39,10 +39,15 @@ static bool bounces(struct fy_run *run, struct fy_placement *placement, const st
 }
 
 /* A command on the queue may have yet to write the array. */
-static ferry_status fill_bounce(struct fy_run *run, const struct fy_span *span, void *bounce, ferry_error *err) {
+static ferry_status await_inputs(struct fy_run *run, ferry_error *err) {
     if (!run->has_awaited_queue)
         FY_TRY(fy_queue_finish(run->dev, err));
     run->has_awaited_queue = true;
+    return FERRY_OK;
+}
+
+static ferry_status fill_bounce(struct fy_run *run, const struct fy_span *span, void *bounce, ferry_error *err) {
+    FY_TRY(await_inputs(run, err));
     fy_span_copy(span, fy_best_copier(), 0, span->bytes, bounce);
     fy_copy_fence();
     return FERRY_OK;
@@ -63,6 +68,8 @@ static ferry_status move(struct fy_run *run, size_t index, enum fy_direction dir
         span = fy_span_part(&span, 0, span.bytes, placement->bounce);
     } else if (route != FY_ROUTE_DIRECT || fy_is_better_blocking(run->dev, &span)) {
         return fy_move(run->dev, &span, route, err);
+    } else if (fy_would_be_read_early(run->dev, &span)) {
+        FY_TRY(await_inputs(run, err));
     }
     return fy_move_direct(run->dev, &span, (struct fy_command){.queue = run->dev->queue, .blocks = is_last}, err);
 }

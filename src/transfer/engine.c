@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-/* Past this size NVIDIA's non-blocking write of pageable memory is some 30 us slower than its blocking one. */
+/* Up to this size NVIDIA's non-blocking write copies pageable memory at once. Past it, it is some 30 us slower than the
+ * blocking one. */
 #define LARGEST_QUEUED_BYTES (64 * KiB)
 
 static void destroy_engine(struct fy_engine *engine) {
@@ -54,9 +55,16 @@ bool fy_is_pinned(ferry_device *dev, const struct fy_span *span) {
     return fy_heap_is_pinned(dev, span->host, extent) || fy_adoption_is_pinned(dev, span->host, extent);
 }
 
+static bool is_pageable_upload(ferry_device *dev, const struct fy_span *span) {
+    return span->direction == FY_TO_DEVICE && !span->is_direct_only && !fy_is_pinned(dev, span);
+}
+
 bool fy_is_better_blocking(ferry_device *dev, const struct fy_span *span) {
-    return span->direction == FY_TO_DEVICE && span->bytes > LARGEST_QUEUED_BYTES && !span->is_direct_only &&
-           !fy_is_pinned(dev, span);
+    return span->bytes > LARGEST_QUEUED_BYTES && is_pageable_upload(dev, span);
+}
+
+bool fy_would_be_read_early(ferry_device *dev, const struct fy_span *span) {
+    return span->bytes <= LARGEST_QUEUED_BYTES && fy_reads_sources_early(&dev->caps) && is_pageable_upload(dev, span);
 }
 
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {

@@ -28,5 +28,8 @@ ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_rout
 /* True for an upload that is faster as a blocking command, even if the caller has no need to wait. */
 bool fy_is_better_blocking(ferry_device *dev, const struct fy_span *span);
 
+/* Whether a non-blocking command would take the source as it is now, before the commands that it follows have run. */
+bool fy_would_be_read_early(ferry_device *dev, const struct fy_span *span);
+
 /* The direct route, for callers that need more control over the command. */
 ferry_status fy_move_direct(ferry_device *dev, const struct fy_span *span, struct fy_command command, ferry_error *err);

@@ -215,17 +215,21 @@ static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span,
     ferry_status status = fy_courier_send(&engine->couriers[ticket->lane][span->direction], &delivery->errand, err);
     if (status != FERRY_OK)
         end_delivery(delivery, NULL);
+    ticket->has_staged |= status == FERRY_OK;
     return status;
 }
 
 ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
+    /* Only a courier can keep the driver from the source until the gates have opened. */
+    if ((ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span)) {
+        FY_TRY(gate_on_queue(ticket, err));
+        return add_staged(ticket, span, err);
+    }
     if (fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
         ferry_error refusal;
         FY_TRY(gate_on_queue(ticket, err));
-        if (add_staged(ticket, span, &refusal) == FERRY_OK) {
-            ticket->has_staged = true;
+        if (add_staged(ticket, span, &refusal) == FERRY_OK)
             return FERRY_OK;
-        }
         fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);
     }
     return add_direct(ticket, span, err);

@@ -50,7 +50,7 @@ endif()
 
 # The rest runs the same code again, or forks too often for a sanitizer.
 if(NOT CLFERRY_SANITIZE)
-    foreach(model mali intel-arc)
+    foreach(model mali intel-arc nvidia)
         set(on_${model} ${on_discrete} STRICT_MODEL=${model})
         add_test_on(${model} sweep-library sweep_library quick 2)
     endforeach()

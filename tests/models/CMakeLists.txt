@@ -1,6 +1,6 @@
 # The suites on each model of a driver: tests/strict/models.c describes them.
 set(models mali mali-old mali-plain intel-old intel-new intel-arc amd-apu amd-discrete old-apu shadow)
-foreach(model ${models})
+foreach(model nvidia ${models})
     set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
 endforeach()
 
@@ -33,7 +33,9 @@ if(CLFERRY_SANITIZE)
 else()
     add_on_models("models;dma_buf" discrete bare ${models})
     add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation;faults" ${models})
-    add_on_models(quirks discrete mali mali-old intel-old intel-new intel-arc amd-apu amd-discrete)
+    # It differs from `discrete` only in when it reads a write's source.
+    add_on_models("transfer;buffer;adoption;sequences;flow_random;flow_order;simulation" nvidia)
+    add_on_models(quirks nvidia mali mali-old intel-old intel-new intel-arc amd-apu amd-discrete)
     foreach(model ${models})
         add_examples(${model})
         add_script(${model} run-forced ../test_run.py Forced)

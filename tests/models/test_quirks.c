@@ -402,7 +402,7 @@ int main(void) {
         WITH_DEVICE(a_flow_says_that_its_slots_have_stopped_being_mapped),
         WITH_DEVICE(a_tuning_without_maps_is_not_saved),
     };
-    if (is_model("discrete"))
+    if (is_model("nvidia"))
         return RUN_WITH_CONTEXT(nvidia);
     if (is_model("mali") || is_model("mali-old"))
         return RUN_WITH_CONTEXT(mali);

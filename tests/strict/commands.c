@@ -1,6 +1,9 @@
 /* Transfers and kernels: checked, counted, held back, and then PoCL's. */
 #include "state.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #define TRANSFER(call, use, bytes, ...)    \
     FAIL_IF_INJECTED(call);                \
     FAIL_IF_FOR_KERNELS_ONLY(mem);         \
@@ -28,7 +31,28 @@ static size_t image_bytes(cl_mem mem, const size_t *region) {
 
 #define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
 
+static void CL_CALLBACK free_source(cl_event event, cl_int state, void *source) {
+    (void)event, (void)state;
+    free(source);
+}
+
+static cl_int write_a_copy(TARGET, size_t offset, size_t bytes, const void *host, WAITS) {
+    FAIL_IF_INJECTED(clEnqueueWriteBuffer);
+    count_transfer(mem, WRITES, bytes, host);
+    void *source = memcpy(malloc(bytes), host, bytes);
+    struct hold hold = hold_back(queue, wait_count, wait_list);
+    cl_event done = NULL;
+    cl_int code = pocl.clEnqueueWriteBuffer(queue, mem, CL_FALSE, offset, bytes, source, hold.count, hold.list, &done);
+    if (code == CL_SUCCESS)
+        pocl.clSetEventCallback(done, CL_COMPLETE, free_source, source);
+    else
+        free(source);
+    return conclude(hold, code, done, blocks, event);
+}
+
 static cl_int write_buffer(TARGET, size_t offset, size_t bytes, const void *host, WAITS) {
+    if (is(READS_SOURCES_EARLY) && !blocks && host && bytes && bytes <= 65536 && !is_inside_mapping(host))
+        return write_a_copy(queue, mem, blocks, offset, bytes, host, wait_count, wait_list, event);
     TRANSFER(clEnqueueWriteBuffer, WRITES, bytes, offset, bytes);
 }
 

@@ -19,6 +19,7 @@
 static const struct model models[] = {
     /* name          device                    OpenCL SVM   UHP  extensions              traits */
     {"discrete",     "Discrete GPU",           "3.0", ANY_SVM, 0, " cl_nv_create_buffer", BUS},
+    {"nvidia",       "NVIDIA",                 "3.0", COARSE, 0, " cl_nv_create_buffer", BUS | READS_SOURCES_EARLY},
     {"bare",         "Bare GPU",               "1.2", 0,       0, "",         BUS | DAMAGES_LENT_MEMORY},
     {"mali",         "Mali",                   "3.0", 0,       0, ARM_IMPORT, MALI},
     {"mali-old",     "Mali with Import 1.0",   "2.1", FINE,    0, ARM_IMPORT, MALI | IMPORTS_FOR_KERNELS_ONLY},

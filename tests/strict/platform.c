@@ -37,7 +37,7 @@ static cl_int answer_text(const char *text, size_t room, void *to, size_t *neede
 
 static cl_int get_platform_info(cl_platform_id id, cl_platform_info what, size_t room, void *to, size_t *needed) {
     if (what == CL_PLATFORM_NAME)
-        return answer_text("Strict", room, to, needed);
+        return answer_text(is(READS_SOURCES_EARLY) ? "NVIDIA CUDA" : "Strict", room, to, needed);
     return pocl.clGetPlatformInfo(id, what, room, to, needed);
 }
 

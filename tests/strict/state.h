@@ -14,17 +14,18 @@ enum { CACHE_LINE_BYTES = 64 };
 /* ---- models.c ---- */
 
 enum trait {
-    UNIFIED = 1 << 0,                  /* it claims so */
-    BUS = 1 << 1,                      /* kernels reach shared memory across one */
-    SHARES_PLAIN = 1 << 2,             /* buffers without a host-pointer flag */
-    SHARES_ALLOC = 1 << 3,             /* ALLOC_HOST_PTR buffers */
-    KEEPS_SHADOW = 1 << 4,             /* a map that copies has the same address each time, and no poison */
-    MOVES_SHARED_MAPS = 1 << 5,        /* one that does not copy has a new address, which faults after the unmap */
-    DAMAGES_LENT_MEMORY = 1 << 6,      /* poisons USE_HOST_PTR memory after unmap and on release */
-    COMBINES_WRITES = 1 << 7,          /* in ALLOC_HOST_PTR memory, under some access flags */
-    REFUSES_ADJACENT_MAPS = 1 << 8,    /* a write map that ends where a live one begins */
-    REFUSES_OWN_MEMORY = 1 << 9,       /* USE_HOST_PTR on a pointer that a map gave */
-    IMPORTS_FOR_KERNELS_ONLY = 1 << 10 /* cl_arm_import_memory before 1.1.0 */
+    UNIFIED = 1 << 0,                   /* it claims so */
+    BUS = 1 << 1,                       /* kernels reach shared memory across one */
+    SHARES_PLAIN = 1 << 2,              /* buffers without a host-pointer flag */
+    SHARES_ALLOC = 1 << 3,              /* ALLOC_HOST_PTR buffers */
+    KEEPS_SHADOW = 1 << 4,              /* a map that copies has the same address each time, and no poison */
+    MOVES_SHARED_MAPS = 1 << 5,         /* one that does not copy has a new address, which faults after the unmap */
+    DAMAGES_LENT_MEMORY = 1 << 6,       /* poisons USE_HOST_PTR memory after unmap and on release */
+    COMBINES_WRITES = 1 << 7,           /* in ALLOC_HOST_PTR memory, under some access flags */
+    REFUSES_ADJACENT_MAPS = 1 << 8,     /* a write map that ends where a live one begins */
+    REFUSES_OWN_MEMORY = 1 << 9,        /* USE_HOST_PTR on a pointer that a map gave */
+    IMPORTS_FOR_KERNELS_ONLY = 1 << 10, /* cl_arm_import_memory before 1.1.0 */
+    READS_SOURCES_EARLY = 1 << 11,      /* of small non-blocking writes. Its platform has NVIDIA's name */
 };
 
 struct model {

@@ -63,7 +63,7 @@ int open_context(void **state) {
     const char *strict_path = getenv("STRICT_DRIVER");
     if (strict_path) {
         void *driver = dlopen(strict_path, RTLD_NOW | RTLD_NOLOAD);
-        REQUIRE(driver && !strcmp(owner->caps.platform, "Strict"), "the loader did not pick the strict driver");
+        REQUIRE(driver && strstr(owner->caps.name, "Strict "), "the loader did not pick the strict driver");
         strict = dlsym(driver, "strict_controls");
     }
     print_message("on %s\n", owner->caps.name);
