@@ -19,6 +19,9 @@ enum { TRANSFERS_BETWEEN_TRIES = 32 };
 #define FIRST_THREADS ((size_t)8)
 #define SMALLEST_REINFORCED_BYTES (4 * MiB)
 
+/* A download that fits the ring is over before more could wake. At 8 MiB these gain a slower Xeon 7%. */
+#define THREADS_OF_A_SHORT_DOWNLOAD ((size_t)12)
+
 /* An upload through a ring that stays in the shared cache is a tenth faster on a Xeon than a streamed one, whose bytes
  * cross DRAM three times. A larger ring falls out of the cache, and more slots mean more chunks. */
 #define SMALLEST_CACHED_UPLOAD_BYTES (32 * MiB)
@@ -135,7 +138,8 @@ static ferry_status upload(struct passage *passage, ferry_error *err) {
 static ferry_status download(struct passage *passage, ferry_error *err) {
     while (can_begin(passage) && passage->cut_bytes < HEAD_START_BYTES)
         FY_TRY(start_driver(passage, begin_chunk(passage), err));
-    wake_crew(passage, FIRST_THREADS);
+    bool fits_the_ring = passage->span->bytes <= passage->slot_count * passage->slot_bytes;
+    wake_crew(passage, fits_the_ring ? THREADS_OF_A_SHORT_DOWNLOAD : FIRST_THREADS);
     while (has_more(passage) || passage->ended < passage->begun) {
         if (can_begin(passage)) {
             FY_TRY(start_driver(passage, begin_chunk(passage), err));
