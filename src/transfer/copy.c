@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define LINE_BYTES ((size_t)64)
-
 /* A shorter run has too few whole lines to pay for its ragged ends. */
 #define SHORTEST_STREAM_BYTES ((size_t)512)
 
@@ -14,7 +12,7 @@ static bool always(void) {
 }
 
 static void copy_plain(char *to, const char *from, size_t lines) {
-    memcpy(to, from, lines * LINE_BYTES);
+    memcpy(to, from, lines * FY_LINE_BYTES);
 }
 
 /* A core's own prefetcher stops at each page's end. Half this distance cost a Xeon 5%, and twice it gained nothing. */
@@ -26,10 +24,10 @@ __attribute__((always_inline)) static inline void fetch_ahead(const char *from, 
         __builtin_prefetch(from + done + FETCH_AHEAD_BYTES, 0, 2);
 }
 
-#define FOR_EACH_LINE(copy_line, to, from, lines)                          \
-    for (size_t done = 0; done < (lines)*LINE_BYTES; done += LINE_BYTES) { \
-        fetch_ahead(from, done, (lines)*LINE_BYTES);                       \
-        copy_line((to) + done, (from) + done);                             \
+#define FOR_EACH_LINE(copy_line, to, from, lines)                                \
+    for (size_t done = 0; done < (lines)*FY_LINE_BYTES; done += FY_LINE_BYTES) { \
+        fetch_ahead(from, done, (lines)*FY_LINE_BYTES);                          \
+        copy_line((to) + done, (from) + done);                                   \
     }
 
 #if defined(__x86_64__) || defined(__i386__)
@@ -39,12 +37,12 @@ __attribute__((always_inline)) static inline void fetch_ahead(const char *from, 
 #define TARGET(feature) __attribute__((target(feature)))
 
 TARGET("sse2") static inline void line_sse2(char *to, const char *from) {
-    for (size_t i = 0; i < LINE_BYTES; i += sizeof(__m128i))
+    for (size_t i = 0; i < FY_LINE_BYTES; i += sizeof(__m128i))
         _mm_stream_si128((void *)(to + i), _mm_loadu_si128((const void *)(from + i)));
 }
 
 TARGET("avx2") static inline void line_avx2(char *to, const char *from) {
-    for (size_t i = 0; i < LINE_BYTES; i += sizeof(__m256i))
+    for (size_t i = 0; i < FY_LINE_BYTES; i += sizeof(__m256i))
         _mm256_stream_si256((void *)(to + i), _mm256_loadu_si256((const void *)(from + i)));
 }
 
@@ -81,13 +79,13 @@ enum { CLAIM_AHEAD = 32, DEMOTE_BEHIND = 64 };
 
 TARGET("avx512f,cldemote,prfchw") static void copy_and_demote(char *to, const char *from, size_t lines) {
     for (size_t line = 0; line < lines + DEMOTE_BEHIND; line++) {
-        fetch_ahead(from, line * LINE_BYTES, lines * LINE_BYTES);
+        fetch_ahead(from, line * FY_LINE_BYTES, lines * FY_LINE_BYTES);
         if (line + CLAIM_AHEAD < lines)
-            __builtin_prefetch(to + (line + CLAIM_AHEAD) * LINE_BYTES, 1);
+            __builtin_prefetch(to + (line + CLAIM_AHEAD) * FY_LINE_BYTES, 1);
         if (line < lines)
-            _mm512_store_si512(to + line * LINE_BYTES, _mm512_loadu_si512(from + line * LINE_BYTES));
+            _mm512_store_si512(to + line * FY_LINE_BYTES, _mm512_loadu_si512(from + line * FY_LINE_BYTES));
         if (line >= DEMOTE_BEHIND)
-            _cldemote(to + (line - DEMOTE_BEHIND) * LINE_BYTES);
+            _cldemote(to + (line - DEMOTE_BEHIND) * FY_LINE_BYTES);
     }
 }
 
@@ -171,9 +169,9 @@ void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t 
         memcpy(to, from, bytes);
         return;
     }
-    size_t head = -(uintptr_t)to % LINE_BYTES;
-    size_t lines = (bytes - head) / LINE_BYTES;
-    size_t tail = head + lines * LINE_BYTES;
+    size_t head = -(uintptr_t)to % FY_LINE_BYTES;
+    size_t lines = (bytes - head) / FY_LINE_BYTES;
+    size_t tail = head + lines * FY_LINE_BYTES;
     memcpy(to, from, head);
     copier->copy_lines((char *)to + head, (const char *)from + head, lines);
     memcpy((char *)to + tail, (const char *)from + tail, bytes - tail);

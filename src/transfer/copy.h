@@ -3,10 +3,13 @@
 
 #include "core/base.h"
 
+/* A cache line of the host. */
+#define FY_LINE_BYTES ((size_t)64)
+
 struct fy_copier {
     const char *name;
     bool (*is_supported)(void);
-    void (*copy_lines)(char *to, const char *from, size_t lines); /* `to` is aligned to a 64-byte line */
+    void (*copy_lines)(char *to, const char *from, size_t lines); /* `to` is aligned to a line */
 };
 
 /* The routines built for this architecture, best first. The last is plain memcpy and runs anywhere. */

@@ -20,16 +20,16 @@ enum { FEWEST_PIECES_A_TASK = 32, MOST_PIECES_A_TASK = 128 };
 /* Workers stay awake this long after a shift, because transfers come in bursts. */
 #define LINGER_SECONDS 200e-6
 
-enum { BOARD_PIECES = 2048, SPINS_PER_YIELD = 128, CACHE_LINE_BYTES = 64 };
+enum { BOARD_PIECES = 2048, SPINS_PER_YIELD = 128 };
 
 struct fy_crew { /* NOLINT(clang-analyzer-optin.performance.Padding): hot counters have a cache line each */
     /* Pieces waiting for a thread, first in first out. An entry is the right to one piece of its task. */
-    alignas(CACHE_LINE_BYTES) atomic_size_t claimed;
-    alignas(CACHE_LINE_BYTES) atomic_size_t posted;
-    alignas(CACHE_LINE_BYTES) _Atomic(struct fy_task *) board[BOARD_PIECES];
+    alignas(FY_LINE_BYTES) atomic_size_t claimed;
+    alignas(FY_LINE_BYTES) atomic_size_t posted;
+    alignas(FY_LINE_BYTES) _Atomic(struct fy_task *) board[BOARD_PIECES];
     atomic_flag is_posting;
 
-    alignas(CACHE_LINE_BYTES) atomic_size_t shifts;
+    alignas(FY_LINE_BYTES) atomic_size_t shifts;
     ferry_device *dev;
     const struct fy_copier *copier;
     double linger_seconds;

@@ -12,7 +12,6 @@
 /* Beside an upload, a download is up to a seventh slower unless it starts a cache line, which a large malloc never
  * does. A command of its own for the bytes before the first line pays from this size. */
 #define SMALLEST_ALIGNED_DOWNLOAD_BYTES (4 * MiB)
-enum { HOST_LINE_BYTES = 64 };
 
 /* The queues are in-order, so the last event on each stands for all of a ticket's commands there. */
 enum { ON_DEVICE_QUEUE = FY_DIRECTIONS, TAILS };
@@ -157,7 +156,7 @@ static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span,
         command.wait_list = command.wait_count ? ticket->gates : NULL;
     }
     struct fy_span parts[2] = {*span};
-    size_t count = should_align(ticket, span) && fy_span_cut_aligned(span, HOST_LINE_BYTES, parts, parts + 1) ? 2 : 1;
+    size_t count = should_align(ticket, span) && fy_span_cut_aligned(span, FY_LINE_BYTES, parts, parts + 1) ? 2 : 1;
     for (size_t i = 0; i < count; i++) {
         FY_TRY(fy_move_direct(dev, &parts[i], command, err));
         set_tail(ticket, stays_on_queue ? ON_DEVICE_QUEUE : (int)span->direction, event);
@@ -220,16 +219,14 @@ static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span,
 }
 
 ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
-    /* Only a courier can keep the driver from the source until the gates have opened. */
-    if ((ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span)) {
-        FY_TRY(gate_on_queue(ticket, err));
-        return add_staged(ticket, span, err);
-    }
-    if (fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
+    /* Only a courier can keep the driver from such a source until the gates have opened. */
+    bool needs_courier = (ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span);
+    if (needs_courier || fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
         ferry_error refusal;
         FY_TRY(gate_on_queue(ticket, err));
-        if (add_staged(ticket, span, &refusal) == FERRY_OK)
-            return FERRY_OK;
+        ferry_status status = add_staged(ticket, span, needs_courier ? err : &refusal);
+        if (status == FERRY_OK || needs_courier)
+            return status;
         fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);
     }
     return add_direct(ticket, span, err);
