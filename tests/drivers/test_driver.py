@@ -17,7 +17,8 @@ NOTES = Path(os.environ["OCL_ICD_VENDORS"])
 IS_OCLGRIND = NOTES.name == "oclgrind"
 TESTS = BUILD / "tests"
 SEMANTICS = TESTS / "programs" / "semantics"
-SUITES = "device", "transfer", "buffer", "adoption", "sequences", "flow_random", "flow", "flow_order", "simulation"
+SUITES = ("device", "transfer", "buffer", "adoption", "sequences", "flow_random", "flow", "flow_traffic", "flow_order",
+          "simulation")
 EXAMPLES = "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "camera"
 SKIPPED = 77
 

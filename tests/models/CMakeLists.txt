@@ -32,9 +32,10 @@ if(CLFERRY_SANITIZE)
     endif()
 else()
     add_on_models("models;dma_buf" discrete bare ${models})
-    add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation;faults" ${models})
-    # It differs from `discrete` only in when it reads a write's source.
-    add_on_models("transfer;buffer;adoption;sequences;flow_random;flow_order;simulation" nvidia)
+    add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_traffic;flow_order;simulation;faults"
+                  ${models})
+    # `discrete` covers the rest, but for this one's early read, which costs a small call a second wait.
+    add_on_models("transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation" nvidia)
     add_on_models(quirks nvidia mali mali-old intel-old intel-new intel-arc amd-apu amd-discrete)
     foreach(model ${models})
         add_examples(${model})
