@@ -5,6 +5,11 @@
 #include "layer/run/queues.h"
 #include "layer/run/request.h"
 
+#include <sched.h>
+
+/* How long to wait for the driver to let go of a new object that the layer's own commands have used. */
+#define LETTING_GO_SECONDS 30e-6
+
 /* Any other flag belongs to an extension, and may mean anything. */
 #define ACCESS_FLAGS                                                                                             \
     (CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY | \
@@ -237,6 +242,13 @@ static enum fy_reason judge_context(const struct fy_context *context) {
     return context->shares_host_memory && !fy_is_forced ? FY_PASS_NO_GAIN : FY_NO_REASON;
 }
 
+/* rusticl's commands hold their object for a moment after they have ended, which would show in its reference count. */
+static void await_sole_reference(cl_mem mem) {
+    double until = fy_seconds() + LETTING_GO_SECONDS + (fy_is_forced ? FY_FORCED_PATIENCE_SECONDS : 0);
+    while (fy_object_references(mem) > 1 && fy_seconds() < until)
+        sched_yield();
+}
+
 static cl_mem create(const struct order *order, cl_int *result) {
     struct plan plan = {.reason = is_ordinary(order) ? fy_hindrance() : FY_PASS_UNUSUAL};
     cl_int code = CL_SUCCESS;
@@ -248,7 +260,9 @@ static cl_mem create(const struct order *order, cl_int *result) {
             mem = order->shape ? provide_image(order, &plan) : provide_buffer(order, &plan);
         fy_context_end_call(plan.context);
     }
-    if (!mem) {
+    if (mem) {
+        await_sole_reference(mem);
+    } else {
         if (order->flags & CL_MEM_COPY_HOST_PTR)
             fy_count(plan.reason, 1);
         mem = pass(order, &code);

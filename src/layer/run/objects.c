@@ -192,6 +192,12 @@ static cl_int set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
     return code;
 }
 
+cl_uint fy_object_references(cl_mem mem) {
+    cl_uint references = 0;
+    fy_next.clGetMemObjectInfo(mem, CL_MEM_REFERENCE_COUNT, sizeof references, &references, NULL);
+    return references;
+}
+
 void fy_wrap_objects(cl_icd_dispatch *table) {
     table->clRetainMemObject = retain_mem;
     table->clReleaseMemObject = release_mem;

@@ -38,3 +38,6 @@ void fy_object_note_child(cl_mem parent, cl_mem child, cl_mem_flags child_flags)
 
 /* Gives the last handle back to the driver. */
 cl_int fy_object_destroy(cl_mem mem);
+
+/* As the driver counts them, with any that the layer cannot see. 0 if it will not say. */
+cl_uint fy_object_references(cl_mem mem);

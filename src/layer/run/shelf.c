@@ -125,8 +125,7 @@ static void start_clearing(struct fy_context *context) {
 
 bool fy_shelf_put(struct fy_context *context, struct fy_kind kind, cl_mem mem) {
     /* A driver may count references that the layer cannot see, such as a kernel's to its arguments. */
-    cl_uint references = 0;
-    fy_next.clGetMemObjectInfo(mem, CL_MEM_REFERENCE_COUNT, sizeof references, &references, NULL);
+    cl_uint references = fy_object_references(mem);
     struct entry entry = {kind, mem, 0, NULL, fy_seconds()};
     if (references != 1 || !fy_fence_context(context, &entry.fence))
         return false;
