@@ -99,6 +99,11 @@ add_script(discrete run-forced test_run.py Forced)
 add_script(discrete doctor-transparent test_doctor.py Transparent)
 add_subdirectory(models)
 add_subdirectory(faults)
+add_subdirectory(library)
+add_subdirectory(flow)
+add_subdirectory(profile)
+add_subdirectory(run)
+add_subdirectory(outputs)
 
 # A sanitized library links only into sanitized programs.
 if(NOT CLFERRY_SANITIZE)
