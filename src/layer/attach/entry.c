@@ -10,6 +10,7 @@
 #include <string.h>
 
 cl_icd_dispatch fy_next;
+bool fy_loader_stops_layer;
 static cl_icd_dispatch for_first_loader, for_other_loaders;
 static _Atomic(const void *) first_loader;
 
@@ -59,7 +60,7 @@ static void start(cl_uint count, const cl_icd_dispatch *next) {
     FY_OBJECT_CALLS(SHARE)
 }
 
-static cl_int join(const void *loader, cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
+static cl_int join(const void *loader, bool stops_layer, cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
                    const cl_icd_dispatch **ours) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (!next || !our_count || !ours)
@@ -68,6 +69,7 @@ static cl_int join(const void *loader, cl_uint count, const cl_icd_dispatch *nex
     pthread_mutex_lock(&lock);
     *ours = first_loader ? &for_other_loaders : &for_first_loader;
     if (!first_loader) {
+        fy_loader_stops_layer = stops_layer;
         start(count, next);
         first_loader = loader;
     }
@@ -78,13 +80,13 @@ static cl_int join(const void *loader, cl_uint count, const cl_icd_dispatch *nex
 
 FY_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
                                          const cl_icd_dispatch **ours) {
-    return join(__builtin_return_address(0), count, next, our_count, ours);
+    return join(__builtin_return_address(0), false, count, next, our_count, ours);
 }
 
 FY_EXPORT cl_int CL_API_CALL clInitLayerWithProperties(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
                                                        const cl_icd_dispatch **ours, const cl_properties *properties) {
     (void)properties;
-    return join(__builtin_return_address(0), count, next, our_count, ours);
+    return join(__builtin_return_address(0), true, count, next, our_count, ours);
 }
 
 FY_EXPORT cl_int CL_API_CALL clDeinitLayer(void) {

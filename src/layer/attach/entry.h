@@ -6,6 +6,10 @@
 /* The next layer or the drivers. Calls that they lack are NULL. */
 extern cl_icd_dispatch fy_next;
 
+/* Set before fy_layer_start. True: the loader used clInitLayerWithProperties and will call fy_layer_stop through
+ * clDeinitLayer, so the layer must not clean up with atexit. False: nobody calls it, and the layer may use atexit. */
+extern bool fy_loader_stops_layer;
+
 /* Each layer defines these. Start fills in the calls that it wraps. It runs inside the loader's own set-up, so it
  * makes no OpenCL call. */
 extern const char fy_layer_name[];
