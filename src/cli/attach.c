@@ -4,8 +4,8 @@
 #include "core/settings.h"
 #include "layer/attach/protocol.h"
 
-#include <ftw.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +68,7 @@ static bool preload(const char *libraries, const char *name) {
                                   : prepend("LD_PRELOAD", path);
 }
 
-static bool set_environment(const char *libraries, const char *layer, enum preloading preloading, const char *folder) {
+static bool set_environment(const char *libraries, const char *layer, enum preloading preloading) {
     char path[2 * PATH_MAX];
     /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
     snprintf(path, sizeof path, "%s/%s", libraries, layer);
@@ -78,22 +78,10 @@ static bool set_environment(const char *libraries, const char *layer, enum prelo
     return (preloading != PRELOAD_LAYER_TOO || preload(libraries, layer)) &&
            (preloading == PRELOAD_NOTHING || preload(libraries, FY_PRELOAD_LIBRARY)) &&
            /* GCC's sanitizer would refuse to start behind any preloaded library. */
-           prepend("ASAN_OPTIONS", "verify_asan_link_order=0") && setenv(FY_FOLDER_VARIABLE, folder, 1) == 0;
+           prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
-static bool make_folder(struct attachment *attachment) {
-    const char *parent = getenv("TMPDIR");
-    char absolute[PATH_MAX];
-    parent = parent && *parent ? parent : P_tmpdir;
-    if (realpath(parent, absolute) &&
-        snprintf(attachment->folder, sizeof attachment->folder, "%s/clferry-XXXXXX", absolute) > 0 &&
-        mkdtemp(attachment->folder))
-        return true;
-    complain("cannot make a folder in %s: %m; set TMPDIR to one that you can write to", parent);
-    return false;
-}
-
-bool attach(const char *layer, enum preloading preloading, struct attachment *attachment) {
+bool attach(const char *layer, enum preloading preloading) {
     char libraries[PATH_MAX];
     if (!find_libraries(layer, libraries))
         return false;
@@ -101,33 +89,8 @@ bool attach(const char *layer, enum preloading preloading, struct attachment *at
         complain("the dynamic linker cannot take a path with a colon; move clferry out of %s", libraries);
         return false;
     }
-    attachment->preloading = preloading;
-    if (!make_folder(attachment))
-        return false;
-    if (set_environment(libraries, layer, preloading, attachment->folder))
+    if (set_environment(libraries, layer, preloading))
         return true;
     complain("cannot set the environment: %m");
-    detach(attachment);
     return false;
-}
-
-void explain_absence(const struct attachment *attachment) {
-    const char *cause =
-        "the program is statically linked, setuid or for another architecture, so it loads no library of ours";
-    if (attachment->preloading == PRELOAD_NOTHING)
-        cause = "the program made no OpenCL call, or its OpenCL library takes no layers; try without --no-preload";
-    else if (holds(attachment->folder, FY_PRELOAD_MARK))
-        cause = "the program made no OpenCL call on a device, or made them in a child whose environment was cleared or "
-                "through a loader of its own";
-    complain("no process attached: %s", cause);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
-void detach(const struct attachment *attachment) {
-    nftw(attachment->folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
 }

@@ -1,25 +1,12 @@
 /* Sets the environment up so that a program and its children load one of our layers. */
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
 
 enum preloading { PRELOAD_NOTHING, PRELOAD_STAND_INS, PRELOAD_LAYER_TOO };
-
-/* A folder in which the layer leaves its results. */
-struct attachment {
-    char folder[PATH_MAX / 2];
-    enum preloading preloading;
-};
 
 /* In a program, a CLFERRY_ variable that makes no sense could only be ignored. Complains if there is one. */
 bool are_settings_sound(void);
 
 /* `layer` is the file's name. Complains and returns false on failure. */
-bool attach(const char *layer, enum preloading preloading, struct attachment *attachment);
-
-/* For a run in which no process started the layer. */
-void explain_absence(const struct attachment *attachment);
-
-/* Removes the folder. */
-void detach(const struct attachment *attachment);
+bool attach(const char *layer, enum preloading preloading);

@@ -1,7 +1,9 @@
 /* clferry doctor */
 #include "cli/doctor.h"
 
+#include "cli/absence.h"
 #include "cli/attach.h"
+#include "cli/channel.h"
 #include "cli/child.h"
 #include "cli/command.h"
 #include "cli/html.h"
@@ -78,9 +80,8 @@ static bool should_fail(const struct arguments *arguments, const struct fy_diagn
            (arguments->fails_on_waste || (arguments->fails_on_error && diagnosis->findings[0].severity == FY_ERROR));
 }
 
-/* Tells whether all is well. `attachment` is NULL for a saved trace. */
-static bool report(const struct arguments *arguments, FILE *trace, const struct attachment *attachment,
-                   struct outputs *outputs) {
+/* Tells whether all is well. `absence` is NULL for a saved trace. */
+static bool report(const struct arguments *arguments, FILE *trace, const char *absence, struct outputs *outputs) {
     struct timeline *timeline = timeline_begin(outputs->files[TIMELINE_OUTPUT], outputs->files[HTML_OUTPUT]);
     struct fy_interval_sink sink = {timeline_take, timeline};
     bool wants_intervals = outputs->files[TIMELINE_OUTPUT] || outputs->files[HTML_OUTPUT];
@@ -89,9 +90,9 @@ static bool report(const struct arguments *arguments, FILE *trace, const struct 
     bool is_well = fy_diagnose(trace, wants_intervals ? &sink : NULL, &diagnosis, &err) == FERRY_OK;
     json_t *page_timeline = timeline_end(timeline);
     if (!is_well)
-        complain("cannot read \"%s\": %s", attachment ? "the trace" : arguments->load_path, err.text);
-    else if (attachment && !diagnosis.processes && !diagnosis.caveats.lost_records)
-        explain_absence(attachment);
+        complain("cannot read \"%s\": %s", absence ? "the trace" : arguments->load_path, err.text);
+    else if (absence && !diagnosis.processes && !diagnosis.caveats.lost_records)
+        complain("no process attached: %s", absence);
     else
         print_diagnosis(&diagnosis);
     is_well = is_well && write_reports(&diagnosis, page_timeline, outputs) && !should_fail(arguments, &diagnosis);
@@ -154,26 +155,26 @@ static bool copy_file(FILE *from, FILE *to) {
     return fseek(from, 0, SEEK_SET) == 0;
 }
 
-static bool seal_and_report(const struct arguments *arguments, const struct attachment *attachment,
+static bool seal_and_report(const struct arguments *arguments, const struct channel *channel, const char *absence,
                             struct fy_run_record run, struct outputs *outputs) {
     char command[FY_MOST_TEXT_BYTES] = "";
     for (size_t i = 0, length = 0; arguments->program[i] && length < sizeof command; i++)
         length +=
             (size_t)snprintf(command + length, sizeof command - length, "%s%s", i ? " " : "", arguments->program[i]);
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/trace", attachment->folder);
+    snprintf(path, sizeof path, "%s/trace", channel->folder);
     FILE *trace = fopen(path, "w+e");
     if (!trace) {
         complain("cannot write \"%s\": %m", path);
         return false;
     }
-    fy_seal(&(struct fy_sealing){attachment->folder, command, run, open_same_device}, trace);
+    fy_seal(&(struct fy_sealing){channel->folder, command, run, open_same_device}, trace);
     /* What has been written is still a cut trace. */
     if (fflush(trace) != 0 || ferror(trace))
         complain("cannot write all of \"%s\": %m; set TMPDIR to a folder with more room", path);
     rewind(trace);
     bool is_well = (!outputs->files[SAVED_OUTPUT] || copy_file(trace, outputs->files[SAVED_OUTPUT])) &&
-                   report(arguments, trace, attachment, outputs);
+                   report(arguments, trace, absence, outputs);
     fclose(trace);
     return is_well;
 }
@@ -189,18 +190,20 @@ int run_doctor(const struct arguments *arguments) {
     if (arguments->load_path)
         return load(arguments);
     struct outputs outputs;
-    struct attachment attachment;
+    struct channel channel;
     if (!are_settings_sound())
         return EXIT_FAILURE;
     if (!open_outputs(arguments, &outputs) ||
-        !attach(FY_RECORD_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_LAYER_TOO, &attachment)) {
+        !attach(FY_RECORD_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_LAYER_TOO) ||
+        !channel_open(&channel)) {
         close_outputs(&outputs);
         return EXIT_FAILURE;
     }
+    const char *absence = cause_of_absence(arguments);
     struct fy_run_record run;
     struct child child = record(arguments, &run);
-    bool is_well = child.has_started && seal_and_report(arguments, &attachment, run, &outputs);
+    bool is_well = child.has_started && seal_and_report(arguments, &channel, absence, run, &outputs);
     is_well &= close_outputs(&outputs);
-    detach(&attachment);
+    channel_close(&channel);
     return is_well || child.status ? end_like(child) : EXIT_FAILURE;
 }

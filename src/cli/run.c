@@ -1,5 +1,7 @@
 /* clferry run */
+#include "cli/absence.h"
 #include "cli/attach.h"
+#include "cli/channel.h"
 #include "cli/child.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -20,11 +22,11 @@ static json_t *totals_json(const struct fy_totals *totals) {
                      "passed_calls", (json_int_t)totals->passed_calls, "passed_reasons", reasons);
 }
 
-static void summarise(const struct attachment *attachment, const struct fy_totals *totals) {
+static void summarise(const char *absence, const struct fy_totals *totals) {
     char line[256];
     fy_totals_describe(totals, line, sizeof line);
     if (!totals->counts[FY_PROCESSES])
-        explain_absence(attachment);
+        complain("no process attached: %s", absence);
     else
         complain("%s", line);
 }
@@ -35,25 +37,27 @@ int run_program(const struct arguments *arguments) {
         return EXIT_USAGE;
     }
     reserve_standard_files();
-    struct attachment attachment;
+    struct channel channel;
     if (!are_settings_sound() ||
-        !attach(FY_RUN_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_STAND_INS, &attachment))
+        !attach(FY_RUN_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_STAND_INS) ||
+        !channel_open(&channel))
         return EXIT_FAILURE;
-    const struct fy_tally *tally = fy_tally_map(attachment.folder);
+    const struct fy_tally *tally = fy_tally_map(channel.folder);
     FILE *stats = NULL;
     if (!tally)
-        complain("cannot write to %s: %m", attachment.folder);
+        complain("cannot write to %s: %m", channel.folder);
     if (!tally || (arguments->json_path && !(stats = open_output(arguments->json_path)))) {
-        detach(&attachment);
+        channel_close(&channel);
         return EXIT_FAILURE;
     }
     setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0", 1);
 
+    const char *absence = cause_of_absence(arguments);
     struct child child = run_child(arguments->program);
     struct fy_totals totals = fy_tally_sum(tally->rows, FY_COUNT(tally->rows));
     if (child.has_started && !arguments->is_quiet)
-        summarise(&attachment, &totals);
-    detach(&attachment);
+        summarise(absence, &totals);
+    channel_close(&channel);
     bool is_saved = !stats || save_json(totals_json(&totals), stats, arguments->json_path);
     return is_saved || child.status ? end_like(child) : EXIT_FAILURE;
 }

@@ -10,11 +10,6 @@
 /* A copy of OPENCL_LAYERS, whose first entry is ours. ocl-icd cuts the original short in each process that uses it. */
 #define FY_LAYERS_VARIABLE "CLFERRY_LAYERS"
 
-/* A folder that the command reads afterwards. A process that has the preloaded library creates FY_PRELOAD_MARK there.
- */
-#define FY_FOLDER_VARIABLE "CLFERRY_FOLDER"
-#define FY_PRELOAD_MARK "preloaded"
-
 #define FY_EXPORT __attribute__((visibility("default")))
 
 /* From cl_loader_layers, whose header changes from one release to the next. */

@@ -4,7 +4,6 @@
 #include "layer/preload/library.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -164,8 +163,4 @@ static void mend_layer_list(void) {
 
 __attribute__((constructor)) static void begin(void) {
     mend_layer_list();
-    const char *folder = secure_getenv(FY_FOLDER_VARIABLE);
-    char mark[PATH_MAX];
-    if (folder && snprintf(mark, sizeof mark, "%s/" FY_PRELOAD_MARK, folder) < (int)sizeof mark)
-        close(open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
 }

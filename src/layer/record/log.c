@@ -1,5 +1,6 @@
 #include "layer/record/log.h"
 
+#include "layer/attach/channel.h"
 #include "layer/attach/protocol.h"
 
 #include <errno.h>

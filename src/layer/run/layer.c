@@ -1,6 +1,7 @@
 #include "layer/run/layer.h"
 
 #include "core/text.h"
+#include "layer/attach/channel.h"
 #include "layer/attach/protocol.h"
 #include "layer/run/callbacks.h"
 #include "layer/run/contexts.h"

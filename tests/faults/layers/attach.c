@@ -1,6 +1,7 @@
 #include "attach.h"
 
 #include "layer/attach/calls.h"
+#include "layer/attach/channel.h"
 #include "layer/attach/protocol.h"
 #include "layer/record/watch.h"
 #include "trace/format.h"
