@@ -163,6 +163,26 @@ ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_pa
     return status;
 }
 
+ferry_status fy_buffer_create_in_place(ferry_device *dev, const struct fy_request *request, struct fy_choice choice,
+                                       ferry_buffer **buf, ferry_error *err) {
+    ferry_buffer *made = calloc(1, sizeof *made);
+    if (!made)
+        return fy_no_host_memory(sizeof *made, err);
+    made->dev = fy_device_retain(dev);
+    made->request = *request;
+    made->choice = choice;
+    ferry_status status = fy_adoption_begin(dev, &made->adoption, request->adopt, request->bytes, err);
+    if (status == FERRY_OK)
+        status = fy_in_place.bind(made, err);
+    if (status != FERRY_OK) {
+        destroy(made);
+        return status;
+    }
+    made->mechanism = &fy_in_place;
+    *buf = made;
+    return FERRY_OK;
+}
+
 void ferry_buffer_destroy(ferry_buffer **buf) {
     if (!buf || !*buf)
         return;

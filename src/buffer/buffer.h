@@ -91,6 +91,11 @@ static inline struct fy_range fy_whole(const ferry_buffer *buf) {
     return (struct fy_range){0, buf->request.bytes};
 }
 
+/* A buffer whose kernels work on `request->adopt` itself, lent as `choice` says. If the driver refuses the memory it
+ * fails, where ferry_buffer_create would allocate a copy. */
+ferry_status fy_buffer_create_in_place(ferry_device *dev, const struct fy_request *request, struct fy_choice choice,
+                                       ferry_buffer **buf, ferry_error *err);
+
 /* A promise that no command on any queue uses the buffer, which holds until its next turn on the device. Its maps and
  * its end then wait for none of the caller's kernels. */
 ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err);

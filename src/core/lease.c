@@ -24,8 +24,8 @@ static cl_mem lend(const ferry_device *dev, enum fy_loan loan, void *memory, siz
     if (loan == FY_LOAN_IMPORT)
         return dev->caps.import_host(dev->context, CL_MEM_READ_WRITE, NULL, memory, bytes, code);
     cl_mem_flags placement = loan == FY_LOAN_FORCED_HOST ? FY_MEM_FORCE_HOST_MEMORY_INTEL : 0;
-    return dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR | placement, bytes, memory,
-                                   code);
+    cl_mem_flags access = loan == FY_LOAN_READ_ONLY ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
+    return dev->cl->clCreateBuffer(dev->context, access | CL_MEM_USE_HOST_PTR | placement, bytes, memory, code);
 }
 
 ferry_status fy_lease_begin(ferry_device *dev, enum fy_loan loan, void *memory, size_t bytes, struct fy_lease **lease,

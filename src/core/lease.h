@@ -9,6 +9,7 @@
 enum fy_loan {
     FY_LOAN_USE,         /* CL_MEM_USE_HOST_PTR */
     FY_LOAN_FORCED_HOST, /* the same, with Intel's flag that forbids a copy in device memory */
+    FY_LOAN_READ_ONLY,   /* CL_MEM_USE_HOST_PTR with CL_MEM_READ_ONLY, which read-only pages need */
     FY_LOAN_IMPORT,      /* clImportMemoryARM */
 };
 
