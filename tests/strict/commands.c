@@ -211,24 +211,44 @@ static void count_pass(size_t bytes, bool is_shared) {
     *(is_shared && is(BUS) ? &tallies.kernel_bus_bytes : &tallies.kernel_bytes) += bytes;
 }
 
-static void check_arguments(void) {
+/* It goes by the whole program's source. */
+static bool uses_atomics(cl_kernel kernel) {
+    cl_program program = NULL;
+    size_t bytes = 0;
+    pocl.clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+    pocl.clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &bytes);
+    char *source = calloc(bytes + 1, 1);
+    pocl.clGetProgramInfo(program, CL_PROGRAM_SOURCE, bytes, source, NULL);
+    bool uses = strstr(source, "atomic_") || strstr(source, "atom_");
+    free(source);
+    return uses;
+}
+
+static void check_arguments(cl_kernel kernel) {
+    size_t host_bytes = arguments.svm_bytes;
     while (arguments.count) {
         struct object object = look_up(arguments.buffers[--arguments.count]);
         check_unmapped(object.mem, READS);
         count_pass(object.bytes, object.is_shared);
+        /* Where plain buffers are shared, they are the device's own memory all the same. */
+        bool asks_for_host = object.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
+        host_bytes += object.is_shared && (asks_for_host || !is(SHARES_PLAIN)) ? object.bytes : 0;
     }
+    tallies.kernel_host_bytes += host_bytes;
+    if (host_bytes && is(LACKS_HOST_ATOMICS) && uses_atomics(kernel))
+        violation("a kernel with atomics is given host memory");
     count_pass(arguments.svm_bytes, true);
     arguments.svm_bytes = 0;
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset, const size_t *items,
                      const size_t *group, WAITS) {
-    check_arguments();
+    check_arguments(kernel);
     PASS_ON(clEnqueueNDRangeKernel, CL_FALSE, kernel, axes, offset, items, group, );
 }
 
 static cl_int task(cl_command_queue queue, cl_kernel kernel, WAITS) {
-    check_arguments();
+    check_arguments(kernel);
     PASS_ON(clEnqueueTask, CL_FALSE, kernel, );
 }
 

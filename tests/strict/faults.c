@@ -72,6 +72,7 @@ static struct strict_counts counts(void) {
         .live_objects = tallies.live_objects,
         .failures = tallies.failures,
         .kernel_bus_bytes = tallies.kernel_bus_bytes,
+        .kernel_host_bytes = tallies.kernel_host_bytes,
         .uncached_bytes = tallies.uncached_bytes,
         .leaky_maps = tallies.leaky_maps,
         .misaligned_bytes = tallies.misaligned_bytes,

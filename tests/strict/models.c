@@ -26,9 +26,9 @@ static const struct model models[] = {
     {"mali-plain",   "Mali without Import",    "1.2", 0,       0, "",         MALI},
     {"intel-old",    "Intel Tiger Lake",       "3.0", COARSE, 64, INTEL,      NEO | UNIFIED | SHARES_PLAIN | SHARES_ALLOC},
     {"intel-new",    "Intel Meteor Lake",      "3.0", COARSE, 64, INTEL,      NEO | UNIFIED},
-    {"intel-arc",    "Intel Arc",              "3.0", COARSE,  0, INTEL,      NEO | BUS},
+    {"intel-arc",    "Intel Arc",              "3.0", COARSE,  0, INTEL,      NEO | BUS | LACKS_HOST_ATOMICS},
     {"amd-apu",      "AMD APU",                "2.0", FINE,    1, "",         UNIFIED | SHARES_ALLOC | COMBINES_WRITES},
-    {"amd-discrete", "AMD Radeon",             "2.0", FINE,    1, "",         BUS | SHARES_ALLOC | COMBINES_WRITES},
+    {"amd-discrete", "AMD Radeon",             "2.0", FINE,    1, "",         BUS | SHARES_ALLOC | COMBINES_WRITES | LACKS_HOST_ATOMICS},
     {"old-apu",      "Old APU",                "1.2", 0,       0, "",         UNIFIED},
     {"shadow",       "Unified GPU that Copies", "3.0", 0,      0, "",         UNIFIED | KEEPS_SHADOW},
 };

@@ -26,6 +26,7 @@ enum trait {
     REFUSES_OWN_MEMORY = 1 << 9,        /* USE_HOST_PTR on a pointer that a map gave */
     IMPORTS_FOR_KERNELS_ONLY = 1 << 10, /* cl_arm_import_memory before 1.1.0 */
     READS_SOURCES_EARLY = 1 << 11,      /* of small non-blocking writes. Its platform has NVIDIA's name */
+    LACKS_HOST_ATOMICS = 1 << 16,       /* a kernel's atomics fault or go wrong in host memory */
 };
 
 struct model {
@@ -49,6 +50,7 @@ static inline bool is(enum trait trait) {
 struct tallies {
     _Atomic uint64_t moved_bytes, pageable_bytes, waits, violations, created_buffers, live_objects, failures;
     _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
+    _Atomic uint64_t kernel_host_bytes;
 };
 
 extern cl_icd_dispatch pocl, table;

@@ -5,7 +5,8 @@
  * - No command starts before its queue is flushed, and even then not until some thread waits or polls, or a tenth of a
  *   second has passed. Setting an event's callback counts as a flush and a poll.
  * - CL_MEM_REFERENCE_COUNT counts the program's handles only, and a new buffer reads as zeros.
- * - Using a mapped buffer against the specification counts as a violation.
+ * - Using a mapped buffer against the specification counts as a violation. So does a program with atomics on host
+ *   memory, on the discrete GPUs of Intel (where they fault) and AMD (where PCIe drops some).
  *
  * STRICT_MODEL names the driver that it acts like, and so which memory it shares after all. models.c has the table.
  * The default, `discrete`, shares only fine-grained SVM and what cl_nv_create_buffer keeps in host memory.
@@ -32,13 +33,14 @@ struct strict_counts {
     uint64_t waits;          /* calls that blocked */
     uint64_t violations;
     uint64_t created_buffers;
-    uint64_t live_objects;     /* objects and SVM that the program has yet to release, samplers and devices apart */
-    uint64_t failures;         /* injected ones */
-    uint64_t kernel_bus_bytes; /* the size of each kernel argument that lay across a bus */
-    uint64_t uncached_bytes;   /* of write-combined memory, mapped for reading */
-    uint64_t leaky_maps;       /* of what cl_nv_create_buffer keeps in host memory */
-    uint64_t misaligned_bytes; /* of reads into memory that starts no cache line */
-    uint64_t nanoseconds;      /* what all of that would have taken, by fixed prices */
+    uint64_t live_objects;      /* objects and SVM that the program has yet to release, samplers and devices apart */
+    uint64_t failures;          /* injected ones */
+    uint64_t kernel_bus_bytes;  /* the size of each kernel argument that lay across a bus */
+    uint64_t kernel_host_bytes; /* or in host memory at all, which integrated GPUs reach more slowly than their own */
+    uint64_t uncached_bytes;    /* of write-combined memory, mapped for reading */
+    uint64_t leaky_maps;        /* of what cl_nv_create_buffer keeps in host memory */
+    uint64_t misaligned_bytes;  /* of reads into memory that starts no cache line */
+    uint64_t nanoseconds;       /* what all of that would have taken, by fixed prices */
 };
 
 struct strict_faults {
