@@ -203,11 +203,11 @@ FERRY_API ferry_status ferry_transfer(ferry_device *dev, const struct ferry_tran
 /* ---- Host memory ---- */
 
 /* Like malloc, but transfers of this memory need no staging, and where kernels can work on adopted memory in place it
- * is aligned for that. Aligned for every OpenCL type. Returns NULL on failure. */
+ * is aligned for that. Aligned for every OpenCL type. Returns NULL on failure. A transfer, a buffer or a flow that
+ * would run past `bytes` is refused. */
 FERRY_API void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err);
 
-/* Accepts NULL. Refuses a pointer that is not a live result of ferry_alloc, or that a buffer of the same device
- * has adopted. */
+/* Accepts NULL. Refuses a pointer that is not a live result of ferry_alloc, or that a buffer has adopted. */
 FERRY_API ferry_status ferry_free(void *memory, ferry_error *err);
 
 /* ---- Buffers ---- */
@@ -244,9 +244,13 @@ struct ferry_buffer_params {
 FERRY_API ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_params *params,
                                            ferry_buffer **buf, ferry_error *err);
 
-/* Kernels on the device's queue may still be running; those on other queues must have ended. Adopted memory returns to
- * the caller with unspecified contents: detach first to keep the results. */
+/* Adopted memory or a dma-buf receives the results, as with ferry_buffer_detach, and so the call may wait for the
+ * device's queue. A failure to fetch them is logged and recorded as a fallback; detach first to have it returned.
+ * Kernels on other queues must have ended. */
 FERRY_API void ferry_buffer_destroy(ferry_buffer **buf);
+
+/* Like ferry_buffer_destroy, but fetches nothing: adopted memory or a dma-buf is left with unspecified contents. */
+FERRY_API void ferry_buffer_discard(ferry_buffer **buf);
 
 typedef enum ferry_access {
     FERRY_READ_WRITE = 0,

@@ -57,7 +57,7 @@ static void unbind(ferry_buffer *buf) {
         fy_buffer_settle(buf);
         buf->mechanism->unbind(buf);
     }
-    fy_adoption_end(buf->dev, &buf->adoption);
+    fy_adoption_end(&buf->adoption);
     if (fy_is_unmappable(buf->dev, &buf->block))
         fy_block_destroy(buf->dev, &buf->block);
     else
@@ -84,7 +84,7 @@ static ferry_status bind_choice(ferry_buffer *buf, ferry_error *err) {
 
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     if (buf->request.adopt && !buf->adoption.region.bytes)
-        FY_TRY(fy_adoption_begin(buf->dev, &buf->adoption, buf->request.adopt, buf->request.bytes, err));
+        FY_TRY(fy_adoption_begin(&buf->adoption, buf->request.adopt, buf->request.bytes, err));
     buf->choice = fy_choose_strategy(buf->dev, &buf->request);
     buf->reason[0] = '\0';
     if (buf->choice.obstacle)
@@ -105,7 +105,7 @@ static ferry_status check_memory(const ferry_device *dev, const void *adopt, siz
                        fy_format_size(dev->caps.largest_buffer_bytes).text);
     if (bytes > UINTPTR_MAX - (uintptr_t)adopt)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "the adopted range overflows the address space");
-    return FERRY_OK;
+    return adopt ? fy_heap_check_bounds(adopt, bytes, err) : FERRY_OK;
 }
 
 static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_params *params, ferry_error *err) {
@@ -171,7 +171,7 @@ ferry_status fy_buffer_create_in_place(ferry_device *dev, const struct fy_reques
     made->dev = fy_device_retain(dev);
     made->request = *request;
     made->choice = choice;
-    ferry_status status = fy_adoption_begin(dev, &made->adoption, request->adopt, request->bytes, err);
+    ferry_status status = fy_adoption_begin(&made->adoption, request->adopt, request->bytes, err);
     if (status == FERRY_OK)
         status = fy_in_place.bind(made, err);
     if (status != FERRY_OK) {
@@ -183,7 +183,7 @@ ferry_status fy_buffer_create_in_place(ferry_device *dev, const struct fy_reques
     return FERRY_OK;
 }
 
-void ferry_buffer_destroy(ferry_buffer **buf) {
+void ferry_buffer_discard(ferry_buffer **buf) {
     if (!buf || !*buf)
         return;
     if (!fy_is_forked)
@@ -205,6 +205,13 @@ static ferry_status detach(ferry_buffer *buf, ferry_error *err) {
     return FERRY_OK;
 }
 
+void ferry_buffer_destroy(ferry_buffer **buf) {
+    ferry_error cause;
+    if (buf && *buf && !fy_is_forked && (*buf)->mechanism && !has_own_memory(*buf) && detach(*buf, &cause) != FERRY_OK)
+        fy_fallback((*buf)->dev, "a destroyed buffer's results did not reach its memory: %s", cause.text);
+    ferry_buffer_discard(buf);
+}
+
 ferry_status ferry_buffer_detach(ferry_buffer *buf, ferry_error *err) {
     FY_TRY(fy_refuse_if_forked(err));
     if (!buf)
@@ -223,14 +230,14 @@ static ferry_status drop_own_memory(ferry_buffer *buf, void *adopt, size_t bytes
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is the buffer's own, which rebinding frees");
     struct fy_block reserve;
     struct fy_adoption adoption;
-    FY_TRY(fy_adoption_begin(buf->dev, &adoption, adopt, bytes, err));
+    FY_TRY(fy_adoption_begin(&adoption, adopt, bytes, err));
     ferry_status status = fy_pool_take(buf->dev, FY_BLOCK_DEVICE, bytes, &reserve, err);
     if (status != FERRY_OK) {
-        fy_adoption_end(buf->dev, &adoption);
+        fy_adoption_end(&adoption);
         return status;
     }
     unbind(buf);
-    fy_adoption_pass_on(buf->dev, &adoption, &buf->adoption);
+    fy_adoption_pass_on(&adoption, &buf->adoption);
     buf->block = reserve;
     return FERRY_OK;
 }
@@ -241,7 +248,7 @@ static ferry_status rebind(ferry_buffer *buf, const struct ferry_rebind_params *
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is NULL");
     FY_TRY(fy_flags_check(params->flags, FERRY_DISCARD, params->reserved, err));
     FY_TRY(check_memory(buf->dev, params->adopt, bytes, err));
-    FY_TRY(fy_adoption_check(buf->dev, &buf->adoption, params->adopt, bytes, err));
+    FY_TRY(fy_adoption_check(&buf->adoption, params->adopt, bytes, err));
     if (fy_overlaps(buf->dma_buf.pages, buf->request.bytes, params->adopt, bytes))
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is the buffer's own mapping, which rebinding ends");
 

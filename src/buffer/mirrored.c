@@ -27,7 +27,7 @@ static ferry_status pin_in_place(ferry_buffer *buf, ferry_error *err) {
     dev->cl->clEnqueueMapBuffer(queue, buf->lease->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes, 0,
                                 NULL, NULL, &code);
     if (code == CL_SUCCESS)
-        buf->adoption.is_pinned = true;
+        fy_adoption_set_pinned(&buf->adoption, dev);
     else
         fy_buffer_end_lease(buf);
     return fy_cl(code, "pin the adopted memory", err);
@@ -36,7 +36,7 @@ static ferry_status pin_in_place(ferry_buffer *buf, ferry_error *err) {
 static void unpin(ferry_buffer *buf) {
     const ferry_device *dev = buf->dev;
     cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
-    buf->adoption.is_pinned = false;
+    fy_adoption_set_pinned(&buf->adoption, NULL);
     dev->cl->clEnqueueUnmapMemObject(queue, buf->lease->mem, buf->request.adopt, 0, NULL, NULL);
     dev->cl->clFinish(queue);
     fy_buffer_end_lease(buf);
@@ -64,7 +64,7 @@ static ferry_status allocate_host_side(ferry_buffer *buf, ferry_error *err) {
     if (!memory)
         FY_TRY(fy_heap_alloc(buf->dev, FY_BLOCK_PAGES, buf->request.bytes, &memory, err));
     /* Registered like adopted memory, so that the caller can neither free it nor give it to another buffer. */
-    ferry_status status = fy_adoption_begin(buf->dev, &buf->adoption, memory, buf->request.bytes, err);
+    ferry_status status = fy_adoption_begin(&buf->adoption, memory, buf->request.bytes, err);
     if (status == FERRY_OK)
         buf->mirror.host = memory;
     else
@@ -241,7 +241,7 @@ static void unbind(ferry_buffer *buf) {
     forget_upload(buf);
     if (buf->lease)
         unpin(buf);
-    fy_adoption_end(buf->dev, &buf->adoption);
+    fy_adoption_end(&buf->adoption);
     if (!buf->request.adopt)
         ferry_free(buf->mirror.host, NULL);
     buf->mirror.host = NULL;

@@ -57,8 +57,6 @@ struct ferry_device {
     _Atomic(cl_command_queue) private_queues[FY_QUEUE_ROLES];
     _Atomic(struct fy_engine *) engine; /* made by the transfer room when it first needs threads */
     void (*destroy_engine)(struct fy_engine *);
-    struct fy_regions adoptions;
-    struct fy_regions claims; /* memory that a running flow may adopt, in parts and in turn */
     uint64_t fallbacks;
     char last_fallback[sizeof((struct ferry_device_info *)NULL)->last_fallback];
 };

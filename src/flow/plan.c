@@ -49,6 +49,11 @@ static ferry_status measure_array(const ferry_device *dev, size_t flow_rows, str
         __builtin_add_overflow(array->extent, array->row_bytes, &array->extent) ||
         __builtin_add_overflow((uintptr_t)array->data, array->extent, &end))
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s overflows the address space", array->label);
+    ferry_status status = array->data ? fy_heap_check_bounds(array->data, array->extent, err) : FERRY_OK;
+    if (status != FERRY_OK) {
+        fy_error_prefix(err, "%s", array->label);
+        return status;
+    }
     if (array->buffer && array->buffer->dev != dev)
         return REFUSE(array, "is a buffer of another device");
     return fy_check_buffer_size(array, err);

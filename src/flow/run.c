@@ -109,31 +109,19 @@ static ferry_status create_couriers(struct fy_run *run, ferry_error *err) {
 
 /* Two buffers must not adopt the same memory, but two flows may well read it. The first to claim it shares it. */
 static uint32_t claim_memory(struct fy_run *run) {
-    ferry_device *dev = run->dev;
     uint32_t taken = 0;
-    pthread_mutex_lock(&dev->lock);
     for (size_t i = 0; i < run->plan->array_count; i++) {
         const struct fy_array *array = &run->plan->arrays[i];
-        struct fy_region *claim = &run->claims[i];
-        if (run->placements[i].place != FY_LENT && run->placements[i].place != FY_IN_WINDOWS)
-            continue;
-        *claim = (struct fy_region){(uintptr_t)array->data, array->extent};
-        if (fy_regions_find(&dev->adoptions, array->data, array->extent) ||
-            fy_regions_add(&dev->claims, claim) != claim) {
-            *claim = (struct fy_region){0};
+        bool is_lent = run->placements[i].place == FY_LENT || run->placements[i].place == FY_IN_WINDOWS;
+        if (is_lent && !fy_adoption_reserve(&run->claims[i], array->data, array->extent))
             taken |= FERRY_BIT(i);
-        }
     }
-    pthread_mutex_unlock(&dev->lock);
     return taken;
 }
 
 static void release_claims(struct fy_run *run) {
-    pthread_mutex_lock(&run->dev->lock);
-    for (struct fy_region *claim = run->claims; claim < run->claims + run->plan->array_count; claim++)
-        if (claim->bytes)
-            fy_regions_remove(&run->dev->claims, claim);
-    pthread_mutex_unlock(&run->dev->lock);
+    for (size_t i = 0; i < run->plan->array_count; i++)
+        fy_adoption_unreserve(&run->claims[i]);
 }
 
 static ferry_status lay_out_and_claim(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run,
@@ -228,7 +216,7 @@ ferry_status fy_run_store(struct fy_run *run, ferry_error *err) {
 static void retire(struct fy_run *run, ferry_buffer **buffer) {
     if (*buffer)
         run->info.copied_bytes += (*buffer)->copied_bytes;
-    ferry_buffer_destroy(buffer);
+    ferry_buffer_discard(buffer);
 }
 
 void fy_run_end(struct fy_run *run, bool is_quiet) {

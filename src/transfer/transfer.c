@@ -25,6 +25,7 @@ static ferry_status check_and_move(ferry_device *dev, const struct ferry_transfe
     FY_TRY(fy_wait_list_check(dev, params->wait_list, params->wait_count, err));
     struct fy_span span;
     FY_TRY(fy_span_build(dev->cl, dev->context, params, &span, err));
+    FY_TRY(fy_heap_check_bounds(span.host, fy_span_host_extent(&span), err));
     if (params->to)
         FY_TRY(fy_check_writable(params->to, span.bytes, err));
 
