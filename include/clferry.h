@@ -376,7 +376,10 @@ struct ferry_band {
 
 /* A device stage enqueues work on `band->queue` and does not wait for it; a CPU stage does its work. Each stage sees
  * the bands in order, on the caller's thread unless it is FERRY_THREADED. A result other than 0 stops the flow and
- * becomes the error's cl_code. */
+ * becomes the error's cl_code.
+ * A stage may also leave by an exception, longjmp, pthread_exit or cancellation. Everything in flight is then drained,
+ * as after a failure, before control passes the flow's call. If a FERRY_THREADED stage throws or ends its thread, the
+ * flow fails. A stage must not drive or end its own pipeline: such calls are refused. */
 typedef int ferry_stage_fn(void *user, const struct ferry_band *band);
 
 struct ferry_flow_info {
@@ -438,15 +441,19 @@ struct ferry_pipeline_params {
 FERRY_API ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipeline_params *params,
                                              ferry_pipeline **pipeline, ferry_error *err);
 
-/* Waits for whatever is in flight, and drops its results. */
+/* Finishes a stream's submitted items, which may call its stages, and brings the accumulators back to the caller. A
+ * failure goes to the log. Called from one of its own stages, it only logs a warning and leaves the handle set. */
 FERRY_API void ferry_pipeline_destroy(ferry_pipeline **pipeline);
+
+/* The same, but it starts no stage and brings nothing back: it only waits for what is in flight. */
+FERRY_API void ferry_pipeline_discard(ferry_pipeline **pipeline);
 
 /* Runs over the whole arrays. It is ordered and fails as ferry_call does, and may be called again. */
 FERRY_API ferry_status ferry_pipeline_run(ferry_pipeline *pipeline, ferry_error *err);
 
 /* A pipeline whose rows have no memory of the caller's is a stream: each item is all `rows`, as one band. A failure
- * drops every item, a collected one too, and the next acquire starts afresh. Tables belong to a stream from its first
- * acquire on. */
+ * drops every item, a collected one too, and the next acquire starts afresh; accumulators come back with what the
+ * stages have put into them so far. Tables belong to a stream from its first acquire on. */
 
 /* Gives host views of a free slot's inputs, to fill and submit. FERRY_BUSY means that every slot is taken: collect. */
 FERRY_API ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const struct ferry_band **item,
@@ -454,8 +461,8 @@ FERRY_API ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const st
 FERRY_API ferry_status ferry_pipeline_submit(ferry_pipeline *pipeline, ferry_error *err);
 
 /* Waits for the oldest item and gives host views of its outputs, which last until the next acquire or collect.
- * FERRY_ENDED means that none is in flight; accumulators are then up to date, unless an item is acquired.
- * `flags` takes FERRY_TRY. */
+ * FERRY_ENDED means that none is in flight; accumulators are then up to date, and the caller's to read and change
+ * until the next submit. `flags` takes FERRY_TRY. */
 FERRY_API ferry_status ferry_pipeline_collect(ferry_pipeline *pipeline, uint32_t flags, const struct ferry_band **item,
                                               ferry_error *err);
 
@@ -499,7 +506,9 @@ struct ferry_swap_params {
  * one that the step writes. Nothing is copied or waited for once both are on the device. */
 FERRY_API ferry_status ferry_swap(const struct ferry_swap_params *params, ferry_error *err);
 
-/* Holds one picture of some buffers at a time. One thread may take pictures while another views them. */
+/* Holds one picture of some buffers at a time. One thread may take pictures while another views them. A call that waits
+ * for the other side gives FERRY_BUSY if no other living thread has created the snapshot or acted for that side, and
+ * the whole process has been idle for three seconds. */
 typedef struct ferry_snapshot ferry_snapshot;
 
 FERRY_API ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err);

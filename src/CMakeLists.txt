@@ -7,6 +7,9 @@ target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL Threads::Thread
 file(GLOB library_sources CONFIGURE_DEPENDS core/*.c transfer/*.c buffer/*.c flow/*.c)
 add_library(clferry_objects OBJECT ${library_sources})
 target_link_libraries(clferry_objects PRIVATE clferry_internals)
+# A stage's exception passes through these, and 32-bit ARM has no unwind tables by default.
+file(GLOB flow_sources CONFIGURE_DEPENDS flow/*.c)
+set_source_files_properties(${flow_sources} PROPERTIES COMPILE_OPTIONS -funwind-tables)
 
 add_library(clferry SHARED $<TARGET_OBJECTS:clferry_objects>)
 add_library(clferry_static STATIC $<TARGET_OBJECTS:clferry_objects>)

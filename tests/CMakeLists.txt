@@ -21,7 +21,9 @@ set(here ${CMAKE_CURRENT_BINARY_DIR})
 file(GENERATE OUTPUT ${here}/pocl/pocl.icd CONTENT "${pocl_library}\n")
 file(GENERATE OUTPUT ${here}/strict/strict.icd CONTENT "$<TARGET_FILE:strict_driver>\n")
 set(on_pocl OCL_ICD_VENDORS=${here}/pocl)
-foreach(model discrete bare)
+# tests/strict/models.c describes these.
+set(models mali mali-old mali-plain intel-old intel-new intel-arc amd-apu amd-discrete old-apu shadow)
+foreach(model discrete bare nvidia ${models})
     set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
 endforeach()
 

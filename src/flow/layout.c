@@ -16,12 +16,12 @@ enum { ROWS_PER_MARGIN_ROW = 8 };
 /* Upload, kernel, download and one to spare. Each CPU stage and each direction of copying takes one more. */
 enum { DEVICE_DEPTH = 4 };
 
-static struct fy_choice choice_for(const struct fy_run *run, const struct fy_array *array, size_t offset,
-                                   size_t bytes) {
-    struct fy_request request = {
-        .bytes = bytes, .adopt = array->data + offset, .type_bytes = array->type_bytes, .forced = run->strategy};
-    request.is_for_kernels_only = array->is_for_kernels_only;
-    return fy_choose_strategy(run->dev, &request);
+struct fy_request fy_request_for(const struct fy_run *run, const struct fy_array *array, size_t offset, size_t bytes) {
+    return (struct fy_request){.bytes = bytes,
+                               .adopt = array->data + offset,
+                               .type_bytes = array->type_bytes,
+                               .forced = run->strategy,
+                               .is_for_kernels_only = array->is_for_kernels_only};
 }
 
 static bool would_share(const struct fy_run *run, const struct fy_array *array) {
@@ -36,7 +36,8 @@ static bool would_share(const struct fy_run *run, const struct fy_array *array) 
 static bool shares(struct fy_run *run, const struct fy_array *array, size_t offset, size_t bytes) {
     if (!would_share(run, array) || bytes > run->dev->caps.largest_buffer_bytes)
         return false;
-    struct fy_choice choice = choice_for(run, array, offset, bytes);
+    struct fy_request request = fy_request_for(run, array, offset, bytes);
+    struct fy_choice choice = fy_choose_strategy(run->dev, &request);
     run->placements[array - run->plan->arrays].lending = choice.strategy;
     if (choice.strategy != FY_SHARED && choice.strategy != FY_IMPORT)
         run->info.reason = choice.obstacle ? choice.obstacle : choice.reason;
@@ -44,8 +45,10 @@ static bool shares(struct fy_run *run, const struct fy_array *array, size_t offs
         run->info.reason = "an import would take the bytes between the rows too; ask for import if nothing uses them";
     else if (choice.maps_copy)
         run->info.reason = "the driver would copy the caller's memory behind each map";
-    else if (run->taken & FERRY_BIT(array - run->plan->arrays))
+    else if (run->unshared.taken & FERRY_BIT(array - run->plan->arrays))
         run->info.reason = "a buffer or another flow has adopted the same memory";
+    else if (run->unshared.refused & FERRY_BIT(array - run->plan->arrays))
+        run->info.reason = FY_REFUSED_MEMORY;
     else
         return true;
     return false;
@@ -112,7 +115,8 @@ static size_t choose_band_rows(struct fy_run *run, size_t tuned_bytes) {
     if (plan->band_rows)
         return fy_min(fy_round_up(fy_min(plan->band_rows, plan->rows), plan->granule), plan->rows);
 
-    size_t band_bytes = tuned_bytes ? tuned_bytes : usual_band_bytes(run);
+    /* A size that was tuned on shared memory may be that of the whole arrays. */
+    size_t band_bytes = tuned_bytes && !run->unshared.refused ? tuned_bytes : usual_band_bytes(run);
     size_t rows = fy_band_rows_for(
         plan, band_bytes == SIZE_MAX ? band_bytes : fy_min(band_bytes, run->dev->caps.largest_buffer_bytes / 2));
     if (rows == plan->rows)
@@ -248,9 +252,9 @@ static struct fy_placement first_placement(const struct fy_array *array) {
     return (struct fy_placement){.data = side, .is_streamed = side != NULL};
 }
 
-ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, uint32_t taken, struct fy_run *run,
-                            ferry_error *err) {
-    *run = (struct fy_run){.dev = dev, .plan = plan, .taken = taken};
+ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_unshared unshared,
+                            struct fy_run *run, ferry_error *err) {
+    *run = (struct fy_run){.dev = dev, .plan = plan, .unshared = unshared};
     for (size_t i = 0; i < plan->array_count; i++)
         run->placements[i] = first_placement(&plan->arrays[i]);
     for (size_t s = 0; s < plan->stage_count; s++)

@@ -79,7 +79,7 @@ static ferry_status open_window(struct fy_slot *slot, size_t index, ferry_error 
     const struct fy_array *array = &slot->run->plan->arrays[index];
     ferry_buffer **buffer = &slot->cells[index].buffer;
     char *start = array->data + (size_t)slot->shape.arrays[index].first * array->pitch;
-    FY_TRY(fy_run_lend(slot->run, index, start, held_bytes(slot, index), buffer, err));
+    FY_TRY(fy_window_open(slot->run, index, start, held_bytes(slot, index), buffer, err));
     return fy_buffer_declare_idle(*buffer, err);
 }
 

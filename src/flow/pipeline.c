@@ -1,6 +1,7 @@
 /* The public calls of flows: a call is a pipeline of one stage, and a stream one whose bands come from the caller. */
 #include "core/params.h"
-#include "flow/run.h"
+#include "flow/stream.h"
+#include "flow/unwind.h"
 #include "flow/writable.h"
 
 #include <stdlib.h>
@@ -10,10 +11,17 @@
 struct ferry_pipeline {
     ferry_device *dev;
     struct fy_plan plan;
-    struct fy_run run; /* a stream's, and the `info` of any */
-    bool is_streaming;
-    bool is_stored;   /* the accumulators are with the caller */
-    bool is_acquired; /* band `run.started` is with the caller */
+    struct fy_stream stream; /* its `run.info` describes any pipeline */
+    atomic_flag is_in_call;  /* a lock that is only ever tried */
+};
+
+/* A call that may run stages, with its arguments. */
+struct request {
+    enum { RUN, ACQUIRE, SUBMIT, COLLECT, FINISH, DISCARD } kind;
+    ferry_pipeline *pipeline;
+    bool tries;
+    const struct ferry_band **item;
+    ferry_error *err;
 };
 
 static ferry_status named(const char *call, ferry_status status, ferry_error *err) {
@@ -51,7 +59,7 @@ ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipelin
         return fy_no_host_memory(sizeof *made, err);
     ferry_status status = fy_plan_pipeline(dev, params, &made->plan, err);
     if (status == FERRY_OK)
-        status = fy_run_lay_out(dev, &made->plan, 0, &made->run, err);
+        status = fy_run_lay_out(dev, &made->plan, (struct fy_unshared){0}, &made->stream.run, err);
     if (status == FERRY_OK) {
         made->dev = fy_device_retain(dev);
     } else {
@@ -61,22 +69,87 @@ ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipelin
     return named("pipeline", status, err);
 }
 
-static void end_stream(ferry_pipeline *pipeline) {
-    if (pipeline->is_streaming)
-        fy_run_end(&pipeline->run, false);
-    pipeline->is_streaming = pipeline->is_acquired = pipeline->is_stored = false;
+static ferry_status serve(void *argument) {
+    const struct request *request = argument;
+    ferry_pipeline *pipeline = request->pipeline;
+    struct fy_stream *stream = &pipeline->stream;
+    switch (request->kind) {
+    case RUN:
+        return named("pipeline", fy_run_bands(pipeline->dev, &pipeline->plan, &stream->run, request->err),
+                     request->err);
+    case ACQUIRE:
+        return fy_stream_acquire(stream, request->item, request->err);
+    case SUBMIT:
+        return fy_stream_submit(stream, request->err);
+    case COLLECT:
+        return fy_stream_collect(stream, request->tries, request->item, request->err);
+    case FINISH:
+        return fy_stream_finish(stream, request->err);
+    case DISCARD:
+        break;
+    }
+    fy_stream_discard(stream);
+    return FERRY_OK;
+}
+
+static void unlock(ferry_pipeline *pipeline) {
+    atomic_flag_clear_explicit(&pipeline->is_in_call, memory_order_release);
+}
+
+/* A stream's threaded stages also run between its calls. */
+static ferry_status try_lock(ferry_pipeline *pipeline, ferry_error *err) {
+    if (fy_is_stage_thread_of(&pipeline->plan) ||
+        atomic_flag_test_and_set_explicit(&pipeline->is_in_call, memory_order_acquire))
+        return fy_fail(err, FERRY_INVALID,
+                       "pipeline: this call would wait for a stage or a call of the same pipeline to return; a stage "
+                       "must not use its own pipeline, and one thread at a time may");
+    return FERRY_OK;
+}
+
+static void abandon(void *argument) {
+    const struct request *request = argument;
+    if (request->kind == RUN)
+        fy_run_end(&request->pipeline->stream.run, false);
+    else
+        fy_stream_abort(&request->pipeline->stream);
+    unlock(request->pipeline);
+}
+
+static ferry_status perform(struct request request) {
+    FY_TRY(try_lock(request.pipeline, request.err));
+    ferry_status status = fy_with_cleanup(serve, abandon, &request);
+    unlock(request.pipeline);
+    return status;
+}
+
+/* The handle is cleared last, so that it can still be ended if a stage throws. */
+static void end(ferry_pipeline **handle, bool discards) {
+    if (!handle || !*handle)
+        return;
+    ferry_pipeline *pipeline = *handle;
+    if (fy_is_forked) {
+        *handle = NULL;
+        return;
+    }
+    ferry_error cause;
+    if (try_lock(pipeline, &cause) != FERRY_OK) {
+        fy_fallback(pipeline->dev, "a pipeline was not destroyed: %s", cause.text);
+        return;
+    }
+    struct request request = {.kind = discards ? DISCARD : FINISH, .pipeline = pipeline, .err = &cause};
+    if (fy_with_cleanup(serve, abandon, &request) != FERRY_OK)
+        fy_fallback(pipeline->dev, "a stream was destroyed with items unfinished: %s", cause.text);
+    *handle = NULL;
+    fy_device_release(pipeline->dev);
+    free(pipeline);
 }
 
 void ferry_pipeline_destroy(ferry_pipeline **pipeline) {
-    if (!pipeline || !*pipeline)
-        return;
-    ferry_pipeline *ended = *pipeline;
-    *pipeline = NULL;
-    if (fy_is_forked)
-        return;
-    end_stream(ended);
-    fy_device_release(ended->dev);
-    free(ended);
+    end(pipeline, false);
+}
+
+void ferry_pipeline_discard(ferry_pipeline **pipeline) {
+    end(pipeline, true);
 }
 
 static ferry_status check_kind(const ferry_pipeline *pipeline, bool is_stream, ferry_error *err) {
@@ -93,14 +166,7 @@ static ferry_status check_kind(const ferry_pipeline *pipeline, bool is_stream, f
 ferry_status ferry_pipeline_run(ferry_pipeline *pipeline, ferry_error *err) {
     FY_TRY(check_kind(pipeline, false, err));
     FY_TRY(named("pipeline", fy_check_outputs(&pipeline->plan, err), err));
-    return named("pipeline", fy_run_plan(pipeline->dev, &pipeline->plan, &pipeline->run.info, err), err);
-}
-
-/* A failure ends the stream. */
-static ferry_status stream_result(ferry_pipeline *pipeline, ferry_status status, ferry_error *err) {
-    if (status != FERRY_OK)
-        end_stream(pipeline);
-    return named("pipeline", status, err);
+    return perform((struct request){.kind = RUN, .pipeline = pipeline, .err = err});
 }
 
 static ferry_status check_item_place(const struct ferry_band **item, ferry_error *err) {
@@ -113,42 +179,12 @@ static ferry_status check_item_place(const struct ferry_band **item, ferry_error
 ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const struct ferry_band **item, ferry_error *err) {
     FY_TRY(check_item_place(item, err));
     FY_TRY(check_kind(pipeline, true, err));
-    struct fy_run *run = &pipeline->run;
-    if (!pipeline->is_streaming) {
-        pipeline->is_streaming = true;
-        FY_TRY(stream_result(pipeline, fy_run_begin(pipeline->dev, &pipeline->plan, run, err), err));
-    }
-    if (pipeline->is_stored) {
-        pipeline->is_stored = false;
-        FY_TRY(stream_result(pipeline, fy_run_resume(run, err), err));
-    }
-    if (run->started - run->finished == run->info.depth)
-        return fy_fail(err, FERRY_BUSY, "all %zu slots hold items; collect one first", run->info.depth);
-
-    struct fy_slot *slot = fy_slot_of(run, run->started);
-    if (!pipeline->is_acquired) {
-        fy_band_begin(slot, run->started);
-        FY_TRY(stream_result(pipeline, fy_band_step(slot, err), err));
-        fy_band_show(slot, FY_TO_DEVICE);
-        pipeline->is_acquired = true;
-    }
-    *item = &slot->band;
-    return FERRY_OK;
-}
-
-static ferry_status advance_fully(struct fy_run *run, ferry_error *err) {
-    for (bool has_moved = true; has_moved;)
-        FY_TRY(fy_schedule_advance(run, &has_moved, err));
-    return FERRY_OK;
+    return perform((struct request){.kind = ACQUIRE, .pipeline = pipeline, .item = item, .err = err});
 }
 
 ferry_status ferry_pipeline_submit(ferry_pipeline *pipeline, ferry_error *err) {
     FY_TRY(check_kind(pipeline, true, err));
-    if (!pipeline->is_acquired)
-        return fy_fail(err, FERRY_INVALID, "no item has been acquired");
-    pipeline->is_acquired = false;
-    pipeline->run.info.bands = ++pipeline->run.started;
-    return stream_result(pipeline, advance_fully(&pipeline->run, err), err);
+    return perform((struct request){.kind = SUBMIT, .pipeline = pipeline, .err = err});
 }
 
 ferry_status ferry_pipeline_collect(ferry_pipeline *pipeline, uint32_t flags, const struct ferry_band **item,
@@ -156,36 +192,17 @@ ferry_status ferry_pipeline_collect(ferry_pipeline *pipeline, uint32_t flags, co
     FY_TRY(check_item_place(item, err));
     FY_TRY(check_kind(pipeline, true, err));
     FY_TRY(fy_flags_check(flags, FERRY_TRY, 0, err));
-    struct fy_run *run = &pipeline->run;
-    if (!pipeline->is_streaming || run->finished == run->started) {
-        if (pipeline->is_streaming && !pipeline->is_acquired && !pipeline->is_stored) {
-            FY_TRY(stream_result(pipeline, fy_run_store(run, err), err));
-            pipeline->is_stored = true;
-        }
-        return fy_fail(err, FERRY_ENDED, "no item is in flight");
-    }
-
-    struct fy_slot *slot = fy_slot_of(run, run->finished);
-    if (flags & FERRY_TRY)
-        FY_TRY(stream_result(pipeline, advance_fully(run, err), err));
-    while (!fy_band_is_done(slot)) {
-        if (flags & FERRY_TRY)
-            return fy_fail(err, FERRY_BUSY, "item %zu is still in flight", run->finished);
-        FY_TRY(stream_result(pipeline, fy_schedule_step(run, err), err));
-    }
-    run->finished++;
-    fy_band_show(slot, FY_TO_HOST);
-    *item = &slot->band;
-    return FERRY_OK;
+    return perform(
+        (struct request){.kind = COLLECT, .pipeline = pipeline, .tries = flags & FERRY_TRY, .item = item, .err = err});
 }
 
 ferry_status ferry_pipeline_query(const ferry_pipeline *pipeline, struct ferry_flow_info *info, ferry_error *err) {
     FY_TRY(fy_refuse_if_forked(err));
     if (!pipeline)
         return fy_fail(err, FERRY_INVALID, "the pipeline is NULL");
-    const struct fy_run *run = &pipeline->run;
+    const struct fy_run *run = &pipeline->stream.run;
     struct ferry_flow_info ours = run->info;
-    for (size_t s = 0; pipeline->is_streaming && s < run->info.depth; s++)
+    for (size_t s = 0; pipeline->stream.is_running && s < run->info.depth; s++)
         for (size_t i = 0; i < pipeline->plan.array_count; i++)
             if (run->slots[s].cells[i].buffer)
                 ours.copied_bytes += run->slots[s].cells[i].buffer->copied_bytes;

@@ -1,6 +1,8 @@
 /* A run's memory, and the arrays that it uses whole. */
 #include "flow/run.h"
 
+#include "flow/unwind.h"
+
 #include <stdlib.h>
 
 struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_direction direction, struct fy_rows rows,
@@ -17,29 +19,6 @@ struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_dire
     return span;
 }
 
-ferry_status fy_run_lend(struct fy_run *run, size_t index, char *start, size_t bytes, ferry_buffer **buffer,
-                         ferry_error *err) {
-    const struct fy_array *array = &run->plan->arrays[index];
-    const struct ferry_buffer_params *params =
-        ferry_buffer_params(.bytes = bytes, .adopt = start,
-                            .strategy = fy_strategy_name(run->placements[index].lending),
-                            .type_bytes = (uint32_t)array->type_bytes,
-                            .flags = array->is_for_kernels_only ? FERRY_KERNELS_ONLY : 0);
-    /* The results of a window's last band are with the host already. */
-    FY_TRY(*buffer ? ferry_buffer_rebind(
-                         *buffer, ferry_rebind_params(.adopt = start, .bytes = bytes, .flags = FERRY_DISCARD), err)
-                   : ferry_buffer_create(run->dev, params, buffer, err));
-    if (fy_has_gaps(array)) {
-        (*buffer)->rows.bytes = array->row_bytes;
-        (*buffer)->rows.pitch = array->pitch;
-    }
-    if (!fy_is_in_place((*buffer)->choice.strategy)) {
-        run->info.strategy = fy_strategy_name((*buffer)->choice.strategy);
-        run->info.reason = "the driver refused the caller's memory; the device's last fallback says why";
-    }
-    return FERRY_OK;
-}
-
 static ferry_access access_to(const struct fy_array *array) {
     if (!fy_is_stored(array))
         return FERRY_READ;
@@ -54,7 +33,6 @@ static ferry_status load_whole(struct fy_run *run, size_t index, ferry_error *er
     case FY_IN_CALLERS_BUFFER:
         return ferry_buffer_device(array->buffer, access_to(array), &placement->mem, err);
     case FY_LENT:
-        FY_TRY(fy_run_lend(run, index, array->data, array->extent, &placement->lent, err));
         return ferry_buffer_device(placement->lent, access_to(array), &placement->mem, err);
     case FY_COPIED:
         return fy_copied_load(run, index, err);
@@ -74,7 +52,6 @@ static ferry_status create_slots(struct fy_run *run, ferry_error *err) {
         struct fy_slot *slot = &run->slots[s];
         slot->run = run;
         slot->cells = cells + s * plan->array_count;
-        sem_init(&slot->returned, 0, 0);
     }
     for (size_t cell = 0; cell < run->info.depth * plan->array_count; cell++) {
         const struct fy_array *array = &plan->arrays[cell % plan->array_count];
@@ -90,50 +67,6 @@ static ferry_status create_slots(struct fy_run *run, ferry_error *err) {
         run->info.device_bytes += placement->slot_bytes;
     }
     return FERRY_OK;
-}
-
-static ferry_status create_couriers(struct fy_run *run, ferry_error *err) {
-    const struct fy_plan *plan = run->plan;
-    bool is_needed = false;
-    for (size_t s = 0; s < plan->stage_count; s++)
-        is_needed |= plan->stages[s].is_threaded;
-    if (!is_needed)
-        return FERRY_OK;
-    run->couriers = malloc(plan->stage_count * sizeof *run->couriers);
-    if (!run->couriers)
-        return fy_no_host_memory(sizeof *run->couriers, err);
-    for (size_t s = 0; s < plan->stage_count; s++)
-        fy_courier_init(&run->couriers[s]);
-    return FERRY_OK;
-}
-
-/* Two buffers must not adopt the same memory, but two flows may well read it. The first to claim it shares it. */
-static uint32_t claim_memory(struct fy_run *run) {
-    uint32_t taken = 0;
-    for (size_t i = 0; i < run->plan->array_count; i++) {
-        const struct fy_array *array = &run->plan->arrays[i];
-        bool is_lent = run->placements[i].place == FY_LENT || run->placements[i].place == FY_IN_WINDOWS;
-        if (is_lent && !fy_adoption_reserve(&run->claims[i], array->data, array->extent))
-            taken |= FERRY_BIT(i);
-    }
-    return taken;
-}
-
-static void release_claims(struct fy_run *run) {
-    for (size_t i = 0; i < run->plan->array_count; i++)
-        fy_adoption_unreserve(&run->claims[i]);
-}
-
-static ferry_status lay_out_and_claim(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run,
-                                      ferry_error *err) {
-    for (uint32_t taken = 0;;) {
-        FY_TRY(fy_run_lay_out(dev, plan, taken, run, err));
-        uint32_t refused = claim_memory(run);
-        if (!refused)
-            return FERRY_OK;
-        release_claims(run);
-        taken |= refused;
-    }
 }
 
 static ferry_status load(struct fy_run *run, size_t index, ferry_error *err) {
@@ -158,14 +91,21 @@ ferry_status fy_run_resume(struct fy_run *run, ferry_error *err) {
     return FERRY_OK;
 }
 
+ferry_status fy_run_reclaim(struct fy_run *run, const struct fy_stage *stage, ferry_error *err) {
+    for (size_t i = 0; i < run->plan->array_count; i++)
+        if ((stage->reads | stage->writes) & FERRY_BIT(i) && run->plan->arrays[i].role == FERRY_ACCUMULATOR &&
+            run->placements[i].place == FY_IN_CALLERS_BUFFER)
+            FY_TRY(load(run, i, err));
+    return FERRY_OK;
+}
+
 ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
-    FY_TRY(lay_out_and_claim(dev, plan, run, err));
+    FY_TRY(fy_run_share(dev, plan, run, err));
     for (size_t i = 0; i < plan->array_count; i++)
         FY_TRY(load(run, i, err));
     FY_TRY(create_slots(run, err));
     if (run->is_straight)
         return FERRY_OK;
-    FY_TRY(create_couriers(run, err));
     FY_TRY(fy_engine_of(dev, &run->engine, err));
     /* Slots are filled off the queue, and their memory's last owner may have left kernels on it. */
     return fy_queue_finish(dev, err);
@@ -213,45 +153,37 @@ ferry_status fy_run_store(struct fy_run *run, ferry_error *err) {
     return FERRY_OK;
 }
 
-static void retire(struct fy_run *run, ferry_buffer **buffer) {
+void fy_run_retire(struct fy_run *run, ferry_buffer **buffer) {
     if (*buffer)
         run->info.copied_bytes += (*buffer)->copied_bytes;
     ferry_buffer_discard(buffer);
 }
 
-void fy_run_end(struct fy_run *run, bool is_quiet) {
-    const struct fy_plan *plan = run->plan;
-    run->is_stopping = true;
+void fy_run_drain(struct fy_run *run) {
+    fy_stage_threads_stop(run);
     size_t slot_count = run->slots ? run->info.depth : 0;
     for (size_t s = 0; s < slot_count; s++)
         fy_slot_settle(&run->slots[s], NULL);
     for (size_t s = 0; s < slot_count; s++)
         ferry_ticket_wait(&run->slots[s].uploads, NULL);
+}
+
+void fy_run_end(struct fy_run *run, bool is_quiet) {
+    const struct fy_plan *plan = run->plan;
+    fy_run_drain(run);
     if (!is_quiet)
         fy_queue_finish(run->dev, NULL);
-
-    for (size_t s = 0; s < plan->stage_count && run->couriers; s++)
-        fy_courier_stop(&run->couriers[s]);
-    for (size_t s = 0; s < slot_count; s++) {
+    for (size_t s = 0; run->slots && s < run->info.depth; s++)
         for (size_t i = 0; i < plan->array_count; i++)
-            retire(run, &run->slots[s].cells[i].buffer);
-        sem_destroy(&run->slots[s].returned);
-    }
-    for (size_t i = 0; i < plan->array_count; i++) {
-        /* The queue has been waited for, which spares each lent array a wait of its own. */
-        if (run->placements[i].lent)
-            fy_buffer_declare_idle(run->placements[i].lent, NULL);
-        retire(run, &run->placements[i].lent);
+            fy_run_retire(run, &run->slots[s].cells[i].buffer);
+    fy_run_unshare(run);
+    for (size_t i = 0; i < plan->array_count; i++)
         fy_copied_release(run, i);
-    }
-    release_claims(run);
-    free(run->couriers);
     free(run->slots);
-    run->couriers = NULL;
     run->slots = NULL;
 }
 
-static ferry_status run_bands(struct fy_run *run, ferry_error *err) {
+static ferry_status run_all(struct fy_run *run, ferry_error *err) {
     if (run->is_straight) {
         fy_band_begin(run->slots, 0);
         for (size_t s = 0; s < run->plan->stage_count; s++)
@@ -268,15 +200,36 @@ static ferry_status run_bands(struct fy_run *run, ferry_error *err) {
     return FERRY_OK;
 }
 
+ferry_status fy_run_bands(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
+    ferry_status status = fy_run_begin(dev, plan, run, err);
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "band 0, before %s", plan->stages[0].label);
+    else if ((status = run_all(run, err)) == FERRY_OK && (status = fy_run_store(run, err)) != FERRY_OK)
+        fy_error_prefix(err, "band %zu, after %s", run->info.bands - 1, plan->stages[plan->stage_count - 1].label);
+    fy_run_end(run, status == FERRY_OK);
+    return status;
+}
+
+struct guarded_run {
+    ferry_device *dev;
+    const struct fy_plan *plan;
+    struct fy_run *run;
+    ferry_error *err;
+};
+
+static ferry_status run_guarded(void *argument) {
+    const struct guarded_run *guarded = argument;
+    return fy_run_bands(guarded->dev, guarded->plan, guarded->run, guarded->err);
+}
+
+static void abandon(void *argument) {
+    fy_run_end(((const struct guarded_run *)argument)->run, false);
+}
+
 ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct ferry_flow_info *info,
                          ferry_error *err) {
     struct fy_run run;
-    ferry_status status = fy_run_begin(dev, plan, &run, err);
-    if (status != FERRY_OK)
-        fy_error_prefix(err, "band 0, before %s", plan->stages[0].label);
-    else if ((status = run_bands(&run, err)) == FERRY_OK && (status = fy_run_store(&run, err)) != FERRY_OK)
-        fy_error_prefix(err, "band %zu, after %s", run.info.bands - 1, plan->stages[plan->stage_count - 1].label);
-    fy_run_end(&run, status == FERRY_OK);
+    ferry_status status = fy_with_cleanup(run_guarded, abandon, &(struct guarded_run){dev, plan, &run, err});
     *info = run.info;
     return status;
 }

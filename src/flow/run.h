@@ -5,8 +5,6 @@
 #include "flow/plan.h"
 #include "transfer/engine.h"
 
-#include <semaphore.h>
-
 enum fy_place {
     /* For the whole run. */
     FY_IN_CALLERS_MEMORY, /* only CPU stages use it */
@@ -23,7 +21,7 @@ struct fy_placement {
     enum fy_place place;
     char *data; /* the caller's memory, or the host side of the caller's buffer */
     cl_mem mem;
-    enum fy_strategy lending; /* if kernels work on the caller's memory: shared or import */
+    enum fy_strategy lending; /* if kernels work on the caller's memory: shared or import, until it is refused */
     ferry_buffer *lent;
     struct fy_block block;
     void *bounce;     /* pinned memory that a small copied array passes through... */
@@ -43,7 +41,6 @@ struct fy_cell {
 };
 
 struct fy_slot {
-    struct fy_errand errand; /* first, so that an errand is its slot */
     struct fy_run *run;
     struct fy_band_shape shape;
     struct ferry_band band;
@@ -53,15 +50,21 @@ struct fy_slot {
 
     /* What has to end before the next step: at most one of the three. */
     ferry_ticket *ticket;
-    bool is_copying, is_on_courier;
+    struct fy_stage_thread *thread;
+    bool is_copying;
     uint64_t waiting_since;
 
     ferry_ticket *uploads; /* the queue waits for these, so the host need not */
     bool is_on_device;     /* kernels of this band may be running */
-    sem_t returned;        /* from the courier, with `stage_result` */
-    int stage_result;
-    bool is_skipped; /* because the stage had failed on an earlier band */
 };
+
+/* Arrays whose memory kernels cannot work on after all, a bit for each. */
+struct fy_unshared {
+    uint32_t taken;   /* a buffer or another flow has adopted it */
+    uint32_t refused; /* by the driver, as read-only pages are */
+};
+
+#define FY_REFUSED_MEMORY "the driver refused the caller's memory; the device's last fallback says why"
 
 struct fy_run {
     ferry_device *dev;
@@ -69,7 +72,7 @@ struct fy_run {
     enum fy_strategy strategy;
     struct ferry_flow_info info;
     struct fy_placement placements[FY_MOST_ARRAYS];
-    uint32_t taken;
+    struct fy_unshared unshared;
     struct fy_region claims[FY_MOST_ARRAYS];
     bool has_cpu_stage;
     bool has_awaited_queue; /* since loading began, so the caller's earlier commands have filled the inputs */
@@ -77,26 +80,38 @@ struct fy_run {
 
     struct fy_slot *slots; /* band n uses slot n % depth */
     struct fy_engine *engine;
-    struct fy_courier *couriers;    /* one for each stage, if any is threaded */
-    size_t started, finished;       /* bands */
-    size_t entered[FY_MOST_STAGES]; /* how many bands each stage has had */
+    struct fy_stage_thread *threads[FY_MOST_STAGES]; /* each starts with its stage's first band */
+    size_t started, finished;                        /* bands */
+    size_t entered[FY_MOST_STAGES];                  /* how many bands each stage has had */
     uint64_t clock;
-    bool has_failed[FY_MOST_STAGES]; /* each is its courier's alone */
-    atomic_bool is_stopping;         /* tells couriers to call no more stages */
 };
 
 /* ---- layout.c ---- */
 
-/* Settles the strategy, the band size, the depth and each array's place. Allocates nothing. `taken` has a bit for each
- * array whose memory is not free to adopt. */
-ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, uint32_t taken, struct fy_run *run,
+/* Settles the strategy, the band size, the depth and each array's place. Allocates nothing. */
+ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_unshared unshared,
+                            struct fy_run *run, ferry_error *err);
+
+/* What adopting these bytes of the array would ask for. */
+struct fy_request fy_request_for(const struct fy_run *run, const struct fy_array *array, size_t offset, size_t bytes);
+
+/* ---- sharing.c: kernels that work on the caller's own memory ---- */
+
+/* Lays the run out, claims the memory that it shares, and lends the driver the arrays in the place FY_LENT. An array
+ * that cannot be claimed or lent gets another place. */
+ferry_status fy_run_share(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+
+/* Undoes that. No command may be using the lent arrays. */
+void fy_run_unshare(struct fy_run *run);
+
+/* Makes or rebinds the buffer through which kernels work on one band of the caller's array. */
+ferry_status fy_window_open(struct fy_run *run, size_t index, char *start, size_t bytes, ferry_buffer **buffer,
                             ferry_error *err);
 
 /* ---- run.c ---- */
 
-/* Makes or rebinds a buffer through which kernels work on a part of the caller's array. */
-ferry_status fy_run_lend(struct fy_run *run, size_t index, char *start, size_t bytes, ferry_buffer **buffer,
-                         ferry_error *err);
+/* Counts what a buffer of the run has copied, and ends it. Accepts an empty handle. */
+void fy_run_retire(struct fy_run *run, ferry_buffer **buffer);
 
 /* Lays the run out, allocates it and loads what is used whole. It needs ending even if this fails. */
 ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
@@ -107,10 +122,19 @@ ferry_status fy_run_store(struct fy_run *run, ferry_error *err);
 /* After fy_run_store, takes the accumulators from the caller again. */
 ferry_status fy_run_resume(struct fy_run *run, ferry_error *err);
 
+/* Before a device stage of a stream: the caller may have taken an accumulator's buffer to the host since the last. */
+ferry_status fy_run_reclaim(struct fy_run *run, const struct fy_stage *stage, ferry_error *err);
+
+/* Starts nothing more, and waits for the threads and transfers that are under way. */
+void fy_run_drain(struct fy_run *run);
+
 /* Waits for whatever is in flight, and frees everything but `info`. `is_quiet` promises that the queue is idle. */
 void fy_run_end(struct fy_run *run, bool is_quiet);
 
-/* All of the above, with every band between. */
+/* Begin, store and end, with every band between. Call it under fy_with_cleanup, with fy_run_end in the cleanup. */
+ferry_status fy_run_bands(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+
+/* The same with that cleanup, for a run that the caller does not keep. */
 ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct ferry_flow_info *info, ferry_error *err);
 
 /* Rows of the caller's array, packed at `offset` of `mem`. */
@@ -156,6 +180,12 @@ ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err);
 /* Calls a stage on this thread. */
 ferry_status fy_band_run_stage(struct fy_slot *slot, size_t stage, ferry_error *err);
 
+/* Calls the program's function, under fy_with_cleanup, and returns its result. */
+int fy_call_stage(const struct fy_slot *slot, size_t stage);
+
+/* FERRY_FAILED, with a sentence in which the stage did `what` on this band. */
+ferry_status fy_stage_failure(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err);
+
 /* Turns a stage's own result into a status. */
 ferry_status fy_stage_status(const struct fy_slot *slot, size_t stage, int result, ferry_error *err);
 
@@ -167,6 +197,20 @@ size_t fy_band_latest_stage(const struct fy_slot *slot);
 
 /* Points the band's views at the host side of a stream's inputs or outputs. */
 void fy_band_show(struct fy_slot *slot, enum fy_direction direction);
+
+/* ---- stage_thread.c ---- */
+
+/* Passes the band to the stage's thread, and sets `slot->thread`. Fails only if the thread cannot start. */
+ferry_status fy_stage_thread_send(struct fy_slot *slot, size_t stage, ferry_error *err);
+bool fy_stage_thread_is_done(const struct fy_slot *slot);
+
+/* Clears `slot->thread`. Fails if the stage has, on this band or an earlier one. */
+ferry_status fy_stage_thread_wait(struct fy_slot *slot, ferry_error *err);
+
+/* Waits for the calls that are running, and drops the bands that were to follow. */
+void fy_stage_threads_stop(struct fy_run *run);
+
+bool fy_is_stage_thread_of(const struct fy_plan *plan);
 
 /* ---- schedule.c: which band goes next ---- */
 

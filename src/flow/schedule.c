@@ -3,17 +3,16 @@
 #include "flow/run.h"
 
 static bool is_waiting(const struct fy_slot *slot) {
-    return slot->ticket || slot->is_copying || slot->is_on_courier;
+    return slot->ticket || slot->is_copying || slot->thread;
 }
 
 static bool would_block(struct fy_slot *slot) {
-    int returned = 1;
-    if (slot->is_on_courier)
-        sem_getvalue(&slot->returned, &returned);
+    if (slot->thread)
+        return !fy_stage_thread_is_done(slot);
     for (size_t i = 0; slot->is_copying && i < slot->run->plan->array_count; i++)
         if (slot->cells[i].task.unfinished_pieces)
             return true;
-    return returned < 1 || !ferry_ticket_done(slot->ticket);
+    return !ferry_ticket_done(slot->ticket);
 }
 
 ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err) {
@@ -23,18 +22,8 @@ ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err) {
         fy_crew_end_shift(slot->run->engine->crew);
         slot->is_copying = false;
     }
-    if (slot->is_on_courier) {
-        while (sem_wait(&slot->returned) != 0)
-            continue;
-        slot->is_on_courier = false;
-        /* A courier works in order, so the band that failed has come back too. */
-        for (size_t band = slot->run->finished; slot->is_skipped && band < slot->band.index; band++) {
-            const struct fy_slot *earlier = fy_slot_of(slot->run, band);
-            if (earlier->is_on_courier && fy_band_latest_stage(earlier) == fy_band_latest_stage(slot))
-                FY_TRY(fy_stage_status(earlier, fy_band_latest_stage(earlier), earlier->stage_result, err));
-        }
-        return fy_stage_status(slot, fy_band_latest_stage(slot), slot->stage_result, err);
-    }
+    if (slot->thread)
+        return fy_stage_thread_wait(slot, err);
     if (!slot->ticket)
         return FERRY_OK;
     /* The uploads came before this ticket's work, so only their result is still of interest. */

@@ -2,9 +2,16 @@
 #include "buffer/buffer.h"
 #include "core/params.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 
 enum { MOST_BUFFERS = 64 };
+
+/* A thread that has yet to make its first call cannot be told from one that does not exist. So a wait for an unknown
+ * thread ends only after this many seconds in a row in which the process has used less CPU time than this. */
+enum { IDLE_SECONDS = 3 };
+#define IDLE_CPU_SECONDS 0.005
 
 /* Whoever moves the state away from EMPTY or TAKEN has the picture to itself until it moves the state on. */
 enum state { EMPTY, TAKING, TAKEN, VIEWING };
@@ -20,9 +27,47 @@ struct ferry_snapshot {
     pthread_cond_t changed;
     enum state state;
     bool has_ended;
-    bool has_viewer;
-    pthread_t viewer; /* the latest */
+    pid_t creator, taker, viewer; /* the latest thread of each kind, or 0 */
 };
+
+static pid_t this_thread(void) {
+    return (pid_t)syscall(SYS_gettid);
+}
+
+static bool is_another_living_thread(pid_t thread) {
+    return thread && thread != this_thread() && syscall(SYS_tgkill, getpid(), thread, 0) == 0;
+}
+
+static double cpu_seconds(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+static void unlock(void *snapshot) {
+    pthread_mutex_unlock(&((ferry_snapshot *)snapshot)->lock);
+}
+
+/* Called with the lock held, which is dropped if the thread is cancelled. False after a second without a change. */
+static bool await_change(ferry_snapshot *snapshot) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec++;
+    volatile int code; /* pthread_cleanup_push calls setjmp */
+    pthread_cleanup_push(unlock, snapshot);
+    code = pthread_cond_timedwait(&snapshot->changed, &snapshot->lock, &deadline);
+    pthread_cleanup_pop(0);
+    return code != ETIMEDOUT;
+}
+
+/* One step of a wait for the other side, whose latest thread is `*partner`. False if nobody is there to end it. */
+static bool await_partner(ferry_snapshot *snapshot, const pid_t *partner, int *idle_seconds) {
+    double used = cpu_seconds();
+    bool is_idle = !await_change(snapshot) && cpu_seconds() - used < IDLE_CPU_SECONDS;
+    bool is_alone = !is_another_living_thread(*partner) && !is_another_living_thread(snapshot->creator);
+    *idle_seconds = is_idle && is_alone ? *idle_seconds + 1 : 0;
+    return *idle_seconds < IDLE_SECONDS;
+}
 
 ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err) {
     if (snapshot)
@@ -35,7 +80,12 @@ ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot,
         return fy_no_host_memory(sizeof *made, err);
     made->dev = fy_device_retain(dev);
     pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->changed, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&made->changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+    made->creator = this_thread();
     *snapshot = made;
     return FERRY_OK;
 }
@@ -63,19 +113,19 @@ static void set_state(ferry_snapshot *snapshot, enum state state) {
     pthread_mutex_unlock(&snapshot->lock);
 }
 
-static bool is_viewer(const ferry_snapshot *snapshot) {
-    return snapshot->has_viewer && pthread_equal(snapshot->viewer, pthread_self());
-}
-
 /* Called with the lock held. */
 static ferry_status await_room(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
-    while (snapshot->state != EMPTY && !snapshot->has_ended) {
+    snapshot->taker = this_thread();
+    for (int idle_seconds = 0; snapshot->state != EMPTY && !snapshot->has_ended;) {
         if (tries)
             return fy_fail(err, FERRY_BUSY, "snapshot: the previous picture has not been released");
-        if (is_viewer(snapshot))
+        if (snapshot->viewer == this_thread())
             return fy_fail(err, FERRY_INVALID,
                            "snapshot: this thread would wait for itself; view and release the previous picture first");
-        pthread_cond_wait(&snapshot->changed, &snapshot->lock);
+        if (!await_partner(snapshot, &snapshot->viewer, &idle_seconds))
+            return fy_fail(err, FERRY_BUSY,
+                           "snapshot: this call waits for the previous picture to be viewed and released, and no other "
+                           "thread is doing that");
     }
     if (snapshot->has_ended)
         return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
@@ -143,14 +193,15 @@ ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_sn
 static ferry_status await_picture(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
     if (snapshot->state == VIEWING)
         return fy_fail(err, FERRY_INVALID, "snapshot: the picture is being viewed; release it first");
-    snapshot->viewer = pthread_self();
-    snapshot->has_viewer = true;
-    while (snapshot->state != TAKEN || (tries && !ferry_ticket_done(snapshot->ticket))) {
+    snapshot->viewer = this_thread();
+    for (int idle_seconds = 0; snapshot->state != TAKEN || (tries && !ferry_ticket_done(snapshot->ticket));) {
         if (snapshot->state == EMPTY && snapshot->has_ended)
             return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
         if (tries)
             return fy_fail(err, FERRY_BUSY, "snapshot: no picture is ready");
-        pthread_cond_wait(&snapshot->changed, &snapshot->lock);
+        if (!await_partner(snapshot, &snapshot->taker, &idle_seconds))
+            return fy_fail(err, FERRY_BUSY,
+                           "snapshot: this call waits for a picture to be taken, and no other thread is taking any");
     }
     snapshot->state = VIEWING;
     return FERRY_OK;

@@ -1,5 +1,8 @@
 /* A band's steps: load, then for each stage move and run, then store and copy out. */
 #include "flow/run.h"
+#include "flow/unwind.h"
+
+#include <stdio.h>
 
 enum { LOAD = 0, FIRST_STAGE_STEP = 1, STEPS_A_STAGE = 2, STEPS_AFTER_STAGES = 2 };
 
@@ -91,46 +94,49 @@ void fy_band_show(struct fy_slot *slot, enum fy_direction direction) {
     }
 }
 
+ferry_status fy_stage_failure(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err) {
+    return fy_fail(err, FERRY_FAILED, "%s %s on band %zu (rows %zu to %zu)", slot->run->plan->stages[stage].label, what,
+                   slot->band.index, slot->band.first_row, slot->band.first_row + slot->band.rows - 1);
+}
+
 ferry_status fy_stage_status(const struct fy_slot *slot, size_t stage, int result, ferry_error *err) {
     if (!result)
         return FERRY_OK;
-    fy_error_set(err, FERRY_FAILED, "%s returned %d on band %zu (rows %zu to %zu)",
-                 slot->run->plan->stages[stage].label, result, slot->band.index, slot->band.first_row,
-                 slot->band.first_row + slot->band.rows - 1);
+    char what[32];
+    snprintf(what, sizeof what, "returned %d", result);
+    fy_stage_failure(slot, stage, what, err);
     if (err)
         err->cl_code = result;
     return FERRY_FAILED;
 }
 
-ferry_status fy_band_run_stage(struct fy_slot *slot, size_t s, ferry_error *err) {
+int fy_call_stage(const struct fy_slot *slot, size_t s) {
     const struct fy_stage *stage = &slot->run->plan->stages[s];
-    show_stage(slot, s);
-    slot->is_on_device |= stage->on_device;
-    return fy_stage_status(slot, s, stage->run(stage->user, &slot->band), err);
+    fy_cancel_allow();
+    int result = stage->run(stage->user, &slot->band);
+    fy_cancel_forbid();
+    return result;
 }
 
-static void run_on_courier(struct fy_errand *errand) {
-    struct fy_slot *slot = (struct fy_slot *)errand;
-    const struct fy_stage *stage = &slot->run->plan->stages[fy_band_latest_stage(slot)];
-    bool *has_failed = &slot->run->has_failed[stage - slot->run->plan->stages];
-    slot->is_skipped = *has_failed || slot->run->is_stopping;
-    slot->stage_result = slot->is_skipped ? 0 : stage->run(stage->user, &slot->band);
-    *has_failed |= slot->stage_result != 0;
-    sem_post(&slot->returned);
+ferry_status fy_band_run_stage(struct fy_slot *slot, size_t s, ferry_error *err) {
+    show_stage(slot, s);
+    slot->is_on_device |= slot->run->plan->stages[s].on_device;
+    return fy_stage_status(slot, s, fy_call_stage(slot, s), err);
 }
 
 static ferry_status run_stage(struct fy_slot *slot, size_t s, ferry_error *err) {
     struct fy_run *run = slot->run;
+    const struct fy_stage *stage = &run->plan->stages[s];
     run->entered[s]++;
-    if (run->plan->stages[s].is_threaded) {
+    if (stage->is_threaded) {
         ferry_error refusal;
         show_stage(slot, s);
-        slot->errand.run = run_on_courier;
-        slot->is_on_courier = fy_courier_send(&run->couriers[s], &slot->errand, &refusal) == FERRY_OK;
-        if (slot->is_on_courier)
+        if (fy_stage_thread_send(slot, s, &refusal) == FERRY_OK)
             return FERRY_OK;
-        fy_fallback(run->dev, "%s runs on the caller's thread: %s", run->plan->stages[s].label, refusal.text);
+        fy_fallback(run->dev, "%s runs on the caller's thread: %s", stage->label, refusal.text);
     }
+    if (run->plan->is_stream && stage->on_device)
+        FY_TRY(fy_band_blame(slot, fy_run_reclaim(run, stage, err), err));
     return fy_band_run_stage(slot, s, err);
 }
 

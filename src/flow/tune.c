@@ -3,6 +3,7 @@
 #include "core/folder.h"
 #include "core/params.h"
 #include "flow/run.h"
+#include "flow/unwind.h"
 #include "flow/writable.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@ enum { LAPS = 3, MOST_TRIALS = FY_STRATEGIES * FY_COUNT(band_sizes) };
 
 struct tuning {
     ferry_device *dev;
+    ferry_error *err;
     struct fy_plan plan;
     char *saved[FY_MOST_ARRAYS]; /* what the work overwrites, packed */
     size_t count;
@@ -70,7 +72,7 @@ static bool is_worth_trying(const struct tuning *tuning, struct ferry_trial *tri
     for (size_t i = 0; i < tuning->plan.array_count; i++)
         request.is_for_kernels_only |= tuning->plan.arrays[i].is_for_kernels_only;
     if (fy_choose_strategy(tuning->dev, &request).obstacle ||
-        fy_run_lay_out(tuning->dev, &tuning->plan, 0, &run, NULL) != FERRY_OK)
+        fy_run_lay_out(tuning->dev, &tuning->plan, (struct fy_unshared){0}, &run, NULL) != FERRY_OK)
         return false;
     *trial = (struct ferry_trial){.strategy = fy_strategy_name(request.forced), .band_rows = run.info.band_rows};
     for (size_t i = 0; i < tuning->count; i++)
@@ -85,7 +87,10 @@ static ferry_status time_trial(struct tuning *tuning, struct ferry_trial trial, 
         struct ferry_flow_info info;
         FY_TRY(restore(tuning, true, err));
         double began = fy_seconds();
-        FY_TRY(fy_run_plan(tuning->dev, &tuning->plan, &info, err));
+        fy_cancel_allow();
+        ferry_status status = fy_run_plan(tuning->dev, &tuning->plan, &info, err);
+        fy_cancel_forbid();
+        FY_TRY(status);
         laps[lap] = trial;
         laps[lap].seconds = fy_seconds() - began;
     }
@@ -179,12 +184,26 @@ static ferry_status read_work(struct tuning *tuning, const struct ferry_tune_par
     return FERRY_OK;
 }
 
+static void free_saved(struct tuning *tuning) {
+    for (size_t i = 0; i < FY_MOST_ARRAYS; i++)
+        free(tuning->saved[i]);
+}
+
+static ferry_status run_guarded(void *tuning) {
+    return run_trials(tuning, ((struct tuning *)tuning)->err);
+}
+
+static void abandon(void *tuning) {
+    restore(tuning, false, NULL);
+    free_saved(tuning);
+}
+
 static ferry_status tune(struct tuning *tuning, const struct ferry_tune_params *params, ferry_error *err) {
     struct fy_tuned tuned = {0};
     FY_TRY(read_work(tuning, params, &tuned, err));
     FY_TRY(fy_check_outputs(&tuning->plan, err));
     FY_TRY(save(tuning, err));
-    ferry_status status = run_trials(tuning, err);
+    ferry_status status = fy_with_cleanup(run_guarded, abandon, tuning);
     ferry_status restored = restore(tuning, false, status == FERRY_OK ? err : NULL);
     FY_TRY(status);
     FY_TRY(restored);
@@ -205,11 +224,10 @@ ferry_status ferry_tune(ferry_device *dev, const struct ferry_tune_params *param
     FY_TRY(fy_refuse_if_forked(err));
     struct ferry_tune_params given;
     FY_TRY(fy_params_read(FY_LAYOUT(ferry_tune_params, filled), params, &given, err));
-    struct tuning tuning = {.dev = dev};
+    struct tuning tuning = {.dev = dev, .err = err};
     ferry_status status = tune(&tuning, &given, err);
     if (status != FERRY_OK)
         fy_error_prefix(err, "tune");
-    for (size_t i = 0; i < FY_MOST_ARRAYS; i++)
-        free(tuning.saved[i]);
+    free_saved(&tuning);
     return status;
 }

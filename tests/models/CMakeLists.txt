@@ -1,8 +1,4 @@
 # The suites on each model of a driver: tests/strict/models.c describes them.
-set(models mali mali-old mali-plain intel-old intel-new intel-arc amd-apu amd-discrete old-apu shadow)
-foreach(model nvidia ${models})
-    set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
-endforeach()
 
 function(add_model_suite name source)
     add_executable(test_${name} ${source})

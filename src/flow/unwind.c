@@ -1,0 +1,135 @@
+/* An unwinder calls the personality routine of each frame that an exception passes. Ours do their work right there,
+ * without a landing pad, so they need no function of the unwinder: the library does not load libgcc_s, and works with
+ * whichever unwinder the program has, a statically linked one too.
+ *
+ * longjmp unwinds nothing, but glibc's runs the handlers of _pthread_cleanup_push in the frames that it leaves. */
+#include "flow/unwind.h"
+
+#include "core/fork.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <unwind.h>
+
+#ifdef __GLIBC__
+/* Part of glibc's ABI and of the LSB, but no longer of its headers. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *argument);
+void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+typedef struct _pthread_cleanup_buffer cleanup_buffer;
+#else
+typedef struct __ptcb cleanup_buffer;
+#endif
+
+struct guard {
+    cleanup_buffer buffer;
+    struct guard *outer;
+    void (*cleanup)(void *);
+    void *argument;
+    int cancel_state; /* the program's */
+};
+
+static FY_THREAD_LOCAL struct guard *innermost;
+static FY_THREAD_LOCAL jmp_buf *catcher;
+
+void fy_cancel_allow(void) {
+    pthread_setcancelstate(innermost->cancel_state, NULL);
+}
+
+void fy_cancel_forbid(void) {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &innermost->cancel_state);
+}
+
+static void pop(struct guard *guard) {
+    _pthread_cleanup_pop(&guard->buffer, 0);
+    innermost = guard->outer;
+}
+
+static void abandon(void *argument) {
+    struct guard *guard = argument;
+    pop(guard);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    /* The child of a fork has none of the threads that a cleanup waits for. */
+    if (!fy_is_forked)
+        guard->cleanup(guard->argument);
+    pthread_setcancelstate(guard->cancel_state, NULL);
+}
+
+/* ---- Personality routines. They are global so that the assembler can name them under any optimisation. ---- */
+
+#ifdef __ARM_EABI__
+/* On 32-bit ARM a routine also has to unwind its frame, which does take libgcc_s. */
+#define PERSONALITY(name)                                                                                 \
+    __attribute__((used)) _Unwind_Reason_Code name(_Unwind_State state, _Unwind_Control_Block *exception, \
+                                                   struct _Unwind_Context *context)
+#define IS_SEARCHING ((state & _US_ACTION_MASK) == _US_VIRTUAL_UNWIND_FRAME)
+#define IS_FORCED (state & _US_FORCE_UNWIND)
+#define CONTINUE (__gnu_unwind_frame(exception, context) == _URC_OK ? _URC_CONTINUE_UNWIND : _URC_FAILURE)
+#define SET_PERSONALITY(name) __asm__ volatile(".personality " #name)
+#else
+#define UNUSED __attribute__((unused))
+#define PERSONALITY(name)                                                                                            \
+    __attribute__((used)) _Unwind_Reason_Code name(int version UNUSED, _Unwind_Action actions, uint64_t kind UNUSED, \
+                                                   struct _Unwind_Exception *exception UNUSED,                       \
+                                                   struct _Unwind_Context *context UNUSED)
+#define IS_SEARCHING (actions & _UA_SEARCH_PHASE)
+#define IS_FORCED (actions & _UA_FORCE_UNWIND)
+#define CONTINUE _URC_CONTINUE_UNWIND
+/* 0x1b: a signed 32-bit offset from here. */
+#define SET_PERSONALITY(name) __asm__ volatile(".cfi_personality 0x1b, " #name)
+#endif
+
+PERSONALITY(fy_cleanup_personality) {
+    if (!IS_SEARCHING)
+        abandon(innermost);
+    return CONTINUE;
+}
+
+/* A forced unwind ends the thread, and must not be stopped. */
+PERSONALITY(fy_catch_personality) {
+    if (IS_FORCED)
+        return CONTINUE;
+    if (IS_SEARCHING)
+        return _URC_HANDLER_FOUND;
+    if (exception->exception_cleanup)
+        exception->exception_cleanup(_URC_FOREIGN_EXCEPTION_CAUGHT, exception);
+    longjmp(*catcher, 1);
+}
+
+/* The directive follows the call, so that the call cannot become a jump that leaves no frame. */
+__attribute__((noinline)) static ferry_status call_with_cleanup(ferry_status (*body)(void *), void *argument) {
+    ferry_status status = body(argument);
+    SET_PERSONALITY(fy_cleanup_personality);
+    return status;
+}
+
+__attribute__((noinline)) static void call_with_catch(ferry_status (*body)(void *), void *argument) {
+    body(argument);
+    SET_PERSONALITY(fy_catch_personality);
+}
+
+/* glibc tells by a buffer's address whether a jump leaves it, so AddressSanitizer must not move it off the stack. */
+__attribute__((noinline, no_sanitize_address)) ferry_status fy_with_cleanup(ferry_status (*body)(void *),
+                                                                            void (*cleanup)(void *), void *argument) {
+    struct guard guard = {.outer = innermost, .cleanup = cleanup, .argument = argument};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
+    _pthread_cleanup_push(&guard.buffer, abandon, &guard);
+    innermost = &guard;
+    ferry_status status = call_with_cleanup(body, argument);
+    pop(&guard);
+    pthread_setcancelstate(guard.cancel_state, NULL);
+    return status;
+}
+
+bool fy_catch(ferry_status (*body)(void *), void *argument) {
+    jmp_buf target;
+    catcher = &target;
+    if (setjmp(target)) {
+        catcher = NULL;
+        return false;
+    }
+    call_with_catch(body, argument);
+    catcher = NULL;
+    return true;
+}

@@ -1,0 +1,36 @@
+#include "exceptions.h"
+
+namespace {
+
+int live;
+
+struct counted {
+    counted() {
+        live++;
+    }
+    counted(const counted &) {
+        live++;
+    }
+    ~counted() {
+        live--;
+    }
+};
+
+} // namespace
+
+void throw_exception() {
+    throw counted();
+}
+
+bool catches_exception(void (*body)()) {
+    try {
+        body();
+    } catch (const counted &) {
+        return true;
+    }
+    return false;
+}
+
+int live_exceptions() {
+    return live;
+}
