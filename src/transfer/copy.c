@@ -1,6 +1,7 @@
 #include "transfer/copy.h"
 
 #include "core/base.h"
+#include "core/sanitizers.h"
 
 #include <string.h>
 
@@ -165,7 +166,8 @@ const struct fy_copier *fy_sharing_copier(enum fy_direction direction) {
 }
 
 void fy_copy(const struct fy_copier *copier, void *to, const void *from, size_t bytes) {
-    if (bytes < SHORTEST_STREAM_BYTES) {
+    /* Only through memcpy does MemorySanitizer learn which bytes are defined. */
+    if (bytes < SHORTEST_STREAM_BYTES || fy_has_memory_sanitizer()) {
         memcpy(to, from, bytes);
         return;
     }

@@ -1,5 +1,7 @@
 #include "transfer/crew.h"
 
+#include "core/sanitizers.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -66,11 +68,13 @@ bool fy_crew_help(struct fy_crew *crew) {
     struct fy_task *task = claim(crew);
     if (!task)
         return false;
+    fy_annotate_acquire(crew);
     size_t start = atomic_fetch_add(&task->next_piece, 1) * task->piece_bytes;
     fy_span_copy(task->span, task->copier ? task->copier : crew->copier, task->offset + start,
                  fy_min(task->piece_bytes, task->bytes - start), task->packed + start);
     /* The fence and the count together publish the bytes to fy_crew_join, after which the task may be gone. */
     fy_copy_fence();
+    fy_annotate_release(crew);
     atomic_fetch_sub(&task->unfinished_pieces, 1);
     return true;
 }
@@ -90,6 +94,7 @@ void fy_crew_post(struct fy_crew *crew, struct fy_task *task) {
         fy_crew_help(crew);
     for (size_t i = 0; i < pieces; i++)
         atomic_store_explicit(&crew->board[(first + i) % BOARD_PIECES], task, memory_order_relaxed);
+    fy_annotate_release(crew);
     crew->posted = first + pieces; /* publishes the entries and the task to claim */
     atomic_flag_clear(&crew->is_posting);
 }
@@ -99,6 +104,7 @@ void fy_crew_join(struct fy_crew *crew, struct fy_task *task) {
     for (unsigned spins = 0; task->unfinished_pieces;)
         if (task->next_piece * task->piece_bytes >= task->bytes || !fy_crew_help(crew))
             relax(&spins);
+    fy_annotate_acquire(crew);
 }
 
 /* Decided under the lock, so that fy_crew_wake never counts on a worker that is about to sleep. */
