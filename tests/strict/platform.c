@@ -165,6 +165,8 @@ static void load(void) {
     install_maps();
     install_commands();
     install_programs();
+    install_intel();
+    install_blocking();
     capture(platform);
 }
 

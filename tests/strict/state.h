@@ -196,4 +196,6 @@ void install_images(void);
 void install_maps(void);
 void install_commands(void);
 void install_programs(void);
+void install_intel(void);
+void install_blocking(void);
 void *extension_function(const char *name);

@@ -14,6 +14,8 @@
  * For programs that cannot reach `strict_controls`:
  *   STRICT_MEMORY_LIMIT=BYTES
  *   STRICT_REFUSES_PINNING=1
+ *   STRICT_BLOCKS=all|reads|writes     such transfers of pageable memory block, although they are non-blocking
+ *   STRICT_BLOCKS=idle                 all do, but not once their thread has launched a kernel, until its next clFinish
  *   STRICT_PACED=1                     commands really take their `nanoseconds`
  *   STRICT_FAIL=CALL:AFTER:TIMES:CODE  as in `strict_faults`
  *   STRICT_REPORT=FILE                 receives `strict_counts` at exit, as "key value" lines
