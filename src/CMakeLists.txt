@@ -47,7 +47,7 @@ if(CLFERRY_COMMAND)
     target_link_libraries(clferry_doctor PUBLIC clferry_measuring PRIVATE PkgConfig::libdw)
 
     file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-    add_executable(clferry_command ${command_sources} layer/run/tally.c)
+    add_executable(clferry_command ${command_sources} layer/attach/channel.c layer/run/tally.c)
     add_executable(clferry::command ALIAS clferry_command)
     include(cli/page/embed.cmake)
     target_link_libraries(clferry_command PRIVATE clferry_doctor PkgConfig::jansson)

@@ -186,7 +186,6 @@ sys.exit(6 if signal.sigtimedwait([signal.SIGINT], 0.2) else 5)"""
             ([self.folder], {}, 126, "Permission denied"),
             (["--stats", self.folder / "no/stats", "touch", mark], {}, 1, "cannot write"),
             (["touch", mark], {"CLFERRY_THREADS": "many"}, 1, "CLFERRY_THREADS"),
-            (["touch", mark], {"TMPDIR": self.folder / "no"}, 1, "TMPDIR"),
         ]:
             with self.subTest(cause):
                 result = self.execute(COMMAND, "run", *words, status=status, **variables)

@@ -68,11 +68,6 @@ class Recording(LaunchTest):
         self.assertIn("no OpenCL call", result.stderr)
         self.assertEqual((result.report["calls"], result.report["findings"]), (0, []))
 
-    def test_limit_on_file_size_ends_the_recording_not_the_program(self):
-        result = self.examine("sh", "-c", f"ulimit -f 12000; exec '{PROGRAMS}/legacy' refused_call")
-        self.assertFalse(result.report["complete"])
-        self.assertIn("Recording stopped early", result.stderr)
-
     def test_site_is_the_line_of_source(self):
         site = self.examine(CLIENT).report["findings"][0]["sites"][0]
         self.assertEqual(site["function"], "round_trip")

@@ -58,5 +58,5 @@ const char *cause_of_absence(const struct arguments *arguments) {
     if (arguments->skips_preload)
         return "the program made no OpenCL call, or its OpenCL library takes no layers; try without --no-preload";
     return "the program made no OpenCL call on a device, or made them through a loader of its own, or in a child that "
-           "is setuid, has a cleared environment or may not read clferry's libraries";
+           "is setuid, has a cleared environment, may not read clferry's libraries or may not use sockets";
 }

@@ -33,13 +33,15 @@ static _Noreturn void become(char **words, const struct inheritance *inheritance
     _exit(write(failure_pipe, "", 1) == 1 && cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-static int attend(pid_t child, struct witness witness, const sigset_t *signals) {
+/* Adds the signals that came to `received`. */
+static int attend(pid_t child, struct witness witness, const sigset_t *signals, sigset_t *received) {
     for (;;) {
         siginfo_t info;
         int status;
         if (sigwaitinfo(signals, &info) < 0)
             continue;
         if (info.si_signo != SIGCHLD) {
+            sigaddset(received, info.si_signo);
             if (!witness_saw(witness, info.si_signo) || getpgid(child) != getpgrp())
                 kill(child, info.si_signo);
         } else if (waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
@@ -96,13 +98,17 @@ struct child run_child(char **words) {
     close(failure_pipe[0]);
     drop_inherited_files();
     struct witness witness = witness_start(words);
-    child.status = attend(pid, witness, &signals);
+    /* A signal that was meant for the program stays blocked, or its repetition would cost the report: timeout(1) sends
+     * each twice, and people press Ctrl-C more than once. */
+    child.status = attend(pid, witness, &signals, &inheritance.mask);
     witness_end(witness);
-    /* A closed standard error must not end the command before it has passed the status on. */
+    /* An output that cannot be written must not end the command before it has passed the status on. */
     sigaddset(&inheritance.mask, SIGPIPE);
+    sigaddset(&inheritance.mask, SIGXFSZ);
     signal(SIGTTOU, SIG_IGN);
-    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
-        continue;
+    for (int number; (number = sigtimedwait(&signals, NULL, &(struct timespec){0})) > 0;)
+        sigaddset(&inheritance.mask, number);
+    sigdelset(&inheritance.mask, SIGTSTP);
     sigprocmask(SIG_SETMASK, &inheritance.mask, NULL);
     return child;
 }

@@ -10,7 +10,7 @@ enum { EXIT_USAGE = 2 };
 struct arguments {
     const char *device;
     bool json, no_save;
-    size_t max_size;
+    size_t max_size, max_trace;
     struct fy_bench_plan plan;
 
     char **program; /* with its arguments, or NULL */

@@ -7,12 +7,13 @@
 
 /* Sentences that every form shares. */
 struct remarks {
-    char ending[80], verdict[256];
+    char ending[80], verdict[256], loss[256];
     const char *notes[12];
     size_t note_count;
 };
 
-struct remarks remark_on(const struct fy_diagnosis *diagnosis);
+/* A note may point into `remarks`. */
+void remark_on(const struct fy_diagnosis *diagnosis, struct remarks *remarks);
 
 /* On standard error. */
 void print_diagnosis(const struct fy_diagnosis *diagnosis);

@@ -69,7 +69,8 @@ static json_t *devices_json(const struct fy_diagnosis *diagnosis) {
 }
 
 json_t *diagnosis_json(const struct fy_diagnosis *diagnosis) {
-    struct remarks remarks = remark_on(diagnosis);
+    struct remarks remarks;
+    remark_on(diagnosis, &remarks);
     json_t *notes = json_array();
     json_t *findings = json_array();
     for (size_t i = 0; i < remarks.note_count; i++)

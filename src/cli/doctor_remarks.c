@@ -1,10 +1,26 @@
 #include "cli/doctor.h"
 #include "cli/output.h"
+#include "core/text.h"
 
 #include <inttypes.h>
 
 /* Of the whole time. Below it, the best possible fix would hardly be noticed. */
 #define NOTABLE_SHARE 0.1
+
+static void describe_loss(const struct fy_loss_record *loss, char *text, size_t capacity) {
+    char when[48] = "";
+    char why[128] = "for lack of disk space or at the limit of a trace's size";
+    if (loss->time)
+        snprintf(when, sizeof when, "after %s, ", duration((double)loss->time * 1e-9).text);
+    if (loss->cause == FY_LOST_TO_LIMIT)
+        snprintf(why, sizeof why, "at its limit of %s (see --max-trace and ulimit -f)",
+                 fy_format_size(loss->limit_bytes).text);
+    else if (loss->cause == FY_LOST_TO_MEMORY)
+        snprintf(why, sizeof why, "since a process ran out of memory or address space");
+    else if (loss->cause == FY_LOST_TO_STALL)
+        snprintf(why, sizeof why, "since a thread stayed in the recorder, as when a signal handler calls exit");
+    snprintf(text, capacity, "Recording stopped early, %s%s.", when, why);
+}
 
 static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
     const struct fy_caveats *caveats = &diagnosis->caveats;
@@ -19,7 +35,7 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *rema
         const char *text;
     } notes[] = {
         {caveats->is_cut, "The trace is cut short; this is a report of what is there."},
-        {caveats->lost_records, "Recording stopped early, for lack of disk space or at the limit of a trace's size."},
+        {caveats->lost_records, remarks->loss},
         {caveats->has_unseen_commands, "The program may use an extension's commands, which are not recorded, so order "
                                        "and contents were not checked."},
         {caveats->ended_in_a_wait, "The program was ended while it waited for the device; that counts as waiting."},
@@ -54,15 +70,15 @@ static void give_verdict(const struct fy_diagnosis *diagnosis, struct remarks *r
                  100 * share, gain_text);
 }
 
-struct remarks remark_on(const struct fy_diagnosis *diagnosis) {
-    struct remarks remarks = {.ending = "ended in an unknown way"};
+void remark_on(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
+    *remarks = (struct remarks){.ending = "ended in an unknown way"};
     const struct fy_run_record *run = &diagnosis->run;
     if (run->signal)
-        snprintf(remarks.ending, sizeof remarks.ending, "was ended by signal %" PRIu64 " (%.24s)", run->signal,
+        snprintf(remarks->ending, sizeof remarks->ending, "was ended by signal %" PRIu64 " (%.24s)", run->signal,
                  strsignal((int)run->signal));
     else if (run->wall)
-        snprintf(remarks.ending, sizeof remarks.ending, "exited with status %" PRIu64, run->exit_status);
-    add_notes(diagnosis, &remarks);
-    give_verdict(diagnosis, &remarks);
-    return remarks;
+        snprintf(remarks->ending, sizeof remarks->ending, "exited with status %" PRIu64, run->exit_status);
+    describe_loss(&diagnosis->loss, remarks->loss, sizeof remarks->loss);
+    add_notes(diagnosis, remarks);
+    give_verdict(diagnosis, remarks);
 }

@@ -109,7 +109,8 @@ static void print_findings(const struct fy_diagnosis *diagnosis) {
 }
 
 void print_diagnosis(const struct fy_diagnosis *diagnosis) {
-    struct remarks remarks = remark_on(diagnosis);
+    struct remarks remarks;
+    remark_on(diagnosis, &remarks);
     char line[512];
     snprintf(line, sizeof line, "clferry doctor: %.60s%s %s after %s and %" PRIu64 " OpenCL calls%s%.80s%s",
              diagnosis->command, strlen(diagnosis->command) > 60 ? "..." : "", remarks.ending,

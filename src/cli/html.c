@@ -20,16 +20,13 @@ static int write_inert(const char *text, size_t length, void *file) {
     return 0;
 }
 
-bool save_html(enum page page, json_t *data, FILE *file, const char *path) {
+bool save_html(enum page page, json_t *data, struct output *output) {
+    FILE *file = output->file.stream;
     const struct layout *layout = &layouts[page];
     size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(layout->digits);
     fputs(layout->start, file);
     bool has_data = data && json_dump_callback(data, write_inert, file, format) == 0;
     json_decref(data);
     fputs(layout->end, file);
-    if (!close_output(file, path))
-        return false;
-    if (!has_data)
-        complain("cannot write \"%s\": out of memory", path);
-    return has_data;
+    return commit_made_output(output, has_data);
 }

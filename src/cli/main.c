@@ -2,8 +2,10 @@
 #include "cli/output.h"
 #include "cli/usage.h"
 #include "core/text.h"
+#include "trace/logs.h"
 
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +36,14 @@ static ferry_status set_max_size(struct arguments *arguments, const char *text, 
     if (arguments->max_size < FY_PROBE_SMALLEST_TOP_BYTES)
         return fy_fail(err, FERRY_INVALID, "--max-size must be at least %s, or copies would not show",
                        fy_format_size(FY_PROBE_SMALLEST_TOP_BYTES).text);
+    return FERRY_OK;
+}
+
+static ferry_status set_max_trace(struct arguments *arguments, const char *text, ferry_error *err) {
+    FY_TRY(fy_parse_size(text, &arguments->max_trace, err));
+    if (arguments->max_trace < MiB || arguments->max_trace > FY_MOST_LOG_BYTES)
+        return fy_fail(err, FERRY_INVALID, "--max-trace must be from 1 MiB to %s",
+                       fy_format_size(FY_MOST_LOG_BYTES).text);
     return FERRY_OK;
 }
 
@@ -93,6 +103,8 @@ static ferry_status take_option(int id, const char *word, struct arguments *argu
         return set_fail_on(arguments, fy_trim(optarg), err);
     case MAX_SIZE:
         return set_max_size(arguments, optarg, err);
+    case MAX_TRACE:
+        return set_max_trace(arguments, optarg, err);
     case SIZE:
         return add_size(&arguments->plan, optarg, err);
     case SCENARIO:
@@ -145,6 +157,9 @@ static int run_command(const struct command *command, int count, char **words) {
     else if (status == FERRY_OK && optind < count)
         status = fy_fail(&err, FERRY_INVALID, "unexpected argument \"%.64s\"; a value with a space needs quotes",
                          words[optind]);
+    /* A write past the limit on a file's size is to fail with a message. A program would inherit this. */
+    if (!arguments.program)
+        signal(SIGXFSZ, SIG_IGN);
     if (status == FERRY_OK)
         return command->run(&arguments);
     complain("%s (see clferry %s --help)", err.text, command->name);

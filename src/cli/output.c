@@ -123,31 +123,11 @@ json_t *json_text(const char *text) {
     return value;
 }
 
-FILE *open_output(const char *path) {
-    FILE *file = fopen(path, "we");
-    if (!file)
-        complain("cannot write \"%s\": %m", path);
-    return file;
-}
-
-bool close_output(FILE *file, const char *path) {
-    bool failed = ferror(file);
-    if (fclose(file) == 0 && !failed)
-        return true;
-    complain("cannot write \"%s\": %m", path);
-    return false;
-}
-
-static bool write_json(json_t *value, FILE *file) {
+bool write_json(json_t *value, FILE *file) {
     bool is_written =
         value && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 && fputc('\n', file) != EOF;
     json_decref(value);
     return is_written;
-}
-
-bool save_json(json_t *value, FILE *file, const char *path) {
-    bool is_written = write_json(value, file);
-    return close_output(file, path) && is_written;
 }
 
 int print_json(json_t *value) {

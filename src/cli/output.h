@@ -45,14 +45,8 @@ void show_warning(void *user, ferry_log_level level, const char *text);
 /* Any bytes as a JSON string; those that are not UTF-8 become "?". */
 json_t *json_text(const char *text);
 
-/* Opens a file that an option names, before any work is done for it. Complains and returns NULL on failure. */
-FILE *open_output(const char *path);
-
-/* Complains and returns false if anything could not be written. */
-bool close_output(FILE *file, const char *path);
-
-/* Writes and releases the value, and closes the file likewise. */
-bool save_json(json_t *value, FILE *file, const char *path);
+/* Writes and releases the value, which may be NULL for lack of memory. */
+bool write_json(json_t *value, FILE *file);
 
 /* Prints and releases the value. Returns the exit status. */
 int print_json(json_t *value);

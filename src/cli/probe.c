@@ -71,8 +71,8 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
 
 static int probe_all(const struct fy_device_list *list, size_t first, size_t end, const struct arguments *arguments,
                      const struct fy_settings *settings) {
-    FILE *page = arguments->html_path ? open_output(arguments->html_path) : NULL;
-    if (arguments->html_path && !page)
+    struct output outputs[OUTPUT_KINDS];
+    if (!open_outputs(arguments, outputs))
         return EXIT_FAILURE;
     json_t *devices = json_array();
     int status = EXIT_SUCCESS;
@@ -86,8 +86,11 @@ static int probe_all(const struct fy_device_list *list, size_t first, size_t end
         }
     }
     json_t *data = json_pack("{s:o}", "devices", devices);
-    if (page && !save_html(PROBE_PAGE, json_incref(data), page, arguments->html_path))
+    /* With nothing measured, an earlier page is worth more. */
+    if (arguments->html_path && json_array_size(devices) &&
+        !save_html(PROBE_PAGE, json_incref(data), &outputs[HTML_OUTPUT]))
         status = EXIT_FAILURE;
+    discard_outputs(outputs);
     if (arguments->json)
         return status | print_json(data);
     json_decref(data);

@@ -3,7 +3,7 @@
 #include "cli/attach.h"
 #include "cli/channel.h"
 #include "cli/child.h"
-#include "cli/command.h"
+#include "cli/files.h"
 #include "cli/output.h"
 #include "layer/attach/protocol.h"
 #include "layer/run/tally.h"
@@ -22,13 +22,31 @@ static json_t *totals_json(const struct fy_totals *totals) {
                      "passed_calls", (json_int_t)totals->passed_calls, "passed_reasons", reasons);
 }
 
-static void summarise(const char *absence, const struct fy_totals *totals) {
+/* Without a tally the program runs all the same, and NULL is returned. */
+static const struct fy_tally *open_tally(const struct arguments *arguments, struct channel *channel) {
+    ferry_error err;
+    struct channel_params params = {FY_TALLY_VARIABLE, offsetof(struct fy_tally, rows[1]), sizeof(struct fy_tally),
+                                    sizeof(struct fy_tally)};
+    if (channel_open(params, channel, &err) != FERRY_OK) {
+        if (!arguments->is_quiet || arguments->json_path)
+            complain("the program runs without statistics: %s", err.text);
+        return NULL;
+    }
+    struct fy_tally *tally = channel->start;
+    tally->row_count = (uint32_t)((channel->bytes - offsetof(struct fy_tally, rows)) / sizeof *tally->rows);
+    return tally;
+}
+
+static bool report(const struct arguments *arguments, const struct fy_tally *tally, const char *absence,
+                   struct output *stats) {
     char line[256];
-    fy_totals_describe(totals, line, sizeof line);
-    if (!totals->counts[FY_PROCESSES])
-        complain("no process attached: %s", absence);
-    else
+    struct fy_totals totals = fy_tally_sum(tally->rows, fy_min(tally->row_count, FY_COUNT(tally->rows)));
+    fy_totals_describe(&totals, line, sizeof line);
+    if (!arguments->is_quiet && totals.counts[FY_PROCESSES])
         complain("%s", line);
+    else if (!arguments->is_quiet)
+        complain("no process attached: %s", absence);
+    return !stats->path || save_json(totals_json(&totals), stats);
 }
 
 int run_program(const struct arguments *arguments) {
@@ -37,27 +55,20 @@ int run_program(const struct arguments *arguments) {
         return EXIT_USAGE;
     }
     reserve_standard_files();
-    struct channel channel;
+    struct output outputs[OUTPUT_KINDS];
     if (!are_settings_sound() ||
         !attach(FY_RUN_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_STAND_INS) ||
-        !channel_open(&channel))
+        !open_outputs(arguments, outputs))
         return EXIT_FAILURE;
-    const struct fy_tally *tally = fy_tally_map(channel.folder);
-    FILE *stats = NULL;
-    if (!tally)
-        complain("cannot write to %s: %m", channel.folder);
-    if (!tally || (arguments->json_path && !(stats = open_output(arguments->json_path)))) {
-        channel_close(&channel);
-        return EXIT_FAILURE;
-    }
+    struct channel channel;
+    const struct fy_tally *tally = open_tally(arguments, &channel);
     setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0", 1);
 
     const char *absence = cause_of_absence(arguments);
     struct child child = run_child(arguments->program);
-    struct fy_totals totals = fy_tally_sum(tally->rows, FY_COUNT(tally->rows));
-    if (child.has_started && !arguments->is_quiet)
-        summarise(absence, &totals);
+    bool is_well =
+        child.has_started && tally ? report(arguments, tally, absence, &outputs[JSON_OUTPUT]) : !arguments->json_path;
     channel_close(&channel);
-    bool is_saved = !stats || save_json(totals_json(&totals), stats, arguments->json_path);
-    return is_saved || child.status ? end_like(child) : EXIT_FAILURE;
+    discard_outputs(outputs);
+    return is_well || child.status ? end_like(child) : EXIT_FAILURE;
 }

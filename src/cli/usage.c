@@ -72,6 +72,7 @@ static const struct command commands[] = {
                  {SAVE, "save", "FILE", "keep the trace"},
                  {LOAD, "load", "FILE", "report on a trace that was kept, in place of a program"},
                  {FAIL_ON, "fail-on", "KIND", "exit with 1 on any finding of this kind or worse: error or waste"},
+                 {MAX_TRACE, "max-trace", "SIZE", "stop recording at this size; by default 1/16 of the memory"},
                  {NO_HASH, "no-hash", NULL, "do not look at the program's data; quicker, but four rules need it"},
                  NO_PRELOAD_OPTION,
                  HELP_OPTION},

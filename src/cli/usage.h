@@ -23,6 +23,7 @@ enum option_id {
     SAVE,
     LOAD,
     FAIL_ON,
+    MAX_TRACE,
     NO_HASH,
     NO_PRELOAD
 };

@@ -118,6 +118,8 @@ static void replay(struct fy_process *process, const struct fy_record *record) {
         process->name = fy_intern(diagnosis, record->text);
         break;
     case FY_RECORD_LOSS:
+        if (!diagnosis->caveats.lost_records || record->loss.time < diagnosis->loss.time)
+            diagnosis->loss = record->loss;
         diagnosis->caveats.lost_records = process->is_cut = true;
         break;
     case FY_RECORD_UNSEEN:
@@ -161,24 +163,46 @@ static void replay(struct fy_process *process, const struct fy_record *record) {
     }
 }
 
+struct fy_analysis {
+    struct fy_process process;
+    struct fy_record record;
+};
+
+struct fy_analysis *fy_analysis_begin(const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis) {
+    *diagnosis = (struct fy_diagnosis){.command = ""};
+    struct fy_analysis *analysis = fy_allocate(sizeof *analysis);
+    analysis->process = (struct fy_process){
+        .diagnosis = diagnosis, .ledger = fy_ledger_create(), .timing = fy_timing_create(sink), .name = ""};
+    fy_stack_of(&analysis->process, 0);
+    return analysis;
+}
+
+void fy_analysis_take(void *user, const uint8_t *records, size_t bytes) {
+    struct fy_analysis *analysis = user;
+    for (size_t length; (length = fy_record_decode(records, bytes, &analysis->record));
+         records += length, bytes -= length)
+        replay(&analysis->process, &analysis->record);
+}
+
+void fy_analysis_end(struct fy_analysis *analysis) {
+    struct fy_process *process = &analysis->process;
+    struct fy_diagnosis *diagnosis = process->diagnosis;
+    end_process(process, !diagnosis->caveats.is_cut);
+    fy_ledger_close(process->ledger, diagnosis);
+    fy_timing_finish(process->timing, diagnosis);
+    free(analysis);
+}
+
 ferry_status fy_diagnose(FILE *trace, const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis,
                          ferry_error *err) {
-    *diagnosis = (struct fy_diagnosis){.command = ""};
+    struct fy_analysis *analysis = fy_analysis_begin(sink, diagnosis);
     struct fy_trace_reader *reader = fy_allocate(sizeof *reader);
-    struct fy_process *process = fy_allocate(sizeof *process);
-    *process = (struct fy_process){
-        .diagnosis = diagnosis, .ledger = fy_ledger_create(), .timing = fy_timing_create(sink), .name = ""};
-    fy_stack_of(process, 0);
-
     ferry_status status = fy_trace_open(reader, trace, err);
     while (status == FERRY_OK && (status = fy_trace_read(reader, err)) == FERRY_OK &&
            reader->record.kind != FY_RECORD_END)
-        replay(process, &reader->record);
+        replay(&analysis->process, &reader->record);
     diagnosis->caveats.is_cut = reader->is_cut;
-    end_process(process, !reader->is_cut);
-    fy_ledger_close(process->ledger, diagnosis);
-    fy_timing_finish(process->timing, diagnosis);
-    free(process);
+    fy_analysis_end(analysis);
     free(reader);
     return status;
 }

@@ -77,6 +77,7 @@ struct fy_diagnosis {
     const char *command;
     struct fy_run_record run;
     struct fy_caveats caveats;
+    struct fy_loss_record loss; /* the first */
     uint64_t calls, processes;
     struct fy_device_facts **devices; /* one for each process that used it */
     size_t device_count;
@@ -97,4 +98,11 @@ struct fy_diagnosis {
 /* `sink` may be NULL. Free the diagnosis whatever the result. */
 ferry_status fy_diagnose(FILE *trace, const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis,
                          ferry_error *err);
+
+/* The same for a trace that is being made: begin, hand over whole records in order, and end. */
+struct fy_analysis;
+struct fy_analysis *fy_analysis_begin(const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis);
+void fy_analysis_take(void *user, const uint8_t *records, size_t bytes);
+void fy_analysis_end(struct fy_analysis *analysis);
+
 void fy_diagnosis_free(struct fy_diagnosis *diagnosis);

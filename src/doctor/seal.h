@@ -1,19 +1,20 @@
-/* Joins the logs of a run into a trace that needs nothing of this machine: with names for its addresses, and with
- * measurements of its devices. */
+/* Joins the logs of a run into a trace that needs nothing of this machine and holds none of the user's data: with names
+ * for its addresses, and with measurements of its devices. */
 #pragma once
 
-#include "core/device.h"
-#include "trace/format.h"
-
-#include <stdio.h>
+#include "doctor/measure.h"
+#include "trace/file.h"
+#include "trace/logs.h"
 
 struct fy_sealing {
-    const char *folder, *command;
+    int memory; /* of the logs */
+    struct fy_logs_head *head;
+    const char *program;
     struct fy_run_record run;
 
-    /* NULL if there is no such device here. */
-    ferry_device *(*open)(const char *name, const char *platform, const char *driver);
+    /* Leaves `measurement` zeroed if there is no such device here. */
+    void (*measure)(const struct fy_record *device, uint64_t largest_bytes, struct fy_measurement *measurement);
 };
 
-/* Errors in writing show on the file. */
-void fy_seal(const struct fy_sealing *sealing, FILE *trace);
+/* Writes all records, up to the end mark, with a writer that has begun. */
+void fy_seal(const struct fy_sealing *sealing, struct fy_trace_writer *writer);

@@ -10,5 +10,5 @@ size_t fy_record_encode(uint8_t *to, enum fy_record_kind kind, const void *numbe
 /* Returns the length, or 0 if the bytes hold no whole record. `record` starts out zeroed, and is then used again. */
 size_t fy_record_decode(const uint8_t *from, size_t bytes, struct fy_record *record);
 
-/* Appends a part to a text of FY_MOST_TEXT_BYTES, cut to at most a third of that. Returns the new length. */
+/* Appends a part, cut to a third of FY_MOST_TEXT_BYTES, to a text that has room for it. Returns the new length. */
 size_t fy_text_append(char *text, size_t length, const char *part);

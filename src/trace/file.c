@@ -17,15 +17,20 @@ void fy_trace_begin(struct fy_trace_writer *writer, FILE *file) {
     writer->file = file;
     writer->used = 0;
     writer->written_bytes = 0;
-    fprintf(file, FY_TRACE_MAGIC "%d\n", FY_TRACE_VERSION);
+    if (file)
+        fprintf(file, FY_TRACE_MAGIC "%d\n", FY_TRACE_VERSION);
 }
 
 static void write_block(struct fy_trace_writer *writer) {
     uint32_t bytes = (uint32_t)writer->used;
-    struct block_head head = {htole32(bytes), htole32(~bytes), htole64(XXH3_64bits(writer->block, bytes))};
-    fwrite(&head, sizeof head, 1, writer->file);
-    fwrite(writer->block, 1, bytes, writer->file);
-    writer->written_bytes += sizeof head + bytes;
+    if (writer->file) {
+        struct block_head head = {htole32(bytes), htole32(~bytes), htole64(XXH3_64bits(writer->block, bytes))};
+        fwrite(&head, sizeof head, 1, writer->file);
+        fwrite(writer->block, 1, bytes, writer->file);
+    }
+    if (writer->take)
+        writer->take(writer->user, writer->block, bytes);
+    writer->written_bytes += sizeof(struct block_head) + bytes;
     writer->used = 0;
 }
 

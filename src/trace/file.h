@@ -9,13 +9,18 @@
 #define FY_BLOCK_BYTES (256 * KiB)
 
 struct fy_trace_writer {
-    FILE *file;
+    FILE *file; /* may be NULL */
+
+    /* If set, gets the records of each block as well. */
+    void (*take)(void *user, const uint8_t *records, size_t bytes);
+    void *user;
+
     uint64_t written_bytes;
     size_t used;
     uint8_t block[FY_BLOCK_BYTES];
 };
 
-/* Errors show on the file. */
+/* The writer starts out zeroed, but for `take` and `user`. Errors show on the file. */
 void fy_trace_begin(struct fy_trace_writer *writer, FILE *file);
 void fy_trace_write(struct fy_trace_writer *writer, enum fy_record_kind kind, const void *numbers, size_t numbers_bytes,
                     const char *text, size_t text_bytes);

@@ -13,10 +13,8 @@ enum { FY_TRACE_VERSION = 1 };
 
 #define FY_MOST_TRACE_BYTES ((uint64_t)4 << 30)
 
-/* What each process writes into the run's folder, before the command joins them. */
-#define FY_LOG_PREFIX "log-"
-#define FY_NO_HASH_VARIABLE "CLFERRY_NO_HASH"
-#define FY_EPOCH_VARIABLE "CLFERRY_EPOCH" /* when the run began, in nanoseconds of CLOCK_MONOTONIC */
+/* Smaller transfers are hashed only to see them change in flight. */
+#define FY_SMALLEST_HASHED_BYTES (1 * KiB)
 
 enum { FY_MOST_NUMBERS = 127, FY_MOST_TEXT_BYTES = 4096, FY_MOST_VARINT_BYTES = 10 };
 #define FY_MOST_RECORD_BYTES (2 + (FY_MOST_NUMBERS + 1) * FY_MOST_VARINT_BYTES + FY_MOST_TEXT_BYTES)
@@ -51,9 +49,10 @@ enum fy_record_kind {
     FY_RECORD_BUILD,
 };
 
-/* Each struct below is a record's numbers in order. Times are nanoseconds since the run began. */
+/* Each struct below is a record's numbers in order. Times are nanoseconds since the run began. A `hash` is 0 if
+ * unknown, and is only for comparing with others: a log has the XXH3, and a trace a serial number in its place. */
 
-/* Text: the command line. */
+/* Text: the program's name. Older traces have its arguments too. */
 struct fy_run_record {
     uint64_t wall, exit_status, signal, has_hashes;
 };
@@ -61,6 +60,13 @@ struct fy_run_record {
 /* The records up to the next one of these are a process's. Text: its name. */
 struct fy_process_record {
     uint64_t pid;
+};
+
+enum fy_loss_cause { FY_LOST_TO_UNKNOWN, FY_LOST_TO_LIMIT, FY_LOST_TO_MEMORY, FY_LOST_TO_STALL };
+
+/* The command adds `limit_bytes`, which all processes had to share. */
+struct fy_loss_record {
+    uint64_t cause, time, limit_bytes;
 };
 
 enum fy_sharing {
@@ -148,7 +154,11 @@ struct fy_kernel_record {
 
 enum fy_argument_form { FY_ARGUMENT_VALUE, FY_ARGUMENT_SVM, FY_ARGUMENT_INDIRECT };
 
-/* `value` is 0 unless the argument has the size of a handle. */
+/* Stands for an SVM argument that is in no allocation. */
+enum { FY_UNKNOWN_POINTER = 1 };
+
+/* `value` is 0 unless the argument is a memory object or an SVM pointer. A log, and an older trace, has any value of
+ * that size. */
 struct fy_argument_record {
     struct fy_call call;
     uint64_t kernel, index, value, form;
@@ -226,6 +236,7 @@ struct fy_record {
         uint64_t numbers[FY_MOST_NUMBERS];
         struct fy_run_record run;
         struct fy_process_record process;
+        struct fy_loss_record loss;
         struct fy_device_record device;
         struct fy_costs_record costs;
         struct fy_frame_record frame;

@@ -11,14 +11,14 @@ file(GLOB injector_sources CONFIGURE_DEPENDS inject/*.c)
 add_library(fault_injector OBJECT ${injector_sources})
 target_link_libraries(fault_injector PUBLIC fault_jobs)
 foreach(call malloc calloc aligned_alloc posix_memalign realloc free tsearch tdelete asprintf fopen fdopen realpath mmap mmap64
-             pthread_create)
+             mremap pthread_create)
     target_link_options(fault_injector INTERFACE LINKER:--wrap=${call})
 endforeach()
 
 add_executable(sweep_library sweep_library.c)
 target_link_libraries(sweep_library PRIVATE fault_injector)
 
-add_library(layer_attachment OBJECT layers/attach.c)
+add_library(layer_attachment OBJECT layers/attach.c ${PROJECT_SOURCE_DIR}/src/cli/channel.c)
 add_library(layer_sweep OBJECT layers/sweep.c)
 target_compile_definitions(layer_sweep PRIVATE POCL_LIBRARY="${pocl_library}")
 target_link_libraries(layer_attachment PRIVATE fault_jobs)

@@ -17,7 +17,7 @@ ACQUIRING = re.compile(
     r"\w*alloc\w*|\w*memalign|strn?dup|v?asprintf|getline|getdelim|open_memstream|f(d|mem)?open(64)?|opendir|realpath"
     r"|tsearch|mmap(64)?|mremap|pthread_create|thrd_create"
 )
-NOT_MEMORY = {"posix_fallocate", "posix_fallocate64"}
+NOT_MEMORY = {"fallocate", "fallocate64"}
 
 
 def symbols(option, *files):

@@ -134,7 +134,4 @@ function showDevice(device) {
 
 const {devices} = readData();
 devices.forEach(showDevice);
-if (devices.length)
-    document.title = `clferry probe: ${devices.map(device => device.name).join(", ")}`;
-else
-    show(masthead("probe", "No device was measured", ["The command gave the reason on standard error."]));
+document.title = `clferry probe: ${devices.map(device => device.name).join(", ")}`;

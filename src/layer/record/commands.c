@@ -94,7 +94,8 @@ static cl_int svm_memcpy(cl_command_queue queue, cl_bool blocks, void *to, const
     bool is_to_svm = fy_is_svm(to);
     enum fy_operation operation = is_from_svm == is_to_svm ? FY_OP_COPY : is_to_svm ? FY_OP_WRITE : FY_OP_READ;
     uint64_t untouched = untouched_mark(operation, to, bytes);
-    BEGIN(operation, CL_COMMAND_SVM_MEMCPY, blocks, operation != FY_OP_COPY);
+    BEGIN(operation, CL_COMMAND_SVM_MEMCPY, blocks,
+          operation == FY_OP_WRITE || (operation == FY_OP_READ && bytes >= FY_SMALLEST_HASHED_BYTES));
     command.record.marks |= untouched;
     if (!SUCCEEDS(clEnqueueSVMMemcpy, blocks, to, from, bytes))
         return fy_command_end(&command);

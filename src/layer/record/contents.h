@@ -3,9 +3,6 @@
 
 #include "layer/record/recorder.h"
 
-/* Smaller transfers are hashed only to see them change in flight. */
-#define FY_SMALLEST_HASHED_BYTES (1 * KiB)
-
 /* Rows of host memory. */
 struct fy_rows {
     const char *start;

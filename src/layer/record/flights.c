@@ -1,5 +1,8 @@
 #include "layer/record/flights.h"
 
+#include "layer/record/callbacks.h"
+
+#include <signal.h>
 #include <stdlib.h>
 
 enum { MOST_FLIGHTS = 64, MOST_REVIEWS = 3 };
@@ -10,6 +13,7 @@ enum { MOST_FLIGHTS = 64, MOST_REVIEWS = 3 };
 struct entry {
     struct fy_flight flight;
     unsigned reviews;
+    size_t missed_unmaps; /* as counted when it began */
     void *snapshot;
     struct entry *next;
 };
@@ -17,16 +21,38 @@ struct entry {
 static struct entry *flights, *mappings;
 static atomic_size_t flight_count, mapping_count, snapshot_bytes;
 
-/* Held while the list is gone through, so that no map is unmapped as it is being copied. Only an unmap waits for it. */
-static pthread_mutex_t landing = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* Held while the list is gone through. Nobody waits for it. */
+static pthread_mutex_t visiting = PTHREAD_MUTEX_INITIALIZER;
 static atomic_size_t maps_in_flight;
+
+/* Held while a non-blocking map is copied, so that it is not unmapped meanwhile. An unmap that could not look for its
+ * map in the list counts itself under this lock, and no earlier map is copied after that. Without the lock the count is
+ * read relaxed: an old value only forgoes a copy. */
+static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
+static atomic_size_t missed_unmaps;
+
+/* With signals blocked, so that no handler can keep the lock for good. */
+static void lock_copying(sigset_t *mask) {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_BLOCK, &blocked, mask);
+    pthread_mutex_lock(&copying);
+}
+
+static void unlock_copying(const sigset_t *mask) {
+    pthread_mutex_unlock(&copying);
+    pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
 
 bool fy_flights_have_room(void) {
     return flight_count < MOST_FLIGHTS;
 }
 
 static void push(struct entry **list, struct entry *entry) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return;
     entry->next = *list;
     *list = entry;
     fy_lists_unlock();
@@ -49,6 +75,16 @@ static void take_snapshot(struct entry *entry) {
         drop_mapping(entry);
 }
 
+static void take_late_snapshot(struct entry *entry) {
+    sigset_t mask;
+    lock_copying(&mask);
+    if (entry->missed_unmaps == atomic_load_explicit(&missed_unmaps, memory_order_relaxed))
+        take_snapshot(entry);
+    else
+        free(entry);
+    unlock_copying(&mask);
+}
+
 void fy_flight_begin(const struct fy_flight *flight) {
     struct entry *entry = malloc(sizeof *entry);
     if (!entry) {
@@ -56,7 +92,8 @@ void fy_flight_begin(const struct fy_flight *flight) {
             fy_next.clReleaseEvent(flight->event);
         return;
     }
-    *entry = (struct entry){.flight = *flight};
+    *entry =
+        (struct entry){.flight = *flight, .missed_unmaps = atomic_load_explicit(&missed_unmaps, memory_order_relaxed)};
     if (flight->event) {
         flight_count++;
         maps_in_flight += flight->operation == FY_OP_MAP;
@@ -68,13 +105,17 @@ void fy_flight_begin(const struct fy_flight *flight) {
 
 enum fate { STAYS, ENDS, BECOMES_MAPPING };
 
-static void visit_all(enum fate (*visit)(struct entry *, const void *), const void *argument) {
-    if (!flight_count || pthread_mutex_trylock(&landing) != 0)
-        return;
-    fy_lists_lock();
-    struct entry *list = flights;
-    flights = NULL;
-    fy_lists_unlock();
+/* Returns false if the list could not be gone through. */
+static bool visit_all(enum fate (*visit)(struct entry *, const void *), const void *argument) {
+    if (!flight_count || fy_is_nested_call() || pthread_mutex_trylock(&visiting) != 0)
+        return false;
+    struct entry *list = NULL;
+    bool has_list = fy_lists_lock();
+    if (has_list) {
+        list = flights;
+        flights = NULL;
+        fy_lists_unlock();
+    }
     for (struct entry *entry; (entry = list);) {
         list = entry->next;
         enum fate fate = visit(entry, argument);
@@ -86,12 +127,13 @@ static void visit_all(enum fate (*visit)(struct entry *, const void *), const vo
         flight_count--;
         bool was_map = entry->flight.operation == FY_OP_MAP;
         if (fate == BECOMES_MAPPING)
-            take_snapshot(entry);
+            take_late_snapshot(entry);
         else
             free(entry);
         maps_in_flight -= was_map;
     }
-    pthread_mutex_unlock(&landing);
+    pthread_mutex_unlock(&visiting);
+    return has_list;
 }
 
 static enum fate review(struct entry *entry, const void *unused) {
@@ -99,6 +141,9 @@ static enum fate review(struct entry *entry, const void *unused) {
     const struct fy_flight *flight = &entry->flight;
     if (flight->operation != FY_OP_WRITE)
         return STAYS;
+    /* The analysis takes such a command as ended from the start. */
+    if (fy_has_callback(flight->event))
+        return ENDS;
     bool is_gone;
     uint64_t hash = fy_hash_warily(&flight->rows, &is_gone);
     /* The status is asked for afterwards, so an incomplete command was incomplete when the bytes were read. */
@@ -117,7 +162,7 @@ static enum fate review(struct entry *entry, const void *unused) {
 }
 
 void fy_flights_review(void) {
-    if (!flight_count)
+    if (!flight_count || !fy_may_poll())
         return;
     uint64_t began = fy_log_time();
     visit_all(review, NULL);
@@ -127,6 +172,9 @@ void fy_flights_review(void) {
 static enum fate land(struct entry *entry, const void *unused) {
     (void)unused;
     const struct fy_flight *flight = &entry->flight;
+    /* To come back after the callback would be to look at memory that the program has changed. */
+    if (fy_has_callback(flight->event))
+        return ENDS;
     cl_int status = fy_event_status(entry->flight.event);
     if (status != CL_COMPLETE)
         return status < 0 ? ENDS : STAYS;
@@ -141,7 +189,7 @@ static enum fate land(struct entry *entry, const void *unused) {
 }
 
 void fy_flights_land(void) {
-    if (!flight_count)
+    if (!flight_count || !fy_may_poll())
         return;
     uint64_t began = fy_log_time();
     visit_all(land, NULL);
@@ -149,7 +197,7 @@ void fy_flights_land(void) {
 }
 
 static enum fate end_on_queue(struct entry *entry, const void *queue) {
-    return entry->flight.queue == queue ? ENDS : STAYS;
+    return !queue || entry->flight.queue == queue ? ENDS : STAYS;
 }
 
 void fy_flights_abandon(cl_command_queue queue) {
@@ -167,14 +215,14 @@ static enum fate end_mapping(struct entry *entry, const void *wanted) {
 
 uint64_t fy_flight_unmap(cl_mem mem, const void *pointer) {
     const struct fy_flight wanted = {.mem = mem, .rows.start = pointer};
-    if (maps_in_flight) {
-        pthread_mutex_lock(&landing);
-        visit_all(end_mapping, &wanted);
-        pthread_mutex_unlock(&landing);
+    if (maps_in_flight && !visit_all(end_mapping, &wanted)) {
+        sigset_t mask;
+        lock_copying(&mask);
+        atomic_fetch_add_explicit(&missed_unmaps, 1, memory_order_relaxed);
+        unlock_copying(&mask);
     }
-    if (!mapping_count)
+    if (!mapping_count || !fy_lists_lock())
         return 0;
-    fy_lists_lock();
     struct entry **link = &mappings;
     while (*link && !is_mapping_of(*link, &wanted))
         link = &(*link)->next;
@@ -195,5 +243,6 @@ uint64_t fy_flight_unmap(cl_mem mem, const void *pointer) {
 void fy_flights_forget(void) {
     flights = mappings = NULL;
     flight_count = mapping_count = snapshot_bytes = maps_in_flight = 0;
-    landing = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    visiting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    copying = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

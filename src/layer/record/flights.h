@@ -29,6 +29,7 @@ void fy_flights_land(void);
  */
 uint64_t fy_flight_unmap(cl_mem mem, const void *pointer);
 
+/* Those of a queue, or with NULL all. */
 void fy_flights_abandon(cl_command_queue queue);
 
 /* In the child of a fork, with the lock held. */

@@ -1,4 +1,5 @@
 /* Contexts, events, and every retain and release. A handle may return at once, so its release is logged beforehand. */
+#include "layer/record/callbacks.h"
 #include "layer/record/flights.h"
 #include "layer/record/queues.h"
 
@@ -94,12 +95,12 @@ static cl_int set_user_event_status(cl_event event, cl_int status) {
 
 static cl_int set_event_callback(cl_event event, cl_int status, fy_event_callback *callback, void *user) {
     log_handle(fy_call_begin(false), event, FY_EVENT, FY_SET_CALLBACK);
-    return fy_next.clSetEventCallback(event, status, callback, user);
+    return fy_set_event_callback(event, status, callback, user);
 }
 
 static cl_int set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
     log_handle(fy_call_begin(false), mem, FY_MEMORY, FY_SET_CALLBACK);
-    return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
+    return fy_set_destructor(mem, callback, user);
 }
 
 static cl_int get_event_info(cl_event event, cl_event_info what, size_t room, void *to, size_t *needed) {

@@ -129,10 +129,9 @@ static cl_int create_kernels(cl_program program, cl_uint room, cl_kernel *kernel
 }
 
 /* These are the most frequent calls and too short to matter, so they go without a time. */
-static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, const void *value,
-                           enum fy_argument_form form) {
+static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_t value, enum fy_argument_form form) {
     struct fy_argument_record record = {
-        {.refusal = (uint64_t) - (int64_t)code}, fy_number(kernel), index, fy_number(value), form};
+        {.refusal = (uint64_t) - (int64_t)code}, fy_number(kernel), index, code == CL_SUCCESS ? value : 0, form};
     FY_LOG(FY_RECORD_ARGUMENT, &record);
     return code;
 }
@@ -142,16 +141,17 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const 
     void *handle = NULL;
     if (code == CL_SUCCESS && value && bytes == sizeof handle)
         memcpy(&handle, value, sizeof handle);
-    return log_argument(code, kernel, index, handle, FY_ARGUMENT_VALUE);
+    return log_argument(code, kernel, index, fy_number(handle), FY_ARGUMENT_VALUE);
 }
 
 static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *pointer) {
-    return log_argument(fy_next.clSetKernelArgSVMPointer(kernel, index, pointer), kernel, index, pointer,
+    uint64_t value = !pointer || fy_is_svm(pointer) ? fy_number(pointer) : FY_UNKNOWN_POINTER;
+    return log_argument(fy_next.clSetKernelArgSVMPointer(kernel, index, pointer), kernel, index, value,
                         FY_ARGUMENT_SVM);
 }
 
 static cl_int set_exec_info(cl_kernel kernel, cl_kernel_exec_info what, size_t bytes, const void *value) {
-    return log_argument(fy_next.clSetKernelExecInfo(kernel, what, bytes, value), kernel, 0, NULL, FY_ARGUMENT_INDIRECT);
+    return log_argument(fy_next.clSetKernelExecInfo(kernel, what, bytes, value), kernel, 0, 0, FY_ARGUMENT_INDIRECT);
 }
 
 void fy_wrap_kernels(cl_icd_dispatch *table) {

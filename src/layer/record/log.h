@@ -1,4 +1,4 @@
-/* A process's records, appended to a mapped file so that a crash loses none. Thread-safe. */
+/* A process's records, appended to memory that the command shares, so that a crash loses none. Thread-safe. */
 #pragma once
 
 #include "trace/codec.h"
@@ -9,6 +9,9 @@
 extern atomic_bool fy_is_recording;
 
 void fy_log_start(void);
+
+/* Ends the recording and tells the command why. It takes no lock. */
+void fy_log_stop(enum fy_loss_cause cause);
 
 /* Nanoseconds since the run began. */
 uint64_t fy_log_time(void);
@@ -22,5 +25,5 @@ bool fy_is_appending(void);
 
 #define FY_LOG(kind, record) fy_log_append(kind, record, sizeof *(record), NULL, 0)
 
-/* In the child of a fork, whose log is a new one. */
+/* In the child of a fork, whose log is a new one. The log must have been locked for the fork. */
 void fy_log_restart(void);

@@ -136,20 +136,23 @@ static cl_mem create_image_3d(cl_context context, cl_mem_flags flags, const cl_i
 static struct fy_regions svms;
 
 bool fy_is_svm(const void *pointer) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return false;
     bool is_svm = fy_regions_find(&svms, pointer, 1);
     fy_lists_unlock();
     return is_svm;
 }
 
 void fy_forget_svm(const void *pointer) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return;
     fy_regions_drop(&svms, pointer, 1);
     fy_lists_unlock();
 }
 
 static void remember_svm(const void *pointer, size_t bytes) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return;
     fy_regions_put(&svms, pointer, bytes);
     fy_lists_unlock();
 }

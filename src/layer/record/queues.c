@@ -1,6 +1,7 @@
 #include "layer/record/queues.h"
 
 #include "core/regions.h"
+#include "layer/record/callbacks.h"
 #include "layer/record/flights.h"
 
 #include <stdlib.h>
@@ -83,69 +84,84 @@ static void mark_busy(struct queue *queue) {
     busy_queues = queue;
 }
 
-/* Logs the commands that have ended, up to the first that has not. With `is_last` it gives up on the others. */
+/* Logs the commands that have ended, up to the first that has not, and passes over those with a callback to come. With
+ * `is_last` it gives up on the others. */
 static void harvest(struct queue *queue, bool is_last) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return;
     struct followed **end = queue->end;
     struct followed *list = take_all(queue);
     fy_lists_unlock();
-    while (list) {
-        cl_int status = fy_event_status(list->event);
+    struct followed **link = &list;
+    for (struct followed *followed; (followed = *link);) {
+        bool may_ask = fy_may_poll() && !fy_has_callback(followed->event);
+        if (!may_ask && !is_last) {
+            link = &followed->next;
+            continue;
+        }
+        cl_int status = may_ask ? fy_event_status(followed->event) : CL_QUEUED;
         if (status > CL_COMPLETE && !is_last)
             break;
-        struct fy_times_record times = {.command = list->command};
-        if (status == CL_COMPLETE && fy_timing_read(list->event, &times))
+        struct fy_times_record times = {.command = followed->command};
+        if (status == CL_COMPLETE && fy_timing_read(followed->event, &times))
             FY_LOG(FY_RECORD_TIMES, &times);
-        fy_next.clReleaseEvent(list->event);
-        struct followed *done = list;
-        list = list->next;
-        free(done);
+        fy_next.clReleaseEvent(followed->event);
+        *link = followed->next;
+        free(followed);
         followed_count--;
     }
-    if (!list)
+    if (!list || !fy_lists_lock())
         return;
-    fy_lists_lock();
-    put_first(queue, list, end);
+    put_first(queue, list, *link ? end : link);
     mark_busy(queue);
     fy_lists_unlock();
 }
 
-static void harvest_all(void) {
+/* Returns whether there was a queue to look at. */
+static bool harvest_some(bool is_last) {
     enum { AT_A_TIME = 64 };
     struct queue *taken[AT_A_TIME];
     size_t count = 0;
-    fy_lists_lock();
+    if (!fy_may_poll() || !fy_lists_lock())
+        return false;
     for (; busy_queues && count < AT_A_TIME; busy_queues = busy_queues->next_busy) {
         taken[count++] = busy_queues;
         busy_queues->is_busy = false;
     }
     fy_lists_unlock();
-    while (count)
-        harvest(taken[--count], false);
+    for (size_t i = count; i--;)
+        harvest(taken[i], is_last);
+    return count;
+}
+
+void fy_timing_stop(void) {
+    while (harvest_some(true))
+        continue;
 }
 
 void fy_timing_follow(cl_command_queue queue, cl_event event, uint64_t command) {
     struct followed *followed = malloc(sizeof *followed);
-    fy_lists_lock();
-    struct queue *record = followed ? find(queue) : NULL;
+    bool is_locked = followed && fy_lists_lock();
+    struct queue *record = is_locked ? find(queue) : NULL;
     if (record) {
         *followed = (struct followed){event, command, NULL};
         *record->end = followed;
         record->end = &followed->next;
         mark_busy(record);
     }
-    fy_lists_unlock();
+    if (is_locked)
+        fy_lists_unlock();
     if (!record) {
         fy_next.clReleaseEvent(event);
         free(followed);
     } else if (++followed_count % TIMED_AT_ONCE == 0) {
-        harvest_all(); /* for a program that never waits */
+        harvest_some(false); /* for a program that never waits */
     }
 }
 
 void fy_after_wait(void) {
     if (followed_count)
-        harvest_all();
+        harvest_some(false);
     fy_flights_land();
 }
 
@@ -160,7 +176,8 @@ void fy_timing_forget(void) {
 /* ---- Queues ---- */
 
 static bool hides_profiling(cl_command_queue handle) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return false;
     const struct queue *queue = find(handle);
     bool hides = queue && queue->hides_profiling;
     fy_lists_unlock();
@@ -176,7 +193,8 @@ bool fy_hides_profiling(cl_event event) {
 }
 
 static void enlist(cl_command_queue handle, bool hides, const cl_queue_properties *properties, size_t count) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return;
     struct queue *queue = find(handle);
     if (!queue && (queue = calloc(1, sizeof *queue))) {
         queue->key = (struct fy_region){(uintptr_t)handle, 1};
@@ -253,8 +271,7 @@ static cl_int get_queue_info(cl_command_queue handle, cl_command_queue_info what
                              size_t *needed) {
     bool hides = (what == CL_QUEUE_PROPERTIES || what == CL_QUEUE_PROPERTIES_ARRAY) && hides_profiling(handle);
     if (hides && what == CL_QUEUE_PROPERTIES_ARRAY &&
-        fy_next.clGetCommandQueueInfo(handle, what, 0, NULL, &(size_t){0}) == CL_SUCCESS) {
-        fy_lists_lock();
+        fy_next.clGetCommandQueueInfo(handle, what, 0, NULL, &(size_t){0}) == CL_SUCCESS && fy_lists_lock()) {
         const struct queue *queue = find(handle);
         cl_int code = fy_answer(queue->properties, queue->property_count * sizeof *queue->properties, room, to, needed);
         fy_lists_unlock();
@@ -267,12 +284,13 @@ static cl_int get_queue_info(cl_command_queue handle, cl_command_queue_info what
 }
 
 void fy_queue_count_handle(cl_command_queue handle, int change) {
-    fy_lists_lock();
+    if (!fy_lists_lock())
+        return;
     struct queue *queue = find(handle);
     bool is_last = queue && queue->handles && (queue->handles += (size_t)change) == 0;
     fy_lists_unlock();
     /* Our events would keep the queue and its context alive. */
-    if (is_last) {
+    if (is_last && !fy_is_nested_call()) {
         harvest(queue, true);
         fy_flights_abandon(handle);
     }

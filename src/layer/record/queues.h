@@ -24,5 +24,8 @@ void fy_queue_count_handle(cl_command_queue handle, int change);
 /* Whether the program made the event's queue without profiling. */
 bool fy_hides_profiling(cl_event event);
 
+/* Logs the times that are known, and releases all events. */
+void fy_timing_stop(void);
+
 /* In the child of a fork, with the lock held. */
 void fy_timing_forget(void);

@@ -3,7 +3,9 @@
 #include "core/caps.h"
 #include "layer/record/flights.h"
 #include "layer/record/queues.h"
+#include "trace/logs.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 enum { MOST_DEVICES = 256 };
@@ -15,25 +17,24 @@ bool fy_is_hashing;
 static cl_device_id devices[MOST_DEVICES];
 static size_t device_count;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local volatile bool holds_lock;
+_Thread_local volatile struct fy_thread fy_thread;
 
-void fy_lists_lock(void) {
-    holds_lock = true;
-    pthread_mutex_lock(&lock);
+/* Returns the program's errno, which no OpenCL call is meant to set. */
+static int enter_call(void) {
+    fy_thread.depth++;
+    return errno;
 }
 
-void fy_lists_unlock(void) {
-    pthread_mutex_unlock(&lock);
-    holds_lock = false;
+static void leave_call(const int *programs_errno) {
+    fy_thread.depth--;
+    errno = *programs_errno;
 }
 
-/* A signal handler that calls exit brings the program's clean-up here, perhaps with the lock held by the code that it
- * interrupted. Those calls go unrecorded. */
 static cl_icd_dispatch recording;
-#define DEFINE_GATE(result, name, ...)                                                \
-    static result gate_##name(FY_PARAMETERS(__VA_ARGS__)) {                           \
-        return (holds_lock ? &fy_next : &recording)->name(FY_ARGUMENTS(__VA_ARGS__)); \
+#define DEFINE_GATE(result, name, ...)                                                        \
+    static result gate_##name(FY_PARAMETERS(__VA_ARGS__)) {                                   \
+        __attribute__((cleanup(leave_call), unused)) const int programs_errno = enter_call(); \
+        return recording.name(FY_ARGUMENTS(__VA_ARGS__));                                     \
     }
 FY_WRAPPED_CALLS(DEFINE_GATE)
 
@@ -46,19 +47,12 @@ struct fy_call fy_call_begin(bool wants_stack) {
     return (struct fy_call){.thread = thread, .stack = stack, .start = fy_log_time()};
 }
 
-void fy_note_device(cl_device_id id) {
-    fy_lists_lock();
-    size_t index = 0;
-    while (index < device_count && devices[index] != id)
-        index++;
-    bool is_new = index == device_count && index < MOST_DEVICES;
-    if (is_new)
-        devices[device_count++] = id;
-    fy_lists_unlock();
+/* Not inlined, so that only a new device takes this much of the stack. */
+__attribute__((noinline)) static void log_device(cl_device_id id) {
     struct fy_caps caps;
-    if (!is_new || fy_caps_query(&fy_next, id, &caps, NULL) != FERRY_OK)
+    if (fy_caps_query(&fy_next, id, &caps, NULL) != FERRY_OK)
         return;
-    char text[FY_MOST_TEXT_BYTES];
+    char text[3 * FY_NAME_BYTES];
     size_t length = fy_text_append(text, 0, caps.name);
     length = fy_text_append(text, length, caps.platform);
     length = fy_text_append(text, length, caps.driver);
@@ -68,18 +62,50 @@ void fy_note_device(cl_device_id id) {
     fy_log_append(FY_RECORD_DEVICE, &record, sizeof record, text, length);
 }
 
-static void in_child(void) {
-    device_count = 0;
-    fy_log_restart();
-    fy_stacks_forget();
-    fy_flights_forget();
-    fy_timing_forget();
+void fy_note_device(cl_device_id id) {
+    if (!fy_lists_lock())
+        return;
+    size_t index = 0;
+    while (index < device_count && devices[index] != id)
+        index++;
+    bool is_new = index == device_count && index < MOST_DEVICES;
+    if (is_new)
+        devices[device_count++] = id;
     fy_lists_unlock();
+    if (is_new)
+        log_device(id);
+}
+
+static _Thread_local bool is_locked_for_fork[FY_LOCKS];
+
+static void before_fork(void) {
+    for (int lock = 0; lock < FY_LOCKS; lock++)
+        is_locked_for_fork[lock] = fy_lock_take((enum fy_lock)lock);
+}
+
+static void after_fork(void) {
+    for (int lock = 0; lock < FY_LOCKS; lock++)
+        if (is_locked_for_fork[lock])
+            fy_lock_release((enum fy_lock)lock);
+}
+
+/* Without the locks, what they guard may be half changed, and the child goes unrecorded. */
+static void in_child(void) {
+    if (is_locked_for_fork[FY_LISTS_LOCK] && is_locked_for_fork[FY_LOG_LOCK]) {
+        device_count = 0;
+        fy_log_restart();
+        fy_stacks_forget();
+        fy_flights_forget();
+        fy_timing_forget();
+    } else {
+        fy_is_recording = false;
+    }
+    after_fork();
 }
 
 void fy_layer_start(cl_icd_dispatch *table) {
     fy_log_start();
-    if (!fy_is_recording || pthread_atfork(fy_lists_lock, fy_lists_unlock, in_child) != 0)
+    if (!fy_is_recording || pthread_atfork(before_fork, after_fork, in_child) != 0)
         return;
     fy_is_hashing = !secure_getenv(FY_NO_HASH_VARIABLE);
     fy_wrap_commands(&recording);
@@ -96,4 +122,10 @@ void fy_layer_misses_calls(void) {
     fy_log_append(FY_RECORD_UNSEEN, NULL, 0, NULL, 0);
 }
 
-void fy_layer_stop(void) {}
+/* The next table works for the last time. The recorder has no thread and no exit handler, only events to give back. */
+void fy_layer_stop(void) {
+    fy_thread.depth++;
+    fy_timing_stop();
+    fy_flights_abandon(NULL);
+    fy_thread.depth--;
+}

@@ -97,10 +97,9 @@ static void print_summary(void) {
 }
 
 static void choose_row(void) {
-    const char *folder = secure_getenv(FY_FOLDER_VARIABLE);
-    struct fy_tally *tally = folder ? fy_tally_map(folder) : NULL;
+    struct fy_tally *tally = fy_channel_map(FY_TALLY_VARIABLE, sizeof *tally);
     if (tally)
-        fy_row = &tally->rows[tally->rows_taken++ % FY_COUNT(tally->rows)];
+        fy_row = &tally->rows[tally->rows_taken++ % fy_clamp(tally->row_count, 1, FY_COUNT(tally->rows))];
     else if (is_switched_on("CLFERRY_SUMMARY"))
         atexit(print_summary);
     fy_count(FY_PROCESSES, 1);

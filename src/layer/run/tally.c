@@ -3,28 +3,11 @@
 #include "core/base.h"
 #include "core/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
 #define DESCRIBE(name, key, phrase) [FY_PASS_##name] = {key, phrase},
 const struct fy_reason_text fy_reason_texts[FY_REASON_END] = {FY_REASONS(DESCRIBE)};
-
-struct fy_tally *fy_tally_map(const char *folder) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" FY_TALLY_FILE, folder);
-    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (file < 0)
-        return NULL;
-    /* On a full disk, a store to a hole would kill the program. */
-    errno = posix_fallocate(file, 0, sizeof(struct fy_tally));
-    void *tally = errno ? MAP_FAILED : mmap(NULL, sizeof(struct fy_tally), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    close(file);
-    return tally == MAP_FAILED ? NULL : tally;
-}
 
 struct fy_totals fy_tally_sum(const struct fy_tally_row *rows, size_t count) {
     struct fy_totals totals = {0};

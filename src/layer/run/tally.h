@@ -1,4 +1,4 @@
-/* What the accelerator did, in a file that all processes of a run map and add to. A crash loses nothing. */
+/* What the accelerator did, in memory that all processes of a run map and add to. A crash loses nothing. */
 #pragma once
 
 #include <stdalign.h>
@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FY_TALLY_FILE "tally"
+#define FY_TALLY_VARIABLE "CLFERRY_TALLY"
 #define FY_FORCE_VARIABLE "CLFERRY_FORCE"
 
 /* Why a call goes to the driver as it is: X(name, JSON key, phrase). */
@@ -45,7 +45,9 @@ enum fy_counter {
 
 /* Processes take rows in turn, so that they seldom share a cache line. */
 struct fy_tally {
-    alignas(64) atomic_uint rows_taken;
+    alignas(64) uint64_t channel_proof;
+    uint32_t row_count; /* fewer than all under a low limit on a file's size */
+    atomic_uint rows_taken;
     struct fy_tally_row {
         alignas(64) _Atomic uint64_t counts[FY_COUNTERS];
     } rows[64];
@@ -56,9 +58,6 @@ struct fy_totals {
 };
 
 extern const struct fy_reason_text { const char *key, *phrase; } fy_reason_texts[FY_REASON_END];
-
-/* Maps the folder's tally, which is created if need be. NULL with errno set on failure. */
-struct fy_tally *fy_tally_map(const char *folder);
 
 struct fy_totals fy_tally_sum(const struct fy_tally_row *rows, size_t count);
 

@@ -129,6 +129,10 @@ WRAP(void *, mmap64, void *address, size_t bytes, int protection, int flags, int
     return is_out("mmap") ? MAP_FAILED : __real_mmap64(address, bytes, protection, flags, descriptor, offset);
 }
 
+WRAP(void *, mremap, void *address, size_t old_bytes, size_t bytes, int flags) {
+    return is_out("mremap") ? MAP_FAILED : __real_mremap(address, old_bytes, bytes, flags);
+}
+
 WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
     return is_due(THREADS, "pthread_create") ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
 }

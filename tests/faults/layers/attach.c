@@ -1,10 +1,11 @@
 #include "attach.h"
 
+#include "cli/channel.h"
 #include "layer/attach/calls.h"
-#include "layer/attach/channel.h"
 #include "layer/attach/protocol.h"
 #include "layer/record/watch.h"
-#include "trace/format.h"
+#include "layer/run/tally.h"
+#include "trace/logs.h"
 
 cl_icd_dispatch cl;
 cl_device_id device;
@@ -16,11 +17,22 @@ void fy_watch(const void *start, size_t bytes) {
     (void)start, (void)bytes;
 }
 
+/* Both layers get their memory as they do from the command. */
+static void play_command(void) {
+    static struct channel logs, tally;
+    REQUIRE(channel_open((struct channel_params){FY_LOGS_VARIABLE, MiB, 64 * MiB, fy_page_bytes()}, &logs, &err) ==
+                FERRY_OK,
+            "%s", err.text);
+    fy_logs_init(logs.start, logs.bytes);
+    size_t bytes = sizeof(struct fy_tally);
+    REQUIRE(channel_open((struct channel_params){FY_TALLY_VARIABLE, bytes, bytes, bytes}, &tally, &err) == FERRY_OK,
+            "%s", err.text);
+}
+
 void attach(void (*change)(cl_icd_dispatch *driver)) {
     setenv("CLFERRY_FORCE", "1", true);
     setenv("CLFERRY_THREADS", "2", true);
-    setenv(FY_FOLDER_VARIABLE, scratch_folder(), true);
-    setenv(FY_EPOCH_VARIABLE, "0", true);
+    play_command();
     cl_platform_id platform;
     CL(clGetPlatformIDs(1, &platform, NULL));
     CL(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));

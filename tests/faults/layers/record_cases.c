@@ -28,7 +28,7 @@ int main(void) {
     atexit(clean_up);
     signal(SIGINT, leave);
     alarm(20);
-    fy_lists_lock();
+    REQUIRE(fy_lists_lock(), "the lock is taken");
     raise(SIGINT);
     return 1;
 }

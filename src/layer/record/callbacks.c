@@ -1,0 +1,102 @@
+#include "layer/record/callbacks.h"
+
+#include "core/regions.h"
+
+#include <stdlib.h>
+
+struct awaited {
+    struct fy_region key;
+    size_t callbacks;
+};
+
+/* Under the lists' lock. */
+static struct fy_regions events;
+
+struct closure {
+    fy_event_callback *on_event;
+    fy_destructor *on_end;
+    void *user;
+};
+
+static bool add_callback(cl_event event) {
+    if (!fy_lists_lock())
+        return false;
+    struct awaited *entry = (struct awaited *)fy_regions_find(&events, event, 1);
+    if (!entry && (entry = malloc(sizeof *entry))) {
+        *entry = (struct awaited){{(uintptr_t)event, 1}, 0};
+        if (!fy_regions_add(&events, &entry->key)) {
+            free(entry);
+            entry = NULL;
+        }
+    }
+    if (entry)
+        entry->callbacks++;
+    fy_lists_unlock();
+    return entry;
+}
+
+static void remove_callback(cl_event event) {
+    if (!fy_lists_lock())
+        return;
+    struct awaited *entry = (struct awaited *)fy_regions_find(&events, event, 1);
+    if (entry && --entry->callbacks == 0)
+        fy_regions_drop(&events, event, 1);
+    fy_lists_unlock();
+}
+
+bool fy_has_callback(cl_event event) {
+    if (!fy_lists_lock())
+        return true;
+    bool has_callback = fy_regions_find(&events, event, 1);
+    fy_lists_unlock();
+    return has_callback;
+}
+
+static struct fy_thread enter_callback(void) {
+    struct fy_thread outer = fy_thread;
+    fy_thread = (struct fy_thread){.is_in_callback = true};
+    return outer;
+}
+
+static void CL_CALLBACK run_event_callback(cl_event event, cl_int status, void *argument) {
+    struct closure *closure = argument;
+    struct fy_thread outer = enter_callback();
+    closure->on_event(event, status, closure->user);
+    fy_thread = outer;
+    remove_callback(event);
+    free(closure);
+}
+
+static void CL_CALLBACK run_destructor(cl_mem mem, void *argument) {
+    struct closure *closure = argument;
+    struct fy_thread outer = enter_callback();
+    closure->on_end(mem, closure->user);
+    fy_thread = outer;
+    free(closure);
+}
+
+cl_int fy_set_event_callback(cl_event event, cl_int status, fy_event_callback *callback, void *user) {
+    struct closure *closure = callback ? malloc(sizeof *closure) : NULL;
+    if (!closure || !add_callback(event)) {
+        free(closure);
+        return fy_next.clSetEventCallback(event, status, callback, user);
+    }
+    *closure = (struct closure){.on_event = callback, .user = user};
+    cl_int code = fy_next.clSetEventCallback(event, status, run_event_callback, closure);
+    if (code != CL_SUCCESS) {
+        remove_callback(event);
+        free(closure);
+    }
+    return code;
+}
+
+cl_int fy_set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
+    struct closure *closure = callback ? malloc(sizeof *closure) : NULL;
+    if (!closure)
+        return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
+    *closure = (struct closure){.on_end = callback, .user = user};
+    cl_int code = fy_next.clSetMemObjectDestructorCallback(mem, run_destructor, closure);
+    if (code != CL_SUCCESS)
+        free(closure);
+    return code;
+}
