@@ -70,7 +70,9 @@ enum ferry_flag {
                                a snapshot. Older Mali drivers work on the caller's memory only under this promise. */
     FERRY_DISCARD = 8,      /* The memory adopted until now need not receive the results. */
     FERRY_THREADED = 16,    /* Run this CPU stage on a thread of its own, beside the other stages. */
-    FERRY_TRY = 32          /* Return FERRY_BUSY instead of waiting. */
+    FERRY_TRY = 32,         /* Return FERRY_BUSY instead of waiting. */
+    FERRY_RECYCLE = 64 /* No sub-buffer or image of the cl_mem outlives the buffer. NVIDIA's and Intel's drivers do not
+                          tell, so there the cl_mem is kept for a later buffer only under this promise. */
 };
 
 /* ---- Errors ---- */
@@ -161,7 +163,8 @@ FERRY_API void ferry_trim(ferry_device *dev);
 /* Work that is under way. Every ticket needs one ferry_ticket_wait, from any thread. */
 typedef struct ferry_ticket ferry_ticket;
 
-/* True when ferry_ticket_wait would return at once. Only that call makes the data safe to use. */
+/* True when ferry_ticket_wait would return at once. The data is then as safe to use as after that call, unless the work
+ * has failed. */
 FERRY_API bool ferry_ticket_done(ferry_ticket *ticket);
 
 /* Blocks until the work has ended, returns its result and ends the ticket. */
@@ -193,8 +196,8 @@ struct ferry_transfer_params {
     uint32_t flags; /* FERRY_HOST_PINNED, FERRY_UNORDERED */
 
     /* If set, the call returns at once and the transfer runs beside later commands on the queue, in no order with
-     * them. Both ranges belong to it until the ticket has been waited for. It may queue behind earlier tickets of
-     * its direction, so those must not depend on it. */
+     * them. Both ranges belong to it until the ticket has been waited for. It never waits for another ticket's events.
+     */
     ferry_ticket **ticket;
 };
 
@@ -237,7 +240,7 @@ struct ferry_buffer_params {
                              memory in place only if it is aligned to this. Default: 128, the widest there is. */
     const int *dma_buf;   /* Instead of `adopt`: the descriptor of a dma-buf whose first `bytes` are the contents. It
                              stays the caller's, who may close it at once. The buffer starts on FERRY_EXTERNAL. */
-    uint32_t flags;       /* FERRY_KERNELS_ONLY */
+    uint32_t flags;       /* FERRY_KERNELS_ONLY, FERRY_RECYCLE */
     uint32_t reserved;
 };
 
@@ -263,12 +266,13 @@ typedef enum ferry_access {
 FERRY_API ferry_status ferry_buffer_host(ferry_buffer *buf, ferry_access access, void **pointer, ferry_error *err);
 
 /* Hands the whole buffer to commands enqueued on the device's queue from now on. The cl_mem is an ordinary one, is not
- * retained for the caller, and stays the same until rebind, detach or destroy. Those end it and its sub-buffers even if
- * the caller has retained them, because it may be reused. */
+ * retained for the caller, and stays the same until rebind, detach or destroy. If the caller has retained it or a
+ * sub-buffer, it then lives on and no other buffer gets it. */
 FERRY_API ferry_status ferry_buffer_device(ferry_buffer *buf, ferry_access access, cl_mem *mem, ferry_error *err);
 
-/* Hands a dma-buf back to its other users, such as a camera or a display, waiting for the commands on the queue. Those
- * users must have finished before the next hand-over. `access` is what they will do. */
+/* Hands a dma-buf back to its other users, such as a camera or a display, waiting for the commands on the queue.
+ * `access` is what they will do. The next hand-over waits for their fences on the dma-buf, and gives FERRY_BUSY after
+ * 10 s. Users that leave no fence must have finished by then. */
 FERRY_API ferry_status ferry_buffer_external(ferry_buffer *buf, ferry_access access, ferry_error *err);
 
 enum ferry_side {
@@ -295,7 +299,7 @@ struct ferry_handover_params {
     uint32_t wait_count;
     uint32_t flags; /* None yet. */
 
-    /* If set, the call waits only for the buffers' own earlier tickets. The pointers and cl_mems may be used once the
+    /* If set, the call returns at once. The pointers and cl_mems may be used once the
      * ticket has been waited for. A dma-buf takes a ticket only to FERRY_EXTERNAL with FERRY_OVERWRITE. */
     ferry_ticket **ticket;
 };

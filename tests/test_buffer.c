@@ -187,7 +187,8 @@ TEST(a_recycled_buffer_is_safe_from_its_last_owners_kernels) {
             if (strict && round == 1)
                 created = strict->counts().created_buffers;
             fill_random(model, SIZE);
-            ferry_buffer *buf = filled(strategy, model);
+            ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = strategy, .flags = FERRY_RECYCLE);
+            memcpy(on_host(buf, FERRY_OVERWRITE), model, SIZE);
             run_kernel(buf, model);
             SAME(on_host(buf, FERRY_READ_WRITE), model, SIZE);
             run_kernel(buf, model);
@@ -204,7 +205,7 @@ TEST(the_pool_stays_within_its_bound) {
     OK(ferry_open(ferry_open_params(.queue = queue, .profile = "none", .pool_bytes = 3 * MiB), &dev, &err));
     for (size_t round = 0; round < 300; round++) {
         ferry_buffer *buf = CREATE(.bytes = round < 20 ? SIZE * (round + 1) : round,
-                                   .strategy = strategies[round % (FY_COUNT(strategies) - 1)]);
+                                   .strategy = strategies[round % (FY_COUNT(strategies) - 1)], .flags = FERRY_RECYCLE);
         on_device(buf, FERRY_OVERWRITE);
         ferry_buffer_destroy(&buf);
         assert_in_range(device_info().pooled_bytes, 1, 3 * MiB);

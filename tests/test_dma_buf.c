@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/dma-buf.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -29,6 +30,35 @@ int __wrap_ioctl(int descriptor, unsigned long request, const struct dma_buf_syn
     assert_int_equal(cpu_access, ends ? sync->flags & DMA_BUF_SYNC_RW : 0);
     cpu_access = ends ? 0 : sync->flags;
     return 0;
+}
+
+/* The work of the dma-buf's other users, which takes place only when somebody waits for its fence. */
+static struct {
+    bool writes_model; /* a producer has yet to write the frame */
+    uint8_t *reads;    /* a consumer has yet to read it, and expects this */
+    bool never_signals;
+    cl_event ours; /* a command whose end the next wait is expected to follow */
+} fences;
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+int __wrap_poll(struct pollfd *entry, nfds_t count, int timeout) {
+    assert_true(count == 1 && timeout > 0);
+    if (fences.never_signals)
+        return 0;
+    if (fences.writes_model)
+        memcpy(outside, model, SIZE);
+    fences.writes_model = false;
+    if (fences.reads && entry->events & POLLOUT) {
+        SAME(outside, fences.reads, SIZE);
+        free(fences.reads);
+        fences.reads = NULL;
+    }
+    if (fences.ours && fy_event_has_ended(dev, fences.ours)) {
+        CL(clReleaseEvent(fences.ours));
+        fences.ours = NULL;
+    }
+    entry->revents = entry->events;
+    return 1;
 }
 
 static size_t count_descriptors(void) {
@@ -165,18 +195,79 @@ TEST(a_frame_goes_back_to_the_camera_with_a_ticket) {
     ferry_buffer_destroy(&buf);
 }
 
-TEST(destroying_an_import_waits_for_its_kernels) {
+TEST(destroy_leaves_the_results_in_the_dma_buf) {
+    ferry_buffer *buf = on_frame("auto");
+    run_kernel(buf, model);
+    ferry_buffer_destroy(&buf);
+    SAME(outside, model, SIZE);
+}
+
+TEST(discarding_an_import_waits_for_its_kernels) {
     ferry_buffer *buf = on_frame("auto");
     run_kernel(buf, model);
     cl_event passed;
-    cl_int progress;
     CL(clEnqueueMarkerWithWaitList(queue, 0, NULL, &passed));
-    ferry_buffer_destroy(&buf);
+    ferry_buffer_discard(&buf);
     if (can_import())
         SAME(outside, model, SIZE);
-    CL(clGetEventInfo(passed, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof progress, &progress, NULL));
-    assert_true(progress == CL_COMPLETE || !can_import());
+    assert_true(fy_event_has_ended(dev, passed) || !can_import());
     CL(clReleaseEvent(passed));
+}
+
+TEST(readers_wait_for_the_producers_fence_and_writers_for_the_consumers) {
+    ferry_buffer *buf = on_frame("auto");
+    for (int is_host = 0; is_host < 2; is_host++) {
+        OK(ferry_buffer_external(buf, FERRY_OVERWRITE, &err));
+        fill_random(model, SIZE);
+        fences.writes_model = true;
+        if (is_host)
+            SAME(on_host(buf, FERRY_READ), model, SIZE);
+        else
+            on_device(buf, FERRY_READ);
+        assert_false(fences.writes_model);
+
+        OK(ferry_buffer_external(buf, FERRY_READ, &err));
+        fences.reads = copy_of(model, SIZE);
+        on_device(buf, FERRY_READ);
+        assert_non_null(fences.reads);
+        if (is_host)
+            on_host(buf, FERRY_READ_WRITE)[0] = ++model[0];
+        else
+            run_kernel(buf, model);
+        OK(ferry_buffer_external(buf, FERRY_READ, &err));
+        assert_null(fences.reads);
+        SAME(outside, model, SIZE);
+    }
+    ferry_buffer_destroy(&buf);
+}
+
+TEST(an_import_goes_back_once_the_drivers_own_fences_have_signalled) {
+    if (!can_import())
+        skip();
+    ferry_buffer *buf = on_frame("auto");
+    for (int polls = 0; polls < 2; polls++) {
+        run_kernel(buf, model);
+        CL(clEnqueueMarkerWithWaitList(queue, 0, NULL, &fences.ours));
+        ferry_ticket *ticket = NULL;
+        struct ferry_turn items[] = {{.buffer = buf, .side = FERRY_EXTERNAL, .access = FERRY_OVERWRITE}};
+        OK(ferry_handover(ferry_handover_params(FERRY_ITEMS(items), .ticket = polls ? &ticket : NULL), &err));
+        while (!ferry_ticket_done(ticket))
+            continue;
+        assert_null(fences.ours);
+        SAME(outside, model, SIZE);
+        OK(ferry_ticket_wait(&ticket, &err));
+    }
+    ferry_buffer_destroy(&buf);
+}
+
+TEST(a_fence_that_never_signals_is_named) {
+    ferry_buffer *buf = on_frame("auto");
+    fences.never_signals = true;
+    REFUSED(ferry_buffer_device(buf, FERRY_READ, NULL, &err), FERRY_BUSY, "waits for a fence");
+    fences.never_signals = false;
+    run_kernel(buf, model);
+    SAME(on_host(buf, FERRY_READ), model, SIZE);
+    ferry_buffer_destroy(&buf);
 }
 
 TEST(a_read_only_descriptor_serves_for_reading_and_may_be_closed) {
@@ -289,7 +380,11 @@ int main(void) {
         WITH_FRAME(each_frame_of_a_camera_reaches_the_kernel_and_each_result_the_display),
         WITH_FRAME(three_sides_agree_after_random_turns),
         WITH_FRAME(a_frame_goes_back_to_the_camera_with_a_ticket),
-        WITH_FRAME(destroying_an_import_waits_for_its_kernels),
+        WITH_FRAME(destroy_leaves_the_results_in_the_dma_buf),
+        WITH_FRAME(discarding_an_import_waits_for_its_kernels),
+        WITH_FRAME(readers_wait_for_the_producers_fence_and_writers_for_the_consumers),
+        WITH_FRAME(an_import_goes_back_once_the_drivers_own_fences_have_signalled),
+        WITH_FRAME(a_fence_that_never_signals_is_named),
         WITH_FRAME(a_read_only_descriptor_serves_for_reading_and_may_be_closed),
         WITH_FRAME(a_call_works_on_it_and_a_rebind_leaves_it_the_results),
         WITH_FRAME(bad_requests_name_their_cause),

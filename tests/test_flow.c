@@ -161,7 +161,7 @@ TEST(geometries_that_cannot_work_are_refused_before_anything_runs) {
             "rows, not 0");
     REFUSED(ferry_call(dev, ferry_call_params(.rows = 1, .arrays = huge, .array_count = 33), &err), FERRY_OUT_OF_RANGE,
             "32 arrays");
-    const struct ferry_array newer[] = {{.data = a, .row_bytes = 8, .role = FERRY_IN, .flags = 2 * FERRY_TRY}};
+    const struct ferry_array newer[] = {{.data = a, .row_bytes = 8, .role = FERRY_IN, .flags = 2 * FERRY_RECYCLE}};
     REFUSED(ferry_call(dev, ferry_call_params(.rows = 1, FERRY_ARRAYS(newer)), &err), FERRY_UNSUPPORTED, "newer than");
     REFUSED(ferry_call(NULL, ferry_call_params(.rows = 1), &err), FERRY_INVALID, "device is NULL");
 }

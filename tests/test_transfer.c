@@ -370,7 +370,7 @@ TEST(bad_requests_name_their_cause_and_change_nothing) {
     BAD(FERRY_OUT_OF_RANGE, "host range", .mem = mem, .region = {8, 3, 1}, .host_row_pitch = SIZE_MAX / 2,
         .from = host);
     BAD(FERRY_INVALID, "flags", .mem = mem, .bytes = 1, .from = host, .flags = FERRY_TRY);
-    BAD(FERRY_UNSUPPORTED, "flags", .mem = mem, .bytes = 1, .from = host, .flags = 64);
+    BAD(FERRY_UNSUPPORTED, "flags", .mem = mem, .bytes = 1, .from = host, .flags = 128);
     BAD(FERRY_INVALID, "needs a ticket", .mem = mem, .bytes = 1, .from = host, .flags = FERRY_UNORDERED);
     BAD(FERRY_INVALID, "wait_list is NULL", .mem = mem, .bytes = 1, .from = host, .wait_count = 1);
     plain_read(mem, SIZE, host);

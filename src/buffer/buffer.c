@@ -2,10 +2,12 @@
 #include "buffer/buffer.h"
 
 #include "buffer/map_allowance.h"
+#include "core/exit.h"
 #include "core/lease.h"
 #include "core/params.h"
 #include "core/quirks.h"
 #include "core/text.h"
+#include "core/thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +37,7 @@ void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
     buf->mechanism = &fy_mirrored;
     buf->mirror = (struct fy_mirror){0};
     fy_ranges_add(&buf->mirror.stale[FY_TO_HOST], fy_whole(buf));
+    buf->mirror.stale_before[FY_TO_HOST] = buf->mirror.stale[FY_TO_HOST];
     give_way(buf, wanted, cause);
 }
 
@@ -52,18 +55,33 @@ ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err) {
     return fy_private_queue(buf->dev, FY_QUEUE_SERVICE, &buf->idle_queue, err);
 }
 
+/* Spares the end of an adoption the wait for commands that have nothing to do with it. */
+static void settle_for_unbinding(ferry_buffer *buf) {
+    fy_buffer_settle(buf);
+    if (buf->mechanism == &fy_in_place && buf->lease && !buf->may_be_in_use)
+        fy_buffer_declare_idle(buf, NULL);
+}
+
+/* The pool sees that the caller has retained a cl_mem by its reference count, in which sub-buffers may not show. */
+static bool may_be_pooled(const ferry_buffer *buf) {
+    bool may_have_children = buf->block.mem && buf->is_exposed && !buf->request.is_recyclable;
+    return !fy_is_unmappable(buf->dev, &buf->block) && (!may_have_children || fy_pool_sees_sub_buffers(buf->dev));
+}
+
 static void unbind(ferry_buffer *buf) {
     if (buf->mechanism) {
-        fy_buffer_settle(buf);
+        settle_for_unbinding(buf);
         buf->mechanism->unbind(buf);
     }
     fy_adoption_end(&buf->adoption);
-    if (fy_is_unmappable(buf->dev, &buf->block))
-        fy_block_destroy(buf->dev, &buf->block);
-    else
+    if (may_be_pooled(buf))
         fy_pool_give(buf->dev, &buf->block);
+    else
+        fy_block_destroy(buf->dev, &buf->block);
     buf->mechanism = NULL;
     buf->mem = NULL;
+    buf->idle_queue = NULL;
+    buf->is_exposed = buf->may_be_in_use = false;
 }
 
 static ferry_status bind_choice(ferry_buffer *buf, ferry_error *err) {
@@ -117,7 +135,7 @@ static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_pa
         return fy_fail(err, FERRY_INVALID,
                        "type_bytes is %zu, but OpenCL's types are aligned to a power of two up to %zu", type_bytes,
                        FY_WIDEST_TYPE_BYTES);
-    FY_TRY(fy_flags_check(params->flags, FERRY_KERNELS_ONLY, params->reserved, err));
+    FY_TRY(fy_flags_check(params->flags, FERRY_KERNELS_ONLY | FERRY_RECYCLE, params->reserved, err));
     if (params->adopt && params->dma_buf)
         return fy_fail(err, FERRY_INVALID, "both memory to adopt and a dma-buf are given");
     buf->request = (struct fy_request){.bytes = params->bytes,
@@ -125,6 +143,7 @@ static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_pa
                                        .use = (enum ferry_use)params->use,
                                        .type_bytes = type_bytes,
                                        .is_for_kernels_only = params->flags & FERRY_KERNELS_ONLY,
+                                       .is_recyclable = params->flags & FERRY_RECYCLE,
                                        .is_dma_buf = params->dma_buf != NULL};
     FY_TRY(fy_strategy_forced(buf->dev, params->strategy, &buf->request.forced, err));
     return params->dma_buf ? fy_dma_buf_open(buf, *params->dma_buf, err) : FERRY_OK;
@@ -183,22 +202,45 @@ ferry_status fy_buffer_create_in_place(ferry_device *dev, const struct fy_reques
     return FERRY_OK;
 }
 
+static bool has_own_memory(const ferry_buffer *buf) {
+    return !buf->request.adopt && !buf->request.is_dma_buf;
+}
+
+static void *destroy_on_thread(void *buf) {
+    destroy(buf);
+    fy_exit_let_go();
+    return NULL;
+}
+
+/* A buffer's own memory can outlive the call, which then does not hang behind an event that its caller has yet to set.
+ */
+static bool destroy_later(ferry_buffer *buf) {
+    pthread_t thread;
+    if (!has_own_memory(buf) || !fy_buffer_is_stalled(buf) || fy_needs_one_thread(&buf->dev->caps) ||
+        fy_exit_watch(NULL) != FERRY_OK)
+        return false;
+    fy_exit_hold();
+    bool is_started = fy_thread_start(&thread, "clferry-free", destroy_on_thread, buf) == 0;
+    if (is_started)
+        pthread_detach(thread);
+    else
+        fy_exit_let_go();
+    return is_started;
+}
+
 void ferry_buffer_discard(ferry_buffer **buf) {
     if (!buf || !*buf)
         return;
-    if (!fy_is_forked)
+    if (!fy_is_forked && !destroy_later(*buf))
         destroy(*buf);
     *buf = NULL;
-}
-
-static bool has_own_memory(const ferry_buffer *buf) {
-    return !buf->request.adopt && !buf->request.is_dma_buf;
 }
 
 /* OpenCL leaves lent memory undefined once its buffer dies. The pages are brought up to date first, and memory is only
  * ever lent to a driver that was seen to leave them alone afterwards (keeps_released_pages). */
 static ferry_status detach(ferry_buffer *buf, ferry_error *err) {
     void *current;
+    settle_for_unbinding(buf);
     FY_TRY(buf->request.is_dma_buf ? ferry_buffer_external(buf, FERRY_READ, err)
                                    : ferry_buffer_host(buf, FERRY_READ, &current, err));
     unbind(buf);

@@ -4,6 +4,7 @@
 #include "buffer/ranges.h"
 #include "buffer/strategy.h"
 #include "core/adoption.h"
+#include "transfer/lanes.h"
 
 /* One item of a hand-over, checked. */
 struct fy_turn {
@@ -56,6 +57,8 @@ struct fy_dma_buf {
     char *pages;       /* its CPU mapping, made when first needed */
     uint64_t cpu_sync; /* the DMA_BUF_SYNC access that the CPU has begun, or 0 */
     bool needs_acquiring, is_acquired;
+    enum { FY_NO_FENCES, FY_WRITE_FENCES, FY_ALL_FENCES } awaited; /* for the device, since the others' last turn */
+    bool others_write;                                             /* in the turn that they were last given */
 };
 
 struct ferry_buffer {
@@ -82,7 +85,10 @@ struct ferry_buffer {
     } rows;
 
     ferry_ticket *pending; /* the last hand-over's, until it has been waited for here */
+    bool is_chained;       /* the hand-over being made follows an unfinished one, so an undo takes back both */
     bool is_in_batch;
+    bool is_exposed;             /* the caller has had `mem` */
+    bool may_be_in_use;          /* by commands on the device's queue */
     cl_command_queue idle_queue; /* see fy_buffer_declare_idle */
     bool has_used_idle_queue;    /* for an unmap, which nothing waits for */
 };
@@ -122,6 +128,12 @@ void fy_buffer_end_lease(ferry_buffer *buf);
  * the two directions overlap. Otherwise NULL. */
 char *fy_buffer_streaming_side(const ferry_buffer *buf, bool is_loaded, bool is_stored);
 
+/* Whether the host side has to outlive commands that the device's queue is not getting to. */
+bool fy_buffer_is_stalled(ferry_buffer *buf);
+
+/* Keeps the stale ranges as they are now, for an undo of the hand-over that begins. */
+void fy_mirror_checkpoint(ferry_buffer *buf);
+
 /* Counts what a flow has moved that way, which may make pinning pay. */
 void fy_buffer_count_streamed(ferry_buffer *buf, uint64_t bytes);
 
@@ -135,3 +147,7 @@ ferry_status fy_dma_buf_check(const struct ferry_turn *item, bool has_ticket, fe
 
 /* The hand-over to FERRY_EXTERNAL. */
 ferry_status fy_dma_buf_hand_out(ferry_buffer *buf, ferry_access access, struct fy_batch *batch, ferry_error *err);
+
+/* Ends that hand-over, once the commands on the device's queue have ended or `ticket` covers them: waits for the fences
+ * that the driver has left on the dma-buf. */
+ferry_status fy_dma_buf_end_hand_out(ferry_buffer *buf, ferry_ticket *ticket, ferry_error *err);

@@ -1,13 +1,17 @@
 /* The mechanism for a dma-buf, which has a third side: its users outside OpenCL. Kernels work on an import of it, or
  * else on a mirror. The CPU always reaches it through a mapping of our own, between two DMA_BUF_IOCTL_SYNC calls. */
 #include "buffer/buffer.h"
+#include "transfer/ticket.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/dma-buf.h>
-#include <string.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+
+/* The kernel resets a GPU whose fence takes longer. */
+enum { FENCE_SECONDS = 10 };
 
 static bool is_imported(const ferry_buffer *buf) {
     return buf->choice.strategy == FY_IMPORT;
@@ -48,6 +52,26 @@ ferry_status fy_dma_buf_check(const struct ferry_turn *item, bool has_ticket, fe
     return FERRY_OK;
 }
 
+/* ---- Fences ---- */
+
+/* OpenCL drivers need not heed a dma-buf's implicit fences. A reader waits for those of writers, and a writer for all.
+ */
+static ferry_status await_fences(const struct fy_dma_buf *dma, bool writes, ferry_error *err) {
+    struct pollfd fences = {.fd = dma->descriptor, .events = writes ? POLLOUT : POLLIN};
+    int ready;
+    do
+        ready = poll(&fences, 1, FENCE_SECONDS * 1000);
+    while (ready < 0 && (errno == EINTR || errno == EAGAIN));
+    if (ready < 0)
+        return fy_fail(err, FERRY_FAILED, "cannot wait for the dma-buf's fences: %m");
+    if (!ready)
+        return fy_fail(err, FERRY_BUSY,
+                       "it waits for a fence of the dma-buf's other users, which has not signalled in %d s",
+                       FENCE_SECONDS);
+    return fences.revents & fences.events ? FERRY_OK
+                                          : fy_fail(err, FERRY_FAILED, "the dma-buf's fences report an error");
+}
+
 /* ---- The CPU's access ---- */
 
 static ferry_status map_pages(ferry_buffer *buf, ferry_error *err) {
@@ -74,6 +98,7 @@ static ferry_status sync_caches(const struct fy_dma_buf *dma, uint64_t flags, fe
 
 static ferry_status begin_cpu_access(struct fy_dma_buf *dma, bool writes, ferry_error *err) {
     uint64_t access = writes ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ;
+    FY_TRY(await_fences(dma, writes, err));
     FY_TRY(sync_caches(dma, DMA_BUF_SYNC_START | access, err));
     dma->cpu_sync = access;
     return FERRY_OK;
@@ -129,9 +154,16 @@ static ferry_status set_acquired(ferry_buffer *buf, bool is_acquired, ferry_erro
 }
 
 static ferry_status hand_over_import(ferry_buffer *buf, const struct fy_turn *turn, void **pointer, ferry_error *err) {
-    FY_TRY(set_acquired(buf, turn->direction == FY_TO_DEVICE, err));
-    if (turn->direction == FY_TO_DEVICE)
-        return FERRY_OK;
+    if (turn->direction == FY_TO_DEVICE) {
+        /* Between two turns of the device the only new fences are those of our own kernels. */
+        bool writes = turn->access != FERRY_READ;
+        if (buf->dma_buf.awaited < (writes ? FY_ALL_FENCES : FY_WRITE_FENCES)) {
+            FY_TRY(await_fences(&buf->dma_buf, writes, err));
+            buf->dma_buf.awaited = writes ? FY_ALL_FENCES : FY_WRITE_FENCES;
+        }
+        return set_acquired(buf, true, err);
+    }
+    FY_TRY(set_acquired(buf, false, err));
     FY_TRY(map_pages(buf, err));
     FY_TRY(fy_queue_finish(buf->dev, err));
     *pointer = buf->dma_buf.pages + turn->range.start;
@@ -177,7 +209,7 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
 
 static ferry_status end_turn(ferry_buffer *buf, ferry_error *err) {
     /* An undo may come before the mirror has been reached. */
-    memcpy(buf->mirror.stale_before, buf->mirror.stale, sizeof buf->mirror.stale);
+    fy_mirror_checkpoint(buf);
     return end_cpu_access(&buf->dma_buf, err);
 }
 
@@ -194,7 +226,21 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
 ferry_status fy_dma_buf_hand_out(ferry_buffer *buf, ferry_access access, struct fy_batch *batch, ferry_error *err) {
     FY_TRY(end_turn(buf, err));
     batch->needs_wait = true;
+    buf->dma_buf.awaited = FY_NO_FENCES;
+    buf->dma_buf.others_write = access != FERRY_READ;
     return is_imported(buf) ? set_acquired(buf, false, err) : hand_out_copy(buf, access, err);
+}
+
+static ferry_status await_all_fences(void *dma, ferry_error *err) {
+    return await_fences(dma, true, err);
+}
+
+ferry_status fy_dma_buf_end_hand_out(ferry_buffer *buf, ferry_ticket *ticket, ferry_error *err) {
+    if (!is_imported(buf))
+        return FERRY_OK;
+    /* A ticket is only given for others that write. */
+    return ticket ? fy_ticket_finish_with(ticket, await_all_fences, &buf->dma_buf, err)
+                  : await_fences(&buf->dma_buf, buf->dma_buf.others_write, err);
 }
 
 static void undo(ferry_buffer *buf) {

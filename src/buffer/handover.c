@@ -71,7 +71,8 @@ static ferry_status check_items(const struct ferry_handover_params *params, stru
         if (!survey->dev)
             survey->dev = item.buffer->dev;
         FY_TRY(fy_buffer_result(item.buffer, CALL, check_item(&item, survey->dev, params->ticket != NULL, err), err));
-        fy_buffer_settle(item.buffer);
+        if (!params->ticket || ferry_ticket_done(item.buffer->pending))
+            fy_buffer_settle(item.buffer);
         item.buffer->is_in_batch = true;
         /* The CPU reads a dma-buf that is copied. */
         survey->reaches_host |=
@@ -92,6 +93,21 @@ static ferry_status obey_wait_list(const struct ferry_handover_params *params, c
                  "enqueue the wait list", err);
 }
 
+/* A hand-over with a ticket must not wait for the buffer's previous one, which may be behind an event that the caller
+ * has yet to set. */
+static void follow_pending(ferry_buffer *buf, ferry_ticket *ticket) {
+    ferry_error refusal;
+    if (!buf->pending)
+        return;
+    buf->is_chained = fy_ticket_follow(ticket, buf->pending, &refusal) == FERRY_OK;
+    if (buf->is_chained) {
+        buf->pending = NULL;
+        return;
+    }
+    fy_fallback(buf->dev, "a hand-over waits for its buffer's previous ticket: %s", refusal.text);
+    fy_buffer_settle(buf);
+}
+
 static ferry_status begin_item(const struct ferry_turn *item, struct fy_batch *batch, ferry_error *err) {
     ferry_buffer *buf = item->buffer;
     if (item->side == FERRY_EXTERNAL)
@@ -101,9 +117,20 @@ static ferry_status begin_item(const struct ferry_turn *item, struct fy_batch *b
         .access = (ferry_access)item->access,
         .range = {item->offset, item->bytes ? item->offset + item->bytes : buf->request.bytes},
     };
+    buf->is_exposed |= item->side == FERRY_DEVICE;
     if (item->mem)
         *item->mem = buf->mem;
     return fy_buffer_result(buf, CALL, buf->mechanism->hand_over(buf, &turn, batch, item->pointer, err), err);
+}
+
+static ferry_status end_items(const struct ferry_handover_params *params, ferry_ticket *ticket, ferry_error *err) {
+    for (size_t i = 0; i < params->count; i++) {
+        struct ferry_turn item = item_at(params, i);
+        item.buffer->may_be_in_use &= item.side == FERRY_DEVICE;
+        if (item.side == FERRY_EXTERNAL)
+            FY_TRY(fy_buffer_result(item.buffer, CALL, fy_dma_buf_end_hand_out(item.buffer, ticket, err), err));
+    }
+    return FERRY_OK;
 }
 
 static ferry_status run(const struct ferry_handover_params *params, ferry_device *dev, enum fy_lane lane,
@@ -117,12 +144,16 @@ static ferry_status run(const struct ferry_handover_params *params, ferry_device
     while (status == FERRY_OK && begun < params->count) {
         struct ferry_turn item = item_at(params, begun++);
         batch.is_last_item = begun == params->count;
+        follow_pending(item.buffer, batch.ticket);
         status = begin_item(&item, &batch, err);
+        item.buffer->is_chained = false;
     }
     if (status == FERRY_OK && batch.ticket)
         status = fy_ticket_cover_queue(batch.ticket, err);
     else if (status == FERRY_OK && batch.needs_wait)
         status = fy_queue_finish(dev, err);
+    if (status == FERRY_OK)
+        status = end_items(params, batch.ticket, err);
 
     if (status != FERRY_OK) {
         ferry_ticket_wait(&batch.ticket, NULL);
@@ -158,20 +189,20 @@ ferry_status ferry_handover(const struct ferry_handover_params *params, ferry_er
     if (!given.items || !given.count)
         return fy_fail(err, FERRY_INVALID, CALL ": the batch is empty");
     FY_TRY(fy_flags_check(given.flags, 0, 0, err));
-    return fy_hand_over(&given, FY_LANE_CALLER, err);
+    return fy_hand_over(&given, FY_LANE_ORDERED, err);
 }
 
 ferry_status ferry_buffer_host(ferry_buffer *buf, ferry_access access, void **pointer, ferry_error *err) {
     const struct ferry_turn items[] = {{.buffer = buf, .side = FERRY_HOST, .access = access, .pointer = pointer}};
-    return fy_hand_over(ferry_handover_params(FERRY_ITEMS(items)), FY_LANE_CALLER, err);
+    return fy_hand_over(ferry_handover_params(FERRY_ITEMS(items)), FY_LANE_ORDERED, err);
 }
 
 ferry_status ferry_buffer_device(ferry_buffer *buf, ferry_access access, cl_mem *mem, ferry_error *err) {
     const struct ferry_turn items[] = {{.buffer = buf, .side = FERRY_DEVICE, .access = access, .mem = mem}};
-    return fy_hand_over(ferry_handover_params(FERRY_ITEMS(items)), FY_LANE_CALLER, err);
+    return fy_hand_over(ferry_handover_params(FERRY_ITEMS(items)), FY_LANE_ORDERED, err);
 }
 
 ferry_status ferry_buffer_external(ferry_buffer *buf, ferry_access access, ferry_error *err) {
     const struct ferry_turn items[] = {{.buffer = buf, .side = FERRY_EXTERNAL, .access = access}};
-    return fy_hand_over(ferry_handover_params(FERRY_ITEMS(items)), FY_LANE_CALLER, err);
+    return fy_hand_over(ferry_handover_params(FERRY_ITEMS(items)), FY_LANE_ORDERED, err);
 }

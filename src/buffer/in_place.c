@@ -87,8 +87,9 @@ static bool serves(const struct fy_mapping *mapping, const struct fy_turn *turn)
 
 static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
                               ferry_error *err) {
-    buf->mapping.is_new = false;
+    buf->mapping.is_new &= buf->is_chained;
     if (turn->direction == FY_TO_DEVICE) {
+        buf->may_be_in_use = true;
         buf->idle_queue = NULL;
         return unmap(buf, err);
     }
@@ -114,6 +115,7 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
 
 /* A map that may have failed must not serve the next request, even if the driver will not unmap it. */
 static void undo(ferry_buffer *buf) {
+    buf->may_be_in_use = true;
     if (!buf->mapping.is_new)
         return;
     unmap(buf, NULL);

@@ -1,6 +1,7 @@
 /* The mechanism with two copies of the data, and the ranges in which each is stale. */
 #include "buffer/buffer.h"
 #include "core/lease.h"
+#include "core/quirks.h"
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
 
@@ -17,15 +18,17 @@ enum { CROSSINGS_BEFORE_PINNING = 4 };
 
 /* ---- The host side ---- */
 
-/* Mapping a USE_HOST_PTR buffer page-locks its memory, which then moves to and from other buffers at full speed. */
+/* A USE_HOST_PTR buffer page-locks its memory, which then moves to and from other buffers at full speed. Most drivers
+ * know such memory only while the buffer is mapped. */
 static ferry_status pin_in_place(ferry_buffer *buf, ferry_error *err) {
     ferry_device *dev = buf->dev;
     cl_command_queue queue;
     FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &queue, err));
     FY_TRY(fy_lease_begin(dev, buf->choice.loan, buf->request.adopt, buf->request.bytes, &buf->lease, err));
-    cl_int code;
-    dev->cl->clEnqueueMapBuffer(queue, buf->lease->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes, 0,
-                                NULL, NULL, &code);
+    cl_int code = CL_SUCCESS;
+    if (!fy_pins_at_creation(&dev->caps))
+        dev->cl->clEnqueueMapBuffer(queue, buf->lease->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes,
+                                    0, NULL, NULL, &code);
     if (code == CL_SUCCESS)
         fy_adoption_set_pinned(&buf->adoption, dev);
     else
@@ -37,8 +40,10 @@ static void unpin(ferry_buffer *buf) {
     const ferry_device *dev = buf->dev;
     cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
     fy_adoption_set_pinned(&buf->adoption, NULL);
-    dev->cl->clEnqueueUnmapMemObject(queue, buf->lease->mem, buf->request.adopt, 0, NULL, NULL);
-    dev->cl->clFinish(queue);
+    if (!fy_pins_at_creation(&dev->caps)) {
+        dev->cl->clEnqueueUnmapMemObject(queue, buf->lease->mem, buf->request.adopt, 0, NULL, NULL);
+        dev->cl->clFinish(queue);
+    }
     fy_buffer_end_lease(buf);
 }
 
@@ -83,6 +88,12 @@ static void forget_upload(ferry_buffer *buf) {
 
 static bool is_uploading(const ferry_buffer *buf) {
     return !fy_queue_has_passed(buf->dev, buf->mirror.upload_mark);
+}
+
+bool fy_buffer_is_stalled(ferry_buffer *buf) {
+    if (!ferry_ticket_done(buf->pending))
+        return fy_queue_is_stalled(buf->dev, NULL);
+    return is_uploading(buf) && fy_queue_is_stalled(buf->dev, buf->mirror.upload_event);
 }
 
 static ferry_status await_upload(ferry_buffer *buf, ferry_error *err) {
@@ -151,8 +162,14 @@ static ferry_status move_span(ferry_buffer *buf, const struct fy_span *span, boo
         return fy_ticket_add(batch->ticket, span, err);
 
     enum fy_route route = fy_choose_route(dev, span);
-    if (route != FY_ROUTE_DIRECT || fy_is_better_blocking(dev, span) ||
-        (batch->has_wait_list && fy_would_be_read_early(dev, span)))
+    bool is_faster_blocking = route != FY_ROUTE_DIRECT || fy_is_better_blocking(dev, span);
+    /* A hand-over to the device promises no wait, so its caller may be about to set an event that holds up the queue.
+     */
+    if (is_faster_blocking && span->direction == FY_TO_DEVICE && fy_queue_is_stalled(dev, NULL))
+        fy_fallback(dev, "the driver uploads a buffer alone, since earlier commands hold up the queue");
+    else if (is_faster_blocking)
+        return fy_move(dev, span, route, err);
+    if (batch->has_wait_list && fy_would_be_read_early(dev, span))
         return fy_move(dev, span, route, err);
     if (span->direction == FY_TO_DEVICE)
         return start_upload(buf, span, err);
@@ -187,17 +204,22 @@ static void plan(ferry_buffer *buf, const struct fy_turn *turn, struct fy_ranges
         fy_ranges_add(outgoing, turn->range);
 }
 
+void fy_mirror_checkpoint(ferry_buffer *buf) {
+    if (!buf->is_chained)
+        memcpy(buf->mirror.stale_before, buf->mirror.stale, sizeof buf->mirror.stale);
+}
+
 static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, struct fy_batch *batch, void **pointer,
                               ferry_error *err) {
     struct fy_mirror *mirror = &buf->mirror;
-    memcpy(mirror->stale_before, mirror->stale, sizeof mirror->stale);
+    fy_mirror_checkpoint(buf);
     if (!mirror->host && turn->direction == FY_TO_HOST)
         FY_TRY(allocate_host_side(buf, err));
 
     struct fy_ranges moves;
     plan(buf, turn, &moves);
     /* Lending the memory may make the driver copy it, so no transfer may be using it. */
-    if (moves.count && !is_uploading(buf))
+    if (moves.count && !is_uploading(buf) && !buf->is_chained)
         pin_if_it_pays(buf);
     for (size_t i = 0; i < moves.count; i++) {
         struct fy_span span = span_of(buf, turn->direction, moves.items[i]);

@@ -28,6 +28,7 @@ struct fy_request {
     size_t type_bytes;
     enum fy_strategy forced;
     bool is_for_kernels_only;
+    bool is_recyclable;
     bool is_dma_buf;
 };
 

@@ -57,11 +57,45 @@ static ferry_status create_lent(ferry_device *dev, struct fy_block *block, enum 
     return FERRY_OK;
 }
 
-static ferry_status create_svm(ferry_device *dev, struct fy_block *block, ferry_error *err) {
-    block->host = dev->cl->clSVMAlloc(dev->context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, block->bytes, 0);
+struct svm {
+    const cl_icd_dispatch *cl;
+    cl_context context;
+    void *pointer;
+};
+
+/* clSVMFree waits for nothing, so it runs once no command, sub-buffer or handle of the buffer is left. */
+static void CL_CALLBACK free_svm(cl_mem mem, void *user) {
+    (void)mem;
+    struct svm *svm = user;
+    if (svm->pointer)
+        svm->cl->clSVMFree(svm->context, svm->pointer);
+    svm->cl->clReleaseContext(svm->context);
+    free(svm);
+}
+
+static ferry_status wrap_svm(ferry_device *dev, struct fy_block *block, struct svm *svm, ferry_error *err) {
+    block->host = svm->pointer =
+        dev->cl->clSVMAlloc(dev->context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, block->bytes, 0);
     if (!block->host)
         return fy_fail(err, FERRY_NO_MEMORY, "out of memory: the driver refused %zu bytes of SVM", block->bytes);
-    return create_buffer(dev, block, CL_MEM_USE_HOST_PTR, err);
+    FY_TRY(create_buffer(dev, block, CL_MEM_USE_HOST_PTR, err));
+    return fy_cl(dev->cl->clSetMemObjectDestructorCallback(block->mem, free_svm, svm), "watch a buffer of SVM", err);
+}
+
+static ferry_status create_svm(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    FY_TRY(fy_cl(dev->cl->clRetainContext(dev->context), "retain the context", err));
+    struct svm *svm = malloc(sizeof *svm);
+    if (!svm) {
+        dev->cl->clReleaseContext(dev->context);
+        return fy_no_host_memory(sizeof *svm, err);
+    }
+    *svm = (struct svm){dev->cl, dev->context, NULL};
+    ferry_status status = wrap_svm(dev, block, svm, err);
+    if (status != FERRY_OK) {
+        fy_block_destroy(dev, block);
+        free_svm(NULL, svm);
+    }
+    return status;
 }
 
 static ferry_status create(ferry_device *dev, struct fy_block *block, ferry_error *err) {
@@ -108,10 +142,5 @@ void fy_block_destroy(ferry_device *dev, struct fy_block *block) {
         cl->clReleaseMemObject(block->mem);
     else if (block->kind == FY_BLOCK_PAGES || block->kind == FY_BLOCK_USE_HOST || block->kind == FY_BLOCK_IMPORTED)
         free(block->host);
-    if (block->kind == FY_BLOCK_SVM && block->host) {
-        /* clSVMFree waits for nothing. */
-        fy_queue_finish(dev, NULL);
-        cl->clSVMFree(dev->context, block->host);
-    }
     *block = (struct fy_block){0};
 }

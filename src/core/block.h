@@ -28,5 +28,5 @@ struct fy_block {
 ferry_status fy_block_create(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
                              ferry_error *err);
 
-/* Commands on the device's queue may still use `mem`. Accepts and leaves an empty block. */
+/* Waits for none of the caller's commands, which may still use `mem`. Accepts and leaves an empty block. */
 void fy_block_destroy(ferry_device *dev, struct fy_block *block);

@@ -3,6 +3,7 @@
 #include "core/base.h"
 #include "core/text.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -60,8 +61,58 @@ size_t fy_cpu_quota(const char *membership_file, const char *cgroup_root) {
     return quota;
 }
 
+struct mask {
+    cpu_set_t words[MOST_CPUS / CPU_SETSIZE];
+};
+
+static size_t count_of(const struct mask *mask) {
+    return (size_t)CPU_COUNT_S(sizeof *mask, mask->words);
+}
+
+static void add_thread(struct mask *mask, pid_t thread) {
+    struct mask own;
+    if (sched_getaffinity(thread, sizeof own, own.words) == 0)
+        CPU_OR_S(sizeof own, mask->words, mask->words, own.words);
+}
+
+/* Linux keeps a mask for each thread and none for the process. taskset and cpusets narrow them all. */
+static void read_process_mask(struct mask *mask) {
+    *mask = (struct mask){0};
+    add_thread(mask, 0);
+    size_t online = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    DIR *threads = count_of(mask) < online ? opendir("/proc/self/task") : NULL;
+    if (!threads)
+        return;
+    for (const struct dirent *entry; count_of(mask) < online && (entry = readdir(threads));)
+        add_thread(mask, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(threads);
+}
+
+size_t fy_thread_cpus(void) {
+    struct mask mask = {0};
+    add_thread(&mask, 0);
+    return count_of(&mask);
+}
+
+size_t fy_process_cpus(void) {
+    struct mask mask;
+    read_process_mask(&mask);
+    return fy_max(count_of(&mask), 1);
+}
+
 size_t fy_usable_cpus(void) {
-    cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
-    size_t allowed = sched_getaffinity(0, sizeof mask, mask) == 0 ? (size_t)CPU_COUNT_S(sizeof mask, mask) : 1;
-    return fy_min(allowed, fy_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return fy_min(fy_process_cpus(), fy_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+void fy_unpin_thread(pthread_t thread) {
+    struct mask mask;
+    read_process_mask(&mask);
+    pthread_setaffinity_np(thread, sizeof mask, mask.words);
+}
+
+void fy_unpin_new_thread(pthread_attr_t *attributes) {
+    struct mask mask;
+    read_process_mask(&mask);
+    if (count_of(&mask) > fy_thread_cpus())
+        pthread_attr_setaffinity_np(attributes, sizeof mask, mask.words);
 }

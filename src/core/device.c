@@ -1,6 +1,7 @@
 /* An open device's lifetime, log and queries. */
 #include "core/device.h"
 
+#include "core/cpus.h"
 #include "core/params.h"
 
 #include <stdarg.h>
@@ -23,6 +24,8 @@ void fy_device_release(ferry_device *dev) {
     if (dev->engine)
         dev->destroy_engine(dev->engine);
     fy_pool_empty(dev);
+    if (dev->stalled)
+        dev->cl->clReleaseEvent(dev->stalled);
     for (size_t role = 0; role < FY_QUEUE_ROLES; role++)
         if (dev->private_queues[role])
             dev->cl->clReleaseCommandQueue(dev->private_queues[role]);
@@ -53,6 +56,13 @@ cl_device_id ferry_cl_device(const ferry_device *dev) {
 
 cl_command_queue ferry_cl_queue(const ferry_device *dev) {
     return dev && !fy_is_forked ? dev->queue : NULL;
+}
+
+void fy_device_recount_cpus(ferry_device *dev) {
+    if (dev->process_cpus && fy_thread_cpus() <= dev->process_cpus)
+        return;
+    dev->usable_cpus = fy_usable_cpus();
+    dev->process_cpus = fy_process_cpus();
 }
 
 size_t fy_copy_threads(const ferry_device *dev) {

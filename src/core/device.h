@@ -10,16 +10,11 @@
 
 #include <stdatomic.h>
 
-/* Tickets of one lane and direction queue behind each other. A caller's may wait for an event that is set much later,
- * so those that flows and snapshots make have a lane of their own. */
-enum fy_lane { FY_LANE_CALLER, FY_LANE_FLOWS, FY_LANES };
-
 /* Work on these never waits behind the caller's kernels. A pair is indexed by adding an fy_direction. */
 enum fy_queue_role {
-    FY_QUEUE_SERVICE,                                    /* pinning and experiments */
-    FY_QUEUE_STAGING,                                    /* chunks of the rings */
-    FY_QUEUE_TICKETS = FY_QUEUE_STAGING + FY_DIRECTIONS, /* a pair for each lane: direct transfers beside kernels */
-    FY_QUEUE_ROLES = FY_QUEUE_TICKETS + FY_LANES * FY_DIRECTIONS,
+    FY_QUEUE_SERVICE, /* pinning and experiments */
+    FY_QUEUE_STAGING, /* chunks of the rings */
+    FY_QUEUE_ROLES = FY_QUEUE_STAGING + FY_DIRECTIONS,
 };
 
 /* How a transfer's bytes travel. */
@@ -41,11 +36,11 @@ struct ferry_device {
     bool profile_loaded;
     bool is_profile_guessed; /* an experiment failed */
     char profile_note[1024];
-    size_t usable_cpus;
     ferry_log_fn *log;
     void *log_user;
 
     atomic_size_t references;
+    atomic_size_t process_cpus, usable_cpus;     /* hints that order nothing; see fy_device_recount_cpus */
     _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
     _Atomic uint64_t moved_bytes[FY_ROUTES];
     atomic_size_t ring_bytes;
@@ -57,6 +52,7 @@ struct ferry_device {
     _Atomic(cl_command_queue) private_queues[FY_QUEUE_ROLES];
     _Atomic(struct fy_engine *) engine; /* made by the transfer room when it first needs threads */
     void (*destroy_engine)(struct fy_engine *);
+    cl_event stalled; /* the latest that fy_queue_is_stalled gave up on */
     uint64_t fallbacks;
     char last_fallback[sizeof((struct ferry_device_info *)NULL)->last_fallback];
 };
@@ -70,6 +66,10 @@ ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context 
 
 ferry_device *fy_device_retain(ferry_device *dev);
 void fy_device_release(ferry_device *dev);
+
+/* Counts the process's CPUs, if the calling thread has more than the process had when they were last counted. A thread
+ * that is pinned while it opens a device then costs no workers once it is free again. */
+void fy_device_recount_cpus(ferry_device *dev);
 
 /* How many threads may copy, the caller's included. */
 size_t fy_copy_threads(const ferry_device *dev);
@@ -91,6 +91,14 @@ bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark);
 
 /* Waits for every command on the device's queue. */
 ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err);
+
+/* Polls, which synchronises no memory. An event that cannot be asked counts as ended, so that a wait reports why. */
+bool fy_event_has_ended(const ferry_device *dev, cl_event event);
+
+/* For a call that is faster after a wait, but must not hang behind an event that its caller has yet to set. Polls
+ * `event` of the device's queue, or with NULL everything on it. True if that has not ended within a second, and at once
+ * if what held up an earlier call is still there. */
+bool fy_queue_is_stalled(ferry_device *dev, cl_event event);
 
 /* Waits for all of the events, and fails if any has. `action` is as for fy_cl. */
 ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,

@@ -24,6 +24,7 @@
     X(clFlush) \
     X(clFinish) \
     X(clCreateBuffer) \
+    X(clCreateSubBuffer) \
     X(clRetainMemObject) \
     X(clReleaseMemObject) \
     X(clGetMemObjectInfo) \

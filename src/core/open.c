@@ -1,5 +1,4 @@
 /* Finds or joins a queue, and settles the device's profile. */
-#include "core/cpus.h"
 #include "core/device.h"
 #include "core/discover.h"
 #include "core/experiment.h"
@@ -111,7 +110,7 @@ static ferry_log_level load_profile(ferry_device *dev) {
 }
 
 static void settle(ferry_device *dev, enum fy_purpose purpose) {
-    dev->usable_cpus = fy_usable_cpus();
+    fy_device_recount_cpus(dev);
     dev->pool.limit_bytes = fy_pool_limit(dev->settings.pool_bytes, dev->caps.memory_bytes);
 
     ferry_log_level level = load_profile(dev);

@@ -71,7 +71,7 @@ ferry_status fy_info_write(struct fy_layout layout, const void *ours, void *give
 }
 
 ferry_status fy_flags_check(uint32_t flags, uint32_t allowed, uint32_t reserved, ferry_error *err) {
-    if (flags >= 2 * FERRY_TRY)
+    if (flags >= 2 * FERRY_RECYCLE)
         return fy_fail(err, FERRY_UNSUPPORTED, "the flags %#x hold one that is newer than clferry %s", flags,
                        FERRY_VERSION);
     if (flags & ~allowed)

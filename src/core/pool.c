@@ -32,10 +32,43 @@ static void evict_oldest(ferry_device *dev) {
     pthread_mutex_lock(&dev->pool.lock);
 }
 
-static bool reuse(struct fy_pool *pool, enum fy_block_kind kind, size_t bytes, struct fy_block *block) {
+/* 0 if the driver does not say. */
+static cl_uint references_to(const ferry_device *dev, cl_mem mem) {
+    cl_uint count = 0;
+    dev->cl->clGetMemObjectInfo(mem, CL_MEM_REFERENCE_COUNT, sizeof count, &count, NULL);
+    return count;
+}
+
+bool fy_pool_sees_sub_buffers(ferry_device *dev) {
+    const cl_icd_dispatch *cl = dev->cl;
+    atomic_int *answer = &dev->pool.sees_sub_buffers;
+    if (atomic_load_explicit(answer, memory_order_relaxed))
+        return atomic_load_explicit(answer, memory_order_relaxed) > 0;
+    cl_mem parent = cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE, 1, NULL, NULL);
+    cl_mem child =
+        parent ? cl->clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 1}, NULL) : NULL;
+    cl_uint count = child ? references_to(dev, parent) : 0;
+    if (child)
+        cl->clReleaseMemObject(child);
+    if (parent)
+        cl->clReleaseMemObject(parent);
+    if (count)
+        atomic_store_explicit(answer, count > 1 ? 1 : -1, memory_order_relaxed);
+    return count > 1;
+}
+
+/* A cl_mem that the program has retained stays in the pool unused. Some drivers count their own commands too, which
+ * only delays its reuse. */
+static bool serves(const ferry_device *dev, const struct fy_block *block, enum fy_block_kind kind, size_t bytes) {
+    return block->kind == kind && block->bytes == bytes &&
+           (kind < FY_BLOCK_DEVICE || references_to(dev, block->mem) == 1);
+}
+
+static bool reuse(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block) {
+    struct fy_pool *pool = &dev->pool;
     pthread_mutex_lock(&pool->lock);
     size_t end = pool->count;
-    while (end && (pool->blocks[end - 1].kind != kind || pool->blocks[end - 1].bytes != bytes))
+    while (end && !serves(dev, &pool->blocks[end - 1], kind, bytes))
         end--;
     if (end)
         *block = remove_at(pool, end - 1);
@@ -45,7 +78,7 @@ static bool reuse(struct fy_pool *pool, enum fy_block_kind kind, size_t bytes, s
 
 ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
                           ferry_error *err) {
-    if (reuse(&dev->pool, kind, bytes, block))
+    if (reuse(dev, kind, bytes, block))
         return FERRY_OK;
     /* Drivers report exhaustion under several codes, so any failure is worth a second try with the pool emptied. */
     ferry_error cause;

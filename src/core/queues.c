@@ -1,6 +1,14 @@
 /* The device's own queues, and what is known of the progress of the caller's. */
 #include "core/device.h"
 
+#include <sched.h>
+
+/* Beside a wait this long, the slower way that a stall leads to costs nothing. */
+#define STALL_SECONDS 1.0
+
+/* Polling spins this long, and then sleeps for a hundredth of the time that it has waited. */
+#define SPIN_SECONDS 2e-3
+
 ferry_status fy_private_queue(ferry_device *dev, enum fy_queue_role role, cl_command_queue *queue, ferry_error *err) {
     cl_int code = CL_SUCCESS;
     if (!dev->private_queues[role]) {
@@ -40,6 +48,47 @@ ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err) {
 
 static cl_int ask_state(const ferry_device *dev, cl_event event, cl_int *state) {
     return dev->cl->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof *state, state, NULL);
+}
+
+bool fy_event_has_ended(const ferry_device *dev, cl_event event) {
+    cl_int state = CL_COMPLETE;
+    return ask_state(dev, event, &state) != CL_SUCCESS || state <= CL_COMPLETE;
+}
+
+static cl_event exchange_stalled(ferry_device *dev, cl_event event) {
+    pthread_mutex_lock(&dev->lock);
+    cl_event previous = dev->stalled;
+    dev->stalled = event;
+    pthread_mutex_unlock(&dev->lock);
+    return previous;
+}
+
+/* Takes over the event, and keeps it if it has not ended in time. */
+static bool outlasts(ferry_device *dev, cl_event event, double seconds) {
+    bool has_ended;
+    for (double start = fy_seconds(), waited; !(has_ended = fy_event_has_ended(dev, event));) {
+        if ((waited = fy_seconds() - start) >= seconds)
+            break;
+        if (waited < SPIN_SECONDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = (long)(waited * 1e7)}, NULL);
+    }
+    cl_event spare = has_ended ? event : exchange_stalled(dev, event);
+    if (spare)
+        dev->cl->clReleaseEvent(spare);
+    return !has_ended;
+}
+
+bool fy_queue_is_stalled(ferry_device *dev, cl_event event) {
+    cl_event earlier = exchange_stalled(dev, NULL);
+    if (earlier && outlasts(dev, earlier, 0))
+        return true;
+    /* If the driver fails here, the wait that follows says so. */
+    if ((event ? dev->cl->clRetainEvent(event) : dev->cl->clEnqueueMarkerWithWaitList(dev->queue, 0, NULL, &event)) !=
+        CL_SUCCESS)
+        return false;
+    return outlasts(dev, event, dev->cl->clFlush(dev->queue) == CL_SUCCESS ? STALL_SECONDS : 0);
 }
 
 ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,

@@ -10,6 +10,10 @@ static bool is_rusticl(const struct fy_caps *caps) {
     return !strcmp(caps->platform, "rusticl");
 }
 
+static bool is_nvidia(const struct fy_caps *caps) {
+    return !strcmp(caps->platform, "NVIDIA CUDA");
+}
+
 /* The clFinish of Mesa 22.3 waits only for the last command that has not been flushed, so it is given one. */
 static cl_int CL_API_CALL finish_behind_marker(cl_command_queue queue) {
     cl_event marker;
@@ -100,9 +104,13 @@ bool fy_ignores_origin(const struct fy_caps *caps, cl_mem_object_type type) {
 }
 
 bool fy_reads_sources_early(const struct fy_caps *caps) {
-    return !strcmp(caps->platform, "NVIDIA CUDA");
+    return is_nvidia(caps);
 }
 
 bool fy_needs_one_thread(const struct fy_caps *caps) {
     return !strcmp(caps->platform, "Oclgrind");
+}
+
+bool fy_pins_at_creation(const struct fy_caps *caps) {
+    return is_nvidia(caps);
 }

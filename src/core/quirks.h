@@ -18,3 +18,7 @@ bool fy_reads_sources_early(const struct fy_caps *caps);
 
 /* Whether calls from two threads at once crash the driver, so that no thread of clferry's may call it. */
 bool fy_needs_one_thread(const struct fy_caps *caps);
+
+/* Whether creating a USE_HOST_PTR buffer pins its memory. Such a buffer must not be mapped for that: the map takes as
+ * much device memory again, and loses what other threads store meanwhile. */
+bool fy_pins_at_creation(const struct fy_caps *caps);

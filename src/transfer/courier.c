@@ -1,6 +1,6 @@
 #include "transfer/courier.h"
 
-#include "transfer/crew.h"
+#include "core/thread.h"
 
 #include <errno.h>
 

@@ -1,11 +1,11 @@
 #include "transfer/crew.h"
 
+#include "core/cpus.h"
 #include "core/sanitizers.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +39,7 @@ struct fy_crew { /* NOLINT(clang-analyzer-optin.performance.Padding): hot counte
     pthread_mutex_t lock;
     sem_t alarm; /* one post for each worker that is counted awake but still sleeps */
     size_t started, awake;
+    size_t process_cpus; /* as counted when the workers last got their affinity */
     atomic_bool is_stopping;
     pthread_t workers[FY_MOST_COPY_THREADS];
 };
@@ -138,22 +139,6 @@ static void *work(void *argument) {
     }
 }
 
-int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
-    /* A fault on the program's memory or in its stage must still reach its handler. */
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigset_t callers;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < FY_COUNT(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    int code = pthread_create(thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    if (code == 0)
-        pthread_setname_np(*thread, name);
-    return code;
-}
-
 size_t fy_threads_for(const ferry_device *dev, size_t bytes) {
     return fy_min(fy_copy_threads(dev), 1 + bytes / BYTES_PER_WORKER);
 }
@@ -179,6 +164,10 @@ void fy_crew_begin_shift(struct fy_crew *crew) {
 void fy_crew_wake(struct fy_crew *crew, size_t threads) {
     int code = 0;
     pthread_mutex_lock(&crew->lock);
+    size_t process_cpus = crew->dev->process_cpus;
+    for (size_t i = 0; i < crew->started && crew->process_cpus != process_cpus; i++)
+        fy_unpin_thread(crew->workers[i]);
+    crew->process_cpus = process_cpus;
     while (crew->awake + 1 < threads) {
         if (crew->awake == crew->started && (code = hire(crew)) != 0)
             break;

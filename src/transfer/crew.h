@@ -2,6 +2,7 @@
  * a copy ends even if no worker ever wakes. Workers spin during a shift and sleep between shifts. */
 #pragma once
 
+#include "core/thread.h"
 #include "transfer/span.h"
 
 /* Bytes `offset` onwards of a span, to or from `packed`. It must stay in place from post until join. */
@@ -39,6 +40,3 @@ bool fy_crew_help(struct fy_crew *crew);
 
 /* A whole shift that copies all of a span to or from `packed`. */
 void fy_crew_copy(struct fy_crew *crew, const struct fy_span *span, void *packed);
-
-/* Starts a thread that takes none of the program's asynchronous signals. Returns 0 or an errno value. */
-int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

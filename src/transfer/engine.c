@@ -10,9 +10,8 @@
 #define LARGEST_QUEUED_BYTES (64 * KiB)
 
 static void destroy_engine(struct fy_engine *engine) {
+    fy_lanes_destroy(&engine->lanes);
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-        for (int lane = 0; lane < FY_LANES; lane++)
-            fy_courier_stop(&engine->couriers[lane][direction]);
         fy_block_destroy(engine->dev, &engine->rings[direction].block);
         pthread_mutex_destroy(&engine->rings[direction].lock);
     }
@@ -29,17 +28,17 @@ static struct fy_engine *create_engine(ferry_device *dev) {
     }
     engine->dev = dev;
     engine->crew = crew;
+    fy_lanes_init(&engine->lanes, dev);
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         engine->rings[direction].direction = (enum fy_direction)direction;
         engine->rings[direction].sharing_copier = fy_sharing_copier((enum fy_direction)direction);
-        for (int lane = 0; lane < FY_LANES; lane++)
-            fy_courier_init(&engine->couriers[lane][direction]);
         pthread_mutex_init(&engine->rings[direction].lock, NULL);
     }
     return engine;
 }
 
 ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_error *err) {
+    fy_device_recount_cpus(dev);
     pthread_mutex_lock(&dev->lock);
     if (!dev->engine) {
         dev->destroy_engine = destroy_engine;
@@ -70,8 +69,11 @@ bool fy_would_be_read_early(ferry_device *dev, const struct fy_span *span) {
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {
     bool may_map = span->is_mappable && span->bytes >= dev->profile.map_copy_min_bytes[span->direction];
     bool may_stage = span->bytes >= dev->profile.stage_min_bytes[span->direction];
+    if (!(may_map || may_stage) || span->is_direct_only)
+        return FY_ROUTE_DIRECT;
+    fy_device_recount_cpus(dev);
     /* One thread gains nothing over the driver's own copy. */
-    if (!(may_map || may_stage) || span->is_direct_only || fy_copy_threads(dev) < 2)
+    if (fy_copy_threads(dev) < 2)
         return FY_ROUTE_DIRECT;
     if (may_map)
         return FY_ROUTE_MAPPED;

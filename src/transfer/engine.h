@@ -1,14 +1,14 @@
 /* The one way by which bytes move: it picks a route for a span and carries it. Thread-safe. */
 #pragma once
 
-#include "transfer/courier.h"
+#include "transfer/lanes.h"
 #include "transfer/ring.h"
 
 struct fy_engine {
     ferry_device *dev;
     struct fy_crew *crew;
     struct fy_ring rings[FY_DIRECTIONS];
-    struct fy_courier couriers[FY_LANES][FY_DIRECTIONS];
+    struct fy_lanes lanes;
 };
 
 /* Made at the first call, so that a device that only sees small transfers has none. */

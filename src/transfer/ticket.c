@@ -19,24 +19,29 @@ enum { ON_DEVICE_QUEUE = FY_DIRECTIONS, TAILS };
 struct ferry_ticket {
     ferry_device *dev;
     enum fy_lane lane;
+    struct fy_lane_state *lane_state; /* NULL while all its work is on the device's queue */
     atomic_size_t handles;
     cl_event tails[TAILS];
 
     pthread_mutex_t lock;
     pthread_cond_t delivered;
-    size_t deliveries; /* staged transfers that a courier has yet to finish */
+    size_t deliveries; /* that a courier has yet to finish */
     ferry_error failure;
     atomic_bool is_decided; /* after which `failure` is read without the lock */
 
-    bool follows_queue, has_marker, has_staged;
+    bool follows_queue, has_marker, has_staged, follows_ticket;
     uint32_t wait_count;
     cl_event gates[]; /* the wait list, then the marker */
 };
 
+/* A part of a ticket that a courier runs: one of a transfer, the wait for an earlier ticket, and a last step. */
 struct delivery {
     struct fy_errand errand; /* first, so that an errand is its delivery */
     ferry_ticket *ticket;
     struct fy_span span;
+    ferry_ticket *earlier;
+    fy_ticket_step *step;
+    void *argument;
 };
 
 static cl_uint gate_count(const ferry_ticket *ticket) {
@@ -54,6 +59,8 @@ static void destroy(ferry_ticket *ticket) {
     for (int i = 0; i < TAILS; i++)
         if (ticket->tails[i])
             dev->cl->clReleaseEvent(ticket->tails[i]);
+    if (ticket->lane_state)
+        fy_lane_release(&dev->engine->lanes, ticket->lane, ticket->lane_state);
     pthread_cond_destroy(&ticket->delivered);
     pthread_mutex_destroy(&ticket->lock);
     free(ticket);
@@ -108,6 +115,14 @@ static ferry_status gate_on_queue(ferry_ticket *ticket, ferry_error *err) {
     return flush(ticket, ticket->dev->queue, err);
 }
 
+static ferry_status enter_lane(ferry_ticket *ticket, ferry_error *err) {
+    if (ticket->lane_state)
+        return FERRY_OK;
+    struct fy_engine *engine;
+    FY_TRY(fy_engine_of(ticket->dev, &engine, err));
+    return fy_lane_acquire(&engine->lanes, ticket->lane, &ticket->lane_state, err);
+}
+
 static void set_tail(ferry_ticket *ticket, int which, cl_event event) {
     if (ticket->tails[which])
         ticket->dev->cl->clReleaseEvent(ticket->tails[which]);
@@ -148,9 +163,8 @@ static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span,
     /* A wait list on the device's queue would hold up the caller's later commands. */
     bool stays_on_queue = span->bytes < SMALLEST_OVERLAP_BYTES && ticket->follows_queue && !ticket->wait_count;
     if (!stays_on_queue) {
-        enum fy_queue_role role =
-            (enum fy_queue_role)(FY_QUEUE_TICKETS + ticket->lane * FY_DIRECTIONS + span->direction);
-        FY_TRY(fy_private_queue(dev, role, &command.queue, err));
+        FY_TRY(enter_lane(ticket, err));
+        FY_TRY(fy_lane_queue(&dev->engine->lanes, ticket->lane_state, span->direction, &command.queue, err));
         FY_TRY(gate_on_queue(ticket, err));
         command.wait_count = gate_count(ticket);
         command.wait_list = command.wait_count ? ticket->gates : NULL;
@@ -173,54 +187,92 @@ static void count_deliveries(ferry_ticket *ticket, int more_deliveries, const fe
     pthread_mutex_unlock(&ticket->lock);
 }
 
-static void end_delivery(struct delivery *delivery, const ferry_error *failure) {
+static bool has_failed(ferry_ticket *ticket) {
+    pthread_mutex_lock(&ticket->lock);
+    bool result = ticket->failure.status;
+    pthread_mutex_unlock(&ticket->lock);
+    return result;
+}
+
+static ferry_status run_delivery(struct delivery *delivery, ferry_error *err) {
     ferry_ticket *ticket = delivery->ticket;
-    ticket->dev->cl->clReleaseMemObject(delivery->span.mem);
-    free(delivery);
-    fy_exit_let_go();
-    count_deliveries(ticket, -1, failure);
+    ferry_device *dev = ticket->dev;
+    if (delivery->earlier)
+        return ferry_ticket_wait(&delivery->earlier, err);
+    if (delivery->step) {
+        FY_TRY(fy_events_wait(dev, 1, &ticket->tails[ON_DEVICE_QUEUE], "complete the commands on the queue", err));
+        return delivery->step(delivery->argument, err);
+    }
+    FY_TRY(await_gates(ticket, err));
+    /* After a failed download the host's bytes must not be uploaded. */
+    if (has_failed(ticket))
+        return FERRY_OK;
+    struct fy_engine *engine = dev->engine;
+    return fy_ring_carry(dev, &engine->rings[delivery->span.direction], engine->crew, &delivery->span, err);
 }
 
 /* Holds no handle: no handle can end before this does, so the courier never has to close its own device. */
 static void deliver(struct fy_errand *errand) {
     struct delivery *delivery = (struct delivery *)errand;
     ferry_ticket *ticket = delivery->ticket;
-    ferry_device *dev = ticket->dev;
-    struct fy_engine *engine = dev->engine;
     ferry_error failure;
-    ferry_status status = await_gates(ticket, &failure);
-    if (status == FERRY_OK)
-        status = fy_ring_carry(dev, &engine->rings[delivery->span.direction], engine->crew, &delivery->span, &failure);
-    end_delivery(delivery, status == FERRY_OK ? NULL : &failure);
+    ferry_status status = run_delivery(delivery, &failure);
+    if (delivery->span.mem)
+        ticket->dev->cl->clReleaseMemObject(delivery->span.mem);
+    free(delivery);
+    fy_exit_let_go();
+    count_deliveries(ticket, -1, status == FERRY_OK ? NULL : &failure);
+}
+
+static ferry_status send(ferry_ticket *ticket, struct delivery work, ferry_error *err) {
+    const ferry_device *dev = ticket->dev;
+    if (fy_needs_one_thread(&dev->caps))
+        return fy_fail(err, FERRY_UNSUPPORTED, "%s takes calls from one thread at a time", dev->caps.platform);
+    FY_TRY(enter_lane(ticket, err));
+    FY_TRY(fy_exit_watch(err));
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (!delivery)
+        return fy_no_host_memory(sizeof *delivery, err);
+    *delivery = work;
+    delivery->errand.run = deliver;
+    delivery->ticket = ticket;
+    count_deliveries(ticket, 1, NULL);
+    fy_exit_hold();
+    /* What has to follow the wait for an earlier ticket takes the same courier. */
+    enum fy_direction courier = work.span.mem && !ticket->follows_ticket ? work.span.direction : FY_TO_DEVICE;
+    ferry_status status = fy_courier_send(&ticket->lane_state->couriers[courier], &delivery->errand, err);
+    if (status != FERRY_OK) {
+        free(delivery);
+        fy_exit_let_go();
+        count_deliveries(ticket, -1, NULL);
+    }
+    return status;
+}
+
+ferry_status fy_ticket_follow(ferry_ticket *ticket, ferry_ticket *earlier, ferry_error *err) {
+    FY_TRY(send(ticket, (struct delivery){.earlier = earlier}, err));
+    ticket->follows_ticket = true;
+    return FERRY_OK;
+}
+
+ferry_status fy_ticket_finish_with(ferry_ticket *ticket, fy_ticket_step *step, void *argument, ferry_error *err) {
+    return send(ticket, (struct delivery){.step = step, .argument = argument}, err);
 }
 
 static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
-    ferry_device *dev = ticket->dev;
-    if (fy_needs_one_thread(&dev->caps))
-        return fy_fail(err, FERRY_UNSUPPORTED, "%s takes calls from one thread at a time", dev->caps.platform);
-    struct fy_engine *engine;
-    FY_TRY(fy_engine_of(dev, &engine, err));
-    FY_TRY(fy_exit_watch(err));
     /* As with any non-blocking command, the caller may release the cl_mem straight away. */
-    FY_TRY(fy_cl(dev->cl->clRetainMemObject(span->mem), "retain the cl_mem", err));
-    struct delivery *delivery = malloc(sizeof *delivery);
-    if (!delivery) {
-        dev->cl->clReleaseMemObject(span->mem);
-        return fy_no_host_memory(sizeof *delivery, err);
-    }
-    *delivery = (struct delivery){.errand.run = deliver, .ticket = ticket, .span = *span};
-    count_deliveries(ticket, 1, NULL);
-    fy_exit_hold();
-    ferry_status status = fy_courier_send(&engine->couriers[ticket->lane][span->direction], &delivery->errand, err);
+    FY_TRY(fy_cl(ticket->dev->cl->clRetainMemObject(span->mem), "retain the cl_mem", err));
+    ferry_status status = send(ticket, (struct delivery){.span = *span}, err);
     if (status != FERRY_OK)
-        end_delivery(delivery, NULL);
+        ticket->dev->cl->clReleaseMemObject(span->mem);
     ticket->has_staged |= status == FERRY_OK;
     return status;
 }
 
 ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
-    /* Only a courier can keep the driver from such a source until the gates have opened. */
-    bool needs_courier = (ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span);
+    /* Only a courier can wait for a ticket, or keep the driver from such a source until the gates have opened. */
+    bool needs_courier = ticket->follows_ticket ||
+                         ((ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span));
     if (needs_courier || fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
         ferry_error refusal;
         FY_TRY(gate_on_queue(ticket, err));
@@ -230,22 +282,6 @@ ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, fer
         fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);
     }
     return add_direct(ticket, span, err);
-}
-
-bool ferry_ticket_done(ferry_ticket *ticket) {
-    if (!ticket || fy_is_forked)
-        return true;
-    pthread_mutex_lock(&ticket->lock);
-    bool is_done = ticket->deliveries == 0;
-    pthread_mutex_unlock(&ticket->lock);
-    for (int i = 0; i < TAILS && is_done; i++) {
-        cl_int state = CL_COMPLETE;
-        if (ticket->tails[i])
-            ticket->dev->cl->clGetEventInfo(ticket->tails[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
-                                            NULL);
-        is_done = state <= CL_COMPLETE;
-    }
-    return is_done;
 }
 
 /* The outcome is decided once. A buffer undoes a failed hand-over, so it must never see another one than its user. */
@@ -264,6 +300,22 @@ static void decide(ferry_ticket *ticket) {
         ticket->failure = failure;
     ticket->is_decided = true;
     pthread_mutex_unlock(&ticket->lock);
+}
+
+bool ferry_ticket_done(ferry_ticket *ticket) {
+    if (!ticket || fy_is_forked || ticket->is_decided)
+        return true;
+    pthread_mutex_lock(&ticket->lock);
+    bool is_done = ticket->deliveries == 0;
+    pthread_mutex_unlock(&ticket->lock);
+    for (int i = 0; i < TAILS && is_done; i++)
+        is_done = !ticket->tails[i] || fy_event_has_ended(ticket->dev, ticket->tails[i]);
+    for (uint32_t i = 0; i < ticket->wait_count && is_done; i++)
+        is_done = fy_event_has_ended(ticket->dev, ticket->gates[i]);
+    /* In OpenCL only a wait makes a command's stores visible. Polling its event does not. */
+    if (is_done)
+        decide(ticket);
+    return is_done;
 }
 
 ferry_status ferry_ticket_wait(ferry_ticket **ticket, ferry_error *err) {

@@ -2,6 +2,7 @@
  * the program may release nothing. */
 #pragma once
 
+#include "transfer/lanes.h"
 #include "transfer/span.h"
 
 /* Work added to the ticket starts after the wait list and, if `follows_queue`, after what is on the device's queue when
@@ -14,6 +15,14 @@ ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, fer
 
 /* Makes the ticket also stand for what is on the device's queue now. */
 ferry_status fy_ticket_cover_queue(ferry_ticket *ticket, ferry_error *err);
+
+/* Makes the ticket, and the transfers added from now on, wait for an earlier one of its lane and fail with it. On
+ * success it takes over the handle. */
+ferry_status fy_ticket_follow(ferry_ticket *ticket, ferry_ticket *earlier, ferry_error *err);
+
+/* Call after fy_ticket_cover_queue. `step` runs on another thread once those commands have ended. */
+typedef ferry_status fy_ticket_step(void *argument, ferry_error *err);
+ferry_status fy_ticket_finish_with(ferry_ticket *ticket, fy_ticket_step *step, void *argument, ferry_error *err);
 
 /* True if some of its work waits for what was on the device's queue. */
 bool fy_ticket_is_gated(const ferry_ticket *ticket);

@@ -4,11 +4,26 @@
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
 
+static bool is_on_device_queue(const ferry_device *dev, cl_event event) {
+    cl_command_queue queue = NULL;
+    dev->cl->clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), &queue, NULL);
+    return queue == dev->queue;
+}
+
+static enum fy_lane choose_lane(const ferry_device *dev, const struct ferry_transfer_params *params) {
+    bool follows_queue = !(params->flags & FERRY_UNORDERED);
+    for (uint32_t i = 0; i < params->wait_count; i++) {
+        cl_event event = params->wait_list[i];
+        if (!(follows_queue && is_on_device_queue(dev, event)) && !fy_event_has_ended(dev, event))
+            return FY_LANE_EXCLUSIVE;
+    }
+    return follows_queue ? FY_LANE_ORDERED : FY_LANE_UNORDERED;
+}
+
 static ferry_status start(ferry_device *dev, const struct ferry_transfer_params *params, const struct fy_span *span,
                           ferry_error *err) {
-    bool follows_queue = !(params->flags & FERRY_UNORDERED);
-    FY_TRY(fy_ticket_create(dev, FY_LANE_CALLER, params->wait_list, params->wait_count, follows_queue, params->ticket,
-                            err));
+    FY_TRY(fy_ticket_create(dev, choose_lane(dev, params), params->wait_list, params->wait_count,
+                            !(params->flags & FERRY_UNORDERED), params->ticket, err));
     ferry_status status = fy_ticket_add(*params->ticket, span, err);
     if (status != FERRY_OK)
         ferry_ticket_wait(params->ticket, NULL);

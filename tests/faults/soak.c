@@ -86,11 +86,11 @@ static void discard(struct fy_errand *errand) {
 }
 
 static void start_couriers(struct fy_engine *engine) {
-    for (size_t i = 0; i < (size_t)FY_LANES * FY_DIRECTIONS; i++) {
+    for (size_t i = 0; i < (size_t)FY_SHARED_LANES * FY_DIRECTIONS; i++) {
         struct fy_errand *errand = calloc(1, sizeof *errand);
         REQUIRE(errand, "no memory");
         errand->run = discard;
-        OK(fy_courier_send(&engine->couriers[i / FY_DIRECTIONS][i % FY_DIRECTIONS], errand, &err));
+        OK(fy_courier_send(&engine->lanes.shared[i / FY_DIRECTIONS].couriers[i % FY_DIRECTIONS], errand, &err));
     }
 }
 

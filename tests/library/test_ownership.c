@@ -45,6 +45,75 @@ TEST(two_devices_cannot_adopt_the_same_byte) {
     free(memory);
 }
 
+static ferry_buffer *filled_on_device(const char *strategy, const uint8_t *contents, cl_mem *mem) {
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = strategy);
+    memcpy(on_host(buf, FERRY_OVERWRITE), contents, SIZE);
+    *mem = on_device(buf, FERRY_READ);
+    return buf;
+}
+
+static void expect_to_keep(const char *strategy, bool is_sub_buffer) {
+    uint8_t *mine = random_bytes(SIZE);
+    uint8_t *found = random_bytes(SIZE);
+    cl_mem kept;
+    cl_mem next;
+    ferry_buffer *buf = filled_on_device(strategy, mine, &kept);
+    if (is_sub_buffer)
+        kept = clCreateSubBuffer(kept, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, SIZE}, NULL);
+    else
+        CL(clRetainMemObject(kept));
+    ferry_buffer_destroy(&buf);
+    for (int round = 0; round < 2; round++) {
+        CL(clFinish(queue));
+        buf = filled_on_device(strategy, found, &next);
+        ferry_buffer_destroy(&buf);
+        ferry_trim(dev);
+    }
+    plain_read(kept, SIZE, found);
+    SAME(found, mine, SIZE);
+    CL(clReleaseMemObject(kept));
+    free(mine), free(found);
+}
+
+TEST(a_retained_cl_mem_or_sub_buffer_keeps_its_contents) {
+    FOR_EACH_STRATEGY (strategy) {
+        expect_to_keep(strategy, false);
+        expect_to_keep(strategy, true);
+    }
+}
+
+TEST(a_cl_mem_that_nobody_holds_is_reused_where_that_can_be_known) {
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "staged");
+    on_device(buf, FERRY_OVERWRITE);
+    ferry_buffer_destroy(&buf);
+    assert_int_equal(device_info().pooled_bytes, fy_pool_sees_sub_buffers(dev) ? SIZE : 0);
+    if (strict)
+        assert_int_equal(fy_pool_sees_sub_buffers(dev),
+                         !strstr(dev->caps.name, "NVIDIA") && !strstr(dev->caps.name, "Intel"));
+    buf = CREATE(.bytes = SIZE, .strategy = "staged", .flags = FERRY_RECYCLE);
+    assert_int_equal(device_info().pooled_bytes, 0);
+    on_device(buf, FERRY_OVERWRITE);
+    ferry_buffer_destroy(&buf);
+    assert_int_equal(device_info().pooled_bytes, SIZE);
+}
+
+TEST(pinning_adopted_memory_takes_no_device_memory) {
+    uint8_t *memory = random_bytes(SIZE);
+    uint8_t *model = copy_of(memory, SIZE);
+    struct strict_counts before = strict ? strict->counts() : (struct strict_counts){0};
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .adopt = memory, .strategy = "pinned");
+    bool is_pinned = has_strategy(buf, "pinned");
+    assert_int_equal(is_pinned, !strstr(dev->caps.name, "Bare"));
+    run_kernel(buf, model);
+    ferry_buffer_destroy(&buf);
+    SAME(memory, model, SIZE);
+    if (strict && is_pinned) {
+        assert_int_equal(strict->counts().lent_map_bytes, before.lent_map_bytes);
+        assert_int_equal(strict->counts().pageable_bytes, before.pageable_bytes);
+    }
+    free(memory), free(model);
+}
+
 static int do_nothing(void *user, const struct ferry_band *band) {
     (void)user, (void)band;
     return 0;
@@ -96,6 +165,9 @@ int main(void) {
         WITH_DEVICE(destroy_brings_the_results_home),
         WITH_DEVICE(discard_downloads_nothing),
         WITH_DEVICE(two_devices_cannot_adopt_the_same_byte),
+        WITH_DEVICE(a_retained_cl_mem_or_sub_buffer_keeps_its_contents),
+        WITH_DEVICE(a_cl_mem_that_nobody_holds_is_reused_where_that_can_be_known),
+        WITH_DEVICE(pinning_adopted_memory_takes_no_device_memory),
         WITH_DEVICE(nothing_runs_past_an_allocation),
     };
     return RUN_WITH_CONTEXT(tests);

@@ -7,7 +7,7 @@ function(add_model_suite name source)
     set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${here})
 endfunction()
 add_model_suite(models test_models.c LINKER:--wrap=clock_gettime)
-add_model_suite(dma_buf ../test_dma_buf.c LINKER:--wrap=ioctl)
+add_model_suite(dma_buf ../test_dma_buf.c LINKER:--wrap=ioctl,--wrap=poll)
 add_model_suite(quirks test_quirks.c)
 
 function(add_on_models suites)

@@ -13,7 +13,7 @@
 static void count_transfer(cl_mem mem, enum use use, size_t bytes, const void *host) {
     check_unmapped(mem, use);
     tallies.moved_bytes += bytes;
-    if (!is_inside_mapping(host))
+    if (!is_pinned(host))
         tallies.pageable_bytes += bytes;
     if (use == READS && (uintptr_t)host % CACHE_LINE_BYTES)
         tallies.misaligned_bytes += bytes;
@@ -51,7 +51,7 @@ static cl_int write_a_copy(TARGET, size_t offset, size_t bytes, const void *host
 }
 
 static cl_int write_buffer(TARGET, size_t offset, size_t bytes, const void *host, WAITS) {
-    if (is(READS_SOURCES_EARLY) && !blocks && host && bytes && bytes <= 65536 && !is_inside_mapping(host))
+    if (is(READS_SOURCES_EARLY) && !blocks && host && bytes && bytes <= 65536 && !is_pinned(host))
         return write_a_copy(queue, mem, blocks, offset, bytes, host, wait_count, wait_list, event);
     TRANSFER(clEnqueueWriteBuffer, WRITES, bytes, offset, bytes);
 }

@@ -44,6 +44,14 @@ static cl_command_queue queue_of(cl_event event) {
     return queue;
 }
 
+static _Thread_local cl_event last_awaited;
+
+static bool has_just_waited_for(cl_event event) {
+    bool has = event == last_awaited;
+    last_awaited = NULL;
+    return has;
+}
+
 /* Fails only after waiting, as clFinish does. */
 static cl_int wait_for_events(cl_uint count, const cl_event *events) {
     tallies.waits++;
@@ -52,6 +60,8 @@ static cl_int wait_for_events(cl_uint count, const cl_event *events) {
         advance(queue_of(events[i]), 0);
     cl_int code = pocl.clWaitForEvents(count, events);
     advance(NULL, -1);
+    tallies.polled_events = 0;
+    last_awaited = events && count ? events[count - 1] : NULL;
     FAIL_IF_INJECTED(clWaitForEvents);
     return code;
 }
@@ -60,6 +70,9 @@ static cl_int get_event_info(cl_event event, cl_event_info what, size_t room, vo
     if (what == CL_EVENT_COMMAND_EXECUTION_STATUS)
         poll_once(NULL);
     cl_int code = pocl.clGetEventInfo(event, what, room, to, needed);
+    if (what == CL_EVENT_COMMAND_EXECUTION_STATUS && code == CL_SUCCESS && to && *(cl_int *)to == CL_COMPLETE &&
+        !has_just_waited_for(event))
+        tallies.polled_events++;
     cl_command_type type = code == CL_SUCCESS && to && what == CL_EVENT_COMMAND_TYPE ? visit_disguise(event, 0) : 0;
     if (type)
         *(cl_command_type *)to = type;

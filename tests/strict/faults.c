@@ -76,6 +76,8 @@ static struct strict_counts counts(void) {
         .uncached_bytes = tallies.uncached_bytes,
         .leaky_maps = tallies.leaky_maps,
         .misaligned_bytes = tallies.misaligned_bytes,
+        .lent_map_bytes = tallies.lent_map_bytes,
+        .polled_events = tallies.polled_events,
         .nanoseconds = modelled_nanoseconds(),
     };
 }

@@ -140,6 +140,7 @@ static cl_int enqueue_map(struct hold hold, struct mapping *mapping, cl_map_flag
     struct object object = look_up(mapping->mem);
     cl_int code;
     mapping->is_of_lent_memory = object.flags & CL_MEM_USE_HOST_PTR;
+    tallies.lent_map_bytes += object.lent && is(PINS_AT_CREATION) ? mapping->bytes : 0;
     tallies.leaky_maps += object.leaks_when_mapped;
     if (object.is_write_combined && flags & CL_MAP_READ)
         tallies.uncached_bytes += mapping->bytes;

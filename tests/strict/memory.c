@@ -62,12 +62,12 @@ size_t svm_bytes(const void *pointer) {
     return bytes;
 }
 
-bool has_room(size_t bytes, bool is_pinned) {
+bool has_room(size_t bytes, bool pins) {
     struct strict_faults faults = current_faults();
     pthread_mutex_lock(&lock);
     bool fits = !faults.memory_limit || allocated_bytes + bytes <= faults.memory_limit;
     pthread_mutex_unlock(&lock);
-    return fits && !(is_pinned && faults.refuses_pinning);
+    return fits && !(pins && faults.refuses_pinning);
 }
 
 bool shares_page_with_import(const char *start, size_t bytes) {
@@ -79,6 +79,15 @@ bool shares_page_with_import(const char *start, size_t bytes) {
         found |= other && (other | object->bytes) % page && other / page <= ((uintptr_t)start + bytes - 1) / page &&
                  (uintptr_t)start / page <= (other + object->bytes - 1) / page;
     }
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+bool is_pinned(const void *pointer) {
+    bool found = is_inside_mapping(pointer);
+    pthread_mutex_lock(&lock);
+    for (const struct object *object = objects; object && is(PINS_AT_CREATION); object = object->next)
+        found |= object->lent && (uintptr_t)pointer - (uintptr_t)object->lent < object->bytes;
     pthread_mutex_unlock(&lock);
     return found;
 }
@@ -100,7 +109,7 @@ static cl_int get_mem_info(cl_mem mem, cl_mem_info what, size_t room, void *to, 
     if (what == CL_MEM_HOST_PTR && (object.lent || !(object.flags & CL_MEM_USE_HOST_PTR)))
         *(void **)to = object.lent;
     if (what == CL_MEM_REFERENCE_COUNT)
-        *(cl_uint *)to = (cl_uint)object.handles;
+        *(cl_uint *)to = (cl_uint)(object.handles + (is(HIDES_CHILDREN) ? 0 : object.children));
     if (what == CL_MEM_MAP_COUNT)
         *(cl_uint *)to = count_mappings(mem);
     return code;

@@ -13,13 +13,13 @@
 #define INTEL " cl_intel_mem_force_host_memory cl_khr_external_memory cl_khr_external_memory_dma_buf"
 
 #define MALI (UNIFIED | SHARES_ALLOC | MOVES_SHARED_MAPS)
-#define NEO (KEEPS_SHADOW | REFUSES_ADJACENT_MAPS | REFUSES_OWN_MEMORY)
+#define NEO (KEEPS_SHADOW | REFUSES_ADJACENT_MAPS | REFUSES_OWN_MEMORY | HIDES_CHILDREN)
 
 /* clang-format off */
 static const struct model models[] = {
     /* name          device                    OpenCL SVM   UHP  extensions              traits */
     {"discrete",     "Discrete GPU",           "3.0", ANY_SVM, 0, " cl_nv_create_buffer", BUS},
-    {"nvidia",       "NVIDIA",                 "3.0", COARSE, 0, " cl_nv_create_buffer", BUS | READS_SOURCES_EARLY},
+    {"nvidia",       "NVIDIA",                 "3.0", COARSE, 0, " cl_nv_create_buffer", BUS | READS_SOURCES_EARLY | PINS_AT_CREATION | HIDES_CHILDREN},
     {"bare",         "Bare GPU",               "1.2", 0,       0, "",         BUS | DAMAGES_LENT_MEMORY},
     {"mali",         "Mali",                   "3.0", 0,       0, ARM_IMPORT, MALI},
     {"mali-old",     "Mali with Import 1.0",   "2.1", FINE,    0, ARM_IMPORT, MALI | IMPORTS_FOR_KERNELS_ONLY},

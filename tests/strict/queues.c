@@ -133,6 +133,7 @@ cl_int conclude(struct hold hold, cl_int code, cl_event done, cl_bool blocks, cl
         advance(hold.queue, 1);
         code = pocl.clWaitForEvents(1, &done);
         advance(NULL, -1);
+        tallies.polled_events = 0;
     }
     if (event && code == CL_SUCCESS)
         *event = hand_out(done);

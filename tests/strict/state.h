@@ -26,6 +26,8 @@ enum trait {
     REFUSES_OWN_MEMORY = 1 << 9,        /* USE_HOST_PTR on a pointer that a map gave */
     IMPORTS_FOR_KERNELS_ONLY = 1 << 10, /* cl_arm_import_memory before 1.1.0 */
     READS_SOURCES_EARLY = 1 << 11,      /* of small non-blocking writes. Its platform has NVIDIA's name */
+    PINS_AT_CREATION = 1 << 14,         /* USE_HOST_PTR memory, whose map then takes device memory of its own */
+    HIDES_CHILDREN = 1 << 15,           /* sub-buffers and images do not show in their parent's reference count */
     LACKS_HOST_ATOMICS = 1 << 16,       /* a kernel's atomics fault or go wrong in host memory */
 };
 
@@ -50,6 +52,7 @@ static inline bool is(enum trait trait) {
 struct tallies {
     _Atomic uint64_t moved_bytes, pageable_bytes, waits, violations, created_buffers, live_objects, failures;
     _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
+    _Atomic uint64_t lent_map_bytes, polled_events;
     _Atomic uint64_t kernel_host_bytes;
 };
 
@@ -151,13 +154,16 @@ struct object look_up(cl_mem mem);
 
 /* Records a new object, and returns its handle. An empty one gives NULL. */
 cl_mem enlist(struct object object);
-bool has_room(size_t bytes, bool is_pinned);
+bool has_room(size_t bytes, bool pins);
 
 /* Of the allocation that starts there, or 0. */
 size_t svm_bytes(const void *pointer);
 
 /* With a live import that is not whole pages. */
 bool shares_page_with_import(const char *start, size_t bytes);
+
+/* Whether a transfer at this address runs at the speed of the bus. */
+bool is_pinned(const void *pointer);
 void set_acquired(cl_mem mem, bool is_acquired);
 
 /* ---- buffers.c and imports.c ---- */

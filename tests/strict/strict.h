@@ -4,7 +4,7 @@
  * - Memory is poisoned after unmap, by INVALIDATE, and until a map has completed.
  * - No command starts before its queue is flushed, and even then not until some thread waits or polls, or a tenth of a
  *   second has passed. Setting an event's callback counts as a flush and a poll.
- * - CL_MEM_REFERENCE_COUNT counts the program's handles only, and a new buffer reads as zeros.
+ * - CL_MEM_REFERENCE_COUNT counts no command, and a new buffer reads as zeros.
  * - Using a mapped buffer against the specification counts as a violation. So does a program with atomics on host
  *   memory, on the discrete GPUs of Intel (where they fault) and AMD (where PCIe drops some).
  *
@@ -42,6 +42,8 @@ struct strict_counts {
     uint64_t uncached_bytes;    /* of write-combined memory, mapped for reading */
     uint64_t leaky_maps;        /* of what cl_nv_create_buffer keeps in host memory */
     uint64_t misaligned_bytes;  /* of reads into memory that starts no cache line */
+    uint64_t lent_map_bytes;    /* of device memory, taken by maps of USE_HOST_PTR memory that was pinned already */
+    uint64_t polled_events;     /* seen to be complete since the last wait, which alone synchronises memory */
     uint64_t nanoseconds;       /* what all of that would have taken, by fixed prices */
 };
 

@@ -1,0 +1,26 @@
+#include "core/thread.h"
+
+#include "core/base.h"
+#include "core/cpus.h"
+
+#include <signal.h>
+
+int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
+    /* A fault on the program's memory or in its stage must still reach its handler. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigset_t callers;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < FY_COUNT(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    fy_unpin_new_thread(&attributes);
+    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+    int code = pthread_create(thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    pthread_attr_destroy(&attributes);
+    if (code == 0)
+        pthread_setname_np(*thread, name);
+    return code;
+}
