@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-/* A queue costs NVIDIA's driver 0.4 ms, so enough lanes are kept for a deep pipeline. */
-enum { MOST_IDLE_LANES = 16 };
-
 static void init_lane(struct fy_lane_state *state) {
     *state = (struct fy_lane_state){0};
     for (int direction = 0; direction < FY_DIRECTIONS; direction++)
@@ -57,7 +54,7 @@ void fy_lane_release(struct fy_lanes *lanes, enum fy_lane lane, struct fy_lane_s
     if (lane != FY_LANE_EXCLUSIVE)
         return;
     pthread_mutex_lock(&lanes->lock);
-    bool is_kept = lanes->idle_count < MOST_IDLE_LANES;
+    bool is_kept = lanes->idle_count < FY_MOST_IDLE_LANES;
     if (is_kept) {
         state->next_idle = lanes->idle;
         lanes->idle = state;

@@ -10,8 +10,8 @@ target_link_libraries(soak PRIVATE fault_jobs)
 file(GLOB injector_sources CONFIGURE_DEPENDS inject/*.c)
 add_library(fault_injector OBJECT ${injector_sources})
 target_link_libraries(fault_injector PUBLIC fault_jobs)
-foreach(call malloc calloc aligned_alloc posix_memalign realloc free tsearch tdelete asprintf fopen fdopen realpath mmap mmap64
-             mremap pthread_create)
+foreach(call malloc calloc aligned_alloc posix_memalign realloc free tsearch tdelete asprintf fopen fdopen realpath
+             opendir mmap mmap64 mremap pthread_create)
     target_link_options(fault_injector INTERFACE LINKER:--wrap=${call})
 endforeach()
 

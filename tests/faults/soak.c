@@ -86,12 +86,18 @@ static void discard(struct fy_errand *errand) {
 }
 
 static void start_couriers(struct fy_engine *engine) {
-    for (size_t i = 0; i < (size_t)FY_SHARED_LANES * FY_DIRECTIONS; i++) {
-        struct fy_errand *errand = calloc(1, sizeof *errand);
-        REQUIRE(errand, "no memory");
-        errand->run = discard;
-        OK(fy_courier_send(&engine->lanes.shared[i / FY_DIRECTIONS].couriers[i % FY_DIRECTIONS], errand, &err));
+    struct fy_lane_state *lanes[FY_SHARED_LANES + FY_MOST_IDLE_LANES];
+    for (size_t i = 0; i < FY_COUNT(lanes); i++) {
+        OK(fy_lane_acquire(&engine->lanes, (enum fy_lane)fy_min(i, FY_LANE_EXCLUSIVE), &lanes[i], &err));
+        for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
+            struct fy_errand *errand = calloc(1, sizeof *errand);
+            REQUIRE(errand, "no memory");
+            errand->run = discard;
+            OK(fy_courier_send(&lanes[i]->couriers[direction], errand, &err));
+        }
     }
+    for (size_t i = FY_SHARED_LANES; i < FY_COUNT(lanes); i++)
+        fy_lane_release(&engine->lanes, FY_LANE_EXCLUSIVE, lanes[i]);
 }
 
 /* Rings grow with use and threads start on demand, so each device first carries the largest size in every manner. */

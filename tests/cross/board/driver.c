@@ -143,6 +143,14 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void
     return made(mem, code);
 }
 
+cl_mem clCreateSubBuffer(cl_mem parent, cl_mem_flags flags, cl_buffer_create_type type, const void *region,
+                         cl_int *code) {
+    (void)parent, (void)flags, (void)type, (void)region;
+    if (code)
+        *code = CL_OUT_OF_RESOURCES;
+    return NULL;
+}
+
 cl_int clSetMemObjectDestructorCallback(cl_mem mem, destructor *call, void *user) {
     mem->on_destroyed = call;
     mem->user = user;

@@ -74,7 +74,7 @@ static void clean_up(void) {
     ferry_snapshot_destroy(&snapshot);
     ferry_pipeline_destroy(&pipeline);
     ferry_buffer_destroy(&buffers[0]);
-    ferry_buffer_destroy(&buffers[1]);
+    ferry_buffer_discard(&buffers[1]);
     OK(ferry_free(memory, &err));
     ferry_trim(dev);
     ferry_close(&dev);

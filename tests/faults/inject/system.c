@@ -2,6 +2,7 @@
 #include "../check.h"
 #include "inject.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
 #include <search.h>
@@ -111,6 +112,10 @@ WRAP(int, asprintf, char **text, const char *format, ...) {
 
 WRAP(FILE *, fopen, const char *path, const char *mode) {
     return is_out("fopen") ? NULL : __real_fopen(path, mode);
+}
+
+WRAP(DIR *, opendir, const char *path) {
+    return is_out("opendir") ? NULL : __real_opendir(path);
 }
 
 WRAP(FILE *, fdopen, int descriptor, const char *mode) {

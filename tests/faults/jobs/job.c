@@ -175,7 +175,7 @@ static void end_things(struct job_things *things) {
     ferry_pipeline_destroy(&things->pipeline);
     ferry_snapshot_destroy(&things->snapshot);
     for (size_t i = 0; i < MOST_THINGS; i++)
-        ferry_buffer_destroy(&things->buffers[i]);
+        (i % 2 ? ferry_buffer_discard : ferry_buffer_destroy)(&things->buffers[i]);
     for (size_t i = 0; i < things->array_count; i++)
         end_array(&things->arrays[i]);
     if (things->descriptor)
