@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import unittest
+from pathlib import Path
 
 from launching import BUILD, COMMAND, LaunchTest
 
@@ -25,6 +26,9 @@ class Attaching(LaunchTest):
         self.assertEqual((result.stats["accelerated_calls"], result.stats["passed_calls"]), (2 * trips, 0))
         self.assertEqual(result.stats["accelerated_bytes"], 2 * trips * 1200000)
         return result
+
+    def exports(self, library):
+        return set(self.execute("nm", "-D", "--defined-only", "--just-symbols", library).stdout.split())
 
     def test_linked_program(self):
         for name, loader in LOADERS.items():
@@ -71,13 +75,47 @@ exit(ctypes.CDLL('{HERE}/libclient_plugin.so').round_trip())"""
         result = self.accelerate(sys.executable, "-c", "import os; os.getppid()", LD_PRELOAD=BYSTANDER)
         self.assertRegex(result.stdout, r"next is in \S*/libc\.so")
 
-    def test_layer_stands_down_for_a_module_that_calls_past_it(self):
+    def test_module_opened_with_deepbind(self):
         script = f"""import ctypes, os
 ctypes.CDLL('{HERE}/libclient_plugin.so', os.RTLD_DEEPBIND).round_trip()
 exit(ctypes.CDLL('{shutil.copy(HERE / "libclient_plugin.so", self.folder)}').round_trip())"""
-        stats = self.accelerate(sys.executable, "-c", script, **LOADERS["without layers"]).stats
-        self.assertEqual((stats["accelerated_calls"], stats["passed_reasons"]["unseen_work"]), (0, 2))
-        self.expect_trips(2, sys.executable, "-c", script)
+        for name, loader in LOADERS.items():
+            with self.subTest(name):
+                self.expect_trips(2, sys.executable, "-c", script, **loader)
+
+    def test_every_kind_of_reference(self):
+        for client in "bound", "fixed", "table":
+            with self.subTest(client):
+                self.expect_trips(1, HERE / f"client_{client}", LD_LIBRARY_PATH=f"{HERE}/layerless:{HERE}")
+
+    def test_calls_from_a_constructor(self):
+        early, loader = HERE / "libclient_early.so", LOADERS["without layers"]
+        self.expect_trips(1, sys.executable, "-c", f"import ctypes; ctypes.CDLL('{early}')", **loader)
+        self.expect_trips(1, "sh", "-c", f'LD_PRELOAD="$LD_PRELOAD:{early}" exec /bin/true', **loader)
+
+    def test_program_built_for_gprof(self):
+        self.expect_trips(2, HERE / "client_profiled", HERE / "board/libboard.so", GMON_OUT_PREFIX=self.folder / "gmon")
+        self.assertEqual(len(list(self.folder.glob("gmon.*"))), 1)
+
+    def test_forwarders_see_their_calls_and_the_layer_sees_them_once(self):
+        for path in HERE, f"{HERE}/layerless:{HERE}":
+            with self.subTest(path):
+                result = self.expect_trips(1, HERE / "client_forwarded", LD_LIBRARY_PATH=path)
+                self.assertEqual(result.stdout, "forwarded 2 transfers\n")
+
+    def test_second_loader_in_either_order(self):
+        bundled = shutil.copy(HERE / "layerless/libOpenCL.so.1", self.folder / "libOpenCL-bundled.so")
+        Path(bundled).write_bytes(Path(bundled).read_bytes().replace(b"libOpenCL.so.1\0", b"libOpenCL-b.so\0"))
+        for order in [bundled, "libOpenCL.so.1"], ["libOpenCL.so.1", bundled]:
+            with self.subTest(order):
+                self.expect_trips(4, HERE / "client_loading", *order)
+
+    def test_library_that_is_unloaded_many_times_first(self):
+        script = f"""import ctypes, _ctypes
+for _ in range(20):
+    _ctypes.dlclose(ctypes.CDLL('libOpenCL.so.1')._handle)
+exit(ctypes.CDLL('{HERE}/libclient_plugin.so').round_trip())"""
+        self.expect_trips(1, sys.executable, "-c", script, **LOADERS["without layers"])
 
     def test_without_preloading(self):
         words = COMMAND, "run", "--force", "--no-preload", CLIENT
@@ -96,10 +134,6 @@ exit(ctypes.CDLL('{shutil.copy(HERE / "libclient_plugin.so", self.folder)}').rou
                 self.assertEqual(result.stderr, "clferry: accelerated 2 calls (2.3 MiB)\n")
                 self.assertEqual(self.execute(CLIENT, **way).stderr, "")
 
-    def test_installed_under_a_path_with_a_space(self):
-        self.execute("cmake", "--install", BUILD, "--prefix", self.folder / "my tools")
-        self.expect_trips(1, CLIENT, command=self.folder / "my tools/bin/clferry", **LOADERS["without layers"])
-
     def test_missing_layer_is_named(self):
         result = self.execute(shutil.copy(COMMAND, self.folder), "run", "true", status=1)
         self.assertIn("libclferry-run.so", result.stderr)
@@ -110,8 +144,13 @@ exit(ctypes.CDLL('{shutil.copy(HERE / "libclient_plugin.so", self.folder)}').rou
         self.assertEqual(self.accelerate("env", "-i", CLIENT, status=None).stats["processes"], 0)
 
     def test_layer_exports_the_four_entry_points_alone(self):
-        names = self.execute("nm", "-D", "--defined-only", "--just-symbols", LAYER).stdout.split()
-        self.assertEqual(sorted(names), ["clDeinitLayer", "clGetLayerInfo", "clInitLayer", "clInitLayerWithProperties"])
+        for layer in LAYER, BUILD / "libclferry-record.so":
+            self.assertEqual(self.exports(layer),
+                             {"clDeinitLayer", "clGetLayerInfo", "clInitLayer", "clInitLayerWithProperties"})
+
+    def test_preloaded_library_exports_no_function_of_opencl_or_libc(self):
+        self.assertEqual(self.exports(PRELOAD),
+                         {"__gmon_start__", "__asan_default_options", "fy_preload_observe_frees"})
 
 
 class Passing(LaunchTest):

@@ -1,5 +1,6 @@
 #include "cli/attach.h"
 
+#include "cli/loadable.h"
 #include "cli/output.h"
 #include "core/settings.h"
 #include "layer/attach/protocol.h"
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 bool are_settings_sound(void) {
     struct fy_settings settings;
@@ -39,11 +41,12 @@ static bool find_libraries(const char *layer, char folder[PATH_MAX]) {
     return false;
 }
 
-/* Puts an entry before those that the variable has. All four lists here take a colon. */
-static bool prepend(const char *variable, const char *entry) {
-    const char *old = getenv(variable);
+/* Sets a variable to two lists, of which either may be empty or NULL. All three variables here take a colon. */
+static bool set_list(const char *variable, const char *head, const char *tail) {
     char *value;
-    if (asprintf(&value, "%s%s%s", entry, old && *old ? ":" : "", old ? old : "") < 0)
+    head = head ? head : "";
+    tail = tail ? tail : "";
+    if (asprintf(&value, "%s%s%s", head, *head && *tail ? ":" : "", tail) < 0)
         return false;
     bool is_set = setenv(variable, value, 1) == 0;
     free(value);
@@ -60,36 +63,35 @@ static bool drop_outer_layer(void) {
     return setenv("OPENCL_LAYERS", layers + length + (layers[length] == ':'), 1) == 0;
 }
 
-static bool preload(const char *libraries, const char *name) {
+static bool add_layer(const char *libraries, const char *layer) {
     char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", libraries, name);
-    /* LD_PRELOAD is split at spaces too. */
-    return strchr(libraries, ' ') ? prepend("LD_LIBRARY_PATH", libraries) && prepend("LD_PRELOAD", name)
-                                  : prepend("LD_PRELOAD", path);
-}
-
-static bool set_environment(const char *libraries, const char *layer, enum preloading preloading) {
-    char path[2 * PATH_MAX];
-    /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
     snprintf(path, sizeof path, "%s/%s", libraries, layer);
-    const char *layers = drop_outer_layer() && prepend("OPENCL_LAYERS", path) ? getenv("OPENCL_LAYERS") : NULL;
-    if (!layers || setenv(FY_LAYERS_VARIABLE, layers, 1) != 0)
-        return false;
-    return (preloading != PRELOAD_LAYER_TOO || preload(libraries, layer)) &&
-           (preloading == PRELOAD_NOTHING || preload(libraries, FY_PRELOAD_LIBRARY)) &&
-           /* GCC's sanitizer would refuse to start behind any preloaded library. */
-           prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
+    return drop_outer_layer() && set_list("OPENCL_LAYERS", path, getenv("OPENCL_LAYERS")) &&
+           set_list(FY_LAYERS_VARIABLE, getenv("OPENCL_LAYERS"), NULL);
 }
 
-bool attach(const char *layer, enum preloading preloading) {
+static bool add_preload(const char *libraries) {
+    char path[2 * PATH_MAX];
+    /* Each child's dynamic linker expands $PLATFORM, so a 32-bit one finds a library that it can load. */
+    const char *platform = (const char *)getauxval(AT_PLATFORM); /* NOLINT(performance-no-int-to-ptr) */
+    snprintf(path, sizeof path, "%s/%s", libraries,
+             platform && holds(libraries, platform) ? "$PLATFORM/" FY_PRELOAD_LIBRARY : FY_PRELOAD_LIBRARY);
+    /* The library has the option as its default, but a program's own defaults would replace that. */
+    return set_list("LD_PRELOAD", getenv("LD_PRELOAD"), path) &&
+           set_list("ASAN_OPTIONS", FY_ASAN_OPTION, getenv("ASAN_OPTIONS"));
+}
+
+bool attach(const char *layer, bool preloads) {
     char libraries[PATH_MAX];
     if (!find_libraries(layer, libraries))
         return false;
-    if (strchr(libraries, ':')) {
-        complain("the dynamic linker cannot take a path with a colon; move clferry out of %s", libraries);
+    if (!make_loadable(libraries, layer)) {
+        complain("the dynamic linker cannot take clferry's path, which has a space, colon or dollar sign, and neither "
+                 "/tmp nor /proc can give it another: %m");
         return false;
     }
-    if (set_environment(libraries, layer, preloading))
+    if (add_layer(libraries, layer) && (!preloads || add_preload(libraries)))
         return true;
     complain("cannot set the environment: %m");
     return false;

@@ -3,10 +3,8 @@
 
 #include <stdbool.h>
 
-enum preloading { PRELOAD_NOTHING, PRELOAD_STAND_INS, PRELOAD_LAYER_TOO };
-
 /* In a program, a CLFERRY_ variable that makes no sense could only be ignored. Complains if there is one. */
 bool are_settings_sound(void);
 
 /* `layer` is the file's name. Complains and returns false on failure. */
-bool attach(const char *layer, enum preloading preloading);
+bool attach(const char *layer, bool preloads);

@@ -88,8 +88,7 @@ static int load(const struct arguments *arguments) {
 
 static int run(const struct arguments *arguments) {
     struct report report;
-    if (!are_settings_sound() ||
-        !attach(FY_RECORD_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_LAYER_TOO) ||
+    if (!are_settings_sound() || !attach(FY_RECORD_LIBRARY, !arguments->skips_preload) ||
         !open_outputs(arguments, report.outputs))
         return EXIT_FAILURE;
     const char *absence = cause_of_absence(arguments);

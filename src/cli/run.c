@@ -56,8 +56,7 @@ int run_program(const struct arguments *arguments) {
     }
     reserve_standard_files();
     struct output outputs[OUTPUT_KINDS];
-    if (!are_settings_sound() ||
-        !attach(FY_RUN_LIBRARY, arguments->skips_preload ? PRELOAD_NOTHING : PRELOAD_STAND_INS) ||
+    if (!are_settings_sound() || !attach(FY_RUN_LIBRARY, !arguments->skips_preload) ||
         !open_outputs(arguments, outputs))
         return EXIT_FAILURE;
     struct channel channel;

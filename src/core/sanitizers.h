@@ -9,6 +9,8 @@
 void fy_tsan_acquire(void *key) FY_WEAK("__tsan_acquire");
 void fy_tsan_release(void *key) FY_WEAK("__tsan_release");
 void fy_msan_init(void) FY_WEAK("__msan_init");
+void fy_msan_disable_checks(void) FY_WEAK("__msan_scoped_disable_interceptor_checks");
+void fy_msan_enable_checks(void) FY_WEAK("__msan_scoped_enable_interceptor_checks");
 
 /* A build with ThreadSanitizer checks the atomic operations themselves, and annotations would hide their mistakes. */
 #ifdef __has_feature
@@ -33,3 +35,14 @@ static inline void fy_annotate_acquire(void *key) {
 static inline bool fy_has_memory_sanitizer(void) {
     return fy_msan_init != NULL;
 }
+
+static inline void fy_resume_memory_checks(const bool *were_paused) {
+    if (*were_paused)
+        fy_msan_enable_checks();
+}
+
+/* To the end of the block, MemorySanitizer does not check what this thread passes to the C library. It would take our
+ * variables as undefined wherever the program's were before. */
+#define FY_PAUSE_MEMORY_CHECKS                                                            \
+    __attribute__((cleanup(fy_resume_memory_checks), unused)) const bool fy_were_paused = \
+        fy_msan_disable_checks && (fy_msan_disable_checks(), true)

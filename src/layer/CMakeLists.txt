@@ -13,13 +13,33 @@ function(add_guest name)
     set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-# Its dlsym and dlopen have to end in a jump in every kind of build.
-add_guest(clferry-preload preload/preload.c preload/library.c)
-target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all -fno-stack-protector)
+# It is loaded into programs that have no sanitizer, and reads other objects' memory.
+file(GLOB preload_sources CONFIGURE_DEPENDS preload/*.c)
+set(preload_exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
+add_guest(clferry-preload ${preload_sources})
+target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all)
+target_link_options(clferry-preload PRIVATE -fno-sanitize=all LINKER:-z,now LINKER:--version-script=${preload_exports})
+set_target_properties(clferry-preload PROPERTIES LINK_DEPENDS ${preload_exports})
 # 32-bit ARM has none by default, and the recorder unwinds through this library.
 target_compile_options(clferry-preload PRIVATE -funwind-tables)
-# Bsymbolic: it hands out the addresses of its own stand-ins, whoever else has their names.
-target_link_options(clferry-preload PRIVATE -fno-sanitize=all LINKER:-Bsymbolic)
+
+# The command puts $PLATFORM into LD_PRELOAD. These are glibc's names for it on x86: a 64-bit process finds a link to the
+# library, and a 32-bit one an empty library instead of a warning. The linker makes that without a 32-bit C library.
+set(platforms "")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+    set(platforms x86_64 haswell xeon_phi i686 i586)
+endif()
+foreach(platform ${platforms})
+    set(library ${PROJECT_BINARY_DIR}/${platform}/libclferry-preload.so)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${platform})
+    if(platform MATCHES ^i.86$)
+        add_custom_command(TARGET clferry-preload POST_BUILD VERBATIM BYPRODUCTS ${library}
+                           COMMAND ${CMAKE_C_COMPILER} -m32 -shared -nostdlib -Wl,-z,noexecstack -xc /dev/null -o ${library})
+    else()
+        file(CREATE_LINK ../libclferry-preload.so ${library} SYMBOLIC)
+    endif()
+endforeach()
+set_target_properties(clferry-preload PROPERTIES PLATFORMS "${platforms}")
 
 # The layers are objects first, so that tests can link them too.
 file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
@@ -30,15 +50,10 @@ add_dependencies(clferry-run clferry_static)
 
 # It has its own unwinder, so that it needs no libgcc_s.
 file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
-list(FILTER record_sources EXCLUDE REGEX /watch.c$)
 add_guest_code(record_objects OBJECT attach/channel.c attach/entry.c ../trace/codec.c ${record_sources})
-add_guest(clferry-record record/watch.c $<TARGET_OBJECTS:record_objects>)
-foreach(target record_objects clferry-record)
-    target_compile_definitions(${target} PRIVATE _FILE_OFFSET_BITS=64)
-    target_compile_options(${target} PRIVATE -funwind-tables)
-endforeach()
-# Its free runs before a sanitizer has set itself up.
-set_source_files_properties(record/watch.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+add_guest(clferry-record $<TARGET_OBJECTS:record_objects>)
+target_compile_definitions(record_objects PRIVATE _FILE_OFFSET_BITS=64)
+target_compile_options(record_objects PRIVATE -funwind-tables)
 target_include_directories(record_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(clferry-record PRIVATE $<TARGET_FILE:clferry_static> -static-libgcc)
 # Binding a symbol at its first call saves all vector registers on what may be a small stack.

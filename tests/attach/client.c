@@ -1,5 +1,5 @@
-/* One write and one read. Built with LOADS_OPENCL, its first argument names the library, which it opens twice in turn.
- * Otherwise its arguments are a shell command to run afterwards. */
+/* One write and one read. Built with LOADS_OPENCL, its arguments name libraries, each of which it opens twice in turn.
+ * Otherwise its arguments are a shell command to run afterwards. STARTS_EARLY adds a round trip in a constructor. */
 #include <clferry.h>
 
 #include <dlfcn.h>
@@ -10,6 +10,10 @@
 #ifdef LOADS_OPENCL
 static void *library;
 #define CALL(name) ((__typeof__(&(name)))dlsym(library, #name))
+#elif defined(USES_TABLE)
+#include <CL/cl_icd.h>
+extern cl_icd_dispatch table;
+#define CALL(name) table.name
 #else
 #define CALL(name) name
 #endif
@@ -35,11 +39,18 @@ int round_trip(void) {
     return memcmp(source, result, sizeof source) != 0;
 }
 
+#ifdef STARTS_EARLY
+__attribute__((constructor)) static void start_early(void) {
+    if (round_trip() != 0)
+        abort();
+}
+#endif
+
 #ifdef LOADS_OPENCL
 int main(int count, char **words) {
     int status = count < 2;
-    for (int turn = 0; turn < 2 && !status; turn++) {
-        library = dlopen(words[1], RTLD_NOW);
+    for (int turn = 0; turn < 2 * (count - 1) && !status; turn++) {
+        library = dlopen(words[1 + turn / 2], RTLD_NOW);
         if (!library)
             return 2;
         status = round_trip();

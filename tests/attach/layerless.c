@@ -4,6 +4,10 @@
 
 #include <dlfcn.h>
 
+#ifdef IS_LOADER
+const char vendors_folder[] = "/etc/OpenCL/vendors";
+#endif
+
 static const cl_icd_dispatch *driver;
 static cl_platform_id platform;
 
@@ -35,6 +39,7 @@ QUERY(clGetContextInfo, cl_context)
 QUERY(clGetCommandQueueInfo, cl_command_queue)
 QUERY(clGetMemObjectInfo, cl_mem)
 QUERY(clGetEventInfo, cl_event)
+FORWARD(cl_event, clCreateUserEvent, cl_context, cl_int *)
 FORWARD(cl_int, clRetainEvent, cl_event)
 FORWARD(cl_int, clGetDeviceIDs, cl_platform_id, cl_device_type, cl_uint, cl_device_id *, cl_uint *)
 FORWARD(cl_context, clCreateContext, const cl_context_properties *, cl_uint, const cl_device_id *, fy_context_notice *,

@@ -42,14 +42,15 @@ typedef const size_t *fy_sizes;
     X(cl_int, clEnqueueSVMMigrateMem, cl_command_queue, cl_uint, const void **, fy_sizes, cl_mem_migration_flags,      \
       FY_WAITS)
 
-/* Calls that name a platform or none, which only the OpenCL library that listed the platform can answer. */
-#define FY_PLATFORM_CALLS(X)                                                                                           \
+#define FY_CALLS_ON_PLATFORM(X)                                                                                        \
     X(cl_context, clCreateContext, const cl_context_properties *, cl_uint, const cl_device_id *, fy_context_notice *,  \
       void *, cl_int *)                                                                                                \
     X(cl_context, clCreateContextFromType, const cl_context_properties *, cl_device_type, fy_context_notice *, void *, \
       cl_int *)                                                                                                        \
-    X(void *, clGetExtensionFunctionAddress, const char *)                                                             \
     X(void *, clGetExtensionFunctionAddressForPlatform, cl_platform_id, const char *)
+
+/* Calls that name a platform or none, which only the OpenCL library that listed the platform can answer. */
+#define FY_PLATFORM_CALLS(X) FY_CALLS_ON_PLATFORM(X) X(void *, clGetExtensionFunctionAddress, const char *)
 
 /* Calls on an object, which any loader can route. */
 #define FY_OBJECT_CALLS(X)                                                                                             \

@@ -15,7 +15,6 @@ extern bool fy_loader_stops_layer;
 extern const char fy_layer_name[];
 void fy_layer_start(cl_icd_dispatch *table);
 void fy_layer_stop(void);
-void fy_layer_misses_calls(void); /* from now on, a part of the program calls past the layer */
 
 /* The last parameters of a wrapper for a command, and the first of one for a transfer. */
 #define WAITS cl_uint wait_count, const cl_event *wait_list, cl_event *event

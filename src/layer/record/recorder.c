@@ -118,10 +118,6 @@ void fy_layer_start(cl_icd_dispatch *table) {
     FY_WRAPPED_CALLS(OFFER)
 }
 
-void fy_layer_misses_calls(void) {
-    fy_log_append(FY_RECORD_UNSEEN, NULL, 0, NULL, 0);
-}
-
 /* The next table works for the last time. The recorder has no thread and no exit handler, only events to give back. */
 void fy_layer_stop(void) {
     fy_thread.depth++;

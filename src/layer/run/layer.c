@@ -64,10 +64,6 @@ static void in_child(void) {
     after_fork();
 }
 
-void fy_layer_misses_calls(void) {
-    fy_stand_down(FY_PASS_UNSEEN_WORK);
-}
-
 void fy_layer_stop(void) {
     fy_standing_reason = FY_PASS_LEAVING;
     fy_relay_drain();

@@ -3,7 +3,6 @@
 #include "cli/channel.h"
 #include "layer/attach/calls.h"
 #include "layer/attach/protocol.h"
-#include "layer/record/watch.h"
 #include "layer/run/tally.h"
 #include "trace/logs.h"
 
@@ -11,11 +10,6 @@ cl_icd_dispatch cl;
 cl_device_id device;
 
 fy_init_layer clInitLayer;
-
-/* The recorder's own stands in for free, which only a preloaded library can do. */
-void fy_watch(const void *start, size_t bytes) {
-    (void)start, (void)bytes;
-}
 
 /* Both layers get their memory as they do from the command. */
 static void play_command(void) {
