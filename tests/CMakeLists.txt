@@ -34,21 +34,13 @@ set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_IC
     ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
     TSAN_OPTIONS=halt_on_error=1)
 
+include(outcomes.cmake)
+
 # The time limit is there to turn a hang into a failure.
 function(add_test_on driver name)
     add_test(NAME ${name}-${driver} COMMAND ${ARGN})
     set_tests_properties(${name}-${driver} PROPERTIES ENVIRONMENT "${environment};${on_${driver}}" TIMEOUT 240)
-endfunction()
-
-# CTest lists a disabled test as not run.
-option(CLFERRY_TEST_EVERYTHING "Fail, rather than disable tests, where a driver or a tool is missing" OFF)
-if(CLFERRY_TEST_EVERYTHING)
-    set(tool_search REQUIRED)
-endif()
-function(disable_without variable)
-    if(NOT ${variable})
-        set_tests_properties(${ARGN} PROPERTIES DISABLED ON)
-    endif()
+    report_skips(${name}-${driver})
 endfunction()
 
 add_library(test_support STATIC support/data.c support/fixture.c)
@@ -89,8 +81,13 @@ endfunction()
 foreach(driver pocl discrete bare)
     add_examples(${driver})
 endforeach()
-if(TARGET blas_stage)
+if(CLFERRY_EXAMPLES)
     add_test_on(pocl example-blas_stage blas_stage)
+    if(TARGET blas_stage)
+        set(CLBlast ON)
+    endif()
+    disable_without(CLBlast example-blas_stage-pocl)
+    add_test_on(pocl example-video-ffmpeg ${PROJECT_SOURCE_DIR}/tests/test_video.sh $<TARGET_FILE:video> ffmpeg)
 endif()
 
 add_subdirectory(programs)
@@ -125,6 +122,7 @@ if(NOT CLFERRY_SANITIZE)
         add_script(${driver} real-programs test_real_programs.py ${SYSTEM_PYTHON})
     endforeach()
     add_script(pocl peers test_peers.py ${SYSTEM_PYTHON})
+    add_script(pocl harness test_harness.py)
     add_script(pocl manual test_manual.py)
     add_script(pocl packages test_packages.py)
     add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,20 +14,31 @@ COMMAND = BUILD / "clferry"
 IS_STRICT = "STRICT_DRIVER" in os.environ
 
 
+def only_if(applies):
+    """For a test that means nothing on this driver. unittest's skips are for a missing tool, and count as not run."""
+    return lambda test: test if applies else None
+
+
+def violations_in(result):
+    return re.findall(r"strict driver: (.*)", result.stderr)
+
+
 class LaunchTest(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def execute(self, *words, status=0, stdin="", allows_violation=False, **variables):
+    def execute(self, *words, status=0, stdin="", violations=(), **variables):
+        """The strict driver has to report exactly `violations`, unless that is None."""
         environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
         result = subprocess.run(
             list(map(str, words)), input=stdin, capture_output=True, text=True, env=environment, timeout=200
         )
         if status is not None:
             self.assertEqual(result.returncode, status, f"{words}\n{result.stdout}{result.stderr}")
-        self.assertLessEqual(result.stderr.count("strict driver:"), allows_violation, result.stderr)
+        if violations is not None:
+            self.assertCountEqual(violations_in(result), violations, result.stderr)
         return result
 
     def examine(self, *words, **options):

@@ -40,10 +40,13 @@ class Recording(LaunchTest):
         self.examine(PROGRAMS / "semantics", *cases, CASE_KIB=1024)
 
     def test_own_examples_have_no_error(self):
-        for name in "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "blas_stage":
-            if (BUILD / "examples" / name).exists():
-                with self.subTest(name):
-                    self.assertEqual(errors(self.examine(BUILD / "examples" / name).report), [])
+        for name in "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline":
+            with self.subTest(name):
+                self.assertEqual(errors(self.examine(BUILD / "examples" / name).report), [])
+
+    @unittest.skipUnless((BUILD / "examples" / "blas_stage").exists(), "CLBlast is not installed")
+    def test_blas_example_has_no_error(self):
+        self.assertEqual(errors(self.examine(BUILD / "examples" / "blas_stage").report), [])
 
     def test_every_way_of_attaching_sees_the_same_calls(self):
         layerless = {"LD_LIBRARY_PATH": ATTACH / "layerless"}

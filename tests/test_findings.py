@@ -8,7 +8,7 @@ import unittest
 from collections import defaultdict
 from pathlib import Path
 
-from launching import BUILD, IS_STRICT, LaunchTest
+from launching import BUILD, IS_STRICT, LaunchTest, only_if, violations_in
 
 ROOT = Path(__file__).resolve().parent.parent
 HABITS = BUILD / "tests/programs/habits/habits"
@@ -152,12 +152,16 @@ class Findings(LaunchTest):
         script = " && ".join(
             f"{{ {shlex.join([str(HABITS), *cases])} || [ $? = {SKIPPED} ]; }}" for cases in processes
         )
-        result = self.examine("--", "sh", "-c", script, allows_violation=len(FIRING), CASE_FORM=form,
-                              CASE_MANNER=manner)
+        # The cases make mistakes on purpose, and the recorder must neither add nor hide one.
+        variables = {"CASE_FORM": form, "CASE_MANNER": manner}
+        bare = violations_in(self.execute("sh", "-c", script, violations=None, **variables)) if IS_STRICT else []
+        result = self.examine("--", "sh", "-c", script, violations=bare, **variables)
         if lack := re.search(r"skipped: (no SVM|no images|no out-of-order queues)", result.stdout):
             self.skipTest(lack[1])
         skipped = re.findall(r"^skipped: .* \((\w+)\)$", result.stdout, re.MULTILINE)
-        return result.report, [case for cases in processes for case in cases if case not in skipped]
+        ran = [case for cases in processes for case in cases if case not in skipped]
+        self.assertTrue(ran, result.stdout)
+        return result.report, ran
 
     def check(self, processes, form="buffer", manner="blocking"):
         report, cases = self.diagnose(processes, form, manner)
@@ -210,7 +214,7 @@ class Findings(LaunchTest):
         for case in NEED_OWN_RUN:
             self.check([[case]])
 
-    @unittest.skipUnless(IS_STRICT, "only the strict driver judges")
+    @only_if(IS_STRICT)
     def test_look_alikes_are_correct(self):
         # That driver judges a launch when it is enqueued, and the specification when it begins.
         left_out = FIRING + ["holds_kernel_back_until_unmapped"]

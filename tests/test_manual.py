@@ -15,11 +15,15 @@ class Help(LaunchTest):
         return re.search(rf"^{heading}:\n(.*?)\n\n", self.execute(COMMAND, *command, "--help").stdout, re.M | re.S)[1]
 
     def commands(self):
-        return re.findall(r"^  (\w+)", self.section("Commands"), re.M)
+        commands = re.findall(r"^  (\w+)", self.section("Commands"), re.M)
+        self.assertIn("run", commands)
+        return commands
 
     def options(self, command):
         """As "-d, --device D"."""
-        return re.findall(r"^ {2,6}((?:-\w, )?--[a-z-]+(?: [A-Z]+)?)  ", self.section("Options", command), re.M)
+        options = re.findall(r"^ {2,6}((?:-\w, )?--[a-z-]+(?: [A-Z]+)?)  ", self.section("Options", command), re.M)
+        self.assertGreater(len(options), 1)
+        return options
 
 
 class ManPage(Help):
@@ -104,11 +108,13 @@ class Docs(unittest.TestCase):
 
     def test_snippets_are_in_their_sources(self):
         """A comment before a snippet names its file. Spacing may differ, and a line of "..." skips code."""
-        for page in PAGES:
-            for path, snippet in re.findall(r"^<!-- (\S+) -->\n```\w+\n(.*?)^```", page.read_text(), re.M | re.S):
-                pieces = [re.escape("".join(piece.split())) for piece in re.split(r"^ *\.\.\.$", snippet, flags=re.M)]
-                is_there = re.search(".*".join(pieces), "".join((SOURCE / path).read_text().split()))
-                self.assertTrue(is_there, f"{page.name} has what {path} has not:\n{snippet}")
+        pattern = re.compile(r"^<!-- (\S+) -->\n```\w+\n(.*?)^```", re.M | re.S)
+        snippets = [(page, *found) for page in PAGES for found in pattern.findall(page.read_text())]
+        self.assertTrue(snippets)
+        for page, path, snippet in snippets:
+            pieces = [re.escape("".join(piece.split())) for piece in re.split(r"^ *\.\.\.$", snippet, flags=re.M)]
+            is_there = re.search(".*".join(pieces), "".join((SOURCE / path).read_text().split()))
+            self.assertTrue(is_there, f"{page.name} has what {path} has not:\n{snippet}")
 
     def test_every_snippet_of_the_guides_names_its_source(self):
         for name in "guide.md", "flows.md":

@@ -27,6 +27,10 @@ class Peers(LaunchTest):
         self.assertEqual(timed, {(name, memory) for name in results["versions"] for memory in ("malloc", "pinned")})
         self.assertCountEqual([*results["versions"], *results["missing"]], ["clferry", "pyopencl", "cuda"])
         self.assertIn("Missing: CUDA runtime: it needs an NVIDIA device", table)
+        self.assertIn("clferry", results["versions"])
+        if self.execute(PYTHON, "-c", "import pyopencl", status=None).returncode:
+            self.skipTest("PyOpenCL is not installed")
+        self.assertIn("pyopencl", results["versions"])
 
     def test_one_wrong_word_fails_the_run(self):
         root = self.folder / "project"

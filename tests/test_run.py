@@ -2,9 +2,12 @@
 
 import unittest
 
-from launching import BUILD, IS_STRICT, LaunchTest
+from launching import BUILD, IS_STRICT, LaunchTest, only_if
 
 PROGRAMS = BUILD / "tests" / "programs"
+
+# The case buffer_released_while_mapped does that on purpose.
+VIOLATIONS = ["a buffer is released while it is mapped"] * IS_STRICT
 
 
 def semantics(test):
@@ -15,7 +18,8 @@ def semantics(test):
 
 class Forced(LaunchTest):
     def test_semantics(self):
-        result = self.accelerate(*semantics(self), CASE_KIB=1024, allows_violation=True)
+        result = self.accelerate(*semantics(self), CASE_KIB=1024, violations=VIOLATIONS)
+        self.assertNotRegex(result.stdout, "skipped: no (images|native kernels|out-of-order queues)")
         self.assertGreater(result.stats["accelerated_calls"], 500)
         self.assertGreater(result.stats["recycled_buffers"], 10)
         self.assertLess(result.stats["passed_reasons"]["host_work"], 5)
@@ -30,12 +34,13 @@ class Forced(LaunchTest):
 
 class Unforced(LaunchTest):
     def test_semantics(self):
-        self.accelerate(*semantics(self), force=False, CLFERRY_THREADS=2, allows_violation=True)
+        self.accelerate(*semantics(self), force=False, CLFERRY_THREADS=2, violations=VIOLATIONS)
 
     def test_callbacks_on_the_drivers_only_thread(self):
         names = self.execute(PROGRAMS / "semantics").stdout.split()
         cases = [name for name in names if "callback" in name or "running" in name]
         cases.sort(key=lambda name: "running" in name)
+        self.assertTrue(cases)
         self.accelerate(PROGRAMS / "semantics", *cases, POCL_MAX_PTHREAD_COUNT=1)
 
 
@@ -71,22 +76,22 @@ class Choices(LaunchTest):
                 self.assertEqual(stats["pinned_bytes"] > 0, IS_STRICT, stats)
                 self.assertEqual(stats["recycled_buffers"] > 0, IS_STRICT and case == "create_each", stats)
 
-    @unittest.skipUnless(IS_STRICT, "needs the strict driver")
+    @only_if(IS_STRICT)
     def test_pool_can_be_switched_off(self):
         self.assertEqual(self.legacy("create_each", CLFERRY_POOL=0)["recycled_buffers"], 0)
 
-    @unittest.skipUnless(IS_STRICT, "needs the strict driver")
+    @only_if(IS_STRICT)
     def test_passes_without_pinned_memory(self):
         self.expect_passed(self.legacy("blocking", STRICT_REFUSES_PINNING=1), "no_resources")
 
-    @unittest.skipUnless(IS_STRICT, "needs the strict driver")
+    @only_if(IS_STRICT)
     def test_a_failed_chunk_makes_the_driver_move_everything(self):
         # The program makes 22 writes and reads itself, so the thirtieth of either is a chunk.
         for call in "clEnqueueWriteBuffer", "clEnqueueReadBuffer":
             stats = self.legacy("blocking", STRICT_FAIL=f"{call}:30:1:-5")
             self.assertEqual(stats["passed_reasons"]["driver_error"], 1)
 
-    @unittest.skipUnless(IS_STRICT, "needs the strict driver")
+    @only_if(IS_STRICT)
     def test_nothing_of_the_layers_outlives_the_context(self):
         report = self.folder / "report"
         self.legacy("create_each", STRICT_REPORT=report)

@@ -18,8 +18,10 @@ function(add_driver driver library)
         disable_without(library ${name}-${driver})
     endforeach()
     set_tests_properties(flaws-${driver} PROPERTIES FIXTURES_SETUP flaws-${driver} FIXTURES_REQUIRED "")
-    set_tests_properties(left-out-${driver} PROPERTIES SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped"
-                                                       DEPENDS "suites-${driver};programs-${driver};examples-${driver}")
+    # The notes are whole only once the others have run.
+    set_tests_properties(suites-${driver} programs-${driver} examples-${driver} PROPERTIES FIXTURES_SETUP notes-${driver})
+    set_tests_properties(left-out-${driver} PROPERTIES FIXTURES_REQUIRED notes-${driver}
+                                                       SKIP_REGULAR_EXPRESSION "Left out: ")
 endfunction()
 
 # The `oclgrind` command would bypass the loader, and with it the layers.

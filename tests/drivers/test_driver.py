@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from launching import BUILD, COMMAND, LaunchTest
-from left_out import BY_FLAW, SLOW
+from launching import BUILD, COMMAND, LaunchTest, only_if
+from left_out import BY_FLAW, KNOWN_FAILURES, KNOWN_FLAWS, SLOW
 
 NOTES = Path(os.environ["OCL_ICD_VENDORS"])
 IS_OCLGRIND = NOTES.name == "oclgrind"
@@ -27,6 +27,10 @@ def reports(result):
     """Oclgrind's messages: a heading with indented lines. That of an event which a test made fail is no misuse."""
     found = re.findall(r"^.+\n(?:\t.*\n){1,2}|^OCLGRIND.*", result.stderr, re.MULTILINE)
     return {text for text in found if "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST" not in text}
+
+
+def tests_of(suite):
+    return re.findall(r"^TEST\((\w+)\)", (Path(__file__).parents[1] / f"test_{suite}.c").read_text(), re.M)
 
 
 class DriverTest(LaunchTest):
@@ -66,10 +70,12 @@ class Flaws(LaunchTest):
         (NOTES / "flaws").write_text("".join(f"{flaw}\n" for flaw in flaws))
         (NOTES / "left-out").write_text("")
 
-    @unittest.skipUnless(IS_OCLGRIND, "only Oclgrind checks")
+    @only_if(IS_OCLGRIND)
     def test_a_mistake_breaks_the_silence(self):
         program = TESTS / "drivers" / "mistakes"
-        for case in self.execute(program).stdout.split():
+        cases = self.execute(program).stdout.split()
+        self.assertTrue(cases)
+        for case in cases:
             self.assertTrue(reports(self.execute(program, case)), case)
 
 
@@ -77,8 +83,7 @@ class Suites(DriverTest):
     def test_library(self):
         for suite in SUITES:
             with self.subTest(suite):
-                names = re.findall(r"^TEST\((\w+)\)", (Path(__file__).parents[1] / f"test_{suite}.c").read_text(), re.M)
-                skipped = " ".join(name for name in names if not self.can_run(name))
+                skipped = " ".join(name for name in tests_of(suite) if not self.can_run(name))
                 self.silent(self.execute(TESTS / f"test_{suite}", SKIPPED_TESTS=f" {skipped} "))
 
     def test_probe(self):
@@ -98,9 +103,8 @@ class Examples(DriverTest):
                 self.silent(self.execute(BUILD / "examples" / name))
 
     def test_video(self):
-        if not self.can_run("video"):
-            self.skipTest("left out")
-        self.silent(self.execute(Path(__file__).parents[1] / "test_video.sh", BUILD / "examples" / "video"))
+        if self.can_run("video"):
+            self.silent(self.execute(Path(__file__).parents[1] / "test_video.sh", BUILD / "examples" / "video"))
 
 
 class Programs(DriverTest):
@@ -137,7 +141,7 @@ class Programs(DriverTest):
 
     def test_random_programs(self):
         if not self.can_run("random_program"):
-            self.skipTest("left out")
+            return  # LeftOut reports it
         words = TESTS / "programs" / "random_program", 1, 6
         bare = self.execute(*words).stdout
         self.assertEqual(self.silent(self.accelerate(*words)).stdout, bare)
@@ -154,10 +158,21 @@ class Programs(DriverTest):
         self.assertEqual([found for found in findings if found["severity"] == "error"], [])
 
 
-class LeftOut(unittest.TestCase):
-    def test_nothing_was(self):
-        if lines := (NOTES / "left-out").read_text():
-            self.skipTest(f"{len(set(lines.splitlines()))} tests: see {NOTES / 'left-out'}")
+class LeftOut(LaunchTest):
+    def test_the_tables_explain_all_of_it(self):
+        names = [*self.execute(SEMANTICS).stdout.split(), *EXAMPLES, "video", "random_program"]
+        names += [name for suite in SUITES for name in tests_of(suite)]
+        patterns = " ".join([*BY_FLAW.values(), *SLOW.values(), *KNOWN_FAILURES.values()]).split()
+        stale = [pattern for pattern in patterns if not any(fnmatchcase(name, pattern) for name in names)]
+        self.assertEqual(stale, [], "left_out.py names tests that do not exist")
+
+        flaws = set((NOTES / "flaws").read_text().split())
+        self.assertEqual(flaws - set(KNOWN_FLAWS.get(NOTES.name, "").split()), set(), "not in KNOWN_FLAWS")
+        lines = set((NOTES / "left-out").read_text().splitlines())
+        failures = {line.split()[0] for line in lines if "fails on the bare driver" in line}
+        self.assertEqual(failures - set(KNOWN_FAILURES.get(NOTES.name, "").split()), set(), "not in KNOWN_FAILURES")
+        if lines:
+            print(f"Left out: {len(lines)} tests, which {NOTES / 'left-out'} lists")
 
 
 if __name__ == "__main__":

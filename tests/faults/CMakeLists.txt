@@ -60,7 +60,6 @@ if(NOT CLFERRY_SANITIZE)
     add_test_on(pocl limits hardships one_cpu file_backed_memory)
     add_test_on(discrete limits hardships file_backed_memory)
     add_test_on(pocl large-offsets hardships large_offsets)
-    set_tests_properties(large-offsets-pocl PROPERTIES SKIP_RETURN_CODE 77)
     add_test_on(pocl fault-coverage ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_coverage.py
                 ${PROJECT_SOURCE_DIR}/src/clferry.map $<TARGET_FILE:fault_jobs> $<TARGET_FILE:sweep_library>
                 $<JOIN:$<TARGET_OBJECTS:hardships>,:> $<TARGET_FILE:clferry_static>

@@ -31,9 +31,11 @@ else()
     add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_traffic;flow_order;simulation;faults"
                   ${models})
     # `discrete` covers the rest, but for this one's early read, which costs a small call a second wait.
-    add_on_models("transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation" nvidia)
+    add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation;faults" nvidia)
     add_on_models(quirks nvidia mali mali-old intel-old intel-new intel-arc amd-apu amd-discrete)
-    foreach(model ${models})
+    # That step of the random programs fails on NVIDIA's driver alone, which reads the write's source early.
+    list(APPEND on_nvidia RANDOM_WITHOUT=relay_through_host)
+    foreach(model nvidia ${models})
         add_examples(${model})
         add_script(${model} run-forced ../test_run.py Forced)
         add_script(${model} doctor-transparent ../test_doctor.py Transparent)

@@ -65,6 +65,7 @@ int open_context(void **state) {
         void *driver = dlopen(strict_path, RTLD_NOW | RTLD_NOLOAD);
         REQUIRE(driver && strstr(owner->caps.name, "Strict "), "the loader did not pick the strict driver");
         strict = dlsym(driver, "strict_controls");
+        REQUIRE(strict, "the strict driver has no controls");
     }
     print_message("on %s\n", owner->caps.name);
     return 0;

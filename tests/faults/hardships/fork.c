@@ -86,6 +86,9 @@ static void use_everything(void) {
     use_transfers();
     use_buffers();
     use_flows();
+    ferry_pipeline *same = pipeline;
+    ferry_pipeline_discard(&same);
+    REQUIRE(!same, "a handle has not been cleared");
     clean_up();
     REQUIRE(*ferry_version() && *ferry_status_name(FERRY_UNSUPPORTED), "the names are gone");
     /* The leak checker cannot work without the parent's threads. */

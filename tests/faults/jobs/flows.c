@@ -164,5 +164,5 @@ static void drive_stream(struct job *job, struct flow *flow) {
 void stream(struct job *job) {
     struct flow flow;
     drive_stream(job, &flow);
-    ferry_pipeline_destroy(&job->things.pipeline);
+    (below(job, 2) ? ferry_pipeline_destroy : ferry_pipeline_discard)(&job->things.pipeline);
 }
