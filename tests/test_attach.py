@@ -47,6 +47,10 @@ class Attaching(LaunchTest):
     def test_vendor_library_under_its_own_name(self):
         self.expect_trips(1, HERE / "client_board", LD_LIBRARY_PATH=HERE / "board")
 
+    def test_vendor_library_as_a_loaders_driver(self):
+        (self.folder / "board.icd").write_text(f"{HERE}/board/libboard.so\n")
+        self.expect_trips(1, CLIENT, OCL_ICD_VENDORS=self.folder)
+
     def test_program_keeps_the_library_of_its_rpath(self):
         self.expect_trips(1, HERE / "client_rpath", OCL_ICD_VENDORS=self.folder)
 

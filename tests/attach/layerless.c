@@ -3,6 +3,7 @@
 #include "layer/attach/calls.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 #ifdef IS_LOADER
 const char vendors_folder[] = "/etc/OpenCL/vendors";
@@ -11,7 +12,7 @@ const char vendors_folder[] = "/etc/OpenCL/vendors";
 static const cl_icd_dispatch *driver;
 static cl_platform_id platform;
 
-cl_int clGetPlatformIDs(cl_uint num_entries, cl_platform_id *platforms, cl_uint *num_platforms) {
+static cl_int list_platforms(cl_uint num_entries, cl_platform_id *platforms, cl_uint *num_platforms) {
     if (!driver) {
         void *(*find)(const char *) =
             (void *(*)(const char *))dlsym(dlopen(POCL_LIBRARY, RTLD_NOW), "clGetExtensionFunctionAddress");
@@ -23,6 +24,15 @@ cl_int clGetPlatformIDs(cl_uint num_entries, cl_platform_id *platforms, cl_uint 
     if (num_platforms)
         *num_platforms = 1;
     return CL_SUCCESS;
+}
+
+cl_int clGetPlatformIDs(cl_uint num_entries, cl_platform_id *platforms, cl_uint *num_platforms) {
+    return list_platforms(num_entries, platforms, num_platforms);
+}
+
+/* As Mali's library can, it also serves a loader as its driver. */
+void *clGetExtensionFunctionAddress(const char *func_name) {
+    return strcmp(func_name, "clIcdGetPlatformIDsKHR") == 0 ? (void *)list_platforms : NULL;
 }
 
 #define FORWARD(result, name, ...)                      \

@@ -4,7 +4,7 @@
 
 int (*clGetPlatformIDs)(unsigned, void **, unsigned *);
 void *(*clCreateContext)(void *, unsigned, void **, void *, void *, int *);
-void *clEnqueueBarrierWithWaitList;
+void *clCreateBuffer, *clEnqueueReadBuffer;
 
 double clFinish(double share) {
     return share * 2;
@@ -16,7 +16,8 @@ int use_own_names(void) {
     int code = 0;
     *(void **)&clGetPlatformIDs = dlsym(library, "clGetPlatformIDs");
     *(void **)&clCreateContext = dlsym(library, "clCreateContext");
-    clEnqueueBarrierWithWaitList = dlsym(library, "clEnqueueBarrierWithWaitList");
+    clCreateBuffer = dlsym(library, "clCreateBuffer");
+    clEnqueueReadBuffer = dlsym(library, "clEnqueueReadBuffer");
     clGetPlatformIDs(0, NULL, &count);
     return count != 1 || clCreateContext(NULL, 0, NULL, NULL, NULL, &code) || !code || clFinish(1.5) != 3;
 }

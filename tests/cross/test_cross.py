@@ -14,11 +14,11 @@ LIBRARIES = BOARD / "clferry"
 
 
 class Board(LaunchTest):
-    def emulated(self, layer):
+    def emulated(self, layer, program="plain"):
         """The command attaches the host's libraries to qemu, and this swaps them for the board's in the guest."""
         guest = {"LD_PRELOAD": LIBRARIES / "libclferry-preload.so", "CLFERRY_LAYERS": LIBRARIES / layer}
         settings = [word for name, path in guest.items() for word in ("-E", f"{name}={path}")]
-        return "env", "-u", "LD_PRELOAD", QEMU, "-L", f"/usr/{TRIPLET}", *settings, BOARD / "plain"
+        return "env", "-u", "LD_PRELOAD", QEMU, "-L", f"/usr/{TRIPLET}", *settings, BOARD / program
 
     def test_copies_transfers_and_buffers_at_each_page_size(self):
         # qemu cannot give a 32-bit ARM program pages of 64 KiB.
@@ -32,6 +32,12 @@ class Board(LaunchTest):
 
     def test_run(self):
         self.assertGreater(self.accelerate(*self.emulated("libclferry-run.so")).stats["accelerated_bytes"], 6000000)
+
+    def test_library_that_is_bound_at_once_or_opened_later(self):
+        for program, arguments, calls in ("bound", [], 2), ("loading", [BOARD / "libOpenCL.so.1"], 4):
+            with self.subTest(program):
+                stats = self.accelerate(*self.emulated("libclferry-run.so", program), *arguments).stats
+                self.assertEqual(stats["accelerated_calls"], calls)
 
     def test_doctor_places_a_mistake(self):
         report = self.examine("--", *self.emulated("libclferry-record.so")).report

@@ -123,8 +123,10 @@ FY_EXPORT cl_int CL_API_CALL clInitLayerWithProperties(cl_uint count, const cl_i
     return join(__builtin_return_address(0), true, count, next, our_count, ours);
 }
 
+/* Each loader of the process calls this. After the first has, the next table may be gone. */
 FY_EXPORT cl_int CL_API_CALL clDeinitLayer(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     FY_PAUSE_MEMORY_CHECKS;
-    fy_layer_stop();
+    pthread_once(&once, fy_layer_stop);
     return CL_SUCCESS;
 }

@@ -24,7 +24,8 @@ static const struct call {
 static bool is_opencl_library(const struct fy_elf *object) {
     void *first = fy_elf_function(object, "clGetPlatformIDs");
     return *object->path && first && fy_elf_segment(object, first).bytes &&
-           fy_elf_function(object, "clCreateContext") && fy_elf_function(object, "clEnqueueBarrierWithWaitList");
+           fy_elf_function(object, "clCreateContext") && fy_elf_function(object, "clCreateBuffer") &&
+           fy_elf_function(object, "clEnqueueReadBuffer");
 }
 
 static bool will_start_layer(const struct fy_elf *object) {

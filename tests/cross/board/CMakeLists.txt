@@ -33,6 +33,13 @@ add_executable(plain plain.c)
 target_link_libraries(plain PRIVATE OpenCL)
 target_compile_options(plain PRIVATE -funwind-tables)
 
+add_executable(bound ../../attach/client.c)
+target_link_libraries(bound PRIVATE OpenCL)
+target_link_options(bound PRIVATE LINKER:-z,now,-z,relro)
+add_executable(loading ../../attach/client.c)
+target_compile_definitions(loading PRIVATE LOADS_OPENCL)
+target_link_libraries(loading PRIVATE ${CMAKE_DL_LIBS})
+
 # Static, since the C library of 32-bit ARM is aligned for small pages only.
 add_executable(check check.c driver.c refusals.c ${root}/src/probe/noise.c)
 target_link_libraries(check PRIVATE $<TARGET_FILE:clferry_static>)
