@@ -511,8 +511,8 @@ struct ferry_swap_params {
 FERRY_API ferry_status ferry_swap(const struct ferry_swap_params *params, ferry_error *err);
 
 /* Holds one picture of some buffers at a time. One thread may take pictures while another views them. A call that waits
- * for the other side gives FERRY_BUSY if no other living thread has created the snapshot or acted for that side, and
- * the whole process has been idle for three seconds. */
+ * for the other side gives FERRY_BUSY once the whole process has been idle for three seconds, if no other living thread
+ * has created the snapshot or acted for that side, or if that thread waits for this one. */
 typedef struct ferry_snapshot ferry_snapshot;
 
 FERRY_API ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err);

@@ -1,17 +1,11 @@
 /* A picture is a copy made on the device, in the queue's order, which then travels to the host beside later steps. */
 #include "buffer/buffer.h"
 #include "core/params.h"
+#include "flow/wait.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 
 enum { MOST_BUFFERS = 64 };
-
-/* A thread that has yet to make its first call cannot be told from one that does not exist. So a wait for an unknown
- * thread ends only after this many seconds in a row in which the process has used less CPU time than this. */
-enum { IDLE_SECONDS = 3 };
-#define IDLE_CPU_SECONDS 0.005
 
 /* Whoever moves the state away from EMPTY or TAKEN has the picture to itself until it moves the state on. */
 enum state { EMPTY, TAKING, TAKEN, VIEWING };
@@ -30,45 +24,6 @@ struct ferry_snapshot {
     pid_t creator, taker, viewer; /* the latest thread of each kind, or 0 */
 };
 
-static pid_t this_thread(void) {
-    return (pid_t)syscall(SYS_gettid);
-}
-
-static bool is_another_living_thread(pid_t thread) {
-    return thread && thread != this_thread() && syscall(SYS_tgkill, getpid(), thread, 0) == 0;
-}
-
-static double cpu_seconds(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
-}
-
-static void unlock(void *snapshot) {
-    pthread_mutex_unlock(&((ferry_snapshot *)snapshot)->lock);
-}
-
-/* Called with the lock held, which is dropped if the thread is cancelled. False after a second without a change. */
-static bool await_change(ferry_snapshot *snapshot) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec++;
-    volatile int code; /* pthread_cleanup_push calls setjmp */
-    pthread_cleanup_push(unlock, snapshot);
-    code = pthread_cond_timedwait(&snapshot->changed, &snapshot->lock, &deadline);
-    pthread_cleanup_pop(0);
-    return code != ETIMEDOUT;
-}
-
-/* One step of a wait for the other side, whose latest thread is `*partner`. False if nobody is there to end it. */
-static bool await_partner(ferry_snapshot *snapshot, const pid_t *partner, int *idle_seconds) {
-    double used = cpu_seconds();
-    bool is_idle = !await_change(snapshot) && cpu_seconds() - used < IDLE_CPU_SECONDS;
-    bool is_alone = !is_another_living_thread(*partner) && !is_another_living_thread(snapshot->creator);
-    *idle_seconds = is_idle && is_alone ? *idle_seconds + 1 : 0;
-    return *idle_seconds < IDLE_SECONDS;
-}
-
 ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err) {
     if (snapshot)
         *snapshot = NULL;
@@ -85,7 +40,7 @@ ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot,
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&made->changed, &attributes);
     pthread_condattr_destroy(&attributes);
-    made->creator = this_thread();
+    made->creator = fy_this_thread();
     *snapshot = made;
     return FERRY_OK;
 }
@@ -113,20 +68,28 @@ static void set_state(ferry_snapshot *snapshot, enum state state) {
     pthread_mutex_unlock(&snapshot->lock);
 }
 
+static bool await_partner(ferry_snapshot *snapshot, bool (*is_over)(const void *), const pid_t *partner) {
+    return fy_wait_for_partner(
+        &(struct fy_wait){&snapshot->lock, &snapshot->changed, is_over, snapshot, partner, snapshot->creator});
+}
+
+static bool has_room_or_ended(const void *object) {
+    const ferry_snapshot *snapshot = object;
+    return snapshot->state == EMPTY || snapshot->has_ended;
+}
+
 /* Called with the lock held. */
 static ferry_status await_room(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
-    snapshot->taker = this_thread();
-    for (int idle_seconds = 0; snapshot->state != EMPTY && !snapshot->has_ended;) {
-        if (tries)
-            return fy_fail(err, FERRY_BUSY, "snapshot: the previous picture has not been released");
-        if (snapshot->viewer == this_thread())
-            return fy_fail(err, FERRY_INVALID,
-                           "snapshot: this thread would wait for itself; view and release the previous picture first");
-        if (!await_partner(snapshot, &snapshot->viewer, &idle_seconds))
-            return fy_fail(err, FERRY_BUSY,
-                           "snapshot: this call waits for the previous picture to be viewed and released, and no other "
-                           "thread is doing that");
-    }
+    snapshot->taker = fy_this_thread();
+    if (!has_room_or_ended(snapshot) && tries)
+        return fy_fail(err, FERRY_BUSY, "snapshot: the previous picture has not been released");
+    if (!has_room_or_ended(snapshot) && snapshot->viewer == snapshot->taker)
+        return fy_fail(err, FERRY_INVALID,
+                       "snapshot: this thread would wait for itself; view and release the previous picture first");
+    if (!await_partner(snapshot, has_room_or_ended, &snapshot->viewer))
+        return fy_fail(err, FERRY_BUSY,
+                       "snapshot: this call waits for the previous picture to be viewed and released, and no other "
+                       "thread is there to do that");
     if (snapshot->has_ended)
         return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
     snapshot->state = TAKING;
@@ -189,20 +152,23 @@ ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_sn
     return status;
 }
 
+static bool has_picture_or_ended(const void *object) {
+    const ferry_snapshot *snapshot = object;
+    return snapshot->state == TAKEN || (snapshot->state == EMPTY && snapshot->has_ended);
+}
+
 /* Called with the lock held. */
 static ferry_status await_picture(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
     if (snapshot->state == VIEWING)
         return fy_fail(err, FERRY_INVALID, "snapshot: the picture is being viewed; release it first");
-    snapshot->viewer = this_thread();
-    for (int idle_seconds = 0; snapshot->state != TAKEN || (tries && !ferry_ticket_done(snapshot->ticket));) {
-        if (snapshot->state == EMPTY && snapshot->has_ended)
-            return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
-        if (tries)
-            return fy_fail(err, FERRY_BUSY, "snapshot: no picture is ready");
-        if (!await_partner(snapshot, &snapshot->taker, &idle_seconds))
-            return fy_fail(err, FERRY_BUSY,
-                           "snapshot: this call waits for a picture to be taken, and no other thread is taking any");
-    }
+    snapshot->viewer = fy_this_thread();
+    if (tries && (!has_picture_or_ended(snapshot) || !ferry_ticket_done(snapshot->ticket)))
+        return fy_fail(err, FERRY_BUSY, "snapshot: no picture is ready");
+    if (!await_partner(snapshot, has_picture_or_ended, &snapshot->taker))
+        return fy_fail(err, FERRY_BUSY,
+                       "snapshot: this call waits for a picture to be taken, and no other thread is there to do that");
+    if (snapshot->state == EMPTY)
+        return fy_fail(err, FERRY_ENDED, "snapshot: it has ended");
     snapshot->state = VIEWING;
     return FERRY_OK;
 }

@@ -119,6 +119,33 @@ TEST(a_viewer_waits_for_a_creator_that_is_idle_for_long) {
     end();
 }
 
+static ferry_snapshot *other;
+
+static void *view_one_of_each(void *status) {
+    const struct ferry_picture *picture;
+    OK(ferry_snapshot_view(snapshot, 0, &picture, &err));
+    ferry_snapshot_release(snapshot);
+    *(ferry_status *)status = ferry_snapshot_view(other, 0, &picture, &err);
+    ferry_snapshot_end(snapshot);
+    return NULL;
+}
+
+TEST(one_of_two_threads_that_wait_for_each_other_is_told) {
+    ferry_status viewed;
+    pthread_t viewer;
+    begin();
+    OK(ferry_snapshot_create(dev, &other, &err));
+    assert_int_equal(pthread_create(&viewer, NULL, view_one_of_each, &viewed), 0);
+    OK(take(1));
+    OK(take(2));
+    ferry_status taken = take(3);
+    ferry_snapshot_end(other);
+    assert_int_equal(pthread_join(viewer, NULL), 0);
+    assert_true(taken == FERRY_BUSY || viewed == FERRY_BUSY);
+    ferry_snapshot_destroy(&other);
+    end();
+}
+
 TEST(a_cancelled_viewer_leaves_the_snapshot_usable) {
     ferry_status status;
     pthread_t viewer;
@@ -139,6 +166,7 @@ int main(void) {
         WITH_DEVICE(a_take_with_nobody_to_view_says_so_and_keeps_the_picture),
         WITH_DEVICE(a_view_whose_taker_has_gone_says_so),
         WITH_DEVICE(a_viewer_waits_for_a_creator_that_is_idle_for_long),
+        WITH_DEVICE(one_of_two_threads_that_wait_for_each_other_is_told),
         WITH_DEVICE(a_cancelled_viewer_leaves_the_snapshot_usable),
     };
     return RUN_WITH_CONTEXT(tests);
