@@ -88,8 +88,7 @@ class Suites(DriverTest):
 
     def test_probe(self):
         words = COMMAND, "probe", "--max-size", "1M", "--json"
-        result = self.silent(self.execute(*words, status=None, XDG_CACHE_HOME=self.folder))
-        self.assertEqual(result.returncode, int("ran out of time" in result.stderr), result.stderr)
+        result = self.silent(self.execute(*words, XDG_CACHE_HOME=self.folder))
         (device,) = json.loads(result.stdout)["devices"]
         paths = {path["name"]: path for path in device["paths"]}
         self.assertNotIn("wrong data", result.stdout)
