@@ -113,6 +113,10 @@ struct child run_child(char **words) {
     return child;
 }
 
+bool has_failed_to_launch(struct child child) {
+    return child.status == W_EXITCODE(EXIT_CANNOT_RUN, 0) || child.status == W_EXITCODE(EXIT_NOT_FOUND, 0);
+}
+
 int end_like(struct child child) {
     if (!WIFSIGNALED(child.status))
         return WEXITSTATUS(child.status);

@@ -86,6 +86,12 @@ static int load(const struct arguments *arguments) {
     return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* Whether anything rests on the recording besides the text on standard error. */
+static bool needs_recording(const struct arguments *arguments) {
+    return arguments->json_path || arguments->html_path || arguments->timeline_path || arguments->save_path ||
+           arguments->fails_on_error || arguments->fails_on_waste;
+}
+
 static int run(const struct arguments *arguments) {
     struct report report;
     if (!are_settings_sound() || !attach(FY_RECORD_LIBRARY, !arguments->skips_preload) ||
@@ -93,8 +99,8 @@ static int run(const struct arguments *arguments) {
         return EXIT_FAILURE;
     const char *absence = cause_of_absence(arguments);
     struct recording recording = record_program(arguments);
-    bool is_well = recording.child.has_started && recording.channel.start;
-    if (is_well) {
+    bool is_well = !needs_recording(arguments);
+    if (has_results(&recording)) {
         diagnose_recording(arguments, &recording, report.outputs[TRACE_OUTPUT].file.stream, begin_report(&report),
                            &report.diagnosis);
         /* The reports show the arguments, which the trace leaves out. */

@@ -45,6 +45,13 @@ struct recording record_program(const struct arguments *arguments) {
     return recording;
 }
 
+bool has_results(const struct recording *recording) {
+    const struct fy_logs_head *head = recording->channel.start;
+    return head && recording->child.has_started &&
+           (atomic_load_explicit(&head->pages_taken, memory_order_relaxed) > 1 ||
+            !has_failed_to_launch(recording->child));
+}
+
 static ferry_device *open_same_device(const struct fy_record *device) {
     struct fy_device_list list;
     ferry_device *dev = NULL;

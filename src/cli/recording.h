@@ -15,6 +15,9 @@ struct recording {
 /* The program runs even if it cannot be recorded, after a complaint. Close the channel afterwards. */
 struct recording record_program(const struct arguments *arguments);
 
-/* The channel must be open. `trace` and `sink` may be NULL. Errors in writing show on the file. */
+/* False if it was not recorded, or never ran, as when its name was mistyped behind a wrapper. */
+bool has_results(const struct recording *recording);
+
+/* For one that has results. `trace` and `sink` may be NULL. Errors in writing show on the file. */
 void diagnose_recording(const struct arguments *arguments, const struct recording *recording, FILE *trace,
                         const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis);

@@ -65,8 +65,9 @@ int run_program(const struct arguments *arguments) {
 
     const char *absence = cause_of_absence(arguments);
     struct child child = run_child(arguments->program);
-    bool is_well =
-        child.has_started && tally ? report(arguments, tally, absence, &outputs[JSON_OUTPUT]) : !arguments->json_path;
+    /* A program that was mistyped behind a wrapper is no reason to replace the old statistics. */
+    bool has_run = child.has_started && tally && (tally->rows_taken || !has_failed_to_launch(child));
+    bool is_well = has_run ? report(arguments, tally, absence, &outputs[JSON_OUTPUT]) : !arguments->json_path;
     channel_close(&channel);
     discard_outputs(outputs);
     return is_well || child.status ? end_like(child) : EXIT_FAILURE;

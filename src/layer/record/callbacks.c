@@ -13,8 +13,7 @@ struct awaited {
 static struct fy_regions events;
 
 struct closure {
-    fy_event_callback *on_event;
-    fy_destructor *on_end;
+    fy_event_callback *callback;
     void *user;
 };
 
@@ -52,26 +51,13 @@ bool fy_has_callback(cl_event event) {
     return has_callback;
 }
 
-static struct fy_thread enter_callback(void) {
+static void CL_CALLBACK run_callback(cl_event event, cl_int status, void *argument) {
+    struct closure *closure = argument;
     struct fy_thread outer = fy_thread;
     fy_thread = (struct fy_thread){.is_in_callback = true};
-    return outer;
-}
-
-static void CL_CALLBACK run_event_callback(cl_event event, cl_int status, void *argument) {
-    struct closure *closure = argument;
-    struct fy_thread outer = enter_callback();
-    closure->on_event(event, status, closure->user);
+    closure->callback(event, status, closure->user);
     fy_thread = outer;
     remove_callback(event);
-    free(closure);
-}
-
-static void CL_CALLBACK run_destructor(cl_mem mem, void *argument) {
-    struct closure *closure = argument;
-    struct fy_thread outer = enter_callback();
-    closure->on_end(mem, closure->user);
-    fy_thread = outer;
     free(closure);
 }
 
@@ -81,22 +67,11 @@ cl_int fy_set_event_callback(cl_event event, cl_int status, fy_event_callback *c
         free(closure);
         return fy_next.clSetEventCallback(event, status, callback, user);
     }
-    *closure = (struct closure){.on_event = callback, .user = user};
-    cl_int code = fy_next.clSetEventCallback(event, status, run_event_callback, closure);
+    *closure = (struct closure){callback, user};
+    cl_int code = fy_next.clSetEventCallback(event, status, run_callback, closure);
     if (code != CL_SUCCESS) {
         remove_callback(event);
         free(closure);
     }
-    return code;
-}
-
-cl_int fy_set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
-    struct closure *closure = callback ? malloc(sizeof *closure) : NULL;
-    if (!closure)
-        return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
-    *closure = (struct closure){.on_end = callback, .user = user};
-    cl_int code = fy_next.clSetMemObjectDestructorCallback(mem, run_destructor, closure);
-    if (code != CL_SUCCESS)
-        free(closure);
     return code;
 }

@@ -50,12 +50,13 @@ bool fy_flights_have_room(void) {
     return flight_count < MOST_FLIGHTS;
 }
 
-static void push(struct entry **list, struct entry *entry) {
+static bool push(struct entry **list, struct entry *entry) {
     if (!fy_lists_lock())
-        return;
+        return false;
     entry->next = *list;
     *list = entry;
     fy_lists_unlock();
+    return true;
 }
 
 static void drop_mapping(struct entry *entry) {
@@ -69,9 +70,7 @@ static void take_snapshot(struct entry *entry) {
     size_t bytes = fy_rows_bytes(&entry->flight.rows);
     size_t count = ++mapping_count;
     bool fits = atomic_fetch_add(&snapshot_bytes, bytes) + bytes <= MOST_SNAPSHOT_BYTES && count <= MOST_FLIGHTS;
-    if (fits && (entry->snapshot = fy_snapshot(&entry->flight.rows)))
-        push(&mappings, entry);
-    else
+    if (!fits || !(entry->snapshot = fy_snapshot(&entry->flight.rows)) || !push(&mappings, entry))
         drop_mapping(entry);
 }
 
@@ -83,6 +82,22 @@ static void take_late_snapshot(struct entry *entry) {
     else
         free(entry);
     unlock_copying(&mask);
+}
+
+enum fate { STAYS, ENDS, BECOMES_MAPPING };
+
+/* For an entry that is counted, and out of the list. */
+static void settle(struct entry *entry, enum fate fate) {
+    if (fate == STAYS && push(&flights, entry))
+        return;
+    fy_next.clReleaseEvent(entry->flight.event);
+    flight_count--;
+    bool was_map = entry->flight.operation == FY_OP_MAP;
+    if (fate == BECOMES_MAPPING)
+        take_late_snapshot(entry);
+    else
+        free(entry);
+    maps_in_flight -= was_map;
 }
 
 void fy_flight_begin(const struct fy_flight *flight) {
@@ -97,13 +112,11 @@ void fy_flight_begin(const struct fy_flight *flight) {
     if (flight->event) {
         flight_count++;
         maps_in_flight += flight->operation == FY_OP_MAP;
-        push(&flights, entry);
+        settle(entry, STAYS);
     } else {
         take_snapshot(entry);
     }
 }
-
-enum fate { STAYS, ENDS, BECOMES_MAPPING };
 
 /* Returns false if the list could not be gone through. */
 static bool visit_all(enum fate (*visit)(struct entry *, const void *), const void *argument) {
@@ -118,19 +131,7 @@ static bool visit_all(enum fate (*visit)(struct entry *, const void *), const vo
     }
     for (struct entry *entry; (entry = list);) {
         list = entry->next;
-        enum fate fate = visit(entry, argument);
-        if (fate == STAYS) {
-            push(&flights, entry);
-            continue;
-        }
-        fy_next.clReleaseEvent(entry->flight.event);
-        flight_count--;
-        bool was_map = entry->flight.operation == FY_OP_MAP;
-        if (fate == BECOMES_MAPPING)
-            take_late_snapshot(entry);
-        else
-            free(entry);
-        maps_in_flight -= was_map;
+        settle(entry, visit(entry, argument));
     }
     pthread_mutex_unlock(&visiting);
     return has_list;

@@ -100,7 +100,7 @@ static cl_int set_event_callback(cl_event event, cl_int status, fy_event_callbac
 
 static cl_int set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
     log_handle(fy_call_begin(false), mem, FY_MEMORY, FY_SET_CALLBACK);
-    return fy_set_destructor(mem, callback, user);
+    return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
 }
 
 static cl_int get_event_info(cl_event event, cl_event_info what, size_t room, void *to, size_t *needed) {
