@@ -1,5 +1,6 @@
-/* Opening a device: which one, with which settings, and with which profile. */
+/* Opening a device: which one, and with which settings. */
 #include "core/discover.h"
+#include "probe/trip.h"
 #include "support/buffers.h"
 
 #include <stdio.h>
@@ -113,116 +114,27 @@ TEST(the_environment_gives_defaults_that_params_override) {
     REFUSED(reopen_with("CLFERRY_DEVICE", "abacus", NULL), FERRY_NO_DEVICE, "CLFERRY_DEVICE");
 }
 
-static int open_with_scratch(void **state) {
-    return make_scratch(state) | open_device(state);
+static void CL_CALLBACK note_end(cl_mem mem, void *has_ended) {
+    (void)mem;
+    *(atomic_bool *)has_ended = true;
 }
 
-static int close_with_scratch(void **state) {
-    return remove_scratch(state) | close_device(state);
-}
-
-/* A profile of format 1, as its first release wrote it. */
-static const char *format_1(void) {
-    static char text[2048];
-    snprintf(text, sizeof text,
-             "clferry-profile 1\nplatform %s\ndevice %s\ndriver %s\nprobed yes\nzero_copy no\nshares_plain "
-             "no\nshares_alloc yes\n"
-             "shares_use_alignment 64\nkeeps_released_pages yes\npins_in_place yes\nsvm_max_bytes 0\n"
-             "import_min_bytes 0\n"
-             "host_in_min_bytes 262144\nhost_out_min_bytes 0\nstage_write_min_bytes 2097152\n"
-             "stage_read_min_bytes 1048576\nmap_write_min_bytes infinite\nmap_read_min_bytes infinite\n"
-             "copy_threads 12\ntuned host 4194304 blur #2\nend\n",
-             dev->caps.platform, dev->caps.name, dev->caps.driver);
-    return text;
-}
-
-/* Loads that profile with the first `from` replaced by `to`. */
-static void load_edited(const char *from, const char *to) {
-    const char *text = format_1();
-    const char *at = strstr(text, from);
-    char edited[4096];
-    REQUIRE(at, "the profile lacks %s", from);
-    int length = snprintf(edited, sizeof edited, "%.*s%s%s", (int)(at - text), text, to, at + strlen(from));
-    OK(reopen_with("CLFERRY_PROFILE", write_scratch_file("edited", edited, (size_t)length), queue));
-}
-
-TEST(a_saved_profile_is_found_again_and_reads_back_whole) {
-    load_edited("", "");
-    assert_true(dev->profile.shares_alloc && !dev->profile.shares_plain && dev->profile.shares_use_alignment == 64);
-    assert_true(dev->profile.stage_min_bytes[FY_TO_HOST] == MiB && dev->profile.map_copy_min_bytes[0] == FY_NEVER);
-    assert_true(device_info().copy_threads <= dev->usable_cpus);
-
-    char path[PATH_MAX];
-    setenv("XDG_CACHE_HOME", scratch, 1);
-    OK(fy_profile_path(&dev->caps, path, &err));
-    CONTAINS(path, scratch);
-    OK(fy_profile_save(path, &dev->caps, &dev->profile, &err));
-    char saved[2048] = "";
-    FILE *file = fopen(path, "r");
-    REQUIRE(file && fread(saved, 1, sizeof saved - 1, file) && !fclose(file), "cannot read %s", path);
-    assert_string_equal(saved, format_1());
-
-    OK(reopen_with("CLFERRY_PROFILE", "", queue));
-    assert_true(device_info().profile_loaded);
-    CONTAINS(device_info().profile_note, path);
-
-    char after_update[PATH_MAX];
-    struct fy_caps updated = dev->caps;
-    snprintf(updated.driver, sizeof updated.driver, "999");
-    OK(fy_profile_path(&updated, after_update, &err));
-    assert_string_not_equal(path, after_update);
-    REFUSED(fy_profile_save("/dev/null/profile", &dev->caps, &dev->profile, &err), FERRY_FAILED, "Not a directory");
-}
-
-TEST(a_profile_survives_editors) {
-    static const char *const edits[][2] = {
-        {"clferry", "\xEF\xBB\xBF"
-                    "clferry"},
-        {"clferry", "# mine\n\nclferry"},
-        {"1\n", "1\r\n"},
-        {"_read_min_bytes 1048576", "_read_min_bytes\t1 MiB  # measured"},
-        {"zero_copy no", "  Zero_Copy   False "},
-        {"end\n", "a_later_key 3\nend"},
-    };
-    for (size_t i = 0; i < FY_COUNT(edits); i++) {
-        load_edited(edits[i][0], edits[i][1]);
-        REQUIRE(device_info().profile_loaded, "%s", warnings);
-        assert_int_equal(dev->profile.stage_min_bytes[FY_TO_HOST], MiB);
-    }
-}
-
-TEST(a_damaged_or_foreign_profile_is_ignored_with_a_logged_reason) {
-    static const char *const edits[][3] = {
-        {"2\nend\n", "", "cut short"},
-        {"profile 1", "profile 2", "format 2 is unknown"},
-        {"clferry-profile 1", "<html>", "begins with"},
-        {"\ndevice ", "\ndevice Other ", "made for \"Other"},
-        {"\ndriver ", "\ndriver 0.", "made for \"0."},
-        {"zero_copy no", "zero_copy maybe", "line 6 (zero_copy): \"maybe\""},
-        {"zero_copy no", "zerocopy no", "zero_copy is missing"},
-        {"end\n", "copy_threads 2\nend\n", "twice"},
-        {"threads 12", "threads 0", "from 1 to 64"},
-        {"alignment 64", "alignment 0", "power of two"},
-        {"262144", "-5", "not a size"},
-    };
-    size_t measured = dev->profile.shares_use_alignment;
-    for (size_t i = 0; i < FY_COUNT(edits); i++) {
-        load_edited(edits[i][0], edits[i][1]);
-        assert_false(device_info().profile_loaded);
-        assert_true(dev->profile.shares_use_alignment == measured);
-        CONTAINS(warnings, edits[i][2]);
-        CONTAINS(device_info().profile_note, edits[i][2]);
-    }
-    OK(reopen_with("CLFERRY_PROFILE", write_scratch_file("binary", "c\0l\0", 4), queue));
-    CONTAINS(warnings, "not UTF-8");
-    OK(reopen_with("CLFERRY_PROFILE", "/dev/zero", queue));
-    CONTAINS(warnings, "larger than 64 KiB");
-    OK(reopen_with("CLFERRY_PROFILE", scratch, queue));
-    CONTAINS(warnings, "Is a directory");
+/* rusticl's kernels retain their arguments, and each wait for such a buffer's end would cost the probe a second. */
+TEST(the_probes_kernels_let_go_of_lent_memory) {
+    static atomic_bool has_ended;
+    struct fy_rig rig;
+    struct fy_trip trip;
+    double seconds;
+    OK(fy_rig_open(dev, &rig, &err));
+    OK(fy_trip_open(&rig, &fy_paths[FY_MAP_USE], &fy_paths[FY_MAP_USE], FY_SIZE_STEP, &trip, &err));
+    CL(clSetMemObjectDestructorCallback(trip.out.operand.mem, note_end, &has_ended));
+    OK(fy_trip_lap(&trip, &seconds, &err));
+    fy_trip_close(&trip);
+    assert_true(has_ended);
+    fy_rig_close(&rig);
 }
 
 int main(void) {
-#define WITH_FILES(test) cmocka_unit_test_setup_teardown(test, open_with_scratch, close_with_scratch)
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(a_device_joins_a_queue_or_makes_one_in_a_context),
         WITH_DEVICE(the_log_gets_its_user_pointer),
@@ -230,9 +142,7 @@ int main(void) {
         WITH_DEVICE(bad_openings_name_their_cause),
         cmocka_unit_test(devices_are_picked_by_index_type_name_or_merit),
         WITH_DEVICE(the_environment_gives_defaults_that_params_override),
-        WITH_FILES(a_saved_profile_is_found_again_and_reads_back_whole),
-        WITH_FILES(a_profile_survives_editors),
-        WITH_FILES(a_damaged_or_foreign_profile_is_ignored_with_a_logged_reason),
+        WITH_DEVICE(the_probes_kernels_let_go_of_lent_memory),
     };
     return RUN_WITH_CONTEXT(tests);
 }

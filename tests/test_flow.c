@@ -282,7 +282,7 @@ TEST(tuning_leaves_the_data_and_its_winner_is_remembered) {
     script.failing_band = 0;
     OK(ferry_tune(dev, ferry_tune_params(.call = &call, FERRY_ITEMS(trials), .filled = &filled), &err));
     SAME(data, model, bytes);
-    assert_true(filled >= 6);
+    assert_true(filled >= (fy_has_host_atomics(&dev->caps) ? 6U : 4U));
     for (size_t i = 1; i < filled; i++)
         assert_true(trials[i - 1].seconds <= trials[i].seconds);
 

@@ -3,7 +3,14 @@
 #include "probe/verdict.h"
 #include "support/support.h"
 
-static ferry_device described;
+static ferry_device described = {.release_proof = FY_PROVED};
+
+static cl_mem CL_API_CALL unused_extension(cl_context owner, cl_mem_flags flags, cl_bitfield location, size_t bytes,
+                                           void *host, cl_int *code) {
+    (void)owner, (void)flags, (void)location, (void)bytes, (void)host;
+    *code = CL_INVALID_OPERATION;
+    return NULL;
+}
 
 static const char *chosen(size_t bytes, enum ferry_use use, void *adopt) {
     struct fy_request request = {.bytes = bytes, .adopt = adopt, .use = use, .type_bytes = 16, .forced = FY_AUTO};
@@ -11,7 +18,9 @@ static const char *chosen(size_t bytes, enum ferry_use use, void *adopt) {
 }
 
 TEST(a_discrete_gpu_streams_from_host_memory_and_reuses_from_its_own) {
+    described.caps = (struct fy_caps){.create_buffer_nv = unused_extension};
     described.profile = (struct fy_profile){.shares_alloc = true,
+                                            .reuse_device_min_bytes = FY_NEVER,
                                             .shares_use_alignment = 1,
                                             .keeps_released_pages = true,
                                             .host_min_bytes = {256 * KiB, 0}};
@@ -26,14 +35,20 @@ TEST(a_discrete_gpu_streams_from_host_memory_and_reuses_from_its_own) {
 
 TEST(an_apu_shares_what_is_aligned_as_its_driver_wants) {
     _Alignas(64) char memory[256];
-    described.caps.fine_svm = true;
-    described.profile = (struct fy_profile){
-        .zero_copy = true, .shares_use_alignment = 64, .keeps_released_pages = true, .svm_max_bytes = 64 * KiB};
+    described.caps = (struct fy_caps){.claims_unified_memory = true, .fine_svm = true};
+    described.profile = (struct fy_profile){.zero_copy = true,
+                                            .shares_use_alignment = 64,
+                                            .keeps_released_pages = true,
+                                            .svm_max_bytes = 64 * KiB,
+                                            .reuse_device_min_bytes = 2 * MiB};
     assert_string_equal(chosen(64 * KiB, FERRY_USE_REUSED, NULL), "svm");
     assert_string_equal(chosen(MiB, FERRY_USE_STREAM_IN, NULL), "shared");
     assert_string_equal(chosen(128, FERRY_USE_REUSED, memory), "shared");
     assert_string_equal(chosen(128, FERRY_USE_REUSED, memory + 16), "staged");
     assert_string_equal(chosen(100, FERRY_USE_REUSED, memory), "staged");
+    assert_string_equal(chosen(2 * MiB, FERRY_USE_REUSED, NULL), "staged");
+    assert_string_equal(chosen(2 * MiB, FERRY_USE_REUSED, memory), "staged");
+    assert_string_equal(chosen(2 * MiB, fy_band_use(&described), memory), "shared");
     described.profile.keeps_released_pages = false;
     assert_string_equal(chosen(128, FERRY_USE_REUSED, memory), "staged");
 }
@@ -51,7 +66,17 @@ static void describe_path(enum fy_path_id id, bool aliases, double handover, dou
                                                      .round_trip = (handover + kernel) * 1e-3,
                                                      .map = handover * 1e-3,
                                                      .kernel_read = kernel * 1e-3};
+    for (struct fy_sample *sample = report.paths[id].samples; sample < report.paths[id].samples + 2; sample++) {
+        sample->least_handover = sample->map;
+        sample->least_kernels = sample->kernel_read;
+    }
     fy_judge_path(&report, id);
+}
+
+static int forget_report(void **state) {
+    (void)state;
+    memset(&report, 0, sizeof report);
+    return 0;
 }
 
 static bool judged_zero_copy(bool aliases, double handover, double kernel) {
@@ -85,12 +110,65 @@ TEST(advice_follows_the_figures_and_drift_is_noticed) {
     assert_int_equal(report.best_path, FY_MAP_ALLOC);
 }
 
+TEST(no_timing_takes_zero_copy_from_a_cpu) {
+    report.caps.type = CL_DEVICE_TYPE_CPU;
+    assert_true(judged_zero_copy(true, 50, 7));
+    assert_false(judged_zero_copy(false, 0.02, 0.1));
+}
+
+TEST(kernels_that_are_all_launch_time_do_not_rule_out_a_bus) {
+    for (int is_unified = 0; is_unified < 2; is_unified++) {
+        report.caps.claims_unified_memory = is_unified;
+        describe_path(FY_RW_PAGEABLE, false, 6, 0.012);
+        describe_path(FY_MAP_ALLOC, true, 0.02, 0.015);
+        fy_judge_sharing(&report);
+        assert_int_equal(report.profile.zero_copy, is_unified);
+    }
+}
+
+TEST(reused_data_leaves_shared_memory_where_kernels_gain_more_than_copies_cost) {
+    report.caps.claims_unified_memory = true;
+    describe_path(FY_RW_PAGEABLE, false, 3, 1);
+    describe_path(FY_MAP_ALLOC, true, 0.02, 1.2);
+    fy_judge_sharing(&report);
+    assert_true(report.profile.zero_copy && report.profile.reuse_device_min_bytes == FY_NEVER);
+    describe_path(FY_MAP_ALLOC, true, 0.02, 1.8);
+    fy_judge_sharing(&report);
+    assert_true(report.profile.zero_copy && report.profile.reuse_device_min_bytes == 32 * MiB);
+}
+
+/* Whatever load makes of the timings, and whichever paths alias. */
+TEST(no_figures_make_a_profile_that_contradicts_itself_or_the_verdict) {
+    seed_random(1);
+    for (int round = 0; round < 5000; round++) {
+        report.caps = (struct fy_caps){.type = random_below(4) ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU,
+                                       .claims_unified_memory = random_below(2),
+                                       .fine_svm = random_below(2)};
+        report.profile.shares_use_alignment = random_below(2) ? 64 : FY_NEVER;
+        report.profile.keeps_released_pages = random_below(2);
+        for (enum fy_path_id id = 0; id < FY_RAW_PATHS; id++)
+            describe_path(id, id > FY_RW_PINNED && !random_below(4), 0.01 * (double)(1 << random_below(8)),
+                          0.01 * (double)(1 << random_below(6)));
+        fy_judge_sharing(&report);
+        const struct fy_profile *profile = &report.profile;
+        assert_int_equal(profile->zero_copy, strstr(report.verdict, "Kernels and the host share") != NULL);
+        assert_true(!profile->zero_copy || fy_shares_pages(profile));
+        assert_true(!profile->shares_plain || profile->zero_copy);
+        assert_null(fy_profile_reconcile(&report.caps, &report.profile));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_discrete_gpu_streams_from_host_memory_and_reuses_from_its_own),
         cmocka_unit_test(an_apu_shares_what_is_aligned_as_its_driver_wants),
         cmocka_unit_test(zero_copy_needs_aliasing_a_flat_map_time_and_full_speed),
         cmocka_unit_test(advice_follows_the_figures_and_drift_is_noticed),
+        cmocka_unit_test_setup(no_timing_takes_zero_copy_from_a_cpu, forget_report),
+        cmocka_unit_test_setup(kernels_that_are_all_launch_time_do_not_rule_out_a_bus, forget_report),
+        cmocka_unit_test_setup(reused_data_leaves_shared_memory_where_kernels_gain_more_than_copies_cost,
+                               forget_report),
+        cmocka_unit_test_setup(no_figures_make_a_profile_that_contradicts_itself_or_the_verdict, forget_report),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

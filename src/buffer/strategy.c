@@ -1,30 +1,10 @@
 #include "buffer/strategy.h"
 
 #include "buffer/map_allowance.h"
-#include "core/text.h"
-
-#include <strings.h>
+#include "core/experiment.h"
 
 /* A smaller adoption moves too fast for pinning, which costs a millisecond, ever to pay. */
 #define SMALLEST_PIN_BYTES (64 * KiB)
-
-static const char *const names[] = {"shared", "svm", "host", "import", "pinned", "staged", "auto"};
-
-const char *fy_strategy_name(enum fy_strategy strategy) {
-    return names[strategy];
-}
-
-ferry_status fy_strategy_parse(const char *text, enum fy_strategy *strategy, ferry_error *err) {
-    char name[32];
-    fy_copy_trimmed(name, sizeof name, text);
-    for (size_t i = 0; i < FY_COUNT(names); i++)
-        if (!strcasecmp(*name ? name : names[FY_AUTO], names[i])) {
-            *strategy = (enum fy_strategy)i;
-            return FERRY_OK;
-        }
-    return fy_fail(err, FERRY_INVALID, "\"%s\" is no strategy; use shared, svm, host, import, pinned, staged or auto",
-                   name);
-}
 
 ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
                                 ferry_error *err) {
@@ -77,7 +57,7 @@ static const char *obstacle_to_staying_in_host(const ferry_device *dev, const st
     return obstacle_of_lines(request, dev->caps.cache_line_bytes);
 }
 
-static const char *obstacle_to_adopting(const ferry_device *dev, const struct fy_request *request,
+static const char *obstacle_to_adopting(ferry_device *dev, const struct fy_request *request,
                                         enum fy_strategy strategy) {
     if (strategy == FY_SVM)
         return "it works only on memory that the driver allocates, not on adopted memory";
@@ -85,7 +65,7 @@ static const char *obstacle_to_adopting(const ferry_device *dev, const struct fy
         return NULL;
     if (is_pinned_already(dev, request))
         return strategy == FY_PINNED ? NULL : "the memory is pinned for transfers, and cannot back a second buffer";
-    if (strategy != FY_IMPORT && !dev->profile.keeps_released_pages)
+    if (strategy != FY_IMPORT && !fy_keeps_released_pages(dev))
         return "this driver damages lent memory when it is taken back, so it is never lent any";
     const char *obstacle = strategy == FY_IMPORT ? obstacle_to_importing(dev, request)
                            : strategy == FY_HOST ? obstacle_to_staying_in_host(dev, request)
@@ -106,7 +86,7 @@ static const char *obstacle_for_dma_buf(const ferry_device *dev, const struct fy
 }
 
 /* Why a strategy cannot work at all, or NULL. */
-static const char *obstacle_to(const ferry_device *dev, const struct fy_request *request, enum fy_strategy strategy) {
+static const char *obstacle_to(ferry_device *dev, const struct fy_request *request, enum fy_strategy strategy) {
     if (request->is_dma_buf)
         return obstacle_for_dma_buf(dev, request, strategy);
     if (request->adopt)
@@ -124,8 +104,8 @@ static struct fy_choice because(enum fy_strategy strategy, const char *reason) {
     return (struct fy_choice){.strategy = strategy, .reason = reason};
 }
 
-static struct fy_choice or_else_staged(const ferry_device *dev, const struct fy_request *request,
-                                       enum fy_strategy strategy, const char *reason) {
+static struct fy_choice or_else_staged(ferry_device *dev, const struct fy_request *request, enum fy_strategy strategy,
+                                       const char *reason) {
     const char *obstacle = obstacle_to(dev, request, strategy);
     return obstacle ? because(FY_STAGED, obstacle) : because(strategy, reason);
 }
@@ -139,14 +119,42 @@ static bool would_gain_from_host(const ferry_device *dev, const struct fy_reques
            (request->use == FERRY_USE_STREAM_BOTH && in && out);
 }
 
-static bool streams_best_from_host(const ferry_device *dev, const struct fy_request *request) {
+static bool streams_best_from_host(ferry_device *dev, const struct fy_request *request) {
     return would_gain_from_host(dev, request) && !obstacle_to(dev, request, FY_HOST);
 }
 
-static struct fy_choice choose_for_adopted(const ferry_device *dev, const struct fy_request *request) {
+const char *fy_strategy_hazard(const ferry_device *dev, enum fy_strategy strategy) {
+    return fy_is_in_place(strategy) && !fy_has_host_atomics(&dev->caps)
+               ? "a kernel's atomics may fail in this device's host memory"
+               : NULL;
+}
+
+/* Why kernels should not get host memory even where they can, or NULL. On an integrated GPU it is the same RAM, but
+ * accesses to it snoop the CPU's caches and may bypass the GPU's. */
+static const char *reason_for_device_memory(const ferry_device *dev, const struct fy_request *request) {
+    if (request->use == FERRY_USE_RESIDENT && !fy_is_cpu(&dev->caps))
+        return "data that lives on the device belongs in its own memory";
+    if (request->use == FERRY_USE_REUSED && request->bytes >= dev->profile.reuse_device_min_bytes)
+        return "kernels that reuse data gain more in device memory than the copies cost";
+    return fy_strategy_hazard(dev, FY_HOST);
+}
+
+static struct fy_choice mirror_adopted(ferry_device *dev, const struct fy_request *request, const char *reason) {
+    if (!dev->profile.pins_in_place || request->bytes < SMALLEST_PIN_BYTES || obstacle_to(dev, request, FY_PINNED))
+        return because(FY_STAGED, reason);
+    struct fy_choice choice =
+        because(FY_STAGED, "the adopted pages get pinned once they have moved often enough to pay");
+    choice.pins_when_it_pays = true;
+    return choice;
+}
+
+static struct fy_choice choose_for_adopted(ferry_device *dev, const struct fy_request *request) {
     const struct fy_profile *profile = &dev->profile;
     if (is_pinned_already(dev, request))
         return because(FY_PINNED, "the adopted memory is pinned already");
+    const char *avoids_host = reason_for_device_memory(dev, request);
+    if (avoids_host && (profile->zero_copy || fy_imports_pages(&dev->caps, profile)))
+        return mirror_adopted(dev, request, avoids_host);
     if (profile->zero_copy && shares_adopted(profile, request))
         return or_else_staged(dev, request, FY_SHARED, "kernels work on the adopted pages at full speed");
     if (fy_imports_pages(&dev->caps, profile))
@@ -158,34 +166,36 @@ static struct fy_choice choose_for_adopted(const ferry_device *dev, const struct
                                       ? "the driver shares only memory that is better aligned; use ferry_alloc"
                                       : "the driver shares only sizes that are a multiple of its alignment, which "
                                         "`clferry probe` gives");
-    if (request->bytes >= SMALLEST_PIN_BYTES && streams_best_from_host(dev, request))
+    if (!avoids_host && request->bytes >= SMALLEST_PIN_BYTES && streams_best_from_host(dev, request))
         return because(FY_HOST, ACROSS_THE_BUS);
-    if (!profile->pins_in_place || obstacle_to(dev, request, FY_PINNED) || request->bytes < SMALLEST_PIN_BYTES)
-        return because(FY_STAGED,
-                       "kernels cannot work on the adopted pages at full speed, and pinning them would not pay");
-    struct fy_choice choice =
-        because(FY_STAGED, "the adopted pages get pinned once they have moved often enough to pay");
-    choice.pins_when_it_pays = true;
-    return choice;
+    return mirror_adopted(dev, request,
+                          "kernels cannot work on the adopted pages at full speed, and pinning them would not pay");
 }
 
-static struct fy_choice choose_for_own(const ferry_device *dev, const struct fy_request *request) {
+static struct fy_choice choose_for_own(ferry_device *dev, const struct fy_request *request) {
     const struct fy_profile *profile = &dev->profile;
     bool is_streamed = request->use != FERRY_USE_REUSED && request->use != FERRY_USE_RESIDENT;
-    if (request->bytes <= profile->svm_max_bytes && dev->caps.fine_svm && (profile->zero_copy || is_streamed))
-        return because(FY_SVM, "fine-grained SVM is shared and needs no map");
-    if (profile->zero_copy && fy_shares_pages(profile))
-        return because(FY_SHARED, "kernels and the host share pages at full speed");
-    if (streams_best_from_host(dev, request))
-        return because(FY_HOST, ACROSS_THE_BUS);
+    const char *avoids_host = reason_for_device_memory(dev, request);
+    if (!avoids_host) {
+        if (request->bytes <= profile->svm_max_bytes && dev->caps.fine_svm && (profile->zero_copy || is_streamed))
+            return because(FY_SVM, "fine-grained SVM is shared and needs no map");
+        if (profile->zero_copy && fy_shares_pages(profile))
+            return because(FY_SHARED, "kernels and the host share pages at full speed");
+        if (streams_best_from_host(dev, request))
+            return because(FY_HOST, ACROSS_THE_BUS);
+    }
     if (request->use == FERRY_USE_RESIDENT)
-        return because(FY_STAGED, "the host seldom looks, so pinning a copy would not pay");
+        return because(FY_STAGED, "it lives on the device, and the host seldom looks, so pinning a copy would not pay");
     if (dev->caps.claims_unified_memory && !profile->pins_in_place)
-        return because(FY_STAGED, "the driver copies within one memory, so pinning would not pay");
+        return because(FY_STAGED,
+                       avoids_host ? avoids_host : "the driver copies within one memory, so pinning would not pay");
+    if (!is_streamed)
+        return because(FY_PINNED, "data that is reused belongs in device memory");
     if (would_gain_from_host(dev, request) && fy_is_out_of_maps(&dev->caps))
         return because(FY_PINNED, FY_OUT_OF_MAPS);
-    return because(FY_PINNED, is_streamed ? "a copy from pinned memory is fastest at this size"
-                                          : "data that is reused belongs in device memory");
+    bool has_host_memory = fy_has_vendor_host(&dev->caps) || profile->shares_alloc;
+    return because(FY_PINNED,
+                   avoids_host && has_host_memory ? avoids_host : "a copy from pinned memory is fastest at this size");
 }
 
 static void choose_allocator(const ferry_device *dev, const struct fy_request *request, struct fy_choice *choice) {
@@ -208,13 +218,13 @@ static void choose_allocator(const ferry_device *dev, const struct fy_request *r
     }
 }
 
-static struct fy_choice choose_freely(const ferry_device *dev, const struct fy_request *request) {
+static struct fy_choice choose_freely(ferry_device *dev, const struct fy_request *request) {
     if (request->is_dma_buf)
         return or_else_staged(dev, request, FY_IMPORT, "the driver maps the dma-buf for kernels");
     return request->adopt ? choose_for_adopted(dev, request) : choose_for_own(dev, request);
 }
 
-struct fy_choice fy_choose_strategy(const ferry_device *dev, const struct fy_request *request) {
+struct fy_choice fy_choose_strategy(ferry_device *dev, const struct fy_request *request) {
     struct fy_choice choice = because(request->forced, "it was asked for");
     const char *obstacle = request->forced == FY_AUTO ? NULL : obstacle_to(dev, request, request->forced);
     if (request->forced == FY_AUTO || obstacle)

@@ -1,21 +1,8 @@
-/* The strategies, and the one function that chooses among them. */
+/* The one function that chooses among the strategies. */
 #pragma once
 
 #include "core/lease.h"
-
-enum fy_strategy {
-    FY_SHARED,
-    FY_SVM,
-    FY_HOST,
-    FY_IMPORT,
-    FY_PINNED,
-    FY_STAGED,
-    FY_STRATEGIES,
-    FY_AUTO = FY_STRATEGIES
-};
-
-const char *fy_strategy_name(enum fy_strategy strategy);
-ferry_status fy_strategy_parse(const char *text, enum fy_strategy *strategy, ferry_error *err);
+#include "core/strategies.h"
 
 /* What a param names, or without one CLFERRY_STRATEGY. */
 ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
@@ -46,5 +33,14 @@ static inline bool fy_is_in_place(enum fy_strategy strategy) {
     return strategy < FY_PINNED;
 }
 
-/* Depends only on the request, the device's capabilities, its profile and the allowance of maps. */
-struct fy_choice fy_choose_strategy(const ferry_device *dev, const struct fy_request *request);
+/* Why clferry must not pick a strategy by itself, by a profile or by tuning, or NULL. A caller may still ask for it. */
+const char *fy_strategy_hazard(const ferry_device *dev, enum fy_strategy strategy);
+
+/* The use that a flow's bands count as. They pass through, so they stay shared where reused data does not. */
+static inline enum ferry_use fy_band_use(const ferry_device *dev) {
+    return dev->profile.reuse_device_min_bytes == FY_NEVER ? FERRY_USE_REUSED : FERRY_USE_STREAM_BOTH;
+}
+
+/* Depends only on the request, the device's capabilities, its profile and the allowance of maps. The first choice for
+ * adopted memory may run an experiment, so hold no lock. */
+struct fy_choice fy_choose_strategy(ferry_device *dev, const struct fy_request *request);

@@ -16,8 +16,8 @@ json_t *device_json(const struct fy_caps *caps) {
 static bool is_probed(const struct fy_caps *caps) {
     char path[PATH_MAX];
     struct fy_profile profile;
-    return fy_profile_path(caps, path, NULL) == FERRY_OK && fy_profile_load(path, caps, &profile, NULL) == FERRY_OK &&
-           profile.probed;
+    return fy_profile_path(caps, path, NULL) == FERRY_OK &&
+           fy_profile_load(path, caps, &profile, NULL, NULL) == FERRY_OK && profile.probed;
 }
 
 static json_t *list_json(const struct fy_device_list *list, size_t chosen) {

@@ -3,7 +3,6 @@
 #include "cli/opencl.h"
 #include "cli/output.h"
 #include "core/discover.h"
-#include "core/folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,25 +28,10 @@ static ferry_status save(const struct fy_report *report, const struct fy_setting
                          ferry_error *err) {
     if (settings->profile_is_off)
         return FERRY_OK;
-    if (report->ran_out_of_time)
-        return fy_fail(err, FERRY_FAILED, "the probe ran out of time, so no profile was saved; try %s",
-                       report->sizes[report->size_count - 1] > FY_PROBE_SMALLEST_TOP_BYTES
-                           ? "--max-size 1M"
-                           : "again when the machine is idle");
     memcpy(path, settings->profile, PATH_MAX);
     if (!*path)
         FY_TRY(fy_profile_path(&report->caps, path, err));
-    /* What programs have tuned for this device and driver still holds. */
-    struct fy_profile profile = report->profile;
-    struct fy_profile earlier = {0};
-    int lock;
-    FY_TRY(fy_folder_lock(path, &lock, err));
-    fy_profile_load(path, &report->caps, &earlier, NULL);
-    for (size_t i = 0; i < earlier.tuned_count; i++)
-        fy_tuned_set(&profile, &earlier.tuned[i]);
-    ferry_status status = fy_profile_save(path, &report->caps, &profile, err);
-    fy_folder_unlock(lock);
-    return status;
+    return fy_profile_save(path, &report->caps, &report->profile, err);
 }
 
 /* Adds to `devices`, and prints unless JSON takes the place of the text. */

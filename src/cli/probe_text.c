@@ -60,6 +60,10 @@ static void print_answers(const struct fy_report *report) {
         print_advice(&report->advice[need], labels[need]);
     print_adoption(&report->adoption);
     print_gap(report);
+    if (report->kept_defaults)
+        print_answer("Note", BOLD,
+                     "The device was too slow or too busy to measure every threshold in time, so the profile has the "
+                     "defaults for some.");
     if (!report->drifted)
         return;
     snprintf(

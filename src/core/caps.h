@@ -56,6 +56,17 @@ static inline bool fy_has_vendor_host(const struct fy_caps *caps) {
     return caps->create_buffer_nv || caps->forces_host_memory;
 }
 
+static inline bool fy_is_cpu(const struct fy_caps *caps) {
+    return caps->type & CL_DEVICE_TYPE_CPU;
+}
+
+/* Whether kernels' atomics are known to work in host memory. Across a bus only NVIDIA says so. Intel's fault there, and
+ * AMD's silently lose the operations that PCIe lacks whenever the driver hands out fine-grained pages. No experiment
+ * can ask, since a fault ends the process. */
+static inline bool fy_has_host_atomics(const struct fy_caps *caps) {
+    return fy_is_cpu(caps) || caps->claims_unified_memory || caps->create_buffer_nv;
+}
+
 ferry_status fy_caps_query(const cl_icd_dispatch *cl, cl_device_id id, struct fy_caps *caps, ferry_error *err);
 
 /* "gpu", "cpu" or "accelerator". */

@@ -25,6 +25,9 @@ enum fy_route {
     FY_ROUTES,
 };
 
+/* What an experiment in this process has shown. */
+enum fy_proof { FY_UNTESTED, FY_PROVED, FY_DISPROVED };
+
 struct ferry_device {
     /* Fixed once the device is open. */
     const cl_icd_dispatch *cl;
@@ -40,7 +43,9 @@ struct ferry_device {
     void *log_user;
 
     atomic_size_t references;
-    atomic_size_t process_cpus, usable_cpus;     /* hints that order nothing; see fy_device_recount_cpus */
+    atomic_size_t process_cpus, usable_cpus; /* hints that order nothing; see fy_device_recount_cpus */
+    /* Relaxed: it publishes nothing else, and threads that race to set it run the same experiment. */
+    _Atomic(enum fy_proof) release_proof;        /* see fy_keeps_released_pages */
     _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
     _Atomic uint64_t moved_bytes[FY_ROUTES];
     atomic_size_t ring_bytes;

@@ -9,13 +9,6 @@
 
 enum { MARK_BYTES = 64 };
 
-/* Defaults, which `clferry probe` replaces by measurements. All but the first were seen on an H200 or on PoCL. */
-#define SVM_MAX_BYTES (1 * MiB)       /* cautious, since coherent memory can slow a GPU */
-#define HOST_IN_MIN_BYTES (256 * KiB) /* below it, a kernel's reads across the bus cost more than an upload */
-#define STAGE_MIN_BYTES (1 * MiB)     /* below it, the driver is done before sleeping threads wake */
-#define MAP_COPY_MIN_BYTES (16 * MiB) /* below it, the driver's copy leaves the data in cache */
-#define COPY_THREADS ((size_t)16)     /* keep up with PCIe 5 x16 in both directions at once */
-
 struct lab {
     ferry_device *dev;
     cl_command_queue queue;
@@ -132,51 +125,71 @@ static struct loan_result lend_pages(struct lab *lab, size_t alignment) {
     return result;
 }
 
-static void run_experiments(struct lab *lab, struct fy_profile *profile) {
+static void record_release(ferry_device *dev, bool is_kept) {
+    atomic_store_explicit(&dev->release_proof, is_kept ? FY_PROVED : FY_DISPROVED, memory_order_relaxed);
+}
+
+/* Looks no further than `least`. */
+static void find_alignment(struct lab *lab, size_t least, struct fy_profile *profile) {
     const size_t alignments[] = {fy_page_bytes(), 256, 128, 64, 16, 1};
-    for (size_t i = 0; i < FY_COUNT(alignments); i++) {
+    profile->shares_use_alignment = FY_NEVER;
+    for (size_t i = 0; i < FY_COUNT(alignments) && (i == 0 || alignments[i] >= least); i++) {
         struct loan_result result = lend_pages(lab, alignments[i]);
         if (i == 0)
-            profile->keeps_released_pages = result.kept;
+            record_release(lab->dev, result.kept);
         if (!result.shared)
             break;
         profile->shares_use_alignment = alignments[i];
     }
-    profile->shares_alloc = allocation_aliases(lab, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
-    profile->shares_plain = profile->shares_alloc && allocation_aliases(lab, CL_MEM_READ_WRITE);
 }
 
-static void apply_defaults(const ferry_device *dev, struct fy_profile *profile) {
-    /* Shared pages may lie across a bus. Until kernels have been timed, the device's own claim settles that. */
-    profile->zero_copy = profile->shares_plain || (fy_shares_pages(profile) && dev->caps.claims_unified_memory);
-    /* Where the driver only copies within RAM, pinning and staging would add a copy to that. */
-    bool has_bus = !profile->zero_copy && !dev->caps.claims_unified_memory;
-    profile->pins_in_place = has_bus;
-    if (profile->zero_copy && dev->caps.fine_svm)
-        profile->svm_max_bytes = dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_NEVER : SVM_MAX_BYTES;
-    profile->import_min_bytes = dev->caps.import_host ? 0 : FY_NEVER;
-    profile->copy_threads = COPY_THREADS;
+/* Tests the kinds of allocation that the profile says are shared. */
+static void check_allocations(struct lab *lab, struct fy_profile *profile) {
+    profile->shares_alloc = profile->shares_alloc && allocation_aliases(lab, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
+    profile->shares_plain =
+        profile->shares_plain && profile->shares_alloc && allocation_aliases(lab, CL_MEM_READ_WRITE);
+}
 
-    bool has_host_memory = !profile->zero_copy && (fy_has_vendor_host(&dev->caps) || profile->shares_alloc);
-    profile->host_min_bytes[FY_TO_DEVICE] = has_host_memory ? HOST_IN_MIN_BYTES : FY_NEVER;
-    profile->host_min_bytes[FY_TO_HOST] = has_host_memory ? 0 : FY_NEVER;
-    for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-        profile->stage_min_bytes[direction] = has_bus ? STAGE_MIN_BYTES : FY_NEVER;
-        profile->map_copy_min_bytes[direction] = profile->shares_plain ? MAP_COPY_MIN_BYTES : FY_NEVER;
+static void find_everything(struct lab *lab, struct fy_profile *profile) {
+    find_alignment(lab, 1, profile);
+    profile->keeps_released_pages = atomic_load_explicit(&lab->dev->release_proof, memory_order_relaxed) == FY_PROVED;
+    profile->shares_alloc = profile->shares_plain = true;
+    check_allocations(lab, profile);
+}
+
+/* Plain buffers first: where they are not shared, which is usual, that one experiment settles the route. */
+static void find_route(struct lab *lab, struct fy_profile *profile) {
+    profile->shares_plain = allocation_aliases(lab, CL_MEM_READ_WRITE);
+    profile->shares_alloc = profile->shares_plain && allocation_aliases(lab, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
+}
+
+static void check_sharing(struct lab *lab, struct fy_profile *profile) {
+    if (fy_shares_lent_pages(profile)) {
+        struct loan_result result = lend_pages(lab, fy_min(profile->shares_use_alignment, fy_page_bytes()));
+        if (result.shared)
+            record_release(lab->dev, result.kept);
+        else
+            find_alignment(lab, fy_min(profile->shares_use_alignment, fy_page_bytes()) * 2, profile);
+        profile->keeps_released_pages &=
+            atomic_load_explicit(&lab->dev->release_proof, memory_order_relaxed) == FY_PROVED;
     }
+    check_allocations(lab, profile);
 }
 
-static ferry_status experiment(ferry_device *dev, enum fy_purpose purpose, struct fy_profile *profile,
-                               ferry_error *err) {
+static void check_release(struct lab *lab, struct fy_profile *unused) {
+    (void)unused;
+    struct loan_result result = lend_pages(lab, fy_page_bytes());
+    if (lab->failure == CL_SUCCESS)
+        record_release(lab->dev, result.kept);
+}
+
+static ferry_status run(ferry_device *dev, void (*experiments)(struct lab *, struct fy_profile *),
+                        struct fy_profile *profile, ferry_error *err) {
     struct lab lab = {.dev = dev};
     FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &lab.queue, err));
     lab.witness = dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE, MARK_BYTES, NULL, &lab.failure);
     if (lab.failure == CL_SUCCESS) {
-        /* The other answers bear on the route only if the device claims unified memory. */
-        if (purpose == FY_FOR_TRANSFERS && !dev->caps.claims_unified_memory)
-            profile->shares_plain = allocation_aliases(&lab, CL_MEM_READ_WRITE);
-        else
-            run_experiments(&lab, profile);
+        experiments(&lab, profile);
         dev->cl->clReleaseMemObject(lab.witness);
     }
     return fy_cl(lab.failure, "complete an experiment on shared memory", err);
@@ -184,8 +197,60 @@ static ferry_status experiment(ferry_device *dev, enum fy_purpose purpose, struc
 
 ferry_status fy_quick_profile(ferry_device *dev, enum fy_purpose purpose, struct fy_profile *profile,
                               ferry_error *err) {
-    *profile = (struct fy_profile){.shares_use_alignment = FY_NEVER};
-    ferry_status status = experiment(dev, purpose, profile, err);
-    apply_defaults(dev, profile);
+    memset(profile, 0, sizeof *profile);
+    profile->shares_use_alignment = FY_NEVER;
+    /* The other answers bear on the route only if the device claims unified memory. */
+    bool needs_route_only = purpose == FY_FOR_TRANSFERS && !dev->caps.claims_unified_memory;
+    ferry_status status = run(dev, needs_route_only ? find_route : find_everything, profile, err);
+    /* Shared pages may lie across a bus. Until kernels have been timed, the device's own claim settles that. */
+    profile->zero_copy = profile->shares_plain || (fy_shares_pages(profile) && dev->caps.claims_unified_memory);
+    fy_profile_set_defaults(&dev->caps, profile);
     return status;
+}
+
+static void report_disproved(ferry_device *dev, const char *key) {
+    fy_fallback(dev, "the profile's %s does not hold on this driver; `clferry probe` corrects it", key);
+}
+
+ferry_status fy_check_profile(ferry_device *dev, ferry_error *err) {
+    struct fy_profile *profile = &dev->profile;
+    if (!fy_shares_pages(profile))
+        return FERRY_OK;
+    size_t alignment = profile->shares_use_alignment;
+    bool alloc = profile->shares_alloc;
+    bool plain = profile->shares_plain;
+    bool keeps = profile->keeps_released_pages;
+    ferry_status status = run(dev, check_sharing, profile, err);
+    if (status != FERRY_OK) {
+        profile->shares_use_alignment = FY_NEVER;
+        profile->shares_alloc = false;
+    } else {
+        if (profile->shares_use_alignment != alignment)
+            report_disproved(dev, "shares_use_alignment");
+        if (profile->shares_alloc != alloc)
+            report_disproved(dev, "shares_alloc");
+        if (profile->shares_plain != plain)
+            report_disproved(dev, "shares_plain");
+        if (profile->keeps_released_pages != keeps)
+            report_disproved(dev, "keeps_released_pages");
+    }
+    fy_profile_reconcile(&dev->caps, profile);
+    return status;
+}
+
+bool fy_keeps_released_pages(ferry_device *dev) {
+    if (!dev->profile.keeps_released_pages)
+        return false;
+    enum fy_proof proof = atomic_load_explicit(&dev->release_proof, memory_order_relaxed);
+    if (proof != FY_UNTESTED)
+        return proof == FY_PROVED;
+    ferry_error cause;
+    if (run(dev, check_release, NULL, &cause) != FERRY_OK) {
+        fy_fallback(dev, "adopted memory is copied, since lending it could not be tested: %s", cause.text);
+        return false;
+    }
+    proof = atomic_load_explicit(&dev->release_proof, memory_order_relaxed);
+    if (proof != FY_PROVED)
+        report_disproved(dev, "keeps_released_pages");
+    return proof == FY_PROVED;
 }

@@ -44,8 +44,7 @@ static bool beside(const char *path, const char *name, char result[PATH_MAX]) {
 
 /* ---- Opening ---- */
 
-/* Like realpath, but the file need not exist. It stops at a link in /proc, which stands for an open file. */
-static bool resolve(const char *given, char path[PATH_MAX], bool *is_open_file) {
+bool fy_file_resolve(const char *given, char path[PATH_MAX], bool *is_open_file) {
     char next[PATH_MAX];
     char part[PATH_MAX];
     if (!*given || snprintf(next, sizeof next, "%s", given) >= PATH_MAX)
@@ -112,7 +111,7 @@ static int open_draft(const char *path, bool exists) {
 static ferry_status open_file(const char *path, int flags, struct fy_file *file, ferry_error *err) {
     struct stat status;
     file->stream = NULL;
-    if (!resolve(path, file->path, &file->is_direct))
+    if (!fy_file_resolve(path, file->path, &file->is_direct))
         return fy_fail(err, FERRY_FAILED, "%m");
     bool exists = stat(file->path, &status) == 0;
     file->is_direct |= exists && !S_ISREG(status.st_mode);

@@ -14,6 +14,9 @@ struct fy_file {
     char path[PATH_MAX]; /* absolute, with the links followed */
 };
 
+/* Like realpath, but the file need not exist. It stops at a link in /proc, which stands for an open file. */
+bool fy_file_resolve(const char *given, char path[PATH_MAX], bool *is_open_file);
+
 /* Errors give only the cause, such as "Permission denied": the caller names the file. */
 
 /* Fails if `path` cannot be written, and leaves it as it is. Waits for a named pipe's reader. */

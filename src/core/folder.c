@@ -1,6 +1,7 @@
 #include "core/folder.h"
 
 #include "core/base.h"
+#include "core/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,10 +26,13 @@ void fy_folder_make(const char *path) {
 
 /* The lock is on the folder, since the file is replaced and a lock file would stay behind. */
 ferry_status fy_folder_lock(const char *path, int *lock, ferry_error *err) {
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    const char *folder = dirname(copy);
+    char target[PATH_MAX];
+    bool is_open_file;
     fy_folder_make(path);
+    *lock = -1;
+    if (!fy_file_resolve(path, target, &is_open_file))
+        return FERRY_OK;
+    const char *folder = dirname(target);
     *lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (double until = fy_seconds() + PATIENCE_SECONDS;
          *lock >= 0 && flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {

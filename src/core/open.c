@@ -6,7 +6,6 @@
 #include "core/params.h"
 #include "core/quirks.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -79,34 +78,40 @@ static ferry_status create_queue(ferry_device *dev, cl_context context, cl_devic
     return fy_cl(code, "create a queue", err);
 }
 
-/* Says in `profile_note` what it found. Returns how much that matters. */
+/* Says in `profile_note` what it found, and returns how much that matters. Leaves the path in the settings. */
 static ferry_log_level load_profile(ferry_device *dev) {
     char *note = dev->profile_note;
     const size_t capacity = sizeof dev->profile_note;
-    const char *path = dev->settings.profile;
-    char cached[PATH_MAX];
+    char *path = dev->settings.profile;
+    bool is_named = *path;
     ferry_error cause;
     if (dev->settings.profile_is_off) {
         snprintf(note, capacity, "the profile is switched off");
         return FERRY_LOG_INFO;
     }
-    if (!*path) {
-        if (fy_profile_path(&dev->caps, cached, &cause) != FERRY_OK) {
-            snprintf(note, capacity, "no profile: %s", cause.text);
-            return FERRY_LOG_INFO;
-        }
-        if (access(cached, F_OK) != 0 && errno == ENOENT) {
-            snprintf(note, capacity, "no profile yet: `clferry probe` makes one");
-            return FERRY_LOG_INFO;
-        }
-        path = cached;
+    if (!is_named && fy_profile_path(&dev->caps, path, &cause) != FERRY_OK) {
+        *path = '\0';
+        snprintf(note, capacity, "no profile: %s", cause.text);
+        return FERRY_LOG_INFO;
     }
-    dev->profile_loaded = fy_profile_load(path, &dev->caps, &dev->profile, &cause) == FERRY_OK;
-    if (dev->profile_loaded)
-        snprintf(note, capacity, "loaded the profile %.480s", path);
-    else
+    struct fy_profile_remarks remarks;
+    ferry_status status = fy_profile_load(path, &dev->caps, &dev->profile, &remarks, &cause);
+    if (status == FERRY_ENDED && !is_named) {
+        snprintf(note, capacity, "no profile yet: `clferry probe` makes one");
+        return FERRY_LOG_INFO;
+    }
+    if (status != FERRY_OK) {
         snprintf(note, capacity, "ignored the profile %.480s: %s", path, cause.text);
-    return dev->profile_loaded ? FERRY_LOG_INFO : FERRY_LOG_WARNING;
+        return FERRY_LOG_WARNING;
+    }
+    dev->profile_loaded = true;
+    if (*remarks.skipped.text) {
+        snprintf(note, capacity, "loaded the profile %.480s, but skipped %s", path, remarks.skipped.text);
+        return FERRY_LOG_WARNING;
+    }
+    snprintf(note, capacity, "loaded the profile %.480s%s%s", path, remarks.contradiction ? ", but " : "",
+             remarks.contradiction ? remarks.contradiction : "");
+    return FERRY_LOG_INFO;
 }
 
 static void settle(ferry_device *dev, enum fy_purpose purpose) {
@@ -116,7 +121,11 @@ static void settle(ferry_device *dev, enum fy_purpose purpose) {
     ferry_log_level level = load_profile(dev);
     fy_log(dev, level, "%s", dev->profile_note);
     ferry_error cause;
-    dev->is_profile_guessed = !dev->profile_loaded && fy_quick_profile(dev, purpose, &dev->profile, &cause) != FERRY_OK;
+    /* Every route of a transfer is right by the specification, so transfers alone need no claim checked. */
+    if (!dev->profile_loaded)
+        dev->is_profile_guessed = fy_quick_profile(dev, purpose, &dev->profile, &cause) != FERRY_OK;
+    else if (purpose == FY_FOR_EVERYTHING)
+        dev->is_profile_guessed = fy_check_profile(dev, &cause) != FERRY_OK;
     if (dev->is_profile_guessed)
         fy_fallback(dev, "taking the device to copy where that could not be tested: %s", cause.text);
 }

@@ -9,8 +9,8 @@
 struct fy_settings {
     char device[FY_NAME_BYTES];
     bool device_is_from_environment;
-    char profile[PATH_MAX];
-    bool profile_is_off; /* "none" */
+    char profile[PATH_MAX]; /* once a device is open, the cached profile's path if none was given */
+    bool profile_is_off;    /* "none" */
     char strategy[32];
     size_t copy_threads;
     size_t pool_bytes;

@@ -19,6 +19,7 @@ enum { DEVICE_DEPTH = 4 };
 struct fy_request fy_request_for(const struct fy_run *run, const struct fy_array *array, size_t offset, size_t bytes) {
     return (struct fy_request){.bytes = bytes,
                                .adopt = array->data + offset,
+                               .use = fy_is_banded(array) ? fy_band_use(run->dev) : FERRY_USE_REUSED,
                                .type_bytes = array->type_bytes,
                                .forced = run->strategy,
                                .is_for_kernels_only = array->is_for_kernels_only};
@@ -197,7 +198,7 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
     if (placement->slot_bytes > run->dev->caps.largest_buffer_bytes)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s needs %zu bytes at once, more than the device's largest buffer, %s",
                        array->label, placement->slot_bytes, fy_format_size(run->dev->caps.largest_buffer_bytes).text);
-    struct fy_request request = {.bytes = placement->slot_bytes, .forced = run->strategy};
+    struct fy_request request = {.bytes = placement->slot_bytes, .use = fy_band_use(run->dev), .forced = run->strategy};
     struct fy_choice choice = fy_choose_strategy(run->dev, &request);
     bool is_direct =
         placement->data && (choice.strategy == FY_STAGED || (choice.strategy == FY_PINNED && is_pinned(run, index)));
@@ -235,13 +236,17 @@ static size_t apply_tuning(struct fy_run *run) {
     if (found)
         tuned = *found;
     pthread_mutex_unlock(&dev->lock);
-    ferry_error cause;
     if (!found || run->strategy != FY_AUTO)
         return tuned.band_bytes;
-    if (fy_strategy_parse(tuned.strategy, &run->strategy, &cause) == FERRY_OK)
-        run->info.reason = "ferry_tune found it fastest";
-    else
-        fy_fallback(dev, "the tuning of \"%s\" is ignored: %s", tuned.name, cause.text);
+    enum fy_strategy strategy = FY_AUTO;
+    fy_strategy_parse(tuned.strategy, &strategy, NULL);
+    const char *hazard = fy_strategy_hazard(dev, strategy);
+    if (hazard) {
+        fy_fallback(dev, "the tuning of \"%s\" is ignored: %s", run->plan->name, hazard);
+        return 0;
+    }
+    run->strategy = strategy;
+    run->info.reason = "ferry_tune found it fastest";
     return tuned.band_bytes;
 }
 

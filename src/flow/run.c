@@ -61,7 +61,7 @@ static ferry_status create_slots(struct fy_run *run, ferry_error *err) {
         bool crosses = array->on_device && (array->on_host || array->role != FERRY_SCRATCH);
         FY_TRY(
             ferry_buffer_create(run->dev,
-                                ferry_buffer_params(.bytes = placement->slot_bytes,
+                                ferry_buffer_params(.bytes = placement->slot_bytes, .use = fy_band_use(run->dev),
                                                     .strategy = crosses ? fy_strategy_name(run->strategy) : "staged"),
                                 &cells[cell].buffer, err));
         run->info.device_bytes += placement->slot_bytes;

@@ -1,12 +1,10 @@
 /* Times the caller's own work under each strategy and band size. */
 #include "buffer/map_allowance.h"
-#include "core/folder.h"
 #include "core/params.h"
 #include "flow/run.h"
 #include "flow/unwind.h"
 #include "flow/writable.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -105,7 +103,8 @@ static ferry_status run_trials(struct tuning *tuning, ferry_error *err) {
     enum fy_strategy forced = plan->strategy;
     size_t given_rows = plan->band_rows;
     for (plan->strategy = 0; plan->strategy < FY_STRATEGIES; plan->strategy++) {
-        for (size_t i = 0; i < FY_COUNT(band_sizes) && (forced == FY_AUTO || forced == plan->strategy); i++) {
+        bool is_open = forced == FY_AUTO ? !fy_strategy_hazard(tuning->dev, plan->strategy) : forced == plan->strategy;
+        for (size_t i = 0; i < FY_COUNT(band_sizes) && is_open; i++) {
             struct ferry_trial trial;
             plan->band_rows = given_rows || !band_sizes[i] ? given_rows : fy_band_rows_for(plan, band_sizes[i]);
             if (is_worth_trying(tuning, &trial))
@@ -118,40 +117,24 @@ static ferry_status run_trials(struct tuning *tuning, ferry_error *err) {
     return FERRY_OK;
 }
 
-/* The file is read again, so that what other programs have tuned meanwhile stays. */
-static ferry_status add_to_file(const ferry_device *dev, const char *path, const struct fy_tuned *tuned,
-                                struct fy_profile *profile, ferry_error *err) {
-    if (access(path, F_OK) == 0 || errno != ENOENT)
-        FY_TRY(fy_profile_load(path, &dev->caps, profile, err));
-    else if (dev->is_profile_guessed)
-        return fy_fail(err, FERRY_FAILED, "the device could not be tested when it was opened");
-    fy_tuned_set(profile, tuned);
-    return fy_profile_save(path, &dev->caps, profile, err);
-}
-
-static ferry_status write_down(ferry_device *dev, const struct fy_tuned *tuned, struct fy_profile *profile,
+static ferry_status write_down(const ferry_device *dev, const struct fy_tuned *tuned, const struct fy_profile *profile,
                                ferry_error *err) {
-    char path[PATH_MAX];
-    memcpy(path, dev->settings.profile, sizeof path);
     if (dev->settings.profile_is_off)
         return FERRY_OK;
-    if (!*path)
-        FY_TRY(fy_profile_path(&dev->caps, path, err));
-    int lock;
-    FY_TRY(fy_folder_lock(path, &lock, err));
-    ferry_status status = add_to_file(dev, path, tuned, profile, err);
-    fy_folder_unlock(lock);
-    return status;
+    if (!*dev->settings.profile)
+        return fy_fail(err, FERRY_FAILED, "%.200s", dev->profile_note);
+    return fy_profile_save_tuned(dev->settings.profile, &dev->caps, dev->is_profile_guessed ? NULL : profile, tuned,
+                                 err);
 }
 
 static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
     ferry_device *dev = tuning->dev;
     const struct ferry_trial *best = tuning->trials;
-    memcpy(tuned->strategy, best->strategy, strlen(best->strategy) + 1);
+    tuned->strategy = best->strategy;
     tuned->band_bytes = (size_t)((double)best->band_rows * fy_flow_row_bytes(&tuning->plan)) + 1;
 
     pthread_mutex_lock(&dev->lock);
-    fy_tuned_set(&dev->profile, tuned);
+    fy_tuned_add(&dev->profile, tuned);
     struct fy_profile profile = dev->profile;
     pthread_mutex_unlock(&dev->lock);
     ferry_error cause;
@@ -159,8 +142,7 @@ static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
     if (fy_is_out_of_maps(&dev->caps))
         fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: " FY_OUT_OF_MAPS, tuned->name);
     else if (write_down(dev, tuned, &profile, &cause) != FERRY_OK)
-        fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed; the profile is unusable: %s",
-                    tuned->name, cause.text);
+        fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: %s", tuned->name, cause.text);
 }
 
 static ferry_status read_work(struct tuning *tuning, const struct ferry_tune_params *params, struct fy_tuned *tuned,

@@ -1,5 +1,7 @@
 #include "probe/path.h"
 
+#include "core/quirks.h"
+
 #include <string.h>
 #include <sys/mman.h>
 
@@ -84,6 +86,8 @@ void fy_end_close(struct fy_end *end) {
     if (!end->path)
         return;
     fy_queue_finish(end->rig->dev, NULL);
+    if (fy_kernels_retain_arguments(&end->rig->dev->caps))
+        fy_rig_drop_arguments(end->rig);
     end->path->method->close(end);
     if (end->pages)
         munmap(end->pages, pages_bytes(end));

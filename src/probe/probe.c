@@ -5,15 +5,22 @@
 #include "probe/tune.h"
 #include "probe/verdict.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The largest size is doubled until a checked trip takes this long, which brings a probe to about 15 s. */
+/* The largest size is doubled until it adds this much to a checked trip, which brings a probe to about 15 s. */
 #define TOP_TRIP_SECONDS 0.014
 
-/* No measurement starts after this, which keeps a probe within 30 s. */
-#define DEADLINE_SECONDS 24.0
+/* Each part gets a share of what is left of this, so a probe adapts to load that comes and goes. Only the paths that
+ * the verdict needs may overrun it. */
+#define BUDGET_SECONDS 24.0
+#define SIZING_SHARE 0.15
+#define TUNING_SHARE 0.7
+
+/* One lap of a path at one size is a trip, and a trip taken apart with a wait after each step. */
+#define TRIPS_A_LAP 3.0
 
 /* Below this a slow device cannot go, since the verdict compares two sizes. */
 #define SMALLEST_TOP_BYTES (16 * KiB)
@@ -25,10 +32,12 @@ struct probe {
     void *scratch;
     double deadline;
     size_t steps_done;
+    double small_trip_seconds, top_trip_seconds;
+    double lap_seconds[2]; /* one lap at every size, on the last two paths. The lesser counts, so no outlier does */
 };
 
-/* Tuning takes about as long as this many paths. */
-enum { TUNING_STEPS = 3, STEPS = FY_PATHS + 2 * TUNING_STEPS + 1 };
+/* Each half of the tuning takes about as long as this many paths. */
+enum { TUNING_STEPS = 4, STEPS = FY_PATHS + 2 * TUNING_STEPS + 1 };
 
 static void begin_step(struct probe *probe, const char *label, size_t steps) {
     if (probe->progress.show)
@@ -51,19 +60,47 @@ static ferry_status time_usual_trip(struct probe *probe, size_t bytes, struct fy
     return FERRY_OK;
 }
 
-static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_error *err) {
-    size_t top = SMALLEST_TOP_BYTES;
-    most_bytes = fy_min(most_bytes, probe->rig.dev->caps.largest_buffer_bytes);
-    for (; top * 2 <= most_bytes; top *= 2) {
-        double seconds;
-        FY_TRY(time_usual_trip(probe, top, (struct fy_race_limits){0, 3, 3}, &seconds, err));
-        if (seconds > TOP_TRIP_SECONDS)
-            break;
+static double seconds_left(const struct probe *probe) {
+    return fmax(probe->deadline - fy_seconds(), 0);
+}
+
+static double seconds_a_path(const struct probe *probe) {
+    return seconds_left(probe) / (double)(STEPS - probe->steps_done + 1);
+}
+
+static ferry_status find_top(struct probe *probe, size_t most_bytes, size_t *top, ferry_error *err) {
+    struct fy_race_limits limits = {0, FY_USUAL_LAPS, FY_USUAL_LAPS};
+    FY_TRY(time_usual_trip(probe, FY_SIZE_STEP, limits, &probe->small_trip_seconds, err));
+    double allowed = seconds_left(probe) * SIZING_SHARE;
+    double until = fy_seconds() + allowed;
+    if (probe->small_trip_seconds * (FY_USUAL_LAPS + 1) * log2((double)most_bytes / SMALLEST_TOP_BYTES) > allowed)
+        limits.fewest_laps = limits.most_laps = 1;
+
+    /* Where every call is slow, the size has to show beside that. */
+    double longest = probe->small_trip_seconds + fmax(TOP_TRIP_SECONDS, probe->small_trip_seconds);
+    for (*top = SMALLEST_TOP_BYTES;; *top *= 2) {
+        FY_TRY(time_usual_trip(probe, *top, limits, &probe->top_trip_seconds, err));
+        /* Once may have been a burst of load. */
+        if (probe->top_trip_seconds > longest)
+            FY_TRY(time_usual_trip(probe, *top, limits, &probe->top_trip_seconds, err));
+        if (probe->top_trip_seconds > longest || *top > most_bytes / 2 || fy_seconds() > until)
+            return FERRY_OK;
     }
-    static const size_t usual[FY_MOST_SIZES - 1] = {4 * KiB, 64 * KiB, 1 * MiB, 8 * MiB};
+}
+
+static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_error *err) {
+    static const size_t between[FY_MOST_SIZES - 2] = {64 * KiB, 1 * MiB, 8 * MiB};
     struct fy_report *report = probe->report;
-    for (size_t i = 0; i < FY_COUNT(usual) && usual[i] < top; i++)
-        report->sizes[report->size_count++] = usual[i];
+    size_t top;
+    FY_TRY(find_top(probe, fy_min(most_bytes, probe->rig.dev->caps.largest_buffer_bytes), &top, err));
+
+    double affordable_sizes = seconds_a_path(probe) / ((FY_USUAL_LAPS + 1) * TRIPS_A_LAP * probe->small_trip_seconds);
+    report->sizes[report->size_count++] = FY_SIZE_STEP;
+    for (size_t i = 0; i < FY_COUNT(between) && between[i] < top; i++)
+        if ((double)(2 + FY_COUNT(between) - i) <= affordable_sizes)
+            report->sizes[report->size_count++] = between[i];
+    probe->lap_seconds[0] = probe->lap_seconds[1] =
+        TRIPS_A_LAP * ((double)report->size_count * probe->small_trip_seconds + probe->top_trip_seconds);
     report->sizes[report->size_count++] = top;
 
     probe->scratch = malloc(top);
@@ -74,19 +111,38 @@ static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_e
  * shows in it as well as the device's. */
 static ferry_status take_pulse(struct probe *probe, double *seconds, ferry_error *err) {
     size_t bytes = fy_min(probe->report->sizes[probe->report->size_count - 1], 8 * MiB);
-    return time_usual_trip(probe, bytes, (struct fy_race_limits){0.2, 5, 101}, seconds, err);
+    size_t laps = probe->top_trip_seconds < 0.1 ? 5 : 1;
+    return time_usual_trip(probe, bytes, (struct fy_race_limits){0.2, laps, 101}, seconds, err);
+}
+
+/* One for each kind of memory. The others are variants, or clferry's own ways. */
+static bool is_needed_for_verdict(enum fy_path_id id) {
+    return id == FY_RW_PAGEABLE || id == FY_RW_PINNED || id == FY_MAP_PLAIN || id == FY_MAP_ALLOC || id == FY_MAP_USE ||
+           (id >= FY_SVM_FINE && id < FY_RAW_PATHS);
+}
+
+/* Beside the one that warms up. 0 leaves the path out. */
+static size_t affordable_laps(const struct probe *probe, enum fy_path_id id) {
+    double laps = seconds_a_path(probe) / fmin(probe->lap_seconds[0], probe->lap_seconds[1]) - 1;
+    return (size_t)fmin(fmax(laps, is_needed_for_verdict(id)), FY_USUAL_LAPS);
 }
 
 static ferry_status sample_sizes(struct probe *probe, enum fy_path_id id, ferry_error *err) {
     const struct fy_report *report = probe->report;
     struct fy_path_report *path = &probe->report->paths[id];
+    size_t laps = affordable_laps(probe, id);
+    if (!laps)
+        return fy_fail(err, FERRY_FAILED, "left out to save time on a slow or busy device");
+    double began = fy_seconds();
     FY_TRY(fy_path_aliases(&probe->rig, &fy_paths[id], fy_min(report->sizes[report->size_count - 1], 1 * MiB),
                            &path->aliases, err));
     for (; path->sample_count < report->size_count; path->sample_count++) {
         struct fy_sample *sample = &path->samples[path->sample_count];
         sample->bytes = report->sizes[path->sample_count];
-        FY_TRY(fy_sample_path(&probe->rig, &fy_paths[id], probe->scratch, sample, err));
+        FY_TRY(fy_sample_path(&probe->rig, &fy_paths[id], probe->scratch, laps, sample, err));
     }
+    probe->lap_seconds[1] = probe->lap_seconds[0];
+    probe->lap_seconds[0] = (fy_seconds() - began) / (double)(laps + 1);
     return FERRY_OK;
 }
 
@@ -96,9 +152,7 @@ static ferry_status measure_paths(struct probe *probe, enum fy_path_id first, en
         struct fy_path_report *path = &probe->report->paths[id];
         begin_step(probe, fy_paths[id].name, 1);
         ferry_error cause;
-        ferry_status status = id == FY_RW_PAGEABLE || fy_seconds() < probe->deadline
-                                  ? sample_sizes(probe, id, &cause)
-                                  : fy_fail(&cause, FERRY_FAILED, "the probe ran out of time");
+        ferry_status status = sample_sizes(probe, id, &cause);
         ferry_trim(probe->rig.dev);
         path->is_available = status == FERRY_OK;
         if (path->is_available) {
@@ -115,7 +169,11 @@ static ferry_status measure_paths(struct probe *probe, enum fy_path_id first, en
 
 static ferry_status tune(struct probe *probe, ferry_error *err) {
     ferry_device *dev = probe->rig.dev;
-    struct fy_tuning tuning = {&probe->rig, probe->report, probe->deadline};
+    struct fy_tuning tuning = {.rig = &probe->rig,
+                               .report = probe->report,
+                               .deadline = fy_seconds() + seconds_left(probe) * TUNING_SHARE,
+                               .small_trip_seconds = probe->small_trip_seconds,
+                               .top_trip_seconds = probe->top_trip_seconds};
     probe->report->profile = dev->profile;
     fy_judge_sharing(probe->report);
     dev->profile = probe->report->profile;
@@ -125,8 +183,10 @@ static ferry_status tune(struct probe *probe, ferry_error *err) {
     begin_step(probe, "tuning buffers", TUNING_STEPS);
     FY_TRY(fy_tune_buffers(&tuning, err));
     dev->profile.probed = true;
+    /* Saving would do the same, and the advice has to describe what is saved. */
+    fy_profile_reconcile(&dev->caps, &dev->profile);
     probe->report->profile = dev->profile;
-    probe->report->ran_out_of_time = fy_seconds() > probe->deadline;
+    probe->report->kept_defaults = tuning.kept_defaults;
     return FERRY_OK;
 }
 
@@ -154,7 +214,7 @@ ferry_status fy_probe(ferry_device *dev, size_t most_bytes, struct fy_progress p
     dev->settings.strategy[0] = '\0';
     dev->settings.copy_threads = 0;
 
-    struct probe probe = {.report = report, .progress = progress, .deadline = began + DEADLINE_SECONDS};
+    struct probe probe = {.report = report, .progress = progress, .deadline = began + BUDGET_SECONDS};
     ferry_status status = run(&probe, dev, most_bytes, err);
     free(probe.scratch);
     fy_rig_close(&probe.rig);

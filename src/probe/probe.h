@@ -5,6 +5,9 @@
 
 #define FY_PROBE_SMALLEST_TOP_BYTES (1 * MiB)
 
+/* A second copy of data takes memory, which boards are short of, so it has to win clearly. */
+#define FY_SECOND_COPY_HANDICAP 1.15
+
 enum { FY_MOST_SIZES = 5 };
 
 /* Medians, in seconds. On a path that writes and reads, the write counts as the unmap and the read as the read map. */
@@ -14,6 +17,8 @@ struct fy_sample {
     double map, unmap, map_read;
     double cpu_write, cpu_read; /* memcpy to and from the pointer */
     double kernel_read, kernel_write;
+    /* From each step's fastest lap. Load only ever adds time, so the verdicts go by these. */
+    double least_handover, least_kernels;
 };
 
 struct fy_path_report {
@@ -56,7 +61,7 @@ struct fy_report {
 
     double first_seconds, last_seconds; /* one measurement, taken first and again last */
     bool drifted;
-    bool ran_out_of_time;
+    bool kept_defaults; /* there was no time to measure some threshold */
     double elapsed_seconds;
 };
 
@@ -66,7 +71,7 @@ struct fy_progress {
 };
 
 /* Takes over the device's profile, so nothing else may use the device meanwhile. The largest size is `most_bytes`, or
- * less on a device too slow for that. */
+ * less on a device too slow for that, which also gets fewer sizes, laps and paths. The profile is always whole. */
 ferry_status fy_probe(ferry_device *dev, size_t most_bytes, struct fy_progress progress, struct fy_report *report,
                       ferry_error *err);
 

@@ -82,6 +82,12 @@ ferry_status fy_rig_launch(struct fy_rig *rig, enum fy_kernel kernel, struct fy_
         "launch a kernel", err);
 }
 
+void fy_rig_drop_arguments(struct fy_rig *rig) {
+    for (size_t i = 0; i < FY_KERNELS; i++)
+        for (cl_uint index = 0; index < 2; index++)
+            set_operand(rig, rig->kernels[0][i], index, (struct fy_operand){.mem = rig->witness}, NULL);
+}
+
 ferry_status fy_rig_read_witness(struct fy_rig *rig, void *to, size_t bytes, ferry_error *err) {
     return fy_cl(rig->dev->cl->clEnqueueReadBuffer(rig->dev->queue, rig->witness, CL_TRUE, 0, bytes, to, 0, NULL, NULL),
                  "read from the device", err);

@@ -35,6 +35,9 @@ void fy_rig_close(struct fy_rig *rig);
 ferry_status fy_rig_launch(struct fy_rig *rig, enum fy_kernel kernel, struct fy_operand first, struct fy_operand second,
                            uint32_t number, size_t bytes, ferry_error *err);
 
+/* On some drivers a buffer lives on while it is a kernel's argument, and waiting for its end would time out. */
+void fy_rig_drop_arguments(struct fy_rig *rig);
+
 ferry_status fy_rig_read_witness(struct fy_rig *rig, void *to, size_t bytes, ferry_error *err);
 
 /* What FY_STAMP writes to each word of vector `index`. */

@@ -7,8 +7,7 @@
 #include <string.h>
 
 #define SECONDS_EACH 0.012
-enum { FEWEST_LAPS = 3, MOST_LAPS = 31 };
-static const struct fy_race_limits limits = {SECONDS_EACH, FEWEST_LAPS, MOST_LAPS};
+enum { MOST_LAPS = 31 };
 
 enum step { MAP, CPU_WRITE, UNMAP, KERNEL_READ, KERNEL_WRITE, MAP_READ, CPU_READ, STEPS };
 
@@ -84,14 +83,15 @@ static ferry_status dissect_output(struct dissection *dissection, ferry_error *e
     return wrong ? wrong_data(out, err) : FERRY_OK;
 }
 
-static ferry_status measure(struct fy_trip *trip, void *scratch, struct fy_sample *sample, ferry_error *err) {
+static ferry_status measure(struct fy_trip *trip, void *scratch, size_t laps, struct fy_sample *sample,
+                            ferry_error *err) {
     struct fy_runner runner = {.lap = fy_trip_lap, .subject = trip};
-    FY_TRY(fy_race(&runner, 1, limits, err));
+    FY_TRY(fy_race(&runner, 1, (struct fy_race_limits){SECONDS_EACH, laps, MOST_LAPS}, err));
     sample->round_trip = runner.median_seconds;
 
     struct dissection dissection = {.trip = trip, .scratch = scratch};
     for (double until = fy_seconds() + SECONDS_EACH;
-         dissection.lap < FEWEST_LAPS || (dissection.lap < MOST_LAPS && fy_seconds() < until); dissection.lap++) {
+         dissection.lap < laps || (dissection.lap < MOST_LAPS && fy_seconds() < until); dissection.lap++) {
         FY_TRY(dissect_input(&dissection, err));
         FY_TRY(dissect_output(&dissection, err));
     }
@@ -99,15 +99,19 @@ static ferry_status measure(struct fy_trip *trip, void *scratch, struct fy_sampl
                               &sample->kernel_write, &sample->map_read,  &sample->cpu_read};
     for (size_t step = 0; step < STEPS; step++)
         *medians[step] = fy_median(dissection.seconds[step], dissection.lap);
+    /* The laps are sorted now. */
+    sample->least_handover =
+        dissection.seconds[MAP][0] + dissection.seconds[UNMAP][0] + dissection.seconds[MAP_READ][0];
+    sample->least_kernels = dissection.seconds[KERNEL_READ][0] + dissection.seconds[KERNEL_WRITE][0];
     return FERRY_OK;
 }
 
-ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void *scratch, struct fy_sample *sample,
-                            ferry_error *err) {
+ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void *scratch, size_t laps,
+                            struct fy_sample *sample, ferry_error *err) {
     struct fy_trip trip;
     ferry_status status = fy_trip_open(rig, path, path, sample->bytes, &trip, err);
     if (status == FERRY_OK)
-        status = measure(&trip, scratch, sample, err);
+        status = measure(&trip, scratch, laps, sample, err);
     fy_trip_close(&trip);
     return status;
 }
@@ -168,7 +172,7 @@ ferry_status fy_sample_memcpy(struct fy_rig *rig, void *scratch, size_t bytes, d
     if (!copy.to)
         return fy_no_host_memory(bytes, err);
     struct fy_runner runner = {.lap = memcpy_lap, .subject = &copy};
-    ferry_status status = fy_race(&runner, 1, limits, err);
+    ferry_status status = fy_race(&runner, 1, (struct fy_race_limits){SECONDS_EACH, FY_USUAL_LAPS, MOST_LAPS}, err);
     *seconds = runner.median_seconds;
     free(copy.to);
     return status;

@@ -4,9 +4,12 @@
 #include "probe/probe.h"
 #include "probe/trip.h"
 
-/* `scratch` holds `sample->bytes` and has been touched. */
-ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void *scratch, struct fy_sample *sample,
-                            ferry_error *err);
+/* Enough for a median, where there is time. */
+enum { FY_USUAL_LAPS = 3 };
+
+/* `scratch` holds `sample->bytes` and has been touched. Short laps are repeated more often than `laps`. */
+ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void *scratch, size_t laps,
+                            struct fy_sample *sample, ferry_error *err);
 
 /* Tells whether a kernel sees a host store that the driver was never told of. */
 ferry_status fy_path_aliases(struct fy_rig *rig, const struct fy_path *path, size_t bytes, bool *aliases,

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #define LARGEST_REPEATED_BYTES (8 * MiB)
-enum { HEATS = 5 };
 
 ferry_status fy_trip_open(struct fy_rig *rig, const struct fy_path *in, const struct fy_path *out, size_t bytes,
                           struct fy_trip *trip, ferry_error *err) {
@@ -101,9 +100,9 @@ ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t 
 
 ferry_status fy_trips_race_in_heats(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes,
                                     fy_lap_fn *lap, struct fy_race_limits limits, ferry_error *err) {
-    size_t heats = bytes <= LARGEST_REPEATED_BYTES ? HEATS : 1;
+    size_t heats = bytes <= LARGEST_REPEATED_BYTES ? FY_HEATS : 1;
     limits.seconds /= (double)heats;
-    double seconds[FY_MOST_ENTRIES][HEATS];
+    double seconds[FY_MOST_ENTRIES][FY_HEATS];
     for (size_t heat = 0; heat < heats; heat++) {
         ferry_trim(rig->dev);
         FY_TRY(fy_trips_race(rig, entries, count, bytes, lap, limits, err));

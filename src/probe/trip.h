@@ -27,7 +27,7 @@ struct fy_entry {
     char strategies[32];   /* theirs */
 };
 
-enum { FY_MOST_ENTRIES = 12 };
+enum { FY_MOST_ENTRIES = 12, FY_HEATS = 5 };
 
 /* Races the entries' trips with the given lap. */
 ferry_status fy_trips_race(struct fy_rig *rig, struct fy_entry *entries, size_t count, size_t bytes, fy_lap_fn *lap,

@@ -19,36 +19,73 @@ static const struct fy_race_limits limits = {.seconds = 0.06, .fewest_laps = 5, 
 /* A kernel that reads across the bus suffers more from a busy host than an upload does, so a tie goes to the upload. */
 #define HOST_INPUT_HANDICAP 1.08
 
-/* A second copy of adopted data takes memory, which boards are short of, so it has to win clearly. */
-#define SECOND_COPY_HANDICAP 1.15
-
 enum { MOST_STEPS = 16 };
 
 /* Two ways' times over rising sizes. */
 struct duel {
     size_t count, sizes[MOST_STEPS];
     double below[MOST_STEPS], above[MOST_STEPS];
+    size_t bytes; /* of the race to run now; 0 once it is over */
+    bool is_complete;
+    double race_began, deadline;
 };
 
-static void record(struct duel *duel, size_t bytes, double below, double above) {
-    duel->sizes[duel->count] = bytes;
+static size_t top_bytes(const struct fy_tuning *tuning) {
+    return tuning->report->sizes[tuning->report->size_count - 1];
+}
+
+/* Each threshold may take half of what is left. */
+static double allowed_seconds(const struct fy_tuning *tuning) {
+    return (tuning->deadline - fy_seconds()) / 2;
+}
+
+static bool fits(const struct fy_tuning *tuning, size_t runners, double trip_seconds) {
+    return (double)(runners * (limits.fewest_laps + 1)) * trip_seconds < allowed_seconds(tuning);
+}
+
+static bool has_time_for(struct fy_tuning *tuning, size_t runners, double trip_seconds) {
+    bool has_time = fits(tuning, runners, trip_seconds);
+    tuning->kept_defaults |= !has_time;
+    return has_time;
+}
+
+/* It needs time for the smallest and the largest size at least. */
+static struct duel begin_duel(struct fy_tuning *tuning, size_t runners, size_t smallest) {
+    bool starts = smallest <= top_bytes(tuning) &&
+                  has_time_for(tuning, runners, tuning->small_trip_seconds + tuning->top_trip_seconds);
+    return (struct duel){
+        .bytes = starts ? smallest : 0, .race_began = fy_seconds(), .deadline = fy_seconds() + allowed_seconds(tuning)};
+}
+
+/* Records a race and picks the next size: `factor` times this one, or more if the time would not last to the top. */
+static void record(struct fy_tuning *tuning, struct duel *duel, double below, double above, size_t factor) {
+    duel->sizes[duel->count] = duel->bytes;
     duel->below[duel->count] = below;
     duel->above[duel->count++] = above;
+
+    double now = fy_seconds();
+    double races_left = floor((duel->deadline - now) / (now - duel->race_began));
+    size_t room = top_bytes(tuning) / duel->bytes;
+    duel->race_began = now;
+    duel->is_complete = factor > room || duel->count == MOST_STEPS;
+    while (factor * 2 <= room && pow((double)factor, races_left) < (double)room)
+        factor *= 2;
+    bool goes_on = !duel->is_complete && races_left >= 1;
+    tuning->kept_defaults |= !duel->is_complete && !goes_on;
+    duel->bytes = goes_on ? duel->bytes * factor : 0;
 }
 
 static size_t crossover(const struct duel *duel, double handicap) {
     return fy_crossover(duel->sizes, duel->below, duel->above, duel->count, handicap);
 }
 
-static size_t top_bytes(const struct fy_tuning *tuning) {
-    return tuning->report->sizes[tuning->report->size_count - 1];
+/* Losing at small sizes says nothing against a default that lies beyond them. */
+static void set_threshold(const struct duel *duel, size_t found, size_t *min_bytes) {
+    if (duel->is_complete && (found != FY_NEVER || *min_bytes <= duel->sizes[duel->count - 1]))
+        *min_bytes = found;
 }
 
-static bool goes_on(const struct fy_tuning *tuning, const struct duel *duel, size_t bytes) {
-    return bytes <= top_bytes(tuning) && duel->count < MOST_STEPS && fy_seconds() < tuning->deadline;
-}
-
-static ferry_status tune_threads(const struct fy_tuning *tuning, enum fy_way way, ferry_error *err) {
+static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_way way, ferry_error *err) {
     static const size_t counts[] = {2, 4, 8, 12, 16, 24, 32};
     ferry_device *dev = tuning->rig->dev;
     struct fy_attempt attempts[FY_DIRECTIONS][FY_COUNT(counts)];
@@ -57,7 +94,7 @@ static ferry_status tune_threads(const struct fy_tuning *tuning, enum fy_way way
         threads = fy_min(counts[count], dev->usable_cpus);
         attempts[FY_TO_DEVICE][count] = attempts[FY_TO_HOST][count] = (struct fy_attempt){way, threads, 0};
     }
-    if (count < 2 || fy_seconds() > tuning->deadline)
+    if (count < 2 || !has_time_for(tuning, FY_DIRECTIONS * count, tuning->top_trip_seconds))
         return FERRY_OK;
     for (enum fy_direction direction = 0; direction < FY_DIRECTIONS; direction++)
         FY_TRY(fy_one_way_race(tuning->rig, direction, top_bytes(tuning), attempts[direction], count, limits, err));
@@ -80,23 +117,20 @@ static ferry_status tune_threads(const struct fy_tuning *tuning, enum fy_way way
     return FERRY_OK;
 }
 
-static ferry_status tune_route(const struct fy_tuning *tuning, enum fy_way way, enum fy_direction direction,
+static ferry_status tune_route(struct fy_tuning *tuning, enum fy_way way, enum fy_direction direction,
                                size_t *min_bytes, ferry_error *err) {
     const size_t smallest = 512 * KiB;
-    struct duel duel = {0};
-    for (size_t bytes = smallest; goes_on(tuning, &duel, bytes); bytes *= 2) {
+    struct duel duel = begin_duel(tuning, 2, smallest);
+    while (duel.bytes) {
         struct fy_attempt attempts[] = {{.way = FY_WAY_PLAIN}, {.way = way}};
-        FY_TRY(fy_one_way_race(tuning->rig, direction, bytes, attempts, FY_COUNT(attempts), limits, err));
-        record(&duel, bytes, attempts[0].seconds, attempts[1].seconds);
+        FY_TRY(fy_one_way_race(tuning->rig, direction, duel.bytes, attempts, FY_COUNT(attempts), limits, err));
+        record(tuning, &duel, attempts[0].seconds, attempts[1].seconds, 2);
     }
-    size_t found = fy_max(crossover(&duel, THREADS_HANDICAP), smallest);
-    /* Losing at small sizes says nothing against a default that lies beyond them. */
-    if (duel.count && (found != FY_NEVER || *min_bytes <= duel.sizes[duel.count - 1]))
-        *min_bytes = found;
+    set_threshold(&duel, fy_max(crossover(&duel, THREADS_HANDICAP), smallest), min_bytes);
     return FERRY_OK;
 }
 
-ferry_status fy_tune_transfers(const struct fy_tuning *tuning, ferry_error *err) {
+ferry_status fy_tune_transfers(struct fy_tuning *tuning, ferry_error *err) {
     ferry_device *dev = tuning->rig->dev;
     struct fy_profile *profile = &dev->profile;
     /* Where a map costs nothing, one copy through it beats two through a ring. */
@@ -117,66 +151,84 @@ static struct fy_entry entry(enum fy_path_id in, enum fy_path_id out) {
 }
 
 /* Finer steps where data outgrows the CPU's caches, which is where the winner tends to change. */
-static size_t next_size(size_t bytes) {
-    return bytes * (bytes >= 1 * MiB && bytes < 8 * MiB ? 2 : 4);
+static size_t step_from(size_t bytes) {
+    return bytes >= 1 * MiB && bytes < 8 * MiB ? 2 : 4;
 }
 
-static ferry_status tune_host_memory(const struct fy_tuning *tuning, ferry_error *err) {
-    struct fy_profile *profile = &tuning->rig->dev->profile;
-    struct duel in = {0};
-    struct duel out = {0};
+static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err) {
+    enum { RUNNERS = 3 };
+    ferry_device *dev = tuning->rig->dev;
+    struct fy_profile *profile = &dev->profile;
     const struct fy_path_report *paths = tuning->report->paths;
     bool has_host_memory =
         paths[FY_VENDOR_HOST].is_available || paths[FY_INTEL_HOST].is_available || profile->shares_alloc;
-    bool prefers_shared = profile->zero_copy && fy_shares_pages(profile);
-    for (size_t bytes = FY_SIZE_STEP; has_host_memory && !prefers_shared && goes_on(tuning, &in, bytes);
-         bytes = next_size(bytes)) {
-        struct fy_entry entries[] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED), entry(FY_FERRY_PINNED, FY_FERRY_HOST),
-                                     entry(FY_FERRY_HOST, FY_FERRY_HOST)};
-        FY_TRY(fy_trips_race_in_heats(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
+    if (!has_host_memory || !fy_has_host_atomics(&dev->caps) || (profile->zero_copy && fy_shares_pages(profile))) {
+        profile->host_min_bytes[FY_TO_DEVICE] = profile->host_min_bytes[FY_TO_HOST] = FY_NEVER;
+        return FERRY_OK;
+    }
+    bool has_heats = fits(tuning, (size_t)RUNNERS * FY_HEATS * MOST_STEPS, tuning->small_trip_seconds);
+    struct duel out = begin_duel(tuning, RUNNERS, FY_SIZE_STEP);
+    double without_input[MOST_STEPS];
+    double with_input[MOST_STEPS];
+    while (out.bytes) {
+        struct fy_entry entries[RUNNERS] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED),
+                                            entry(FY_FERRY_PINNED, FY_FERRY_HOST), entry(FY_FERRY_HOST, FY_FERRY_HOST)};
+        FY_TRY((has_heats ? fy_trips_race_in_heats : fy_trips_race)(tuning->rig, entries, RUNNERS, out.bytes,
+                                                                    fy_trip_lap, limits, err));
         double neither = entries[0].seconds;
         double out_only = entries[1].seconds;
         double both = entries[2].seconds;
-        record(&out, bytes, neither, fmin(out_only, both));
-        record(&in, bytes, fmin(neither, out_only), both);
+        without_input[out.count] = fmin(neither, out_only);
+        with_input[out.count] = both;
+        record(tuning, &out, neither, fmin(out_only, both), step_from(out.bytes));
     }
-    profile->host_min_bytes[FY_TO_DEVICE] = crossover(&in, HOST_INPUT_HANDICAP);
-    profile->host_min_bytes[FY_TO_HOST] = crossover(&out, 1);
+    size_t *in_min_bytes = &profile->host_min_bytes[FY_TO_DEVICE];
+    if (out.is_complete)
+        set_threshold(&out, fy_crossover(out.sizes, without_input, with_input, out.count, HOST_INPUT_HANDICAP),
+                      in_min_bytes);
+    set_threshold(&out, crossover(&out, 1), &profile->host_min_bytes[FY_TO_HOST]);
     return FERRY_OK;
 }
 
-static ferry_status tune_svm(const struct fy_tuning *tuning, ferry_error *err) {
+static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
     ferry_device *dev = tuning->rig->dev;
-    struct duel duel = {0};
+    size_t usual = dev->profile.svm_max_bytes;
+    /* So that `auto` is the rival. */
     dev->profile.svm_max_bytes = 0;
-    for (size_t bytes = FY_SIZE_STEP; dev->caps.fine_svm && goes_on(tuning, &duel, bytes); bytes *= 4) {
+    if (!tuning->report->paths[FY_SVM_FINE].is_available || !fy_has_host_atomics(&dev->caps))
+        return FERRY_OK;
+    struct duel duel = begin_duel(tuning, 2, FY_SIZE_STEP);
+    while (duel.bytes) {
         struct fy_entry entries[] = {entry(FY_FERRY_SVM, FY_FERRY_SVM), entry(FY_FERRY_AUTO, FY_FERRY_AUTO)};
-        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
-        record(&duel, bytes, entries[0].seconds, entries[1].seconds);
+        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
+        record(tuning, &duel, entries[0].seconds, entries[1].seconds, 4);
     }
     size_t loses_from = crossover(&duel, MAPS_HANDICAP);
     for (size_t i = 0; i < duel.count && duel.sizes[i] < loses_from; i++)
         dev->profile.svm_max_bytes = loses_from == FY_NEVER ? FY_NEVER : duel.sizes[i];
+    if (!duel.is_complete)
+        dev->profile.svm_max_bytes = usual;
     return FERRY_OK;
 }
 
-static ferry_status race_import(const struct fy_tuning *tuning, bool creates_each, ferry_error *err) {
+/* Leaves the default, 0, if the time does not last. */
+static ferry_status race_import(struct fy_tuning *tuning, bool creates_each, ferry_error *err) {
     struct fy_path imported = fy_paths[FY_FERRY_IMPORT];
     imported.creates_each = creates_each;
     struct fy_path staged = imported;
     staged.strategy = "staged";
-    struct duel duel = {0};
-    for (size_t bytes = FY_SIZE_STEP; goes_on(tuning, &duel, bytes); bytes *= 4) {
+    struct duel duel = begin_duel(tuning, 2, FY_SIZE_STEP);
+    while (duel.bytes) {
         struct fy_entry entries[] = {{.in = &staged, .out = &staged}, {.in = &imported, .out = &imported}};
-        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), bytes, fy_trip_lap, limits, err));
-        record(&duel, bytes, entries[0].seconds * SECOND_COPY_HANDICAP, entries[1].seconds);
+        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
+        record(tuning, &duel, entries[0].seconds * FY_SECOND_COPY_HANDICAP, entries[1].seconds, 4);
     }
-    tuning->rig->dev->profile.import_min_bytes = crossover(&duel, 1);
+    tuning->rig->dev->profile.import_min_bytes = duel.is_complete ? crossover(&duel, 1) : 0;
     return FERRY_OK;
 }
 
 /* A call imports its arrays for one trip. Where that never pays, an import that lasts may still do. */
-static ferry_status tune_import(const struct fy_tuning *tuning, ferry_error *err) {
+static ferry_status tune_import(struct fy_tuning *tuning, ferry_error *err) {
     struct fy_profile *profile = &tuning->rig->dev->profile;
     profile->import_min_bytes = FY_NEVER;
     if (!tuning->report->paths[FY_ARM_IMPORT].is_available)
@@ -185,10 +237,9 @@ static ferry_status tune_import(const struct fy_tuning *tuning, ferry_error *err
     return profile->import_min_bytes == FY_NEVER ? race_import(tuning, false, err) : FERRY_OK;
 }
 
-static ferry_status tune_pinning(const struct fy_tuning *tuning, ferry_error *err) {
+static ferry_status tune_pinning(struct fy_tuning *tuning, ferry_error *err) {
     struct fy_profile *profile = &tuning->rig->dev->profile;
-    profile->pins_in_place = false;
-    if (profile->zero_copy || fy_seconds() > tuning->deadline)
+    if (profile->zero_copy || !has_time_for(tuning, 2, tuning->top_trip_seconds))
         return FERRY_OK;
     struct fy_entry entries[] = {entry(FY_FERRY_ADOPTED_PINNED, FY_FERRY_ADOPTED_PINNED),
                                  entry(FY_RW_MISALIGNED, FY_RW_MISALIGNED)};
@@ -198,7 +249,7 @@ static ferry_status tune_pinning(const struct fy_tuning *tuning, ferry_error *er
     return FERRY_OK;
 }
 
-ferry_status fy_tune_buffers(const struct fy_tuning *tuning, ferry_error *err) {
+ferry_status fy_tune_buffers(struct fy_tuning *tuning, ferry_error *err) {
     FY_TRY(tune_host_memory(tuning, err));
     FY_TRY(tune_svm(tuning, err));
     FY_TRY(tune_import(tuning, err));

@@ -6,11 +6,14 @@
 struct fy_tuning {
     struct fy_rig *rig; /* whose device's profile is changed */
     const struct fy_report *report;
-    double deadline; /* sizes that would start after it are left out */
+    double deadline;
+    double small_trip_seconds, top_trip_seconds; /* to foresee what a race will take */
+    bool kept_defaults; /* Set when a threshold's races do not fit. A few hurried laps would be worse than its default.
+                         */
 };
 
 /* Transfers: the number of threads, and from which size they beat the driver. */
-ferry_status fy_tune_transfers(const struct fy_tuning *tuning, ferry_error *err);
+ferry_status fy_tune_transfers(struct fy_tuning *tuning, ferry_error *err);
 
 /* Buffers: which strategy wins at which size. */
-ferry_status fy_tune_buffers(const struct fy_tuning *tuning, ferry_error *err);
+ferry_status fy_tune_buffers(struct fy_tuning *tuning, ferry_error *err);

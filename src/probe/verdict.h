@@ -6,8 +6,9 @@
 /* Needs the path's samples, and those of the paths that write and read. */
 void fy_judge_path(struct fy_report *report, enum fy_path_id id);
 
-/* Settles from the raw paths whether zero-copy is real, and corrects the profile's facts on sharing. */
+/* Settles from the raw paths whether zero-copy is real, corrects the profile's facts on sharing, and gives it the
+ * defaults that go with them. */
 void fy_judge_sharing(struct fy_report *report);
 
 /* Fills in the advice, the best path and the drift. `dev` holds the finished profile. */
-void fy_conclude(const ferry_device *dev, struct fy_report *report);
+void fy_conclude(ferry_device *dev, struct fy_report *report);

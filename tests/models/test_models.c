@@ -1,5 +1,6 @@
 /* On each model of a driver, the experiments and the probe find the truth, and the library's own choice copies least.
  */
+#include "buffer/strategy.h"
 #include "probe/probe.h"
 #include "support/buffers.h"
 
@@ -28,9 +29,9 @@ static const struct truth {
     {"mali-plain",   true,  false, true,  NO, SHARES, "shared", "shared", "staged", "staged", "staged", "staged"},
     {"intel-old",    true,  true,  true,  64, SHARES, "shared", "shared", "shared", "shared", "staged", "import"},
     {"intel-new",    true,  false, false, 64, SHARES, "shared", "shared", "shared", "shared", "staged", "import"},
-    {"intel-arc",    false, false, false, NO, SLOW,   "pinned", "host",   "staged", "host",   "staged", "import"},
+    {"intel-arc",    false, false, false, NO, SLOW,   "pinned", "pinned", "staged", "staged", "staged", "import"},
     {"amd-apu",      true,  false, true,  1,  SHARES, "svm",    "svm",    "shared", "shared", "shared", "staged"},
-    {"amd-discrete", false, false, true,  1,  SLOW,   "pinned", "host",   "staged", "host",   "staged", "staged"},
+    {"amd-discrete", false, false, true,  1,  SLOW,   "pinned", "pinned", "staged", "staged", "staged", "staged"},
     {"old-apu",      false, false, false, NO, COPIES, "staged", "staged", "staged", "staged", "staged", "staged"},
     {"shadow",       false, false, false, NO, COPIES, "staged", "staged", "staged", "staged", "staged", "staged"},
     /* clang-format on */
@@ -113,6 +114,9 @@ static void require_least_traffic(void *adopt, uint32_t flags) {
             *ferry_buffer_params(.bytes = SIZE, .adopt = adopt, .use = use, .type_bytes = 16, .flags = flags);
         uint64_t own_choice = steady_traffic(params, "auto", model);
         for (size_t i = 0; strcmp(strategies[i], "auto") != 0; i++) {
+            /* Where atomics fail in host memory, being right may cost bytes. */
+            if (fy_strategy_hazard(dev, (enum fy_strategy)i))
+                continue;
             uint64_t forced = steady_traffic(params, strategies[i], model);
             REQUIRE(own_choice <= forced, "for use %u at %p, %s moves %zu bytes and auto %zu", use, adopt,
                     strategies[i], (size_t)forced, (size_t)own_choice);
@@ -195,24 +199,43 @@ TEST(without_a_bus_no_byte_is_copied_twice) {
 static _Thread_local bool has_modelled_clock;
 int __real_clock_gettime(clockid_t clock, struct timespec *now); /* NOLINT(bugprone-reserved-identifier) */
 
+/* The device is `slowness` times as slow as its model. On a loaded machine, one look in eight finds that its commands
+ * took up to five times as long again. */
+static uint64_t slowness = 1;
+static bool is_loaded;
+
+static uint64_t modelled_nanoseconds(void) {
+    static uint64_t now;
+    static uint64_t driver_before;
+    uint64_t driver = strict->counts().nanoseconds;
+    uint64_t load = is_loaded && !random_below(8) ? 1 + random_below(5) : 1;
+    now += (driver - driver_before) * slowness * load + 1000;
+    driver_before = driver;
+    return now;
+}
+
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now) { /* NOLINT(bugprone-reserved-identifier) */
-    static uint64_t ticks;
     if (!has_modelled_clock || clock != CLOCK_MONOTONIC)
         return __real_clock_gettime(clock, now);
-    uint64_t nanoseconds = strict->counts().nanoseconds + 1000 * ++ticks;
+    uint64_t nanoseconds = modelled_nanoseconds();
     *now = (struct timespec){(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
     return 0;
 }
 
-TEST(the_probe_gives_the_true_verdict) {
-    static struct fy_report report;
+static struct fy_report report;
+
+static void probe(size_t most_bytes) {
     /* Threads have no price in modelled time, so there is nothing to tune. */
     dev->usable_cpus = 1;
     has_modelled_clock = true;
-    ferry_status status = fy_probe(dev, SIZE, (struct fy_progress){0}, &report, &err);
+    ferry_status status = fy_probe(dev, most_bytes, (struct fy_progress){0}, &report, &err);
     has_modelled_clock = false;
     OK(status);
-    assert_false(report.ran_out_of_time);
+}
+
+TEST(the_probe_gives_the_true_verdict) {
+    probe(SIZE);
+    assert_false(report.kept_defaults);
     CONTAINS(report.verdict, truth->verdict);
     require_true_profile();
 
@@ -248,6 +271,33 @@ TEST(the_probe_gives_the_true_verdict) {
     free(memory);
 }
 
+/* A small round trip takes 8 ms, 75 ms and 2 s, and no size is given. The last cannot fit, but has to end well. */
+TEST(the_probe_fits_a_slow_or_loaded_device_into_its_time) {
+    static const uint64_t slownesses[] = {10, 100, 3000};
+    const struct fy_profile unprobed = dev->profile;
+    for (size_t i = 0; i < 2 * FY_COUNT(slownesses); i++) {
+        slowness = slownesses[i / 2];
+        is_loaded = i % 2;
+        dev->profile = unprobed;
+        probe(64 * MiB);
+        slowness = 1;
+        bool is_hopeless = i / 2 == FY_COUNT(slownesses) - 1;
+        REQUIRE(report.elapsed_seconds < 30 || is_hopeless, "round %zu takes %.0f s", i, report.elapsed_seconds);
+        assert_true(report.profile.probed);
+        assert_null(fy_profile_reconcile(&dev->caps, &report.profile));
+        assert_int_equal(report.profile.zero_copy, strstr(report.verdict, SHARES) != NULL);
+        if (!is_loaded)
+            require_true_profile();
+        /* What it had no time to tune is no worse than without a probe. */
+        if (!is_loaded && is_hopeless) {
+            assert_int_equal(report.profile.import_min_bytes, unprobed.import_min_bytes);
+            assert_int_equal(report.profile.svm_max_bytes, unprobed.svm_max_bytes);
+            assert_int_equal(report.profile.host_min_bytes[FY_TO_HOST], unprobed.host_min_bytes[FY_TO_HOST]);
+        }
+        is_loaded = false;
+    }
+}
+
 int main(void) {
     const char *model = getenv("STRICT_MODEL");
     for (size_t i = 0; model && i < FY_COUNT(truths); i++)
@@ -261,6 +311,7 @@ int main(void) {
         WITH_DEVICE(an_adoption_counts_the_bytes_that_the_driver_does),
         WITH_DEVICE(without_a_bus_no_byte_is_copied_twice),
         WITH_DEVICE(the_probe_gives_the_true_verdict),
+        WITH_DEVICE(the_probe_fits_a_slow_or_loaded_device_into_its_time),
     };
     return RUN_WITH_CONTEXT(tests);
 }

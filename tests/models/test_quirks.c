@@ -243,7 +243,8 @@ TEST(memory_that_the_driver_mapped_is_copied_if_adopted) {
     cl_mem mem = new_buffer(CL_MEM_ALLOC_HOST_PTR, SIZE, NULL);
     uint8_t *mapped = map(mem, CL_MAP_WRITE, 0, SIZE);
     uint8_t *aligned = mapped + fy_round_up((uintptr_t)mapped, 64) - (uintptr_t)mapped;
-    ADOPT("staged", "CL_INVALID_HOST_PTR", .bytes = SIZE - 64, .adopt = aligned, .use = FERRY_USE_STREAM_OUT);
+    ADOPT("staged", "CL_INVALID_HOST_PTR", .bytes = SIZE - 64, .adopt = aligned,
+          .strategy = is_model("intel-arc") ? "host" : "auto");
     unmap(mem, mapped);
     CL(clReleaseMemObject(mem));
 }

@@ -45,7 +45,7 @@ static size_t saved_tunings(const ferry_device *dev) {
     char path[PATH_MAX];
     struct fy_profile profile;
     OK(fy_profile_path(&dev->caps, path, &err));
-    OK(fy_profile_load(path, &dev->caps, &profile, &err));
+    OK(fy_profile_load(path, &dev->caps, &profile, NULL, &err));
     *strrchr(path, '/') = '\0';
     REQUIRE(entries_of(path) == 1, "a draft has been left behind");
     return profile.tuned_count;
@@ -67,18 +67,16 @@ void unusable_cache(void) {
 
     dev = open_with_cache("folder");
     tune_as(dev, "saved");
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/clferry", cache);
-    chmod(folder, 0500);
+    chmod(dev->settings.profile, 0400);
     expect_unsaved(dev, "second", "Permission denied");
-    chmod(folder, 0700);
+    chmod(dev->settings.profile, 0600);
 
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, limit.rlim_max});
     tune_as(dev, "third");
     setrlimit(RLIMIT_FSIZE, &limit);
-    REQUIRE(strstr(device_info(dev).last_fallback, "limit on a file's size"), "the limit has gone unnoticed");
+    REQUIRE(strstr(device_info(dev).last_fallback, "File too large"), "the limit has gone unnoticed");
 
     is_disk_full = true;
     expect_unsaved(dev, "fourth", "No space left");
