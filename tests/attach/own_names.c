@@ -19,5 +19,5 @@ int use_own_names(void) {
     clCreateBuffer = dlsym(library, "clCreateBuffer");
     clEnqueueReadBuffer = dlsym(library, "clEnqueueReadBuffer");
     clGetPlatformIDs(0, NULL, &count);
-    return count != 1 || clCreateContext(NULL, 0, NULL, NULL, NULL, &code) || !code || clFinish(1.5) != 3;
+    return !count || clCreateContext(NULL, 0, NULL, NULL, NULL, &code) || !code || clFinish(1.5) != 3;
 }

@@ -1,7 +1,6 @@
 /* Correct, and built with each sanitizer. Its transfers are ragged and repeated, so that the copy threads call memcpy.
  * With an argument it then makes a mistake for the sanitizer to report. */
 #define CL_TARGET_OPENCL_VERSION 300
-#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 #include <pthread.h>
 #include <stdlib.h>

@@ -15,7 +15,8 @@ class Sanitized(LaunchTest):
     def build(self, sanitizer, library="minimal"):
         program = self.folder / f"{sanitizer}-{library}"
         self.execute(COMPILER, f"-fsanitize={sanitizer}", "-O1", "-pthread", Path(__file__).with_name("sanitized.c"),
-                     "-o", program, f"-L{HERE}", f"-Wl,-rpath,{HERE}", f"-l{library}")
+                     "-DCL_USE_DEPRECATED_OPENCL_1_2_APIS", "-o", program,
+                     f"-L{HERE}", f"-Wl,-rpath,{HERE}", f"-l{library}")
         return program
 
     def expect_clean(self, *words):
