@@ -111,8 +111,11 @@ void fy_unpin_thread(pthread_t thread) {
 }
 
 void fy_unpin_new_thread(pthread_attr_t *attributes) {
-    struct mask mask;
+    /* One mask serves twice, since the caller may have a small stack. */
+    struct mask mask = {0};
+    add_thread(&mask, 0);
+    size_t own_cpus = count_of(&mask);
     read_process_mask(&mask);
-    if (count_of(&mask) > fy_thread_cpus())
+    if (count_of(&mask) > own_cpus)
         pthread_attr_setaffinity_np(attributes, sizeof mask, mask.words);
 }

@@ -5,6 +5,9 @@
 
 #include <signal.h>
 
+/* The default follows `ulimit -s` or the program's own choice, and may be too small for the library and a driver. */
+#define SMALLEST_STACK_BYTES (256 * KiB)
+
 int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
     /* A fault on the program's memory or in its stage must still reach its handler. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
@@ -15,6 +18,9 @@ int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
         sigdelset(&blocked, faults[i]);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
+    size_t stack_bytes;
+    if (pthread_attr_getstacksize(&attributes, &stack_bytes) == 0 && stack_bytes < SMALLEST_STACK_BYTES)
+        pthread_attr_setstacksize(&attributes, SMALLEST_STACK_BYTES);
     fy_unpin_new_thread(&attributes);
     pthread_sigmask(SIG_SETMASK, &blocked, &callers);
     int code = pthread_create(thread, &attributes, run, argument);
