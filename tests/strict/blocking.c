@@ -1,4 +1,4 @@
-/* Non-blocking transfers of pageable memory that block all the same, as NVIDIA's do. See STRICT_BLOCKS. */
+/* Non-blocking transfers of pageable memory that block all the same, as NVIDIA's largest do. See STRICT_BLOCKS. */
 #include "state.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@ static cl_icd_dispatch inner;
 static bool blocks_reads, blocks_writes, blocks_behind_kernels;
 
 /* Stands for a busy queue. */
-static _Thread_local bool has_launched_since_finish;
+static atomic_bool has_launched_since_finish;
 
 static cl_bool blocks_anyway(bool is_chosen, const void *host) {
     return is_chosen && !is_inside_mapping(host) && (blocks_behind_kernels || !has_launched_since_finish);

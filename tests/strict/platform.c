@@ -167,6 +167,7 @@ static void load(void) {
     install_programs();
     install_intel();
     install_blocking();
+    install_stack();
     capture(platform);
 }
 

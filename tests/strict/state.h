@@ -204,4 +204,5 @@ void install_commands(void);
 void install_programs(void);
 void install_intel(void);
 void install_blocking(void);
+void install_stack(void);
 void *extension_function(const char *name);

@@ -15,7 +15,8 @@
  *   STRICT_MEMORY_LIMIT=BYTES
  *   STRICT_REFUSES_PINNING=1
  *   STRICT_BLOCKS=all|reads|writes     such transfers of pageable memory block, although they are non-blocking
- *   STRICT_BLOCKS=idle                 all do, but not once their thread has launched a kernel, until its next clFinish
+ *   STRICT_BLOCKS=idle                 all do, but not between a launch and the next clFinish
+ *   STRICT_DEEP_COMMANDS=1             markers, writes and fills take 15 KiB of their caller's stack
  *   STRICT_PACED=1                     commands really take their `nanoseconds`
  *   STRICT_FAIL=CALL:AFTER:TIMES:CODE  as in `strict_faults`
  *   STRICT_REPORT=FILE                 receives `strict_counts` at exit, as "key value" lines
