@@ -9,7 +9,8 @@ endfunction()
 function(add_guest name)
     add_guest_code(${name} MODULE ${ARGN})
     target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-    target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+    # Lazy binding would save the vector registers, some KiB, on the stack of whichever thread comes first.
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--exclude-libs,ALL)
     set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 

@@ -1,0 +1,32 @@
+# Plain OpenCL programs that test_guest.py runs under the accelerator. They share the tools of programs/semantics.
+function(add_guest_program name)
+    add_executable(run_${name} ${name}.c ../programs/semantics/tools.c)
+    target_include_directories(run_${name} PRIVATE ../programs/semantics)
+    target_link_libraries(run_${name} PRIVATE program_harness ${CMAKE_DL_LIBS})
+endfunction()
+foreach(name overlap stalls holders)
+    add_guest_program(${name})
+endforeach()
+set(on_intel-arc ${on_discrete} STRICT_MODEL=intel-arc)
+add_script(discrete run-overlap test_guest.py Overlap)
+add_script(discrete run-stalls test_guest.py Stalls)
+add_script(intel-arc run-holders test_guest.py Holders)
+
+# These stand in for functions that a sanitizer intercepts, or measure a stack that it pads.
+if(NOT CLFERRY_SANITIZE)
+    add_guest_program(signals)
+    add_guest_program(stacks)
+    set_target_properties(run_signals PROPERTIES ENABLE_EXPORTS ON C_VISIBILITY_PRESET default)
+    target_link_options(run_stacks PRIVATE LINKER:-z,now)
+    add_script(discrete run-signals test_guest.py Signals)
+    add_script(discrete run-stacks test_guest.py Stacks)
+    add_script(pocl run-stacks test_guest.py Stacks)
+endif()
+
+# The layer is linked into these.
+foreach(name teardown relayed)
+    add_executable(run_${name} ${name}.c)
+    target_link_libraries(run_${name} PRIVATE layer_attachment run_objects fault_injector)
+    add_test_on(discrete run-${name} run_${name})
+endforeach()
+target_link_options(run_teardown PRIVATE LINKER:--wrap=atexit)

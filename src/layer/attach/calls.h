@@ -7,6 +7,7 @@ typedef void CL_CALLBACK fy_context_notice(const char *, const void *, size_t, v
 typedef void CL_CALLBACK fy_event_callback(cl_event, cl_int, void *);
 typedef void CL_CALLBACK fy_build_notice(cl_program, void *);
 typedef void CL_CALLBACK fy_destructor(cl_mem, void *);
+typedef void CL_CALLBACK fy_context_destructor(cl_context, void *);
 typedef void CL_CALLBACK fy_native_kernel(void *);
 typedef void CL_CALLBACK fy_svm_freer(cl_command_queue, cl_uint, void **, void *);
 typedef const size_t *fy_sizes;
@@ -89,6 +90,7 @@ typedef const size_t *fy_sizes;
     X(cl_int, clSetKernelExecInfo, cl_kernel, cl_kernel_exec_info, size_t, const void *)                               \
     X(cl_int, clRetainContext, cl_context)                                                                             \
     X(cl_int, clReleaseContext, cl_context)                                                                            \
+    X(cl_int, clSetContextDestructorCallback, cl_context, fy_context_destructor *, void *)                             \
     X(cl_int, clGetContextInfo, cl_context, cl_context_info, size_t, void *, size_t *)                                 \
     X(cl_command_queue, clCreateCommandQueue, cl_context, cl_device_id, cl_command_queue_properties, cl_int *)         \
     X(cl_command_queue, clCreateCommandQueueWithProperties, cl_context, cl_device_id, const cl_queue_properties *,     \

@@ -1,6 +1,6 @@
 #include "layer/run/callbacks.h"
 
-#include "transfer/crew.h"
+#include "core/thread.h"
 
 #include <sched.h>
 
@@ -22,15 +22,31 @@ bool fy_is_in_callback(void) {
     return depth != 0;
 }
 
-enum fy_reason fy_work_begin(void) {
+bool fy_work_insist(void) {
     working_threads++;
     if (running_callbacks)
         for (double until = fy_seconds() + CALLBACK_PATIENCE_SECONDS; running_callbacks && fy_seconds() < until;)
             sched_yield();
-    enum fy_reason reason = running_callbacks ? FY_PASS_CALLBACK : fy_hindrance();
+    if (!running_callbacks)
+        return true;
+    fy_work_end();
+    return false;
+}
+
+enum fy_reason fy_work_begin(void) {
+    if (!fy_work_insist())
+        return FY_PASS_CALLBACK;
+    enum fy_reason reason = fy_hindrance();
     if (reason)
         fy_work_end();
     return reason;
+}
+
+void fy_expect_host_work(void) {
+    /* Sequentially consistent: fy_work_begin raises the count and then reads the reason. */
+    fy_stand_down(FY_PASS_HOST_WORK);
+    while (working_threads && !fy_is_critical() && !fy_was_interrupted())
+        sched_yield();
 }
 
 void fy_work_end(void) {
@@ -40,8 +56,9 @@ void fy_work_end(void) {
 bool fy_callback_begin(void) {
     depth++;
     running_callbacks++;
-    /* Later callbacks follow relayed ones, as they would on a driver with one thread for them. */
-    return working_threads || is_relaying;
+    /* In a critical section it comes from a call of the layer's, where the program may hold any lock. Later callbacks
+     * follow relayed ones, as they would on a driver with one thread for them. */
+    return working_threads || fy_is_critical() || is_relaying;
 }
 
 void fy_callback_end(void) {
@@ -50,12 +67,12 @@ void fy_callback_end(void) {
 }
 
 static struct fy_job *next_job(void) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct fy_job *job = first_job;
     if (job && !(first_job = job->next))
         end_of_jobs = &first_job;
     is_relaying = job != NULL;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return job;
 }
 
@@ -68,7 +85,7 @@ static void *relay(void *unused) {
 
 bool fy_relay(struct fy_job *job) {
     pthread_t thread;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     if (!is_relaying && fy_thread_start(&thread, "clferry-relay", relay, NULL) == 0) {
         pthread_detach(thread);
         is_relaying = true;
@@ -80,7 +97,7 @@ bool fy_relay(struct fy_job *job) {
         *end_of_jobs = job;
         end_of_jobs = &job->next;
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return is_taken;
 }
 

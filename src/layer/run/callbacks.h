@@ -12,9 +12,16 @@ struct fy_job {
 
 bool fy_is_in_callback(void);
 
-/* Brackets the time in which the layer waits for commands of its own. Begin gives a reason if it may not. */
+/* Bracket the time in which the layer waits for commands of its own. Begin gives a reason if it may not. */
 enum fy_reason fy_work_begin(void);
 void fy_work_end(void);
+
+/* Begins whatever fy_hindrance says. False if a callback is running, which may be holding up the driver. */
+bool fy_work_insist(void);
+
+/* Call before the program gives the driver work that may wait for the host, which no relay can take over. The layer
+ * stands down, and this returns once its own commands cannot end up behind that work. */
+void fy_expect_host_work(void);
 
 /* Bracket a callback of the program's that runs on the driver's thread. Begin tells whether it should be relayed. */
 bool fy_callback_begin(void);

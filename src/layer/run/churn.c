@@ -29,7 +29,7 @@ static struct history *history_of(struct fy_kind kind) {
 }
 
 void fy_churn_note_release(struct fy_kind kind, double seconds) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct history *history = history_of(kind);
     if (!history) {
         struct set *set = set_of(kind);
@@ -40,15 +40,14 @@ void fy_churn_note_release(struct fy_kind kind, double seconds) {
         history->slow_releases = SLOW_RELEASES;
     else if (history->slow_releases < SLOW_RELEASES)
         history->slow_releases = seconds >= SLOW_RELEASE_SECONDS ? history->slow_releases + 1 : 0;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
 }
 
-bool fy_churn_expects(struct fy_context *context, struct fy_kind kind) {
-    pthread_mutex_lock(&fy_lock);
+bool fy_churn_expects(struct fy_kind kind) {
+    fy_lock();
     const struct history *history = history_of(kind);
     bool expects = history && history->slow_releases == SLOW_RELEASES;
-    context->fences.are_needed |= expects;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     if (!history)
         fy_shelf_displace(kind.bytes);
     return expects;

@@ -8,4 +8,4 @@ void fy_churn_note_release(struct fy_kind kind, double seconds);
 
 /* Whether a new buffer's kind recurs. One that has never been released displaces as many shelved bytes, so that a
  * program's next phase finds its memory free. */
-bool fy_churn_expects(struct fy_context *context, struct fy_kind kind);
+bool fy_churn_expects(struct fy_kind kind);

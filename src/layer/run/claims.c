@@ -4,11 +4,11 @@ static pthread_cond_t claim_ended = PTHREAD_COND_INITIALIZER;
 static pid_t claiming_process;
 
 bool fy_claim_make(struct fy_queue *queue, struct fy_claim *claim, uint64_t turn) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     if (!claiming_process)
         claiming_process = getpid();
     queue->claim = claim;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return queue->entered == turn;
 }
 
@@ -22,40 +22,45 @@ static bool try_to_hold(struct fy_claim *claim) {
 }
 
 bool fy_claim_hold(struct fy_claim *claim) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     bool holds = try_to_hold(claim);
     while (!holds && claim->state != FY_CLAIM_PASSED)
-        pthread_cond_wait(&claim_ended, &fy_lock);
-    pthread_mutex_unlock(&fy_lock);
+        fy_lock_wait(&claim_ended);
+    fy_unlock();
     return holds;
 }
 
 void fy_claim_end(struct fy_queue *queue) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     queue->claim->state = FY_CLAIM_PASSED;
     queue->claim = NULL;
     pthread_cond_broadcast(&claim_ended);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
 }
 
 void fy_claim_pass(struct fy_queue *queue, struct fy_claim *claim) {
-    claim->code = fy_request_pass(claim->request, NULL, CL_FALSE, &claim->event);
+    claim->code = fy_request_pass(claim->request, CL_FALSE, &claim->event);
     fy_claim_end(queue);
 }
 
-void fy_claim_settle(struct fy_queue *queue) {
-    pthread_mutex_lock(&fy_lock);
+void fy_claim_settle(struct fy_queue *queue, bool may_block) {
+    fy_critical_begin();
+    fy_lock();
     /* After a fork the claimant is gone. */
     for (struct fy_claim *claim; (claim = queue->claim) && claiming_process == getpid();) {
         if (try_to_hold(claim)) {
-            pthread_mutex_unlock(&fy_lock);
+            fy_unlock();
             fy_claim_pass(queue, claim);
+            fy_critical_end();
             return;
         }
         /* A driver may run a callback inside the holder's own call. */
         if (pthread_equal(claim->holder, pthread_self()))
             break;
-        pthread_cond_wait(&claim_ended, &fy_lock);
+        if (!may_block && !fy_is_forced)
+            atomic_store_explicit(&queue->is_contended, true, memory_order_relaxed);
+        fy_lock_wait(&claim_ended);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
+    fy_critical_end();
 }

@@ -22,12 +22,13 @@ struct fy_claim {
  * claim is made even so. */
 bool fy_claim_make(struct fy_queue *queue, struct fy_claim *claim, uint64_t turn);
 
-/* False if another thread has passed the request to the driver. */
+/* False if another thread has passed the request to the driver. Stay in a critical section until the claim ends. */
 bool fy_claim_hold(struct fy_claim *claim);
 
 /* Each ends a claim that is held. */
 void fy_claim_pass(struct fy_queue *queue, struct fy_claim *claim);
 void fy_claim_end(struct fy_queue *queue);
 
-/* For any other call on the queue: returns once the claimed transfer is complete or enqueued. */
-void fy_claim_settle(struct fy_queue *queue);
+/* For any other call on the queue: returns once the claimed transfer is complete or enqueued. If a call that
+ * may not block has to wait for that, the queue is claimed no more. */
+void fy_claim_settle(struct fy_queue *queue, bool may_block);

@@ -11,18 +11,16 @@ struct fy_context {
     bool shares_host_memory;  /* by that device's own claim */
     size_t shelf_limit_bytes;
     _Atomic(cl_command_queue) own_queue;
-    struct fy_job ending;
+    bool is_from_first_loader; /* another's lookups of extensions are not seen */
 
     /* Under the lock. */
     struct fy_context *next;
     size_t handles, calls;
     struct fy_queue *queues;
-    struct fy_port *ports;
     struct fy_fences {
         struct fy_fence *oldest, *newest;
         uint64_t added, passed;
         bool is_polling;
-        bool are_needed; /* some buffer may be shelved */
     } fences;
 };
 
@@ -38,17 +36,16 @@ struct fy_context *fy_context_meet(cl_context handle);
 /* A queue on the only device for short commands of the layer's, or NULL. */
 cl_command_queue fy_context_own_queue(struct fy_context *context);
 
-/* Gives up the shelf and every idle staging ring. Tells whether there was anything. `own` is NULL, or a context in
- * which the caller has a call that is done with its port. */
-bool fy_make_room(const struct fy_context *own);
+/* Whether every command that the program has given the context's devices, in any context, ends within about this time.
+ * Call in a critical section. */
+bool fy_device_is_idle(struct fy_context *context, double patience_seconds);
+
+/* Gives up the shelf and every staging ring. Tells whether there was anything. */
+bool fy_make_room(void);
 
 /* True if the code may mean that memory is short and the layer has now given some up, so the call is worth repeating.
  */
-static inline bool fy_relieves_within(const struct fy_context *own, cl_int code) {
-    return (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY) &&
-           fy_make_room(own);
-}
-
 static inline bool fy_relieves(cl_int code) {
-    return fy_relieves_within(NULL, code);
+    return (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY) &&
+           fy_make_room();
 }

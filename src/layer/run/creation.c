@@ -1,7 +1,8 @@
 /* New buffers and images: from the shelf, filled by the engine, or else as the driver makes them. */
 #include "layer/run/churn.h"
 #include "layer/run/contents.h"
-#include "layer/run/objects.h"
+#include "layer/run/host_memory.h"
+#include "layer/run/offload.h"
 #include "layer/run/queues.h"
 #include "layer/run/request.h"
 
@@ -92,6 +93,8 @@ static cl_mem create_empty(const struct order *order, struct fy_traits traits) {
 /* ---- Buffers ---- */
 
 struct plan {
+    const struct order *order;
+    cl_mem provided;
     struct fy_context *context;
     struct fy_traits traits;
     struct fy_span span;
@@ -115,7 +118,7 @@ static cl_mem recycle(const struct order *order, struct plan *plan) {
     if (!mem)
         return NULL;
     if (order->host && !plan->reason)
-        plan->reason = fy_port_move(plan->port, &plan->span);
+        plan->reason = fy_contents_carry(plan->context, plan->port, &plan->span, order->flags);
     if (order->host && plan->reason && !fy_contents_write(plan->context, &plan->span)) {
         fy_object_destroy(mem);
         return NULL;
@@ -141,9 +144,9 @@ static cl_mem create_and_carry(const struct order *order, struct plan *plan) {
 static cl_mem provide_buffer(const struct order *order, struct plan *plan) {
     struct fy_context *context = plan->context;
     struct fy_kind kind = {context->serial, order->flags, order->bytes};
-    bool recurs = fy_churn_expects(context, kind);
+    bool recurs = fy_churn_expects(kind);
     recurs &= !order->host || fy_host_may_write(order->flags);
-    if (order->bytes <= context->shelf_limit_bytes && !fy_has_unseen_queue)
+    if (order->bytes <= context->shelf_limit_bytes && !fy_has_unseen_queue && context->is_from_first_loader)
         plan->traits = (struct fy_traits){order->context, kind, recurs, false, false};
     if (order->host)
         plan->reason = judge_contents(order, plan);
@@ -151,7 +154,9 @@ static cl_mem provide_buffer(const struct order *order, struct plan *plan) {
     if (!plan->traits.recurs && !carries)
         return NULL;
 
-    enum fy_reason hindrance = fy_work_begin();
+    if (carries)
+        fy_port_prepare(plan->port, &plan->span);
+    enum fy_reason hindrance = order->host ? fy_contents_begin(context, order->bytes) : fy_work_begin();
     if (hindrance) {
         plan->reason = hindrance;
         return NULL;
@@ -188,9 +193,9 @@ static enum fy_reason carry_image(const struct order *order, struct plan *plan, 
     enum fy_reason reason = fy_is_small(plan->span.bytes) ? FY_PASS_SMALL
                                                           : fy_port_judge(plan->context, plan->context->only_device,
                                                                           &plan->span, true, &plan->port);
-    if (reason || (reason = fy_work_begin()))
+    if (reason || (reason = fy_contents_begin(plan->context, plan->span.bytes)))
         return reason;
-    reason = fy_port_move(plan->port, &plan->span);
+    reason = fy_contents_carry(plan->context, plan->port, &plan->span, order->flags);
     fy_work_end();
     return reason;
 }
@@ -236,8 +241,6 @@ static enum fy_reason judge_context(const struct fy_context *context) {
     /* With several devices, only the driver knows where the contents will be needed. */
     if (!context->only_device)
         return FY_PASS_UNUSUAL;
-    if (fy_device_may_wait_for_host)
-        return FY_PASS_HOST_WORK;
     /* There the driver needs no command for a new object, and touches only the pages that get used. */
     return context->shares_host_memory && !fy_is_forced ? FY_PASS_NO_GAIN : FY_NO_REASON;
 }
@@ -249,30 +252,50 @@ static void await_sole_reference(cl_mem mem) {
         sched_yield();
 }
 
+static void provide_either(void *argument) {
+    struct plan *plan = argument;
+    plan->provided = plan->order->shape ? provide_image(plan->order, plan) : provide_buffer(plan->order, plan);
+    if (plan->provided)
+        await_sole_reference(plan->provided);
+}
+
+/* NULL if the call is to pass. */
+static cl_mem provide(struct plan *plan) {
+    fy_critical_begin();
+    plan->context = fy_context_begin_call(plan->order->context);
+    plan->reason = plan->context ? judge_context(plan->context) : FY_PASS_UNUSUAL;
+    if (!plan->reason)
+        fy_call_with_stack(provide_either, plan);
+    if (plan->context)
+        fy_context_end_call(plan->context);
+    fy_critical_end();
+    return plan->provided;
+}
+
+static void note_passed(const struct order *order, const struct plan *plan, cl_mem mem) {
+    /* A buffer in host memory may turn out to be pinned. */
+    bool is_in_host =
+        order->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) && order->bytes >= FY_SMALLEST_GAIN_BYTES;
+    if (plan->traits.kind.bytes || is_in_host)
+        fy_object_enlist(mem, &plan->traits);
+    if (is_in_host && order->flags & CL_MEM_USE_HOST_PTR)
+        fy_note_lent_memory(mem, order->host, order->bytes);
+    if (order->shape && order->shape->buffer)
+        fy_object_note_child(order->shape->buffer, mem, order->flags);
+}
+
 static cl_mem create(const struct order *order, cl_int *result) {
-    struct plan plan = {.reason = is_ordinary(order) ? fy_hindrance() : FY_PASS_UNUSUAL};
+    fy_call_begin();
+    struct plan plan = {.order = order, .reason = is_ordinary(order) ? fy_hindrance() : FY_PASS_UNUSUAL};
     cl_int code = CL_SUCCESS;
-    cl_mem mem = NULL;
-    if (!plan.reason && !(plan.context = fy_context_begin_call(order->context)))
-        plan.reason = FY_PASS_UNUSUAL;
-    if (plan.context) {
-        if (!(plan.reason = judge_context(plan.context)))
-            mem = order->shape ? provide_image(order, &plan) : provide_buffer(order, &plan);
-        fy_context_end_call(plan.context);
-    }
-    if (mem) {
-        await_sole_reference(mem);
-    } else {
+    cl_mem mem = plan.reason ? NULL : provide(&plan);
+    if (!mem) {
         if (order->flags & CL_MEM_COPY_HOST_PTR)
             fy_count(plan.reason, 1);
-        mem = pass(order, &code);
-        /* A buffer in host memory may turn out to be pinned. */
-        bool is_in_host = order->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
-        if (mem && (plan.traits.kind.bytes || (is_in_host && order->bytes >= FY_SMALLEST_GAIN_BYTES)))
-            fy_object_enlist(mem, &plan.traits);
-        if (mem && order->shape && order->shape->buffer)
-            fy_object_note_child(order->shape->buffer, mem, order->flags);
+        if ((mem = pass(order, &code)))
+            note_passed(order, &plan, mem);
     }
+    fy_call_end();
     fy_report(code, result);
     return mem;
 }

@@ -25,10 +25,10 @@ static bool enlist(cl_event handle, cl_command_type type, bool is_early) {
     if (!event)
         return false;
     *event = (struct event){.holders = 1, .type = type, .is_early = is_early};
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     bool is_added = fy_register_add(&events, &event->key, handle);
     unset_user_events += is_added && type == CL_COMMAND_USER;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     if (!is_added)
         free(event);
     return is_added;
@@ -46,14 +46,14 @@ static struct event change_holders(cl_event handle, int change) {
     struct event found = {0};
     if (!events.count)
         return found;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct event *event = fy_register_find(&events, handle);
     if (event) {
         found = *event;
         if ((event->holders += (size_t)change) == 0)
             dismiss(event);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return found;
 }
 
@@ -66,9 +66,9 @@ bool fy_event_disguise(cl_event marker, cl_command_type type, bool has_blocked) 
 }
 
 void fy_event_set_duration(cl_event marker, double seconds) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     ((struct event *)fy_register_find(&events, marker))->nanoseconds = (cl_ulong)(seconds * 1e9);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
 }
 
 static cl_int retain_event(cl_event event) {
@@ -119,7 +119,7 @@ static cl_int set_user_event_status(cl_event handle, cl_int status) {
     if (is_disguised(change_holders(handle, 0)))
         return CL_INVALID_EVENT;
     /* The record goes first: once the event is set, another thread may release it and the handle may return. */
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct event *event = fy_register_find(&events, handle);
     if (event && event->type == CL_COMMAND_USER && status <= CL_COMPLETE) {
         /* Drivers differ in what they make of the commands that follow a failure. */
@@ -127,7 +127,7 @@ static cl_int set_user_event_status(cl_event handle, cl_int status) {
             fy_stand_down(FY_PASS_USER_EVENT);
         dismiss(event);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return fy_next.clSetUserEventStatus(handle, status);
 }
 
@@ -188,7 +188,9 @@ static cl_int set_event_callback(cl_event event, cl_int status, fy_event_callbac
 }
 
 static cl_int wait_for_events(cl_uint count, const cl_event *list) {
+    fy_call_begin();
     cl_int code = fy_next.clWaitForEvents(count, list);
+    fy_call_end();
     fy_relay_drain();
     return code;
 }

@@ -13,4 +13,10 @@ bool fy_fence_context(struct fy_context *context, uint64_t *last);
 /* Brings `passed` up to date, without waiting. */
 void fy_fences_poll(struct fy_fences *fences);
 
+/* Polls until so many have passed. False if that is not by the deadline. */
+bool fy_fences_await(struct fy_fences *fences, uint64_t count, double deadline);
+
+/* With the lock held. False if all of the context's commands are known to have ended. */
+bool fy_context_may_be_busy(const struct fy_context *context);
+
 void fy_fences_drop(struct fy_fences *fences);

@@ -18,18 +18,18 @@ fy_ask_usm *fy_find_ask_usm(cl_device_id id) {
 bool fy_passes_as_pinned(const char *host, size_t bytes) {
     if (fy_is_forced || !fy_has_objects())
         return false;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     const struct fy_region *mapping = fy_regions_find(&mappings, host, 1);
     bool is_pinned = mapping && fy_region_covers(mapping, host, bytes);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return is_pinned;
 }
 
 enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm) {
     size_t extent = fy_span_host_extent(span);
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     bool is_svm = fy_regions_find(&svms, span->host, extent);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     cl_uint usm_type = USM_TYPE_UNKNOWN;
     if (ask_usm)
         ask_usm(context, span->host, USM_TYPE_QUERY, sizeof usm_type, &usm_type, NULL);
@@ -66,8 +66,18 @@ static void remember(struct fy_object *object, uintptr_t start, size_t offset, s
     }
 }
 
+void fy_note_lent_memory(cl_mem mem, const void *host, size_t bytes) {
+    fy_lock();
+    struct fy_object *object = fy_object_find(mem);
+    if (object) {
+        object->stays_pinned = true;
+        remember(object, (uintptr_t)host, 0, bytes);
+    }
+    fy_unlock();
+}
+
 static bool count_mapping(cl_mem mem, const void *pointer, size_t offset, size_t bytes, bool stays_pinned) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct fy_object *object = fy_object_find(mem);
     if (object) {
         object->mappings++;
@@ -75,7 +85,7 @@ static bool count_mapping(cl_mem mem, const void *pointer, size_t offset, size_t
         if (bytes >= FY_SMALLEST_GAIN_BYTES)
             remember(object, (uintptr_t)pointer, offset, bytes);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return object != NULL;
 }
 
@@ -96,7 +106,7 @@ static void note_mapping(cl_mem mem, const void *pointer, size_t offset, size_t 
 }
 
 #define MAP(call, ...)                                                                                         \
-    struct fy_queue *record = fy_queue_enter(queue, NULL);                                                     \
+    struct fy_queue *record = fy_queue_enter(queue, blocks, NULL);                                             \
     cl_int code = CL_SUCCESS;                                                                                  \
     void *pointer = fy_next.call(queue, mem, blocks, flags, __VA_ARGS__, wait_count, wait_list, event, &code); \
     if (fy_relieves(code))                                                                                     \
@@ -121,27 +131,27 @@ static void *map_image(cl_command_queue queue, cl_mem mem, cl_bool blocks, cl_ma
 }
 
 static cl_int unmap(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
-    struct fy_queue *record = fy_queue_enter(queue, NULL);
+    struct fy_queue *record = fy_queue_enter(queue, false, NULL);
     cl_int code = fy_next.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     if (fy_relieves(code))
         code = fy_next.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     fy_queue_leave(record);
     if (code != CL_SUCCESS || !fy_has_objects())
         return code;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct fy_object *object = fy_object_find(mem);
     if (object && object->mappings && --object->mappings == 0 && !object->stays_pinned)
         fy_forget_mapping(object);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return code;
 }
 
 /* ---- SVM ---- */
 
 void fy_forget_svm(void *pointer) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     fy_regions_drop(&svms, pointer, 1);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
 }
 
 static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint alignment) {
@@ -151,11 +161,11 @@ static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes,
     if (!pointer)
         return NULL;
     if (flags & CL_MEM_SVM_ATOMICS)
-        fy_device_may_wait_for_host = true;
-    pthread_mutex_lock(&fy_lock);
+        fy_expect_host_work();
+    fy_lock();
     if (!fy_regions_put(&svms, pointer, bytes))
         fy_stand_down(FY_PASS_NO_RESOURCES);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return pointer;
 }
 

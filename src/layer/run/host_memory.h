@@ -15,6 +15,9 @@ bool fy_passes_as_pinned(const char *host, size_t bytes);
 /* Why the span's host side is better left to the driver, if it is. */
 enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm);
 
+/* For a new USE_HOST_PTR buffer. NVIDIA's driver pins its pages, and then moves them without blocking. */
+void fy_note_lent_memory(cl_mem mem, const void *host, size_t bytes);
+
 /* With the lock held. */
 void fy_forget_mapping(struct fy_object *object);
 

@@ -6,19 +6,20 @@
 #include "layer/run/callbacks.h"
 #include "layer/run/contexts.h"
 #include "layer/run/events.h"
+#include "layer/run/offload.h"
 #include "layer/run/shelf.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 const char fy_layer_name[] = "clferry run";
 
-pthread_mutex_t fy_lock = PTHREAD_MUTEX_INITIALIZER;
 bool fy_is_forced, fy_is_orphan;
 _Atomic enum fy_reason fy_standing_reason;
-atomic_bool fy_device_may_wait_for_host;
 
+static bool owes_summary;
 static struct fy_tally_row private_row;
 struct fy_tally_row *fy_row = &private_row;
 
@@ -47,32 +48,43 @@ void fy_register_remove(struct fy_register *records, struct fy_region *key) {
     records->count--;
 }
 
-static void before_fork(void) {
-    pthread_mutex_lock(&fy_lock);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&fy_lock);
-}
-
 /* The child has none of our threads or the driver's. One that is forked before the first context starts afresh. */
 static void in_child(void) {
     if ((fy_is_orphan = fy_has_seen_context()))
         fy_standing_reason = FY_PASS_LEAVING;
     fy_callbacks_forget();
+    fy_offload_forget();
     private_row = (struct fy_tally_row){0};
-    after_fork();
+    fy_unlock();
+}
+
+/* Once at most, and without stdio's buffers: exit may have come from a signal handler. */
+static void print_summary(void) {
+    static char text[256];
+    static char line[sizeof text + 16];
+    if (!owes_summary)
+        return;
+    owes_summary = false;
+    struct fy_totals totals = fy_tally_sum(&private_row, 1);
+    fy_totals_describe(&totals, text, sizeof text);
+    size_t length = (size_t)snprintf(line, sizeof line, "clferry: %s\n", text);
+    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR)
+        continue;
 }
 
 void fy_layer_stop(void) {
     fy_standing_reason = FY_PASS_LEAVING;
+    fy_offload_drain();
     fy_relay_drain();
     if (!fy_is_orphan)
         fy_shelf_stop();
+    if (fy_loader_stops_layer)
+        print_summary();
 }
 
 void fy_watch_exit(void) {
-    atexit(fy_layer_stop);
+    if (!fy_loader_stops_layer)
+        atexit(fy_layer_stop);
 }
 
 static bool is_switched_on(const char *variable) {
@@ -85,32 +97,28 @@ static bool is_switched_on(const char *variable) {
     return false;
 }
 
-static void print_summary(void) {
-    char text[256];
-    struct fy_totals totals = fy_tally_sum(&private_row, 1);
-    fy_totals_describe(&totals, text, sizeof text);
-    dprintf(STDERR_FILENO, "clferry: %s\n", text);
-}
-
 static void choose_row(void) {
     struct fy_tally *tally = fy_channel_map(FY_TALLY_VARIABLE, sizeof *tally);
     if (tally)
         fy_row = &tally->rows[tally->rows_taken++ % fy_clamp(tally->row_count, 1, FY_COUNT(tally->rows))];
-    else if (is_switched_on("CLFERRY_SUMMARY"))
-        atexit(print_summary);
     fy_count(FY_PROCESSES, 1);
 }
 
 void fy_layer_start(cl_icd_dispatch *table) {
-    if (pthread_atfork(before_fork, after_fork, in_child) != 0)
+    if (pthread_atfork(fy_lock, fy_unlock, in_child) != 0)
         fy_stand_down(FY_PASS_NO_RESOURCES);
     fy_is_forced = is_switched_on(FY_FORCE_VARIABLE);
     choose_row();
+    owes_summary = fy_row == &private_row && is_switched_on("CLFERRY_SUMMARY");
+    if (owes_summary && !fy_loader_stops_layer)
+        atexit(print_summary);
     fy_wrap_commands(table);
     fy_wrap_contexts(table);
     fy_wrap_creation(table);
     fy_wrap_events(table);
+    fy_wrap_extensions(table);
     fy_wrap_host_memory(table);
+    fy_wrap_notifications(table);
     fy_wrap_objects(table);
     fy_wrap_queues(table);
     fy_wrap_transfers(table);

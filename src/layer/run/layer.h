@@ -1,22 +1,22 @@
 /* What holds for the whole process under `clferry run`.
  *
- * The accelerator never leaves work behind: a call is either complete when it returns, or has gone to the driver as it
- * is. So it needs no user event, and nothing to finish at exit. */
+ * The accelerator never leaves a transfer behind: a call is either complete when it returns, or has gone to the driver
+ * as it is. So it needs no user event. */
 #pragma once
 
 #include "core/base.h"
 #include "core/regions.h"
 #include "layer/attach/entry.h"
+#include "layer/run/critical.h"
+#include "layer/run/reentry.h"
 #include "layer/run/tally.h"
 #include "layer/run/thresholds.h"
-
-#include <pthread.h>
 
 /* Forced, the layer waits this much longer before it lets a call pass. */
 #define FY_FORCED_PATIENCE_SECONDS 0.05
 
-/* Guards every record of the layer. It is never held during a call of the driver or the program. */
-extern pthread_mutex_t fy_lock;
+/* What a driver makes of pageable memory. */
+#define FY_DRIVER_BYTES_A_SECOND 8e9
 
 extern bool fy_is_forced;
 extern struct fy_tally_row *fy_row;
@@ -26,9 +26,6 @@ extern _Atomic enum fy_reason fy_standing_reason;
 
 /* Set in the child of a fork that has its parent's context, but none of the threads. */
 extern bool fy_is_orphan;
-
-/* Set once the program has shown that a command of its own may wait for the host. */
-extern atomic_bool fy_device_may_wait_for_host;
 
 static inline void fy_count(unsigned counter, uint64_t amount) {
     atomic_fetch_add_explicit(&fy_row->counts[counter], amount, memory_order_relaxed);
@@ -71,7 +68,9 @@ void fy_wrap_commands(cl_icd_dispatch *table);
 void fy_wrap_contexts(cl_icd_dispatch *table);
 void fy_wrap_creation(cl_icd_dispatch *table);
 void fy_wrap_events(cl_icd_dispatch *table);
+void fy_wrap_extensions(cl_icd_dispatch *table);
 void fy_wrap_host_memory(cl_icd_dispatch *table);
+void fy_wrap_notifications(cl_icd_dispatch *table);
 void fy_wrap_objects(cl_icd_dispatch *table);
 void fy_wrap_queues(cl_icd_dispatch *table);
 void fy_wrap_transfers(cl_icd_dispatch *table);

@@ -2,10 +2,14 @@
 
 #include "layer/run/churn.h"
 #include "layer/run/host_memory.h"
+#include "layer/run/offload.h"
 
 #include <stdlib.h>
 
 static struct fy_register objects;
+
+/* Spares most programs the lock in clGetMemObjectInfo. Relaxed: it is set before the object's handle is given out. */
+static atomic_bool has_altered_flags;
 
 bool fy_has_objects(void) {
     return objects.count != 0;
@@ -33,10 +37,10 @@ static void dismiss(struct fy_object *object) {
 static void CL_CALLBACK on_destruction(cl_mem mem, void *argument) {
     (void)mem;
     struct fy_object *object = argument;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     if (object->key.bytes)
         unlist(object);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     free(object);
 }
 
@@ -45,12 +49,14 @@ bool fy_object_enlist(cl_mem mem, const struct fy_traits *traits) {
     if (!object)
         return false;
     *object = (struct fy_object){.traits = traits ? *traits : (struct fy_traits){0}, .handles = 1};
-    pthread_mutex_lock(&fy_lock);
+    if (object->traits.lacks_copy_flag)
+        atomic_store_explicit(&has_altered_flags, true, memory_order_relaxed);
+    fy_lock();
     /* The callback of an earlier object with this handle may be late. */
     if (traits)
         dismiss(fy_object_find(mem));
     bool is_added = fy_register_add(&objects, &object->key, mem);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     if (!is_added)
         free(object);
     return is_added;
@@ -60,18 +66,22 @@ static struct fy_traits look_at(cl_mem mem, void (*change)(struct fy_object *)) 
     struct fy_traits traits = {0};
     if (!fy_has_objects())
         return traits;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct fy_object *object = fy_object_find(mem);
     if (object && change)
         change(object);
     if (object)
         traits = object->traits;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return traits;
 }
 
 static void keep_off_shelf(struct fy_object *object) {
     object->traits.recurs = false;
+}
+
+void fy_object_keep_off_shelf(cl_mem mem) {
+    look_at(mem, keep_off_shelf);
 }
 
 static void add_child(struct fy_object *object) {
@@ -103,7 +113,7 @@ static cl_int retain_mem(cl_mem mem) {
 static struct fy_traits drop_handle(cl_mem mem) {
     struct fy_traits traits = {0};
     bool outlives = false;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct fy_object *object = fy_object_find(mem);
     if (object && object->handles > 1) {
         object->handles--;
@@ -116,79 +126,74 @@ static struct fy_traits drop_handle(cl_mem mem) {
         else if (!traits.recurs)
             dismiss(object);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     /* Its children can still name it. No other object gets a callback, which makes NVIDIA free it late. */
     if (outlives && fy_next.clSetMemObjectDestructorCallback(mem, on_destruction, object) != CL_SUCCESS)
         on_destruction(mem, object);
     return traits;
 }
 
-static bool shelve(cl_mem mem, const struct fy_traits *traits) {
-    struct fy_context *context = fy_context_begin_call(traits->context);
+struct release {
+    cl_mem mem;
+    struct fy_traits traits;
+    bool is_shelved;
+};
+
+static void shelve(void *argument) {
+    struct release *release = argument;
+    struct fy_kind kind = release->traits.kind;
+    struct fy_context *context = fy_context_begin_call(release->traits.context);
     if (!context)
-        return false;
-    bool is_shelved = context->serial == traits->kind.context_serial && fy_shelf_put(context, traits->kind, mem);
+        return;
+    release->is_shelved = context->serial == kind.context_serial && fy_shelf_put(context, kind, release->mem);
     fy_context_end_call(context);
-    return is_shelved;
 }
 
 cl_int fy_object_destroy(cl_mem mem) {
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     dismiss(fy_object_find(mem));
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return fy_next.clReleaseMemObject(mem);
 }
 
-static cl_int release_mem(cl_mem mem) {
-    struct fy_traits traits = fy_has_objects() ? drop_handle(mem) : (struct fy_traits){0};
+static cl_int release_known(cl_mem mem) {
+    fy_critical_begin();
+    struct fy_traits traits = drop_handle(mem);
+    struct release release = {mem, traits, false};
+    if (traits.recurs && !fy_standing_reason)
+        fy_call_with_stack(shelve, &release);
+    fy_critical_end();
+    if (release.is_shelved)
+        return CL_SUCCESS;
     if (!traits.kind.bytes)
         return fy_next.clReleaseMemObject(mem);
-    if (traits.recurs && !fy_standing_reason && shelve(mem, &traits))
-        return CL_SUCCESS;
     double began = fy_seconds();
     cl_int code = traits.recurs ? fy_object_destroy(mem) : fy_next.clReleaseMemObject(mem);
     fy_churn_note_release(traits.kind, fy_seconds() - began);
     return code;
 }
 
+static cl_int release_mem(cl_mem mem) {
+    fy_call_begin();
+    cl_int code = fy_has_objects() ? release_known(mem) : fy_next.clReleaseMemObject(mem);
+    fy_call_end();
+    return code;
+}
+
 static cl_int get_mem_info(cl_mem mem, cl_mem_info what, size_t room, void *to, size_t *needed) {
     cl_int code = fy_next.clGetMemObjectInfo(mem, what, room, to, needed);
-    if (what != CL_MEM_FLAGS || code != CL_SUCCESS || !to)
+    if (code != CL_SUCCESS || !to)
+        return code;
+    /* An extension's query may export the memory, as CL_MEM_ALLOCATION_HANDLE_INTEL does. */
+    if (what < CL_MEM_TYPE || what > CL_MEM_PROPERTIES)
+        fy_object_keep_off_shelf(mem);
+    if (what != CL_MEM_FLAGS || !atomic_load_explicit(&has_altered_flags, memory_order_relaxed))
         return code;
     struct fy_traits traits = look_at(mem, NULL);
     if (traits.lacks_copy_flag)
         *(cl_mem_flags *)to |= CL_MEM_COPY_HOST_PTR;
     if (traits.has_extra_access_flag)
         *(cl_mem_flags *)to &= ~(cl_mem_flags)CL_MEM_READ_WRITE;
-    return code;
-}
-
-struct farewell {
-    fy_destructor *callback;
-    void *user;
-};
-
-/* Never relayed: programs rely on it having run when a release returns. */
-static void CL_CALLBACK bid_farewell(cl_mem mem, void *argument) {
-    struct farewell farewell = *(struct farewell *)argument;
-    free(argument);
-    fy_callback_begin();
-    farewell.callback(mem, farewell.user);
-    fy_callback_end();
-}
-
-static cl_int set_destructor(cl_mem mem, fy_destructor *callback, void *user) {
-    look_at(mem, keep_off_shelf);
-    struct farewell *farewell = callback ? malloc(sizeof *farewell) : NULL;
-    if (!farewell) {
-        if (callback)
-            fy_stand_down(FY_PASS_NO_RESOURCES);
-        return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
-    }
-    *farewell = (struct farewell){callback, user};
-    cl_int code = fy_next.clSetMemObjectDestructorCallback(mem, bid_farewell, farewell);
-    if (code != CL_SUCCESS)
-        free(farewell);
     return code;
 }
 
@@ -202,5 +207,4 @@ void fy_wrap_objects(cl_icd_dispatch *table) {
     table->clRetainMemObject = retain_mem;
     table->clReleaseMemObject = release_mem;
     table->clGetMemObjectInfo = get_mem_info;
-    table->clSetMemObjectDestructorCallback = set_destructor;
 }

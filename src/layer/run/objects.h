@@ -36,6 +36,8 @@ struct fy_object *fy_object_find(cl_mem mem);
 /* Call for a new sub-buffer, or an image made of another object. The parent is never shelved then. */
 void fy_object_note_child(cl_mem parent, cl_mem child, cl_mem_flags child_flags);
 
+void fy_object_keep_off_shelf(cl_mem mem);
+
 /* Gives the last handle back to the driver. */
 cl_int fy_object_destroy(cl_mem mem);
 

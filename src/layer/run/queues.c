@@ -2,6 +2,7 @@
 
 #include "layer/run/claims.h"
 #include "layer/run/fences.h"
+#include "layer/run/offload.h"
 
 #include <stdlib.h>
 
@@ -26,7 +27,8 @@ static struct fy_queue *find(cl_command_queue handle) {
     return handle ? search(*bucket_of(handle), handle) : NULL;
 }
 
-struct fy_queue *fy_queue_enter(cl_command_queue handle, uint64_t *turn) {
+struct fy_queue *fy_queue_enter(cl_command_queue handle, bool may_block, uint64_t *turn) {
+    fy_call_begin();
     struct fy_queue *queue = find(handle);
     if (!queue) {
         if (handle)
@@ -36,7 +38,7 @@ struct fy_queue *fy_queue_enter(cl_command_queue handle, uint64_t *turn) {
     /* A claimant publishes and then reads `entered`, so at least one of the two sees the other. */
     uint64_t number = ++queue->entered;
     if (queue->claim)
-        fy_claim_settle(queue);
+        fy_claim_settle(queue, may_block);
     if (turn)
         *turn = queue->left == number - 1 && queue->entered == number ? number : 0;
     return queue;
@@ -53,12 +55,9 @@ void fy_queue_flush(struct fy_queue *queue) {
     fy_next.clFlush(queue->handle);
 }
 
-static cl_int finish(cl_command_queue handle) {
-    struct fy_queue *queue = find(handle);
-    if (!queue)
-        return fy_next.clFinish(handle);
+static cl_int finish_known(struct fy_queue *queue, cl_command_queue handle) {
     if (queue->claim)
-        fy_claim_settle(queue);
+        fy_claim_settle(queue, true);
     uint64_t calls = queue->left;
     /* The clFinish of Mesa 22.3 overlooks what has been flushed, and the program may not have flushed anything. */
     if (queue->is_flushed_by_us && atomic_exchange(&queue->is_flushed_by_us, false))
@@ -66,6 +65,14 @@ static cl_int finish(cl_command_queue handle) {
     cl_int code = fy_next.clFinish(handle);
     if (code == CL_SUCCESS)
         fy_queue_cover(queue, calls);
+    return code;
+}
+
+static cl_int finish(cl_command_queue handle) {
+    struct fy_queue *queue = find(handle);
+    fy_call_begin();
+    cl_int code = queue ? finish_known(queue, handle) : fy_next.clFinish(handle);
+    fy_call_end();
     fy_relay_drain();
     return code;
 }
@@ -82,10 +89,17 @@ static struct fy_queue *vacant_record(cl_command_queue handle) {
 }
 
 static cl_command_queue enlist(cl_command_queue handle, cl_context owner, cl_device_id device) {
-    struct fy_context *context = handle ? fy_context_meet(owner) : NULL;
-    if (!context)
+    if (!handle)
+        return NULL;
+    cl_command_queue_properties properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    fy_next.clGetCommandQueueInfo(handle, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    fy_critical_begin();
+    struct fy_context *context = fy_context_meet(owner);
+    if (!context) {
+        fy_critical_end();
         return handle;
-    pthread_mutex_lock(&fy_lock);
+    }
+    fy_lock();
     /* Asking for the default on-device queue again returns the same one. */
     struct fy_queue *queue = find(handle);
     if (queue) {
@@ -94,7 +108,8 @@ static cl_command_queue enlist(cl_command_queue handle, cl_context owner, cl_dev
         queue->context = context;
         queue->device = device;
         queue->smallest_gain_bytes = 0;
-        queue->driver_blocked_seconds = 0;
+        queue->is_in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        atomic_store_explicit(&queue->is_contended, false, memory_order_relaxed);
         queue->rest = queue->next_rest = 0;
         queue->handles = queue->pins = 1;
         queue->next_in_context = context->queues;
@@ -102,8 +117,9 @@ static cl_command_queue enlist(cl_command_queue handle, cl_context owner, cl_dev
         fy_queue_cover(queue, queue->entered);
         queue->handle = handle;
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     fy_context_end_call(context);
+    fy_critical_end();
     return handle;
 }
 
@@ -120,7 +136,7 @@ static cl_command_queue create_queue_with_properties(cl_context context, cl_devi
 cl_int fy_queue_unpin(struct fy_queue *queue) {
     struct fy_context *context = queue->context;
     cl_command_queue handle = queue->handle;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     bool ends = --queue->pins == 0;
     if (ends) {
         struct fy_queue **link = &context->queues;
@@ -130,7 +146,7 @@ cl_int fy_queue_unpin(struct fy_queue *queue) {
         queue->handle = NULL;
         context->calls++;
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     if (!ends)
         return CL_SUCCESS;
     fy_context_end_call(context);
@@ -139,27 +155,40 @@ cl_int fy_queue_unpin(struct fy_queue *queue) {
 
 static cl_int retain_queue(cl_command_queue handle) {
     cl_int code = fy_next.clRetainCommandQueue(handle);
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     struct fy_queue *queue = find(handle);
     if (queue && queue->handles && code == CL_SUCCESS)
         queue->handles++;
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return code;
+}
+
+static void fence(void *queue) {
+    if (!fy_fence_queue(queue))
+        fy_has_unseen_queue = true;
+}
+
+/* Its commands outlive it. They may use a buffer that is released later, and keep the device busy. */
+static void fence_released(struct fy_queue *queue) {
+    if (fy_is_orphan || fy_was_interrupted() || (queue->context->shares_host_memory && !fy_is_forced))
+        return;
+    fy_critical_begin();
+    fy_call_with_stack(fence, queue);
+    fy_critical_end();
 }
 
 /* The program's handles hold one pin between them. */
 static cl_int release_queue(cl_command_queue handle) {
-    pthread_mutex_lock(&fy_lock);
+    fy_call_begin();
+    fy_lock();
     struct fy_queue *queue = find(handle);
     bool is_last = queue && queue->handles && --queue->handles == 0;
-    bool needs_fence = is_last && queue->context->fences.are_needed && !fy_standing_reason;
-    pthread_mutex_unlock(&fy_lock);
-    if (!is_last)
-        return fy_next.clReleaseCommandQueue(handle);
-    /* Its commands outlive it, and may use a buffer that is released later. */
-    if (needs_fence && !fy_fence_queue(queue))
-        fy_has_unseen_queue = true;
-    return fy_queue_unpin(queue);
+    fy_unlock();
+    if (is_last)
+        fence_released(queue);
+    cl_int code = is_last ? fy_queue_unpin(queue) : fy_next.clReleaseCommandQueue(handle);
+    fy_call_end();
+    return code;
 }
 
 void fy_wrap_queues(cl_icd_dispatch *table) {

@@ -11,16 +11,17 @@ struct fy_queue {
     _Atomic(struct fy_claim *) claim;
     _Atomic(cl_command_queue) handle;
     atomic_bool is_flushed_by_us; /* since the last clFinish */
+    atomic_bool is_contended;     /* see fy_claim_settle. Relaxed: it publishes nothing */
     struct fy_queue *next_in_bucket;
 
     struct fy_context *context;
     cl_device_id device;
+    bool is_in_order;
 
     /* Smaller transfers gain nothing on its device; 0 until that is known. */
     atomic_size_t smallest_gain_bytes;
 
-    /* What non-blocking transfers have learnt; see learn_from_timeout. */
-    _Atomic double driver_blocked_seconds;
+    /* Transfers to pass before the next wait that may be in vain; see back_off. */
     atomic_int rest, next_rest;
 
     /* Under the lock. */
@@ -33,11 +34,12 @@ extern atomic_bool fy_has_unseen_queue;
 
 /* Bracket a call that may enqueue. On return from enter, any transfer that another thread began earlier is ahead of
  * it. The record is NULL for an unknown queue; `turn`, if given, gets this call's number or 0 if it is not alone. */
-struct fy_queue *fy_queue_enter(cl_command_queue handle, uint64_t *turn);
+struct fy_queue *fy_queue_enter(cl_command_queue handle, bool may_block, uint64_t *turn);
 
 static inline void fy_queue_leave(struct fy_queue *queue) {
     if (queue)
         atomic_fetch_add_explicit(&queue->left, 1, memory_order_release);
+    fy_call_end();
 }
 
 /* A pin, taken under the lock, puts off the driver's last release of the queue. Unpin takes the lock itself. */

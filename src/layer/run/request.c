@@ -27,10 +27,9 @@ static cl_int enqueue(const struct fy_request *request, cl_bool blocks, cl_event
     }
 }
 
-cl_int fy_request_pass(const struct fy_request *request, const struct fy_context *own, cl_bool blocks,
-                       cl_event *event) {
+cl_int fy_request_pass(const struct fy_request *request, cl_bool blocks, cl_event *event) {
     cl_int code = enqueue(request, blocks, event);
-    return fy_relieves_within(own, code) ? enqueue(request, blocks, event) : code;
+    return fy_relieves(code) ? enqueue(request, blocks, event) : code;
 }
 
 static bool is_image(cl_command_type type) {
@@ -108,7 +107,7 @@ bool fy_request_span(const struct fy_request *request, cl_context context, struc
     char *host = request->host;
     if (!host || (is_rectangle(type) ? !find_host_corner(request, &host) : !is_image(type) && !request->bytes))
         return false;
-    if (type == CL_COMMAND_READ_BUFFER || type == CL_COMMAND_READ_BUFFER_RECT || type == CL_COMMAND_READ_IMAGE)
+    if (fy_request_reads(request))
         params.to = host;
     else
         params.from = host;

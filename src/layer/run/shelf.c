@@ -1,9 +1,9 @@
 #include "layer/run/shelf.h"
 
+#include "core/thread.h"
 #include "layer/run/events.h"
 #include "layer/run/fences.h"
 #include "layer/run/objects.h"
-#include "transfer/crew.h"
 
 #include <sched.h>
 #include <string.h>
@@ -29,6 +29,9 @@ static struct entry entries[MOST_BUFFERS]; /* oldest first */
 static atomic_size_t entry_count;
 static size_t shelved_bytes;
 
+/* Relaxed: the program itself orders a lookup before the use of what it found. */
+static atomic_bool is_closed;
+
 static bool has_sweeper;
 static atomic_bool is_sweeping;
 
@@ -48,22 +51,23 @@ static void destroy(struct entry entry) {
 /* With the lock held. It is dropped around the driver's call. */
 static void evict(size_t index) {
     struct entry entry = remove_at(index);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     destroy(entry);
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
 }
 
 /* Others may want the memory, and nothing tells the layer so. */
 static void *sweep(void *unused) {
+    fy_critical_begin();
     for (bool goes_on = true; goes_on;) {
         sleep(1);
         is_sweeping = true;
-        pthread_mutex_lock(&fy_lock);
+        fy_lock();
         while (entry_count && fy_standing_reason != FY_PASS_LEAVING && !fy_has_unset_user_event() &&
                fy_seconds() - entries[0].since > STALE_SECONDS)
             evict(0);
         goes_on = has_sweeper = entry_count && fy_standing_reason != FY_PASS_LEAVING;
-        pthread_mutex_unlock(&fy_lock);
+        fy_unlock();
         is_sweeping = false;
     }
     return unused;
@@ -76,14 +80,14 @@ void fy_shelf_stop(void) {
 
 static void add(const struct fy_context *context, struct entry entry) {
     pthread_t sweeper;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     while (entry_count == MOST_BUFFERS || shelved_bytes > context->shelf_limit_bytes - entry.kind.bytes)
         evict(0);
     entries[entry_count++] = entry;
     shelved_bytes += entry.kind.bytes;
     if (!has_sweeper && (has_sweeper = fy_thread_start(&sweeper, "clferry-sweep", sweep, NULL) == 0))
         pthread_detach(sweeper);
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
 }
 
 static bool needs_clearing(const struct entry *entry) {
@@ -94,7 +98,7 @@ static bool needs_clearing(const struct entry *entry) {
  * to be cleared. */
 static struct entry take_out(const struct fy_context *context, const struct fy_kind *kind) {
     struct entry found = {0};
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     for (size_t i = 0; i < entry_count && !found.mem; i++) {
         const struct entry *entry = &entries[i];
         bool is_wanted = kind ? fy_is_same_kind(entry->kind, *kind) && !needs_clearing(entry)
@@ -102,7 +106,7 @@ static struct entry take_out(const struct fy_context *context, const struct fy_k
         if (is_wanted && entry->fence <= context->fences.passed)
             found = remove_at(i);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return found;
 }
 
@@ -123,7 +127,13 @@ static void start_clearing(struct fy_context *context) {
     }
 }
 
+void fy_shelf_close(void) {
+    atomic_store_explicit(&is_closed, true, memory_order_relaxed);
+}
+
 bool fy_shelf_put(struct fy_context *context, struct fy_kind kind, cl_mem mem) {
+    if (atomic_load_explicit(&is_closed, memory_order_relaxed))
+        return false;
     /* A driver may count references that the layer cannot see, such as a kernel's to its arguments. */
     cl_uint references = fy_object_references(mem);
     struct entry entry = {kind, mem, 0, NULL, fy_seconds()};
@@ -161,7 +171,7 @@ cl_mem fy_shelf_take(struct fy_context *context, struct fy_kind kind) {
 void fy_shelf_displace(size_t bytes) {
     if (!entry_count)
         return;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     /* A much larger buffer stays, or a loop with small buffers of ever new sizes would never keep it. */
     for (size_t index = 0; bytes && index < entry_count;) {
         if (entries[index].kind.bytes / 16 > bytes) {
@@ -171,12 +181,12 @@ void fy_shelf_displace(size_t bytes) {
         bytes -= fy_min(bytes, entries[index].kind.bytes);
         evict(index);
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
 }
 
 bool fy_shelf_clear(uint64_t context_serial) {
     bool had_any = false;
-    pthread_mutex_lock(&fy_lock);
+    fy_lock();
     for (size_t index = 0; index < entry_count;) {
         if (context_serial && entries[index].kind.context_serial != context_serial) {
             index++;
@@ -186,6 +196,6 @@ bool fy_shelf_clear(uint64_t context_serial) {
         had_any = true;
         index = 0; /* other threads may have moved the entries */
     }
-    pthread_mutex_unlock(&fy_lock);
+    fy_unlock();
     return had_any;
 }

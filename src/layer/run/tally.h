@@ -17,7 +17,8 @@
     X(PINNED, "pinned", "pinned already")                                      \
     X(DRIVER_MEMORY, "driver_memory", "in the driver's own memory")            \
     X(UNUSUAL, "unusual", "invalid or unusual")                                \
-    X(QUEUE_BUSY, "queue_busy", "non-blocking behind running work")            \
+    X(ASYNCHRONOUS, "asynchronous", "non-blocking, left to overlap")           \
+    X(QUEUE_BUSY, "queue_busy", "behind running work")                         \
     X(QUEUE_SHARED, "queue_shared", "while another thread used the queue")     \
     X(USER_EVENT, "user_event", "with a user event unset or failed")           \
     X(CALLBACK, "callback", "during a callback")                               \

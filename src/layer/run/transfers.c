@@ -2,13 +2,17 @@
 #include "layer/run/claims.h"
 #include "layer/run/events.h"
 #include "layer/run/host_memory.h"
+#include "layer/run/offload.h"
 #include "layer/run/ports.h"
 
 #include <sched.h>
 
-/* A call that may not block waits for its marker about as long as a driver takes to move its bytes. */
-#define DRIVER_BYTES_A_SECOND 8e9
+/* For a marker that has nothing ahead of it. */
+#define MARKER_SECONDS 50e-6
+
+/* For earlier work that the driver's own non-blocking call is known to wait for too. */
 #define MOST_PATIENCE_SECONDS 1.0
+
 #define SPINNING_SECONDS 1e-3
 
 /* Each wait in vain doubles the calls that pass without one, up to this. */
@@ -22,22 +26,20 @@ struct transfer {
     struct fy_span span;
     struct fy_port *port;
     bool may_wait_for_good;
-    double began;
-    cl_event lead; /* the marker */
+    double patience_seconds;    /* for the marker, otherwise */
+    fy_blocking_score *unknown; /* what to measure if the call passes, or NULL */
+    cl_event lead;              /* the marker */
     struct fy_claim claim;
+    bool needs_concluding;
+    enum fy_reason reason;
     cl_int code;
 };
 
-/* The limit makes it safe whatever the earlier commands are waiting for. */
 static bool poll_lead(const struct transfer *transfer) {
-    double patience =
-        (double)transfer->span.bytes / DRIVER_BYTES_A_SECOND + 2 * transfer->queue->driver_blocked_seconds;
-    if (fy_is_forced)
-        patience += FY_FORCED_PATIENCE_SECONDS;
-    fy_queue_flush(transfer->queue);
+    double began = fy_seconds();
     while (fy_event_status(transfer->lead) > CL_COMPLETE) {
-        double waited = fy_seconds() - transfer->began;
-        if (waited > patience || waited > MOST_PATIENCE_SECONDS || transfer->claim.state != FY_CLAIM_WAITING)
+        double waited = fy_seconds() - began;
+        if (waited > transfer->patience_seconds || transfer->claim.state != FY_CLAIM_WAITING || fy_standing_reason)
             return false;
         if (waited < SPINNING_SECONDS)
             sched_yield();
@@ -47,38 +49,43 @@ static bool poll_lead(const struct transfer *transfer) {
     return true;
 }
 
-static enum fy_reason wait_for_lead(const struct transfer *transfer) {
-    if (!transfer->may_wait_for_good && !poll_lead(transfer))
-        return FY_PASS_QUEUE_BUSY;
+static void wait_for_lead(void *argument) {
+    struct transfer *transfer = argument;
     /* Polling alone does not synchronise memory, and NVIDIA's wait succeeds on a failed event. */
-    bool succeeded =
-        fy_next.clWaitForEvents(1, &transfer->lead) == CL_SUCCESS && fy_event_status(transfer->lead) == CL_COMPLETE;
-    return succeeded ? FY_NO_REASON : FY_PASS_DRIVER_ERROR;
+    if (fy_next.clWaitForEvents(1, &transfer->lead) != CL_SUCCESS || fy_event_status(transfer->lead) != CL_COMPLETE)
+        transfer->reason = FY_PASS_DRIVER_ERROR;
 }
 
-/* If the driver's own call blocked until the marker ended, as NVIDIA's does, waiting that long costs nothing. */
-static void learn_from_timeout(const struct transfer *transfer) {
-    bool driver_blocked = fy_event_status(transfer->lead) == CL_COMPLETE;
+static void back_off(const struct transfer *transfer) {
     struct fy_queue *queue = transfer->queue;
-    queue->driver_blocked_seconds = driver_blocked ? fy_seconds() - transfer->began : 0;
-    if (driver_blocked || fy_is_forced)
-        return;
-    queue->rest = queue->next_rest;
-    queue->next_rest = (2 * queue->next_rest + 1) & MOST_CALLS_BETWEEN_WAITS;
+    if (transfer->reason != FY_PASS_QUEUE_BUSY) {
+        queue->next_rest = 0;
+    } else if (!transfer->unknown && !fy_is_forced && transfer->patience_seconds < MOST_PATIENCE_SECONDS) {
+        queue->rest = queue->next_rest;
+        queue->next_rest = (2 * queue->next_rest + 1) & MOST_CALLS_BETWEEN_WAITS;
+    }
 }
 
 /* Completes a call that was enqueued without blocking, to keep its place. */
-static cl_int conclude_passed(struct transfer *transfer) {
+static void conclude_passed(void *argument) {
+    struct transfer *transfer = argument;
     const struct fy_request *request = transfer->request;
     cl_event event = transfer->claim.event;
-    if (transfer->claim.code != CL_SUCCESS)
-        return transfer->claim.code;
-    cl_int code = request->blocks ? fy_next.clWaitForEvents(1, &event) : CL_SUCCESS;
-    if (request->event && code == CL_SUCCESS)
+    if ((transfer->code = transfer->claim.code) != CL_SUCCESS)
+        return;
+    if (request->blocks)
+        transfer->code = fy_next.clWaitForEvents(1, &event);
+    if (request->event && transfer->code == CL_SUCCESS)
         *request->event = event;
     else
         fy_next.clReleaseEvent(event);
-    return code;
+}
+
+static void pass(void *argument) {
+    struct transfer *transfer = argument;
+    const struct fy_request *request = transfer->request;
+    transfer->code = transfer->unknown ? fy_blocking_measure(transfer->unknown, request, transfer->span.bytes)
+                                       : fy_request_pass(request, request->blocks, request->event);
 }
 
 static enum fy_reason move(struct transfer *transfer) {
@@ -86,7 +93,7 @@ static enum fy_reason move(struct transfer *transfer) {
     double began = fy_seconds();
     if (request->event && !fy_event_disguise(transfer->lead, request->type, request->blocks))
         return FY_PASS_NO_RESOURCES;
-    enum fy_reason reason = fy_port_move(transfer->port, &transfer->span);
+    enum fy_reason reason = fy_port_move(transfer->port, &transfer->span, request->blocks);
     if (!reason && request->event) {
         fy_event_set_duration(transfer->lead, fy_seconds() - began);
         *request->event = transfer->lead;
@@ -95,45 +102,58 @@ static enum fy_reason move(struct transfer *transfer) {
     return reason;
 }
 
-/* With the claim held, which it ends. The request passes if there is a reason or one turns up. */
-static enum fy_reason carry_out(struct transfer *transfer, enum fy_reason reason) {
-    const struct fy_request *request = transfer->request;
-    bool is_working = !reason && !(reason = fy_work_begin());
+/* Ends the claim. The request passes if there is a reason or one turns up. Without one, this is an offloaded job. */
+static void carry_out(void *argument) {
+    struct transfer *transfer = argument;
+    if (!transfer->reason && !transfer->may_wait_for_good) {
+        if (poll_lead(transfer))
+            wait_for_lead(transfer);
+        else
+            transfer->reason = FY_PASS_QUEUE_BUSY;
+    }
+    if (!fy_claim_hold(&transfer->claim)) {
+        transfer->reason = FY_PASS_QUEUE_SHARED;
+        transfer->needs_concluding = true;
+        return;
+    }
+    bool is_working = !transfer->reason && !(transfer->reason = fy_work_begin());
     if (is_working)
-        reason = move(transfer);
+        transfer->reason = move(transfer);
     /* A blocking call must not hold the queue while it may depend on the program. After an error it is made as it was,
      * for the driver's own code. */
-    if (reason && request->blocks && !is_working && reason != FY_PASS_DRIVER_ERROR) {
+    if (transfer->reason && transfer->request->blocks && !is_working && transfer->reason != FY_PASS_DRIVER_ERROR) {
         fy_claim_pass(transfer->queue, &transfer->claim);
-        transfer->code = conclude_passed(transfer);
-        return reason;
+        transfer->needs_concluding = true;
+        return;
     }
-    transfer->code =
-        reason ? fy_request_pass(request, transfer->queue->context, request->blocks, request->event) : CL_SUCCESS;
+    if (transfer->unknown && (transfer->reason != FY_PASS_QUEUE_BUSY || fy_event_status(transfer->lead) <= CL_COMPLETE))
+        transfer->unknown = NULL;
+    if (transfer->reason)
+        pass(transfer);
     fy_claim_end(transfer->queue);
     if (is_working)
         fy_work_end();
-    return reason;
 }
 
-static enum fy_reason follow_lead(struct transfer *transfer, uint64_t turn) {
-    transfer->began = fy_seconds();
+/* This thread holds no more than a waiting claim while signals can reach it, and any other call settles that. */
+static void follow_lead(struct transfer *transfer, uint64_t turn) {
     transfer->claim.request = transfer->request;
-    enum fy_reason reason =
-        fy_claim_make(transfer->queue, &transfer->claim, turn) ? wait_for_lead(transfer) : FY_PASS_QUEUE_SHARED;
-    if (fy_claim_hold(&transfer->claim)) {
-        reason = carry_out(transfer, reason);
-    } else {
-        transfer->code = conclude_passed(transfer);
-        reason = FY_PASS_QUEUE_SHARED;
+    if (!fy_claim_make(transfer->queue, &transfer->claim, turn))
+        transfer->reason = FY_PASS_QUEUE_SHARED;
+    else if (transfer->may_wait_for_good)
+        fy_critical_suspend(wait_for_lead, transfer);
+    else
+        fy_queue_flush(transfer->queue);
+    if (!fy_offload(carry_out, transfer)) {
+        transfer->reason = FY_PASS_NO_RESOURCES;
+        carry_out(transfer);
     }
-    if (reason == FY_PASS_QUEUE_BUSY)
-        learn_from_timeout(transfer);
-    else if (!transfer->may_wait_for_good)
-        transfer->queue->next_rest = 0;
+    if (transfer->needs_concluding)
+        fy_critical_suspend(conclude_passed, transfer);
+    if (!transfer->may_wait_for_good)
+        back_off(transfer);
     if (transfer->lead)
         fy_event_release(transfer->lead);
-    return reason;
 }
 
 /* A driver need not check a marker's wait list as it does a transfer's; NVIDIA's hangs on another context's event. */
@@ -150,6 +170,37 @@ static bool has_sound_wait_list(const struct fy_request *request, cl_context con
     return true;
 }
 
+/* Whether all that the request waits for is ahead of it in its own queue. */
+static bool follows_its_queue(const struct fy_request *request) {
+    for (cl_uint i = 0; i < request->wait_count; i++) {
+        cl_command_queue owner = NULL;
+        fy_next.clGetEventInfo(request->wait_list[i], CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), &owner, NULL);
+        if (owner != request->queue && fy_event_status(request->wait_list[i]) != CL_COMPLETE)
+            return false;
+    }
+    return true;
+}
+
+/* A non-blocking call may wait only for what the driver's own has been seen to wait for. `reason` is the port's. */
+static enum fy_reason judge_non_blocking(struct transfer *transfer, enum fy_reason reason) {
+    const struct fy_request *request = transfer->request;
+    struct fy_blocking_scores *scores =
+        fy_blocking_find(fy_port_blocking(transfer->port), request->type, transfer->span.bytes);
+    if (!fy_driver_blocks(&scores->any)) {
+        if (!fy_blocking_is_known(&scores->any) && follows_its_queue(request))
+            transfer->unknown = &scores->any;
+        return reason ? reason : FY_PASS_ASYNCHRONOUS;
+    }
+    if (reason || !follows_its_queue(request))
+        return reason ? reason : FY_PASS_QUEUE_BUSY;
+    bool is_in_order = transfer->queue->is_in_order;
+    transfer->patience_seconds =
+        is_in_order && fy_driver_blocks(&scores->behind_work) ? MOST_PATIENCE_SECONDS : MARKER_SECONDS;
+    if (is_in_order && !fy_blocking_is_known(&scores->behind_work))
+        transfer->unknown = &scores->behind_work;
+    return FY_NO_REASON;
+}
+
 static enum fy_reason judge(struct transfer *transfer) {
     const struct fy_request *request = transfer->request;
     struct fy_queue *queue = transfer->queue;
@@ -161,61 +212,62 @@ static enum fy_reason judge(struct transfer *transfer) {
         fy_port_judge(queue->context, queue->device, &transfer->span, request->blocks, &transfer->port);
     if (reason == FY_PASS_NO_GAIN)
         queue->smallest_gain_bytes = fy_port_smallest_gain(transfer->port);
-    if (reason)
+    if (reason && reason != FY_PASS_WARMING_UP)
         return reason;
-
     if (!has_sound_wait_list(request, queue->context->handle))
         return FY_PASS_UNUSUAL;
 
     /* Out of order, a marker without a wait list waits for more than the transfer would. */
-    cl_command_queue_properties properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-    fy_next.clGetCommandQueueInfo(request->queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
-    transfer->may_wait_for_good =
-        request->blocks && (request->wait_count || !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE));
-    if (transfer->may_wait_for_good)
-        return FY_NO_REASON;
-    if (fy_device_may_wait_for_host)
-        return FY_PASS_HOST_WORK;
-    return queue->rest > 0 && queue->rest-- ? FY_PASS_QUEUE_BUSY : FY_NO_REASON;
+    transfer->may_wait_for_good = request->blocks && (request->wait_count || queue->is_in_order);
+    transfer->patience_seconds =
+        (double)transfer->span.bytes / FY_DRIVER_BYTES_A_SECOND + (fy_is_forced ? FY_FORCED_PATIENCE_SECONDS : 0);
+    if (!request->blocks && !fy_is_forced)
+        reason = judge_non_blocking(transfer, reason);
+    if (reason || transfer->may_wait_for_good || queue->rest <= 0)
+        return reason;
+    queue->rest--;
+    transfer->unknown = NULL;
+    return FY_PASS_QUEUE_BUSY;
 }
 
-static cl_int pass(const struct fy_request *request, const struct fy_context *own, enum fy_reason reason) {
-    fy_count(reason, 1);
-    return fy_request_pass(request, own, request->blocks, request->event);
+/* False if the driver has yet to get the request. */
+static bool lead_and_follow(struct transfer *transfer, uint64_t turn) {
+    const struct fy_request *request = transfer->request;
+    fy_port_prepare(transfer->port, &transfer->span);
+    /* As an enqueued command would, so that another thread may release the object meanwhile. */
+    bool is_retained = fy_next.clRetainMemObject(request->mem) == CL_SUCCESS;
+    bool has_lead =
+        is_retained && fy_next.clEnqueueMarkerWithWaitList(request->queue, request->wait_count, request->wait_list,
+                                                           &transfer->lead) == CL_SUCCESS;
+    if (has_lead) {
+        follow_lead(transfer, turn);
+    } else {
+        transfer->reason = is_retained ? FY_PASS_UNUSUAL : FY_PASS_DRIVER_ERROR;
+        transfer->unknown = NULL;
+    }
+    if (is_retained)
+        fy_next.clReleaseMemObject(request->mem);
+    return has_lead;
 }
 
 static cl_int accelerate(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
     struct transfer transfer = {.request = request, .queue = queue};
-    enum fy_reason reason = judge(&transfer);
-    if (reason)
-        return pass(request, queue->context, reason);
-    /* As an enqueued command would, so that another thread may release the object meanwhile. */
-    if (fy_next.clRetainMemObject(request->mem) != CL_SUCCESS)
-        return pass(request, queue->context, FY_PASS_DRIVER_ERROR);
-    if (fy_next.clEnqueueMarkerWithWaitList(request->queue, request->wait_count, request->wait_list, &transfer.lead) !=
-        CL_SUCCESS) {
-        fy_next.clReleaseMemObject(request->mem);
-        return pass(request, queue->context, FY_PASS_UNUSUAL);
-    }
-    reason = follow_lead(&transfer, turn);
-    fy_next.clReleaseMemObject(request->mem);
-    if (reason)
-        fy_count(reason, 1);
-    else
-        fy_count_accelerated(transfer.span.bytes);
-    return transfer.code;
-}
-
-static cl_int keep_queue_and_accelerate(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
     struct fy_context *context = queue->context;
-    pthread_mutex_lock(&fy_lock);
+    fy_critical_begin();
+    fy_lock();
     queue->pins++;
     context->calls++;
-    pthread_mutex_unlock(&fy_lock);
-    cl_int code = accelerate(request, queue, turn);
+    fy_unlock();
+    if ((transfer.reason = judge(&transfer)) || !lead_and_follow(&transfer, turn))
+        fy_critical_suspend(pass, &transfer);
+    if (transfer.reason)
+        fy_count(transfer.reason, 1);
+    else
+        fy_count_accelerated(transfer.span.bytes);
     fy_context_end_call(context);
     fy_queue_unpin(queue);
-    return code;
+    fy_critical_end();
+    return transfer.code;
 }
 
 /* What can be told without asking the driver anything. */
@@ -230,14 +282,21 @@ static enum fy_reason screen(const struct fy_request *request, size_t most_bytes
         return FY_PASS_NO_GAIN;
     if (request->bytes && fy_passes_as_pinned(request->host, request->bytes))
         return FY_PASS_PINNED;
-    return turn ? FY_NO_REASON : FY_PASS_QUEUE_SHARED;
+    bool is_alone = turn && !atomic_load_explicit(&queue->is_contended, memory_order_relaxed);
+    return is_alone ? FY_NO_REASON : FY_PASS_QUEUE_SHARED;
 }
 
 static cl_int submit(const struct fy_request *request, size_t most_bytes) {
     uint64_t turn = 0;
-    struct fy_queue *queue = fy_queue_enter(request->queue, &turn);
+    struct fy_queue *queue = fy_queue_enter(request->queue, request->blocks, &turn);
+    bool is_in_order = queue && queue->is_in_order;
     enum fy_reason reason = screen(request, most_bytes, queue, turn);
-    cl_int code = reason ? pass(request, NULL, reason) : keep_queue_and_accelerate(request, queue, turn);
+    if (reason)
+        fy_count(reason, 1);
+    cl_int code = reason ? fy_request_pass(request, request->blocks, request->event) : accelerate(request, queue, turn);
+    /* An OpenCL 1.2 driver may return from a blocking write as soon as it has copied the source. */
+    if (turn && code == CL_SUCCESS && request->blocks && fy_request_reads(request) && is_in_order)
+        fy_queue_cover(queue, turn);
     fy_queue_leave(queue);
     if (request->blocks)
         fy_relay_drain();
