@@ -101,8 +101,10 @@ static struct loan_result lend_pages(struct lab *lab, size_t alignment) {
     size_t bytes = page + alignment % page;
     struct loan_result result = {false, false};
     char *pages = aligned_alloc(page, 2 * page);
-    if (!succeeded(lab, pages ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY))
+    if (!pages) {
+        succeeded(lab, CL_OUT_OF_HOST_MEMORY);
         return result;
+    }
     char *start = memset(pages + alignment % page, 0, bytes);
 
     /* A refusal is an answer here. Only a lack of memory is a failure. */

@@ -104,7 +104,7 @@ ferry_status fy_profile_text_parse(const struct fy_profile_text *text, const str
         fy_error_prefix(&cause, "line %zu (%.*s)", line.number, (int)fy_min(fy_slice_length(line.key), 32),
                         line.key.start);
         if (is_fatal)
-            return fy_fail(err, cause.status, "%s", cause.text);
+            return fy_fail(err, (ferry_status)cause.status, "%s", cause.text);
         if (!*remarks->skipped.text)
             remarks->skipped = cause;
     }

@@ -166,7 +166,7 @@ static void set_tuning(struct editor *editor, const struct fy_tuned *tuned) {
             is_new = false;
         }
         struct fy_tuned dropped;
-        if (line.number == same.number) {
+        if (same.number && line.number == same.number) {
             replace_value(editor, &same, value.text);
         } else if (count > FY_MOST_TUNED && fy_slice_is(line.key, FY_PROFILE_TUNED)) {
             count--;

@@ -97,7 +97,7 @@ static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_e
     double affordable_sizes = seconds_a_path(probe) / ((FY_USUAL_LAPS + 1) * TRIPS_A_LAP * probe->small_trip_seconds);
     report->sizes[report->size_count++] = FY_SIZE_STEP;
     for (size_t i = 0; i < FY_COUNT(between) && between[i] < top; i++)
-        if ((double)(2 + FY_COUNT(between) - i) <= affordable_sizes)
+        if ((double)(FY_MOST_SIZES - i) <= affordable_sizes)
             report->sizes[report->size_count++] = between[i];
     probe->lap_seconds[0] = probe->lap_seconds[1] =
         TRIPS_A_LAP * ((double)report->size_count * probe->small_trip_seconds + probe->top_trip_seconds);

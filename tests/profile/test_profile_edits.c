@@ -182,8 +182,10 @@ TEST(a_claim_that_does_not_hold_is_withdrawn_and_named) {
 }
 
 TEST(opening_runs_no_experiment_where_nothing_is_said_to_be_shared) {
-    if (!strict)
+    if (!strict) {
         skip();
+        return;
+    }
     truth.shares_alloc = truth.shares_plain = truth.zero_copy = false;
     truth.shares_use_alignment = FY_NEVER;
     uint64_t created = strict->counts().created_buffers;
