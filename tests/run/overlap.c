@@ -1,6 +1,9 @@
 /* Non-blocking transfers, often enough for the accelerator to warm up and to measure the driver. */
 #include "semantics.h"
 
+#include <signal.h>
+#include <sys/mman.h>
+
 enum { ROUNDS = 8 };
 
 static void start(struct transfer call, bool is_expected_to_end) {
@@ -65,9 +68,41 @@ static void lent_memory(void) {
     release(data, lender);
 }
 
+static void *slow_page;
+static atomic_int is_copying;
+
+static void hold_up_the_copy(int number) {
+    (void)number;
+    mprotect(slow_page, 1, PROT_READ);
+    is_copying = 1;
+    sleep_milliseconds(500);
+}
+
+static void two_threads_share_a_queue(void) {
+    struct background uploader;
+    struct transfer call = {.mem = new_buffer(0, case_bytes, NULL), .host = fresh_pages(case_bytes), .writes = true};
+    for (int round = 0; round < ROUNDS; round++)
+        upload(queue, call.mem, call.host, case_bytes);
+    EXPECT(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = hold_up_the_copy}, NULL) == 0);
+    EXPECT(mprotect(slow_page = call.host, 1, PROT_NONE) == 0);
+    start_background(&uploader, call);
+    EXPECT(wait_for(&is_copying));
+    OK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
+    join_thread(uploader.thread);
+    for (int round = 0; round < ROUNDS; round++)
+        upload(queue, call.mem, call.host, case_bytes);
+    release(call.mem, NULL);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(never_wait), CASE(writes_never_wait), CASE(every_call), CASE(read_behind_kernels), CASE(lent_memory), {0},
+        CASE(never_wait),
+        CASE(writes_never_wait),
+        CASE(every_call),
+        CASE(read_behind_kernels),
+        CASE(lent_memory),
+        CASE(two_threads_share_a_queue),
+        {0},
     };
     choose_size(16 * MiB, MiB);
     return run_cases((const struct test_case *[]){cases, NULL}, argc, argv);

@@ -9,8 +9,9 @@
 #include <unistd.h>
 
 static pthread_t main_thread;
-static void (*after_layers_lock)(void);
+static void (*after_watched_lock)(void);
 static _Thread_local bool is_watched;
+static const char *watched_library = "libclferry-run";
 static unsigned long locks;
 
 int pthread_mutex_lock(pthread_mutex_t *mutex) {
@@ -19,9 +20,9 @@ int pthread_mutex_lock(pthread_mutex_t *mutex) {
         real = (int (*)(pthread_mutex_t *))dlsym(RTLD_NEXT, "pthread_mutex_lock");
     int code = real(mutex);
     Dl_info caller;
-    if (is_watched && dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libclferry-run")) {
+    if (is_watched && dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, watched_library)) {
         locks++;
-        after_layers_lock();
+        after_watched_lock();
     }
     return code;
 }
@@ -48,7 +49,7 @@ static void use_every_path(void) {
 static void watch(void (*after_lock)(void)) {
     source = fill(fresh_pages(case_bytes), case_bytes, 1);
     data = new_buffer(0, case_bytes, NULL);
-    after_layers_lock = after_lock;
+    after_watched_lock = after_lock;
     is_watched = true;
 }
 
@@ -148,6 +149,29 @@ static void exit_at_a_lock(void) {
         use_every_path();
 }
 
+static void signal_now(void) {
+    is_watched = false;
+    raise(SIGUSR1);
+}
+
+static void release_data(void) {
+    OK(clReleaseMemObject(data));
+    puts("cleaned up");
+}
+
+/* The layer does not see clFlush. The driver's lock is one that a marker needs, and the release of a buffer does not.
+ */
+static void exit_inside_the_driver(void) {
+    release(new_buffer(0, case_bytes, NULL), NULL);
+    data = new_buffer(0, case_bytes, NULL);
+    OK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
+    exit_on_signal(release_data);
+    watched_library = "strict_driver";
+    after_watched_lock = signal_now;
+    is_watched = true;
+    clFlush(queue);
+}
+
 /* Runs on the thread that copies the page, and keeps the copy unfinished until the main thread is exiting. */
 static void signal_from_the_copy(int number) {
     static atomic_flag has_signalled = ATOMIC_FLAG_INIT;
@@ -211,6 +235,7 @@ int main(int argc, char **argv) {
         CASE(no_lock_is_held_where_the_thread_can_stop),
         CASE(the_layers_threads_take_no_signal),
         CASE(exit_at_a_lock),
+        CASE(exit_inside_the_driver),
         CASE(exit_inside_a_transfer),
         CASE(exit_inside_a_creation_frees_its_source),
         CASE(cancellation_waits_for_the_calls_end),

@@ -37,6 +37,10 @@ class Overlap(GuestTest):
         self.assertLess(always.stats["passed_reasons"]["queue_busy"], 6)
         self.assertGreater(always.stats["accelerated_calls"], 4)
 
+    def test_a_queue_on_which_a_non_blocking_call_has_waited_is_left_alone(self):
+        stats = self.run_case("two_threads_share_a_queue").stats
+        self.assertGreaterEqual(stats["passed_reasons"]["queue_shared"], 8, stats)
+
     def test_memory_that_a_buffer_pins_passes(self):
         self.assertEqual(self.run_case("lent_memory", STRICT_BLOCKS="all").stats["passed_reasons"]["pinned"], 8)
 
@@ -76,6 +80,10 @@ class Signals(GuestTest):
         for case in "exit_inside_a_transfer", "exit_inside_a_creation_frees_its_source":
             with self.subTest(case):
                 self.assertIn("cleaned up", self.run_case(case, force=True).stdout)
+
+    def test_exit_inside_the_driver(self):
+        self.assertIn("cleaned up", self.execute(self.program, "exit_inside_the_driver").stdout)
+        self.assertIn("cleaned up", self.run_case("exit_inside_the_driver", force=True).stdout)
 
     def test_cancellation_waits_for_the_calls_end(self):
         self.run_case("cancellation_waits_for_the_calls_end", force=True, CASE_KIB=1024)

@@ -55,6 +55,7 @@ struct fy_context *fy_context_begin_call(cl_context handle) {
 }
 
 struct fy_context *fy_context_meet(cl_context handle) {
+    fy_watch_main_thread_exit();
     struct fy_context *context = fy_context_begin_call(handle);
     if (context || !(context = calloc(1, sizeof *context)))
         return context;
@@ -221,22 +222,21 @@ static void step_aside(void *argument) {
     fy_fences_poll(&context->fences);
 }
 
-static bool may_release(void) {
-    return !fy_is_orphan && !fy_was_interrupted() && !fy_has_unset_user_event();
+static bool may_step_aside(void) {
+    return fy_standing_reason != FY_PASS_LEAVING && !fy_is_in_callback() && !fy_has_unset_user_event();
 }
 
+/* Even beside an unset user event, since the program's call fails otherwise. */
 bool fy_make_room(void) {
     if (fy_is_orphan || fy_was_interrupted())
         return false;
     fy_critical_begin();
     bool had_any = fy_shelf_clear(0);
-    if (may_release()) {
-        bool is_working = !fy_is_in_callback() && fy_work_insist();
-        had_any |= fy_ports_close(NULL);
-        fy_ports_await_closing();
-        if (is_working)
-            fy_work_end();
-    }
+    bool is_working = !fy_is_in_callback() && fy_work_insist();
+    had_any |= fy_ports_close(NULL);
+    fy_ports_await_closing();
+    if (is_working)
+        fy_work_end();
     fy_critical_end();
     return had_any;
 }
@@ -245,7 +245,7 @@ static cl_int get_context_info(cl_context handle, cl_context_info what, size_t r
     struct fy_context *context = what == CL_CONTEXT_REFERENCE_COUNT ? fy_context_begin_call(handle) : NULL;
     if (context) {
         fy_critical_begin();
-        if (may_release() && !fy_is_in_callback() && fy_standing_reason != FY_PASS_LEAVING)
+        if (may_step_aside())
             fy_call_with_stack(step_aside, context);
         fy_context_end_call(context);
         fy_critical_end();

@@ -30,7 +30,8 @@ bool fy_has_seen_context(void);
 struct fy_context *fy_context_begin_call(cl_context handle);
 void fy_context_end_call(struct fy_context *context);
 
-/* The same for a context that a queue has just been made in; it gets a record if it has none. */
+/* The same for a context that a queue has just been made in; it gets a record if it has none. Call in a
+ * critical section. */
 struct fy_context *fy_context_meet(cl_context handle);
 
 /* A queue on the only device for short commands of the layer's, or NULL. */

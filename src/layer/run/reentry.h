@@ -13,3 +13,6 @@ bool fy_was_interrupted(void);
 
 /* Makes exit on this thread notice an interrupted call before any exit handler runs. Call in a critical section. */
 void fy_watch_thread_exit(void);
+
+/* The same, if this is the main thread. */
+void fy_watch_main_thread_exit(void);

@@ -25,9 +25,22 @@ static cl_int CL_API_CALL write_if_room(cl_command_queue on, cl_mem mem, cl_bool
     return real.clEnqueueWriteBuffer(on, mem, blocks, offset, bytes, from, count, list, event);
 }
 
+/* Keeps a thread inside its transfer, before that has used the ring. */
+static _Thread_local bool is_held_back;
+static atomic_bool is_waiting, may_go;
+
+static cl_int CL_API_CALL wait_when_let(cl_uint count, const cl_event *list) {
+    if (is_held_back)
+        is_waiting = true;
+    while (is_held_back && !may_go)
+        fy_nap();
+    return real.clWaitForEvents(count, list);
+}
+
 static void make_lazy(cl_icd_dispatch *driver) {
     real = *driver;
     driver->clEnqueueWriteBuffer = write_if_room;
+    driver->clWaitForEvents = wait_when_let;
 }
 
 static void a_transfer_without_memory_frees_its_own_ring(void) {
@@ -38,6 +51,33 @@ static void a_transfer_without_memory_frees_its_own_ring(void) {
     CL(cl.clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, BYTES, source, 0, NULL, NULL));
     unplaced = NULL;
     CL(cl.clReleaseMemObject(mem));
+}
+
+static void *transfer_slowly(void *mem) {
+    cl_command_queue own = cl.clCreateCommandQueue(context, device, 0, NULL);
+    is_held_back = true;
+    CL(cl.clEnqueueWriteBuffer(own, mem, CL_TRUE, 0, BYTES, source, 0, NULL, NULL));
+    CL(cl.clReleaseCommandQueue(own));
+    return NULL;
+}
+
+static void the_ring_is_freed_beside_another_call_and_a_user_event(void) {
+    pthread_t thread;
+    cl_mem mem = new_mem();
+    cl_mem other = new_mem();
+    CL(cl.clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, BYTES, source, 0, NULL, NULL));
+    REQUIRE(held_mappings() && pthread_create(&thread, NULL, transfer_slowly, other) == 0, "there is no ring");
+    SOON(is_waiting, "the other transfer has not begun");
+    cl_event unset = cl.clCreateUserEvent(context, NULL);
+    unplaced = mem;
+    CL(cl.clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, BYTES, source, 0, NULL, NULL));
+    CL(cl.clSetUserEventStatus(unset, CL_COMPLETE));
+    may_go = true;
+    pthread_join(thread, NULL);
+    unplaced = NULL;
+    CL(cl.clReleaseEvent(unset));
+    CL(cl.clReleaseMemObject(mem));
+    CL(cl.clReleaseMemObject(other));
 }
 
 static atomic_bool has_called_back;
@@ -115,6 +155,7 @@ int main(void) {
     context = cl.clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     queue = cl.clCreateCommandQueue(context, device, 0, NULL);
     a_transfer_without_memory_frees_its_own_ring();
+    the_ring_is_freed_beside_another_call_and_a_user_event();
     waits_let_relayed_callbacks_end();
     an_idle_buffer_goes_back_to_the_driver();
     left_for_exit = new_watched_mem();
