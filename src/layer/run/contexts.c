@@ -93,7 +93,8 @@ bool fy_device_is_idle(struct fy_context *context, double patience_seconds) {
     fy_lock();
     for (struct fy_context *other = newest; other && is_idle; other = other->next) {
         bool is_apart = other->only_device && context->only_device && other->only_device != context->only_device;
-        if (other == context || is_apart || !fy_context_may_be_busy(other) || !(is_idle = count < FY_COUNT(others)))
+        if (other == context || is_apart || !fy_context_may_be_busy(other) ||
+            !(is_idle = count < MOST_CONTEXTS_A_DEVICE))
             continue;
         other->calls++;
         others[count++] = other;
