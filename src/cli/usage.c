@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { HELP_COLUMN = 24 };
+enum { HELP_COLUMN = 25 };
 
 #define HELP_OPTION \
     { HELP, "help", NULL, "this text" }
