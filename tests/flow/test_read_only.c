@@ -79,7 +79,7 @@ TEST(a_mapped_file_may_be_larger_than_the_device_and_its_largest_buffer) {
 TEST(a_band_size_that_was_tuned_in_place_does_not_copy_the_file_whole) {
     map_file(FILE_BYTES);
     size_t band_bytes = adopts_in_place() ? 2 * FILE_BYTES : 4 * MiB;
-    fy_tuned_set(&dev->profile, &(struct fy_tuned){.name = "whole", .strategy = "auto", .band_bytes = band_bytes});
+    fy_tuned_add(&dev->profile, &(struct fy_tuned){.name = "whole", .strategy = "auto", .band_bytes = band_bytes});
     expect_no_whole_copy(call_on_file(0, NULL, "whole"));
     assert_int_equal(munmap(input, FILE_BYTES), 0);
 }
