@@ -97,7 +97,7 @@ class Recording(LaunchTest):
         tracks = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
         launches = [event for event in events if event["name"] == "clEnqueueNDRangeKernel"]
         kernels = [event for event in events if event["name"] == "add_one"]
-        self.assertEqual((len(launches), len(kernels)), (11, 11))
+        self.assertEqual((len(launches), len(kernels)), (13, 13))
         for launch, kernel in zip(launches, kernels):
             self.assertEqual((tracks[launch["tid"]][:6], tracks[kernel["tid"]][:5]), ("thread", "queue"))
             self.assertLessEqual(launch["ts"], kernel["ts"])

@@ -86,7 +86,7 @@ class Choices(LaunchTest):
 
     @only_if(IS_STRICT)
     def test_a_failed_chunk_makes_the_driver_move_everything(self):
-        # The program makes 22 writes and reads itself, so the thirtieth of either is a chunk.
+        # The program makes 26 writes and reads itself, so the thirtieth of either is a chunk.
         for call in "clEnqueueWriteBuffer", "clEnqueueReadBuffer":
             stats = self.legacy("blocking", STRICT_FAIL=f"{call}:30:1:-5")
             self.assertEqual(stats["passed_reasons"]["driver_error"], 1)

@@ -294,8 +294,9 @@ static size_t started, skipped;
 void choose_size(size_t default_bytes, size_t least_bytes) {
     const char *kib = getenv("CASE_KIB");
     case_bytes = kib && *kib ? strtoul(kib, NULL, 10) * KiB : default_bytes;
-    if (case_bytes < least_bytes || case_bytes % (64 * KiB)) {
-        fprintf(stderr, "CASE_KIB must be a multiple of 64, and at least %zu\n", least_bytes / KiB);
+    size_t step = least_bytes < 64 * KiB ? least_bytes : 64 * KiB;
+    if (case_bytes < least_bytes || case_bytes % step) {
+        fprintf(stderr, "CASE_KIB must be a multiple of %zu, and at least %zu\n", step / KiB, least_bytes / KiB);
         exit(2);
     }
 }

@@ -1,12 +1,13 @@
 /* The yardstick for speed: synchronous round trips, as old programs write them. Each case checks every round's result
- * and prints its median in microseconds, except that `refused_call` prints nanoseconds. */
+ * and prints one line in microseconds: its median, and then each round of its warm-up, if it has one. `refused_call`
+ * prints nanoseconds. */
 #include "harness.h"
 
 #include <sys/mman.h>
 
 #define ROW_BYTES (32 * KiB)
 
-enum { WARM_UP = 2, FEW_ROUNDS = 9, MANY_ROUNDS = 201 };
+enum { WARM_UP = 4, FEW_ROUNDS = 9, MANY_ROUNDS = 201 };
 
 static const size_t origin[3];
 static cl_kernel add_one;
@@ -44,7 +45,10 @@ static void measure(void (*prepare)(void), void (*round_trip)(void), uint32_t ad
         seconds[round] = now() - began;
         EXPECT(holds(result, case_bytes, round + 1, added));
     }
-    printf("%.1f\n", median(seconds + WARM_UP, rounds) * 1e6);
+    printf("%.1f", median(seconds + WARM_UP, rounds) * 1e6);
+    for (size_t round = 0; round < WARM_UP; round++)
+        printf(" %.1f", seconds[round] * 1e6);
+    putchar('\n');
     OK(clReleaseKernel(add_one));
 }
 
@@ -71,6 +75,21 @@ static void blocking_trip(void) {
 static void blocking(void) {
     use_malloc_memory();
     measure_with_buffers(blocking_trip);
+}
+
+/* As with NumPy and std::vector: the result lands in a new array, and the last one is freed. */
+static void fresh_result_trip(void) {
+    free(result);
+    result = malloc(case_bytes);
+    EXPECT(result);
+    blocking_trip();
+}
+
+static void fresh_result(void) {
+    source = host_array(case_bytes, 0);
+    result = NULL;
+    measure_with_buffers(fresh_result_trip);
+    free(result);
 }
 
 static void non_blocking_trip(void) {
@@ -106,6 +125,7 @@ static void rectangle_trip(void) {
 }
 
 static void rectangle(void) {
+    SKIP_UNLESS(case_bytes % ROW_BYTES == 0, "the size is not whole rows");
     use_malloc_memory();
     measure_with_buffers(rectangle_trip);
 }
@@ -118,6 +138,7 @@ static void image_trip(void) {
 
 static void image(void) {
     SKIP_UNLESS(has_images(), "no images");
+    SKIP_UNLESS(case_bytes % ROW_BYTES == 0, "the size is not whole rows");
     use_malloc_memory();
     in = new_rgba_image(0, ROW_BYTES / 4, case_bytes / ROW_BYTES, NULL);
     measure(NULL, image_trip, 0);
@@ -188,11 +209,20 @@ static void refused_call(void) {
 }
 
 static const struct test_case cases[] = {
-    CASE(single_upload), CASE(blocking), CASE(non_blocking), CASE(create_each),  CASE(rectangle),
-    CASE(image),         CASE(pinned),   CASE(untouched),    CASE(refused_call), {0},
+    CASE(single_upload),
+    CASE(blocking),
+    CASE(non_blocking),
+    CASE(create_each),
+    CASE(rectangle),
+    CASE(image),
+    CASE(pinned),
+    CASE(untouched),
+    CASE(refused_call),
+    CASE(fresh_result),
+    {0},
 };
 
 int main(int argc, char **argv) {
-    choose_size(256 * MiB, 64 * KiB);
+    choose_size(256 * MiB, 4 * KiB);
     return run_cases((const struct test_case *[]){cases, NULL}, argc, argv);
 }
