@@ -3,6 +3,8 @@ BUILD ?= build/release
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
+# Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.
+PYTHON ?= /usr/bin/python3
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev libdw-dev libxxhash-dev
 DEB_PACKAGES = dpkg-dev file
@@ -10,7 +12,7 @@ TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-co
 LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all demo test test-build test-large lint soak bench bench-peers install package clean
+.PHONY: all demo test test-build test-large lint soak bench bench-peers bench-real install package clean
 
 define build
 	cmake -S . -B $(BUILD) --log-level=WARNING $(1) $(CMAKE_FLAGS)
@@ -50,6 +52,11 @@ bench: all
 
 bench-peers: all
 	bench/peers/run $(BUILD)
+
+bench-real: all
+	$(if $(DEVICE),,$(error Give a part of the device's name, as in: make bench-real DEVICE=NVIDIA))
+	@scripts/install-packages ffmpeg python3-opencv python3-pyopencl
+	$(PYTHON) bench/real --clferry $(BUILD)/clferry --device "$(DEVICE)" --json $(BUILD)/real.json
 
 package: all
 	@scripts/install-packages $(DEB_PACKAGES)
