@@ -20,7 +20,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FERRY_VERSION "1.0.0"
+#define FERRY_VERSION "1.1.0"
 
 #if defined(__GNUC__)
 #define FERRY_API __attribute__((visibility("default")))
@@ -489,8 +489,9 @@ struct ferry_tune_params {
     size_t *filled;            /* Optional: receives how many. */
 };
 
-/* Runs the work many times, under each strategy and band size that its params leave open, and remembers the fastest
- * under its name in the device's profile. The arrays end up as they were, also after a failure. */
+/* Runs the work many times, under each band size and each strategy with working atomics that its params leave open, and
+ * remembers the fastest under its name in the device's profile. The arrays end up as they were, also after a failure.
+ */
 FERRY_API ferry_status ferry_tune(ferry_device *dev, const struct ferry_tune_params *params, ferry_error *err);
 
 /* ---- Simulations ---- */

@@ -74,10 +74,13 @@ static void unbind(ferry_buffer *buf) {
         buf->mechanism->unbind(buf);
     }
     fy_adoption_end(&buf->adoption);
-    if (may_be_pooled(buf))
+    if (may_be_pooled(buf)) {
         fy_pool_give(buf->dev, &buf->block);
-    else
+    } else {
+        atomic_fetch_add_explicit(&buf->dev->dropped_host_buffers, buf->block.kind == FY_BLOCK_VENDOR_HOST,
+                                  memory_order_relaxed);
         fy_block_destroy(buf->dev, &buf->block);
+    }
     buf->mechanism = NULL;
     buf->mem = NULL;
     buf->idle_queue = NULL;

@@ -6,6 +6,9 @@
 /* A smaller adoption moves too fast for pinning, which costs a millisecond, ever to pay. */
 #define SMALLEST_PIN_BYTES (64 * KiB)
 
+/* Pinning a `host` buffer costs as much as thirty transfers, where the pool keeps the pinned side of a mirror. */
+enum { MOST_DROPPED_HOST_BUFFERS = 4 };
+
 ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
                                 ferry_error *err) {
     *strategy = FY_AUTO;
@@ -181,6 +184,9 @@ static struct fy_choice choose_for_own(ferry_device *dev, const struct fy_reques
             return because(FY_SVM, "fine-grained SVM is shared and needs no map");
         if (profile->zero_copy && fy_shares_pages(profile))
             return because(FY_SHARED, "kernels and the host share pages at full speed");
+        if (streams_best_from_host(dev, request) && !request->is_recyclable &&
+            atomic_load_explicit(&dev->dropped_host_buffers, memory_order_relaxed) >= MOST_DROPPED_HOST_BUFFERS)
+            return because(FY_PINNED, "buffers come and go, and without FERRY_RECYCLE each would pin host memory anew");
         if (streams_best_from_host(dev, request))
             return because(FY_HOST, ACROSS_THE_BUS);
     }

@@ -49,7 +49,8 @@ struct ferry_device {
     _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
     _Atomic uint64_t moved_bytes[FY_ROUTES];
     atomic_size_t ring_bytes;
-    atomic_int bounce_rest; /* moves of small arrays to let pass before asking for pinned memory again */
+    atomic_int bounce_rest;           /* moves of small arrays to let pass before asking for pinned memory again */
+    atomic_uint dropped_host_buffers; /* that the pool could not take. Relaxed: a hint */
     struct fy_pool pool;
     struct fy_heap heap;
 

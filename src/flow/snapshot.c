@@ -105,7 +105,8 @@ static ferry_status copy_on_device(ferry_snapshot *snapshot, ferry_buffer *sourc
     if (*copy && (*copy)->request.bytes != bytes)
         ferry_buffer_destroy(copy);
     if (!*copy)
-        FY_TRY(ferry_buffer_create(dev, ferry_buffer_params(.bytes = bytes, .name = "snapshot"), copy, err));
+        FY_TRY(ferry_buffer_create(dev, ferry_buffer_params(.bytes = bytes, .name = "snapshot", .flags = FERRY_RECYCLE),
+                                   copy, err));
     cl_mem from;
     cl_mem to;
     FY_TRY(ferry_buffer_device(source, FERRY_READ, &from, err));

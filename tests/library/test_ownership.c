@@ -97,6 +97,17 @@ TEST(a_cl_mem_that_nobody_holds_is_reused_where_that_can_be_known) {
     assert_int_equal(device_info().pooled_bytes, SIZE);
 }
 
+TEST(buffers_that_come_and_go_stop_pinning_host_memory_anew) {
+    if (!strstr(dev->caps.name, "NVIDIA"))
+        skip();
+    for (int round = 0; round < 8; round++) {
+        ferry_buffer *buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_OUT, .flags = round == 7 ? FERRY_RECYCLE : 0);
+        assert_string_equal(buffer_info(buf).strategy, round < 4 || round == 7 ? "host" : "pinned");
+        on_device(buf, FERRY_OVERWRITE);
+        ferry_buffer_destroy(&buf);
+    }
+}
+
 TEST(pinning_adopted_memory_takes_no_device_memory) {
     uint8_t *memory = random_bytes(SIZE);
     uint8_t *model = copy_of(memory, SIZE);
@@ -167,6 +178,7 @@ int main(void) {
         WITH_DEVICE(two_devices_cannot_adopt_the_same_byte),
         WITH_DEVICE(a_retained_cl_mem_or_sub_buffer_keeps_its_contents),
         WITH_DEVICE(a_cl_mem_that_nobody_holds_is_reused_where_that_can_be_known),
+        WITH_DEVICE(buffers_that_come_and_go_stop_pinning_host_memory_anew),
         WITH_DEVICE(pinning_adopted_memory_takes_no_device_memory),
         WITH_DEVICE(nothing_runs_past_an_allocation),
     };
