@@ -11,11 +11,11 @@ cl_int CL_API_CALL clDeinitLayer(void);
 
 static atomic_int exit_handlers;
 
+int real_atexit(void (*handler)(void)) __asm__("__real_atexit");
 int count_exit_handler(void (*handler)(void)) __asm__("__wrap_atexit");
 int count_exit_handler(void (*handler)(void)) {
-    (void)handler;
     exit_handlers++;
-    return 0;
+    return real_atexit(handler);
 }
 
 int main(void) {
@@ -25,6 +25,7 @@ int main(void) {
     cl_platform_id platform;
     CL(clGetPlatformIDs(1, &platform, NULL));
     CL(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    exit_handlers = 0; /* a sanitizer has its own */
     cl_uint count;
     const cl_icd_dispatch *layer;
     CL(clInitLayerWithProperties(FY_TABLE_SLOTS, *(const cl_icd_dispatch **)platform, &count, &layer, NULL));
