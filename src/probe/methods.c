@@ -188,12 +188,12 @@ const struct fy_method fy_by_svm = {svm_open, svm_to_host, svm_to_device, svm_cl
 
 static ferry_status buffer_open(struct fy_end *end, ferry_error *err) {
     const struct fy_path *path = end->path;
-    FY_TRY(ferry_buffer_create(end->rig->dev,
-                               ferry_buffer_params(.bytes = end->bytes, .use = end->use, .flags = FERRY_RECYCLE,
-                                                   .strategy = path->strategy,
-                                                   .adopt = end->pages ? end->pages + path->misalignment : NULL,
-                                                   .type_bytes = sizeof(cl_uint4), .flags = FERRY_KERNELS_ONLY),
-                               &end->buffer, err));
+    FY_TRY(ferry_buffer_create(
+        end->rig->dev,
+        ferry_buffer_params(.bytes = end->bytes, .use = end->use, .flags = FERRY_RECYCLE | FERRY_KERNELS_ONLY,
+                            .strategy = path->strategy, .adopt = end->pages ? end->pages + path->misalignment : NULL,
+                            .type_bytes = sizeof(cl_uint4)),
+        &end->buffer, err));
     if (!path->strategy)
         return FERRY_OK;
     struct ferry_buffer_info info = FERRY_INIT(ferry_buffer_info);
