@@ -4,7 +4,8 @@ target_include_directories(clferry_internals INTERFACE . ../include)
 target_compile_definitions(clferry_internals INTERFACE _GNU_SOURCE CL_USE_DEPRECATED_OPENCL_1_2_APIS)
 target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL Threads::Threads)
 
-file(GLOB library_sources CONFIGURE_DEPENDS core/*.c transfer/*.c buffer/*.c flow/*.c)
+file(GLOB library_sources CONFIGURE_DEPENDS os/linux/*.c base/*.c driver/*.c device/*.c memory/*.c transfer/*.c
+     buffer/*.c flow/*.c open/*.c)
 add_library(clferry_objects OBJECT ${library_sources})
 target_link_libraries(clferry_objects PRIVATE clferry_internals)
 # A stage's exception passes through these, and 32-bit ARM has no unwind tables by default.
@@ -35,21 +36,21 @@ if(CLFERRY_COMMAND)
     find_package(PkgConfig REQUIRED)
     pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.13)
 
-    file(GLOB measuring_sources CONFIGURE_DEPENDS probe/*.c bench/*.c)
+    file(GLOB measuring_sources CONFIGURE_DEPENDS measure/*.c probe/*.c bench/*.c)
     add_library(clferry_measuring STATIC ${measuring_sources})
     target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_static m)
 
     pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
-    file(GLOB doctor_sources CONFIGURE_DEPENDS trace/*.c doctor/*.c doctor/rules/*.c)
+    file(GLOB_RECURSE doctor_sources CONFIGURE_DEPENDS trace/*.c doctor/*.c)
     add_library(clferry_doctor STATIC ${doctor_sources})
     target_compile_definitions(clferry_doctor PUBLIC _FILE_OFFSET_BITS=64)
     target_include_directories(clferry_doctor SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
     target_link_libraries(clferry_doctor PUBLIC clferry_measuring PRIVATE PkgConfig::libdw)
 
-    file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-    add_executable(clferry_command ${command_sources} layer/attach/channel.c layer/run/tally.c)
+    file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
+    add_executable(clferry_command ${command_sources} layer/common/channel.c layer/common/stats.c)
     add_executable(clferry::command ALIAS clferry_command)
-    include(cli/page/embed.cmake)
+    include(cli/report/page/embed.cmake)
     target_link_libraries(clferry_command PRIVATE clferry_doctor PkgConfig::jansson)
     # It opens the OpenCL library itself, when a command needs one.
     target_link_options(clferry_command PRIVATE LINKER:--as-needed)

@@ -1,6 +1,6 @@
 /* Opening a device: which one, and with which settings. */
-#include "core/discover.h"
-#include "probe/trip.h"
+#include "device/discover.h"
+#include "measure/trip.h"
 #include "support/buffers.h"
 
 #include <stdio.h>
@@ -122,16 +122,16 @@ static void CL_CALLBACK note_end(cl_mem mem, void *has_ended) {
 /* rusticl's kernels retain their arguments, and each wait for such a buffer's end would cost the probe a second. */
 TEST(the_probes_kernels_let_go_of_lent_memory) {
     static atomic_bool has_ended;
-    struct fy_rig rig;
+    struct fy_kernels kernels;
     struct fy_trip trip;
     double seconds;
-    OK(fy_rig_open(dev, &rig, &err));
-    OK(fy_trip_open(&rig, &fy_paths[FY_MAP_USE], &fy_paths[FY_MAP_USE], FY_SIZE_STEP, &trip, &err));
+    OK(fy_kernels_open(dev, &kernels, &err));
+    OK(fy_trip_open(&kernels, &fy_paths[FY_MAP_USE], &fy_paths[FY_MAP_USE], FY_SIZE_STEP, &trip, &err));
     CL(clSetMemObjectDestructorCallback(trip.out.operand.mem, note_end, &has_ended));
     OK(fy_trip_lap(&trip, &seconds, &err));
     fy_trip_close(&trip);
     assert_true(has_ended);
-    fy_rig_close(&rig);
+    fy_kernels_close(&kernels);
 }
 
 int main(void) {

@@ -40,7 +40,7 @@ class ManPage(Help):
             self.assertEqual([*self.entries(part), "-h, --help"], self.options(command))
 
     def test_has_the_variables_of_the_library(self):
-        variables = re.findall(r'"(CLFERRY_\w+)"', (SOURCE / "src/core/settings.c").read_text())
+        variables = re.findall(r'"(CLFERRY_\w+)"', (SOURCE / "src/device/settings.c").read_text())
         self.assertEqual({entry for entry in self.entries(self.text) if entry.startswith("CLFERRY_")}, set(variables))
 
     def test_the_docs_name_every_option(self):

@@ -1,7 +1,7 @@
 /* The trace's codec, the analysis's own structures, the time split on known times, and a seeded fuzzer of the reader.
  */
 #include "doctor/diagnosis.h"
-#include "doctor/extent.h"
+#include "doctor/replay/extent.h"
 #include "support/support.h"
 #include "trace/file.h"
 

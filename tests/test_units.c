@@ -1,10 +1,10 @@
 /* The parts that need no device. */
+#include "base/params.h"
+#include "base/text.h"
 #include "buffer/ranges.h"
-#include "core/cpus.h"
-#include "core/params.h"
-#include "core/text.h"
-#include "probe/noise.h"
-#include "probe/race.h"
+#include "measure/random_data.h"
+#include "measure/timing.h"
+#include "os/linux/cpus.h"
 #include "support/support.h"
 #include "transfer/span.h"
 
@@ -175,13 +175,13 @@ TEST(a_crossover_is_not_moved_by_one_noisy_size) {
 
 TEST(the_noise_check_finds_any_wrong_byte_and_stale_data) {
     uint8_t memory[256];
-    fy_noise_fill(memory, sizeof memory, 7);
-    OK(fy_noise_check(memory, sizeof memory, 7, 0, "it", &err));
-    REFUSED(fy_noise_check(memory, sizeof memory, 8, 0, "it", &err), FERRY_FAILED, "wrong data");
-    REFUSED(fy_noise_check(memory, sizeof memory, 7, 1, "it", &err), FERRY_FAILED, "wrong data");
+    fy_random_data_fill(memory, sizeof memory, 7);
+    OK(fy_random_data_check(memory, sizeof memory, 7, 0, "it", &err));
+    REFUSED(fy_random_data_check(memory, sizeof memory, 8, 0, "it", &err), FERRY_FAILED, "wrong data");
+    REFUSED(fy_random_data_check(memory, sizeof memory, 7, 1, "it", &err), FERRY_FAILED, "wrong data");
     for (size_t i = 0; i < sizeof memory; i++) {
         memory[i] ^= 1;
-        REFUSED(fy_noise_check(memory, sizeof memory, 7, 0, "it", &err), FERRY_FAILED, "wrong data");
+        REFUSED(fy_random_data_check(memory, sizeof memory, 7, 0, "it", &err), FERRY_FAILED, "wrong data");
         memory[i] ^= 1;
     }
 }

@@ -26,8 +26,8 @@ class Recipe:
 
 
 RECIPES = {
-    "noise": Recipe(CC, "-fPIC -D_GNU_SOURCE -Iinclude -Isrc src/probe/noise.c src/core/error.c",
-                    "src/probe/noise.h src/core/error.h include/clferry.h"),
+    "noise": Recipe(CC, "-fPIC -D_GNU_SOURCE -Iinclude -Isrc src/measure/random_data.c src/base/error.c",
+                    "src/measure/random_data.h src/base/error.h include/clferry.h"),
     "clferry": Recipe(CC, f"-fPIC -Iinclude {HERE}/with_clferry.c -lclferry -lOpenCL -Wl,-rpath,$ORIGIN/..",
                       f"{HERE}/native.h include/clferry.h"),
     "boost": Recipe(CXX, f"-fPIC -std=c++17 {HERE}/with_boost.cpp -lOpenCL", f"{HERE}/native.h {HERE}/native.hpp"),

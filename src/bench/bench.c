@@ -1,8 +1,8 @@
 #include "bench/bench.h"
 
-#include "core/text.h"
-#include "probe/one_way.h"
-#include "probe/trip.h"
+#include "base/text.h"
+#include "measure/one_way.h"
+#include "measure/trip.h"
 
 #include <stdio.h>
 
@@ -17,11 +17,11 @@ void fy_result_set(struct fy_result *result, double seconds, const char *how) {
 static ferry_status one_way(const struct fy_contest *contest, enum fy_direction direction, ferry_error *err) {
     struct fy_attempt attempts[] = {
         {.way = FY_WAY_PLAIN}, {.way = FY_WAY_FERRY}, {.way = FY_WAY_PINNED}, {.way = FY_WAY_HOST_COPY}};
-    const ferry_device *dev = contest->rig->dev;
+    const ferry_device *dev = contest->kernels->dev;
     uint64_t staged = dev->moved_bytes[FY_ROUTE_STAGED];
     uint64_t mapped = dev->moved_bytes[FY_ROUTE_MAPPED];
-    FY_TRY(fy_one_way_race(contest->rig, direction, contest->row->bytes, attempts, FY_COUNT(attempts), contest->limits,
-                           err));
+    FY_TRY(fy_one_way_race(contest->kernels, direction, contest->row->bytes, attempts, FY_COUNT(attempts),
+                           contest->limits, err));
 
     const char *route = dev->moved_bytes[FY_ROUTE_MAPPED] > mapped ? "mapped" : "direct";
     bool host_limits = attempts[3].seconds > attempts[2].seconds;
@@ -52,7 +52,8 @@ static ferry_status trips(const struct fy_contest *contest, struct fy_entry *ent
     /* A bare hand-over takes microseconds, and after a rival's long copy it would time only a driver thread waking. */
     size_t together = lap == fy_trip_handover_lap ? 1 : count;
     for (size_t first = 0; first < count; first += together)
-        FY_TRY(fy_trips_race_in_heats(contest->rig, entries + first, together, row->bytes, lap, contest->limits, err));
+        FY_TRY(
+            fy_trips_race_in_heats(contest->kernels, entries + first, together, row->bytes, lap, contest->limits, err));
     fy_result_set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
     fy_result_set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
     row->counts_copies = true;
@@ -141,7 +142,7 @@ static double measure_idle_share(void) {
     return (cpu_seconds() - cpu) / (fy_seconds() - wall);
 }
 
-static ferry_status run_plan(struct fy_rig *rig, const struct fy_bench_plan *plan, struct fy_progress progress,
+static ferry_status run_plan(struct fy_kernels *kernels, const struct fy_bench_plan *plan, struct fy_progress progress,
                              struct fy_bench_report *report, ferry_error *err) {
     unsigned chosen = plan->scenarios ? plan->scenarios : (1U << FY_COUNT(scenarios)) - 1;
     size_t row_total = (size_t)__builtin_popcount(chosen) * plan->size_count;
@@ -152,7 +153,7 @@ static ferry_status run_plan(struct fy_rig *rig, const struct fy_bench_plan *pla
             struct fy_row *row = &report->rows[report->row_count++];
             *row = (struct fy_row){.scenario = scenarios[s].name, .bytes = plan->sizes[i]};
             ferry_status status =
-                scenarios[s].run(&(struct fy_contest){rig, plan->is_quick ? quick : thorough, row}, err);
+                scenarios[s].run(&(struct fy_contest){kernels, plan->is_quick ? quick : thorough, row}, err);
             if (status != FERRY_OK) {
                 fy_error_prefix(err, "%s at %s", row->scenario, fy_format_size(row->bytes).text);
                 return status;
@@ -170,9 +171,9 @@ ferry_status fy_bench(ferry_device *dev, const struct fy_bench_plan *plan, struc
         if (plan->sizes[i] > dev->caps.largest_buffer_bytes)
             return fy_fail(err, FERRY_OUT_OF_RANGE, "%s is more than the device's largest buffer, %s",
                            fy_format_size(plan->sizes[i]).text, fy_format_size(dev->caps.largest_buffer_bytes).text);
-    struct fy_rig rig;
-    FY_TRY(fy_rig_open(dev, &rig, err));
-    ferry_status status = run_plan(&rig, plan, progress, report, err);
-    fy_rig_close(&rig);
+    struct fy_kernels kernels;
+    FY_TRY(fy_kernels_open(dev, &kernels, err));
+    ferry_status status = run_plan(&kernels, plan, progress, report, err);
+    fy_kernels_close(&kernels);
     return status;
 }

@@ -1,8 +1,8 @@
 /* Times the usual OpenCL, clferry and the limit of the hardware side by side, on checked data. */
 #pragma once
 
+#include "measure/timing.h"
 #include "probe/probe.h"
-#include "probe/race.h"
 
 enum fy_variant { FY_PLAIN, FY_CLFERRY, FY_LIMIT, FY_VARIANTS };
 
@@ -36,7 +36,7 @@ struct fy_bench_report {
 
 /* One scenario at one size. */
 struct fy_contest {
-    struct fy_rig *rig;
+    struct fy_kernels *kernels;
     struct fy_race_limits limits;
     struct fy_row *row;
 };

@@ -1,7 +1,7 @@
 /* The scenarios call, call-alloc, call-adopted and pipeline. */
 #include "bench/bench.h"
-#include "probe/noise.h"
-#include "probe/trip.h"
+#include "measure/random_data.h"
+#include "measure/trip.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #define ROW_BYTES FY_SIZE_STEP
 
 struct workshop {
-    struct fy_rig *rig;
+    struct fy_kernels *kernels;
     size_t bytes;
     struct fy_trip plain;
     struct fy_trip pinned; /* for the bus alone */
@@ -21,8 +21,8 @@ struct workshop {
 };
 
 static int enqueue_add_one(struct workshop *shop, const struct ferry_band *band, size_t in, size_t out) {
-    return (int)fy_rig_launch(shop->rig, FY_ADD_ONE, (struct fy_operand){.mem = band->views[in]->mem},
-                              (struct fy_operand){.mem = band->views[out]->mem}, 0, band->rows * ROW_BYTES, NULL);
+    return (int)fy_kernels_launch(shop->kernels, FY_ADD_ONE, (struct fy_operand){.mem = band->views[in]->mem},
+                                  (struct fy_operand){.mem = band->views[out]->mem}, 0, band->rows * ROW_BYTES, NULL);
 }
 
 static struct ferry_array rows_of(const void *data, enum ferry_role role) {
@@ -38,7 +38,7 @@ static ferry_status run_call(struct workshop *shop, ferry_error *err) {
                                    rows_of(shop->result ? NULL : shop->out, FERRY_OUT)};
     arrays[0].buffer = shop->source;
     arrays[1].buffer = shop->result;
-    FY_TRY(ferry_call(shop->rig->dev,
+    FY_TRY(ferry_call(shop->kernels->dev,
                       ferry_call_params(.enqueue = call_stage, .user = shop, .rows = shop->bytes / ROW_BYTES,
                                         FERRY_ARRAYS(arrays), .info = &shop->info),
                       err));
@@ -54,12 +54,12 @@ static ferry_status run_call(struct workshop *shop, ferry_error *err) {
 
 static ferry_status checked_lap(struct workshop *shop, ferry_status (*run)(struct workshop *, ferry_error *),
                                 uint32_t added, double *seconds, ferry_error *err) {
-    uint32_t seed = ++shop->rig->seed;
-    fy_noise_fill(shop->in, shop->bytes, seed);
+    uint32_t seed = ++shop->kernels->seed;
+    fy_random_data_fill(shop->in, shop->bytes, seed);
     double began = fy_seconds();
     FY_TRY(run(shop, err));
     *seconds = fy_seconds() - began;
-    return fy_noise_check(shop->out, shop->bytes, seed, added, "the flow", err);
+    return fy_random_data_check(shop->out, shop->bytes, seed, added, "the flow", err);
 }
 
 static ferry_status call_lap(void *shop, double *seconds, ferry_error *err) {
@@ -71,10 +71,10 @@ static ferry_status duplex_lap(void *subject, double *seconds, ferry_error *err)
     struct workshop *shop = subject;
     struct fy_trip *trip = &shop->pinned;
     cl_mem mems[2] = {trip->in.operand.mem, trip->out.operand.mem};
-    const cl_icd_dispatch *cl = shop->rig->dev->cl;
-    cl_command_queue queue = shop->rig->dev->queue;
+    const cl_icd_dispatch *cl = shop->kernels->dev->cl;
+    cl_command_queue queue = shop->kernels->dev->queue;
     uint32_t lap = (uint32_t)trip->laps++;
-    fy_noise_fill(trip->in.host, shop->bytes, lap);
+    fy_random_data_fill(trip->in.host, shop->bytes, lap);
     double began = fy_seconds();
     cl_int code =
         cl->clEnqueueWriteBuffer(queue, mems[lap % 2], CL_FALSE, 0, shop->bytes, trip->in.host, 0, NULL, NULL);
@@ -84,9 +84,9 @@ static ferry_status duplex_lap(void *subject, double *seconds, ferry_error *err)
         code = cl->clEnqueueReadBuffer(shop->second_queue, mems[(lap + 1) % 2], CL_TRUE, 0, shop->bytes, trip->out.host,
                                        0, NULL, NULL);
     FY_TRY(fy_cl(code, "transfer", err));
-    FY_TRY(fy_queue_finish(shop->rig->dev, err));
+    FY_TRY(fy_queue_finish(shop->kernels->dev, err));
     *seconds = fy_seconds() - began;
-    return lap ? fy_noise_check(trip->out.host, shop->bytes, lap - 1, 0, "a pinned transfer", err) : FERRY_OK;
+    return lap ? fy_random_data_check(trip->out.host, shop->bytes, lap - 1, 0, "a pinned transfer", err) : FERRY_OK;
 }
 
 /* ---- The pipeline: the CPU, the device and the CPU again each add one ---- */
@@ -123,7 +123,7 @@ static ferry_status run_pipeline(struct workshop *shop, ferry_error *err) {
     };
     ferry_pipeline *pipeline;
     FY_TRY(ferry_pipeline_create(
-        shop->rig->dev,
+        shop->kernels->dev,
         ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = shop->bytes / ROW_BYTES), &pipeline,
         err));
     ferry_status status = ferry_pipeline_run(pipeline, err);
@@ -137,7 +137,7 @@ static ferry_status run_one_by_one(struct workshop *shop, ferry_error *err) {
     struct fy_end *out = &shop->plain.out;
     add_one_on_cpu(in->host, shop->in, shop->bytes);
     FY_TRY(fy_end_to_device(in, FERRY_READ, err));
-    FY_TRY(fy_rig_launch(shop->rig, FY_ADD_ONE, in->operand, out->operand, 0, shop->bytes, err));
+    FY_TRY(fy_kernels_launch(shop->kernels, FY_ADD_ONE, in->operand, out->operand, 0, shop->bytes, err));
     FY_TRY(fy_end_to_host(out, FERRY_READ, err));
     add_one_on_cpu(shop->out, out->host, shop->bytes);
     return FERRY_OK;
@@ -169,8 +169,9 @@ static ferry_status cpu_lap(void *shop, double *seconds, ferry_error *err) {
 static ferry_status kernel_lap(void *subject, double *seconds, ferry_error *err) {
     struct workshop *shop = subject;
     double began = fy_seconds();
-    FY_TRY(fy_rig_launch(shop->rig, FY_ADD_ONE, shop->plain.in.operand, shop->plain.out.operand, 0, shop->bytes, err));
-    FY_TRY(fy_queue_finish(shop->rig->dev, err));
+    FY_TRY(fy_kernels_launch(shop->kernels, FY_ADD_ONE, shop->plain.in.operand, shop->plain.out.operand, 0, shop->bytes,
+                             err));
+    FY_TRY(fy_queue_finish(shop->kernels->dev, err));
     *seconds = fy_seconds() - began;
     return FERRY_OK;
 }
@@ -185,7 +186,7 @@ enum { CALLS_TO_SETTLE = 5 };
 static ferry_status adopt(struct workshop *shop, void *memory, enum ferry_use use, ferry_buffer **buffer,
                           ferry_error *err) {
     return ferry_buffer_create(
-        shop->rig->dev,
+        shop->kernels->dev,
         ferry_buffer_params(.bytes = shop->bytes, .adopt = memory, .use = use, .type_bytes = sizeof(cl_uint4)), buffer,
         err);
 }
@@ -199,10 +200,11 @@ static ferry_status adopt_arrays(struct workshop *shop, ferry_error *err) {
 }
 
 static ferry_status open_shop(struct workshop *shop, enum memory memory, ferry_error *err) {
-    ferry_device *dev = shop->rig->dev;
+    ferry_device *dev = shop->kernels->dev;
     const struct fy_path *plain = &fy_paths[FY_RW_MISALIGNED];
-    FY_TRY(fy_trip_open(shop->rig, plain, plain, shop->bytes, &shop->plain, err));
-    FY_TRY(fy_trip_open(shop->rig, &fy_paths[FY_RW_PINNED], &fy_paths[FY_RW_PINNED], shop->bytes, &shop->pinned, err));
+    FY_TRY(fy_trip_open(shop->kernels, plain, plain, shop->bytes, &shop->plain, err));
+    FY_TRY(
+        fy_trip_open(shop->kernels, &fy_paths[FY_RW_PINNED], &fy_paths[FY_RW_PINNED], shop->bytes, &shop->pinned, err));
     FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &shop->second_queue, err));
     for (size_t i = 0; i < FY_COUNT(shop->memory); i++)
         shop->memory[i] = memory == FERRY_ALLOC ? ferry_alloc(dev, shop->bytes, NULL) : malloc(shop->bytes);
@@ -210,7 +212,7 @@ static ferry_status open_shop(struct workshop *shop, enum memory memory, ferry_e
     shop->out = shop->memory[1];
     if (!shop->in || !shop->out)
         return fy_no_host_memory(shop->bytes, err);
-    fy_noise_fill(shop->in, shop->bytes, 0);
+    fy_random_data_fill(shop->in, shop->bytes, 0);
     return memory == ADOPTED ? adopt_arrays(shop, err) : FERRY_OK;
 }
 
@@ -229,7 +231,7 @@ static void close_shop(struct workshop *shop, enum memory memory) {
 static ferry_status race(const struct fy_contest *contest, enum memory memory, bool is_pipeline, ferry_error *err) {
     static const char *const resources[] = {"the kernel alone", "pinned transfers both ways", "the CPU stages alone"};
     struct fy_row *row = contest->row;
-    struct workshop shop = {.rig = contest->rig, .bytes = row->bytes, .info = FERRY_INIT(ferry_flow_info)};
+    struct workshop shop = {.kernels = contest->kernels, .bytes = row->bytes, .info = FERRY_INIT(ferry_flow_info)};
     struct fy_runner runners[] = {
         {is_pipeline ? one_by_one_lap : fy_trip_lap, is_pipeline ? (void *)&shop : &shop.plain, 0},
         {is_pipeline ? pipeline_lap : call_lap, &shop, 0},
@@ -244,7 +246,7 @@ static ferry_status race(const struct fy_contest *contest, enum memory memory, b
     FY_TRY(status);
 
     /* The limit is the slowest resource that the flow cannot do without. */
-    if (contest->rig->dev->profile.zero_copy)
+    if (contest->kernels->dev->profile.zero_copy)
         runners[FY_LIMIT + 1].median_seconds = 0;
     for (size_t i = 0; i < FY_COUNT(resources); i++)
         if (runners[FY_LIMIT + i].median_seconds > row->results[FY_LIMIT].seconds)

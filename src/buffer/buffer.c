@@ -1,13 +1,12 @@
 /* A buffer's life: create, rebind, detach, destroy. */
 #include "buffer/buffer.h"
 
+#include "base/exit.h"
+#include "base/params.h"
+#include "base/text.h"
 #include "buffer/map_allowance.h"
-#include "core/exit.h"
-#include "core/lease.h"
-#include "core/params.h"
-#include "core/quirks.h"
-#include "core/text.h"
-#include "core/thread.h"
+#include "driver/workarounds.h"
+#include "memory/lent_memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,14 +40,14 @@ void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
     give_way(buf, wanted, cause);
 }
 
-void fy_buffer_end_lease(ferry_buffer *buf) {
+void fy_buffer_end_lending(ferry_buffer *buf) {
     if (fy_kernels_retain_arguments(&buf->dev->caps))
-        fy_lease_abandon(buf->dev, buf->lease, NULL);
-    else if (!fy_lease_end(buf->dev, buf->lease, NULL))
+        fy_lent_release_async(buf->dev, buf->lent, NULL);
+    else if (!fy_lent_release(buf->dev, buf->lent, NULL))
         fy_log(buf->dev, FERRY_LOG_WARNING,
                "the driver still holds adopted memory at %p; the cl_mem, a sub-buffer or an event of it is retained",
                buf->request.adopt);
-    buf->lease = NULL;
+    buf->lent = NULL;
 }
 
 ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err) {
@@ -58,7 +57,7 @@ ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err) {
 /* Spares the end of an adoption the wait for commands that have nothing to do with it. */
 static void settle_for_unbinding(ferry_buffer *buf) {
     fy_buffer_settle(buf);
-    if (buf->mechanism == &fy_in_place && buf->lease && !buf->may_be_in_use)
+    if (buf->mechanism == &fy_in_place && buf->lent && !buf->may_be_in_use)
         fy_buffer_declare_idle(buf, NULL);
 }
 
@@ -218,14 +217,14 @@ static void *destroy_on_thread(void *buf) {
 /* A buffer's own memory can outlive the call, which then does not hang behind an event that its caller has yet to set.
  */
 static bool destroy_later(ferry_buffer *buf) {
-    pthread_t thread;
+    fy_thread thread;
     if (!has_own_memory(buf) || !fy_buffer_is_stalled(buf) || fy_needs_one_thread(&buf->dev->caps) ||
         fy_exit_watch(NULL) != FERRY_OK)
         return false;
     fy_exit_hold();
     bool is_started = fy_thread_start(&thread, "clferry-free", destroy_on_thread, buf) == 0;
     if (is_started)
-        pthread_detach(thread);
+        fy_thread_detach(thread);
     else
         fy_exit_let_go();
     return is_started;

@@ -3,7 +3,7 @@
 
 #include "buffer/ranges.h"
 #include "buffer/strategy.h"
-#include "core/adoption.h"
+#include "memory/adoption.h"
 #include "transfer/lanes.h"
 
 /* One item of a hand-over, checked. */
@@ -73,7 +73,7 @@ struct ferry_buffer {
     cl_mem mem;
     struct fy_block block;
     struct fy_adoption adoption;
-    struct fy_lease *lease; /* adopted memory lent to the driver, for kernels or to pin it */
+    struct fy_lent_memory *lent; /* adopted memory lent to the driver, for kernels or to pin it */
     struct fy_mapping mapping;
     struct fy_mirror mirror;
     struct fy_dma_buf dma_buf;
@@ -122,7 +122,7 @@ void fy_buffer_demote(ferry_buffer *buf, const ferry_error *cause);
 void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause);
 
 /* Ends the loan of adopted memory, whose commands must have finished. */
-void fy_buffer_end_lease(ferry_buffer *buf);
+void fy_buffer_end_lending(ferry_buffer *buf);
 
 /* The host side of a mirrored buffer whose use says that a flow's bands should move straight from and to it, so that
  * the two directions overlap. Otherwise NULL. */

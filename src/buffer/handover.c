@@ -1,6 +1,6 @@
 /* Checks a batch, passes each item to its buffer's mechanism, and waits once. */
+#include "base/params.h"
 #include "buffer/buffer.h"
-#include "core/params.h"
 #include "transfer/ticket.h"
 
 #define ITEM_LAYOUT FY_LAYOUT(ferry_turn, mem)

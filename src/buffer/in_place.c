@@ -1,7 +1,7 @@
 /* The mechanism with one copy of the data, which the host reaches through a map or directly. */
 #include "buffer/buffer.h"
 #include "buffer/map_allowance.h"
-#include "core/lease.h"
+#include "memory/lent_memory.h"
 
 static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
     if (buf->choice.maps_copy)
@@ -10,14 +10,14 @@ static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
 
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     if (buf->request.adopt) {
-        FY_TRY(fy_lease_begin(buf->dev, buf->choice.loan, buf->request.adopt, buf->request.bytes, &buf->lease, err));
+        FY_TRY(fy_lend(buf->dev, buf->choice.lend_mode, buf->request.adopt, buf->request.bytes, &buf->lent, err));
         /* Only now, since a refusal would have left the buffer in need of it. */
         fy_pool_give(buf->dev, &buf->block);
     } else {
         FY_TRY(fy_pool_take(buf->dev, buf->choice.kind, buf->request.bytes, &buf->block, err));
     }
-    buf->mem = buf->lease ? buf->lease->mem : buf->block.mem;
-    if (buf->lease)
+    buf->mem = buf->lent ? buf->lent->mem : buf->block.mem;
+    if (buf->lent)
         count_driver_copy(buf, fy_whole(buf));
     return FERRY_OK;
 }
@@ -72,11 +72,11 @@ static void unbind(ferry_buffer *buf) {
     if (unmap(buf, NULL) != FERRY_OK)
         fy_block_destroy(buf->dev, &buf->block);
     /* A block's next owner orders its commands on the device's queue only. */
-    if (buf->idle_queue ? buf->has_used_idle_queue : buf->lease != NULL)
+    if (buf->idle_queue ? buf->has_used_idle_queue : buf->lent != NULL)
         buf->dev->cl->clFinish(queue_of(buf));
     buf->has_used_idle_queue = false;
-    if (buf->lease)
-        fy_buffer_end_lease(buf);
+    if (buf->lent)
+        fy_buffer_end_lending(buf);
     buf->mapping = (struct fy_mapping){0};
 }
 
@@ -96,7 +96,7 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
     /* An import needs no map either: its driver keeps the caches right around each command. */
     if (buf->choice.strategy == FY_SVM || buf->choice.strategy == FY_IMPORT) {
         batch->needs_wait |= !buf->idle_queue;
-        *pointer = (char *)(buf->lease ? buf->request.adopt : buf->block.host) + turn->range.start;
+        *pointer = (char *)(buf->lent ? buf->request.adopt : buf->block.host) + turn->range.start;
         return FERRY_OK;
     }
     /* Not while it is mapped: a ticket's download might overtake the unmap. */

@@ -1,7 +1,7 @@
 /* The mechanism with two copies of the data, and the ranges in which each is stale. */
 #include "buffer/buffer.h"
-#include "core/lease.h"
-#include "core/quirks.h"
+#include "driver/workarounds.h"
+#include "memory/lent_memory.h"
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
 
@@ -24,15 +24,15 @@ static ferry_status pin_in_place(ferry_buffer *buf, ferry_error *err) {
     ferry_device *dev = buf->dev;
     cl_command_queue queue;
     FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &queue, err));
-    FY_TRY(fy_lease_begin(dev, buf->choice.loan, buf->request.adopt, buf->request.bytes, &buf->lease, err));
+    FY_TRY(fy_lend(dev, buf->choice.lend_mode, buf->request.adopt, buf->request.bytes, &buf->lent, err));
     cl_int code = CL_SUCCESS;
     if (!fy_pins_at_creation(&dev->caps))
-        dev->cl->clEnqueueMapBuffer(queue, buf->lease->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes,
+        dev->cl->clEnqueueMapBuffer(queue, buf->lent->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes,
                                     0, NULL, NULL, &code);
     if (code == CL_SUCCESS)
         fy_adoption_set_pinned(&buf->adoption, dev);
     else
-        fy_buffer_end_lease(buf);
+        fy_buffer_end_lending(buf);
     return fy_cl(code, "pin the adopted memory", err);
 }
 
@@ -41,10 +41,10 @@ static void unpin(ferry_buffer *buf) {
     cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
     fy_adoption_set_pinned(&buf->adoption, NULL);
     if (!fy_pins_at_creation(&dev->caps)) {
-        dev->cl->clEnqueueUnmapMemObject(queue, buf->lease->mem, buf->request.adopt, 0, NULL, NULL);
+        dev->cl->clEnqueueUnmapMemObject(queue, buf->lent->mem, buf->request.adopt, 0, NULL, NULL);
         dev->cl->clFinish(queue);
     }
-    fy_buffer_end_lease(buf);
+    fy_buffer_end_lending(buf);
 }
 
 static void pin_if_it_pays(ferry_buffer *buf) {
@@ -261,7 +261,7 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
 static void unbind(ferry_buffer *buf) {
     await_upload(buf, NULL);
     forget_upload(buf);
-    if (buf->lease)
+    if (buf->lent)
         unpin(buf);
     fy_adoption_end(&buf->adoption);
     if (!buf->request.adopt)

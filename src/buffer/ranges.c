@@ -1,6 +1,6 @@
 #include "buffer/ranges.h"
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "buffer/strategy.h"
 
 #include "buffer/map_allowance.h"
-#include "core/experiment.h"
+#include "memory/experiment.h"
 
 /* A smaller adoption moves too fast for pinning, which costs a millisecond, ever to pay. */
 #define SMALLEST_PIN_BYTES (64 * KiB)
@@ -213,13 +213,13 @@ static void choose_allocator(const ferry_device *dev, const struct fy_request *r
         choice->maps_copy = !fy_shares_pages(profile);
     } else if (choice->strategy == FY_HOST) {
         choice->kind = fy_has_vendor_host(&dev->caps) ? FY_BLOCK_VENDOR_HOST : FY_BLOCK_ALLOC_HOST;
-        choice->loan = shares_adopted(profile, request) ? FY_LOAN_USE : FY_LOAN_FORCED_HOST;
+        choice->lend_mode = shares_adopted(profile, request) ? FY_LEND_USE : FY_LEND_FORCED_HOST;
     } else if (choice->strategy == FY_IMPORT) {
         choice->kind = FY_BLOCK_IMPORTED;
-        choice->loan = FY_LOAN_IMPORT;
+        choice->lend_mode = FY_LEND_IMPORT;
     } else {
         if (dev->caps.forces_host_memory && is_aligned(request, dev->caps.cache_line_bytes))
-            choice->loan = FY_LOAN_FORCED_HOST;
+            choice->lend_mode = FY_LEND_FORCED_HOST;
         choice->kind = choice->strategy == FY_SVM ? FY_BLOCK_SVM : FY_BLOCK_DEVICE;
     }
 }

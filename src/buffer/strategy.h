@@ -1,8 +1,8 @@
 /* The one function that chooses among the strategies. */
 #pragma once
 
-#include "core/lease.h"
-#include "core/strategies.h"
+#include "device/strategies.h"
+#include "memory/lent_memory.h"
 
 /* What a param names, or without one CLFERRY_STRATEGY. */
 ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
@@ -22,10 +22,10 @@ struct fy_request {
 struct fy_choice {
     enum fy_strategy strategy;
     const char *reason;
-    const char *obstacle;    /* why the forced strategy gave way, or NULL */
-    enum fy_block_kind kind; /* what kernels work on, unless it is the adopted memory itself */
-    enum fy_loan loan;       /* how adopted memory is lent, for kernels or to pin it */
-    bool maps_copy;          /* in place by name only: this driver copies behind a map */
+    const char *obstacle;        /* why the forced strategy gave way, or NULL */
+    enum fy_block_kind kind;     /* what kernels work on, unless it is the adopted memory itself */
+    enum fy_lend_mode lend_mode; /* how adopted memory is lent, for kernels or to pin it */
+    bool maps_copy;              /* in place by name only: this driver copies behind a map */
     bool pins_when_it_pays;
 };
 

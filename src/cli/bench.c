@@ -1,7 +1,7 @@
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/opencl.h"
-#include "cli/output.h"
-#include "core/text.h"
+#include "cli/report/output.h"
 
 #include <stdio.h>
 #include <stdlib.h>

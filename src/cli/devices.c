@@ -1,8 +1,8 @@
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/opencl.h"
-#include "cli/output.h"
-#include "core/discover.h"
-#include "core/text.h"
+#include "cli/report/output.h"
+#include "device/discover.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@ json_t *device_json(const struct fy_caps *caps) {
 }
 
 static bool is_probed(const struct fy_caps *caps) {
-    char path[PATH_MAX];
+    char path[FY_PATH_BYTES];
     struct fy_profile profile;
     return fy_profile_path(caps, path, NULL) == FERRY_OK &&
            fy_profile_load(path, caps, &profile, NULL, NULL) == FERRY_OK && profile.probed;

@@ -1,12 +1,12 @@
 /* clferry doctor */
-#include "cli/doctor.h"
+#include "cli/report/doctor.h"
 
-#include "cli/absence.h"
-#include "cli/attach.h"
-#include "cli/html.h"
-#include "cli/output.h"
-#include "cli/recording.h"
-#include "layer/attach/protocol.h"
+#include "cli/launch/absence.h"
+#include "cli/launch/attach.h"
+#include "cli/launch/recording.h"
+#include "cli/report/html.h"
+#include "cli/report/output.h"
+#include "layer/common/protocol.h"
 
 #include <stdlib.h>
 

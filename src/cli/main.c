@@ -1,7 +1,7 @@
 /* Reads the command line. */
-#include "cli/output.h"
+#include "base/text.h"
+#include "cli/report/output.h"
 #include "cli/usage.h"
-#include "core/text.h"
 #include "trace/logs.h"
 
 #include <getopt.h>

@@ -1,8 +1,8 @@
 #include "cli/command.h"
-#include "cli/html.h"
 #include "cli/opencl.h"
-#include "cli/output.h"
-#include "core/discover.h"
+#include "cli/report/html.h"
+#include "cli/report/output.h"
+#include "device/discover.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,11 +24,11 @@ static ferry_status measure(size_t index, const struct arguments *arguments, str
 }
 
 /* Saves where the library will look. Leaves `path` empty if nothing is to be saved. */
-static ferry_status save(const struct fy_report *report, const struct fy_settings *settings, char path[PATH_MAX],
+static ferry_status save(const struct fy_report *report, const struct fy_settings *settings, char path[FY_PATH_BYTES],
                          ferry_error *err) {
     if (settings->profile_is_off)
         return FERRY_OK;
-    memcpy(path, settings->profile, PATH_MAX);
+    memcpy(path, settings->profile, FY_PATH_BYTES);
     if (!*path)
         FY_TRY(fy_profile_path(&report->caps, path, err));
     return fy_profile_save(path, &report->caps, &report->profile, err);
@@ -39,7 +39,7 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
                               json_t *devices, ferry_error *err) {
     struct fy_report report;
     FY_TRY(measure(index, arguments, &report, err));
-    char path[PATH_MAX] = "";
+    char path[FY_PATH_BYTES] = "";
     ferry_status status = arguments->no_save ? FERRY_OK : save(&report, settings, path, err);
     bool is_saved = status == FERRY_OK && *path;
     json_t *device = probe_report_json(&report);

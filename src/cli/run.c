@@ -1,12 +1,12 @@
 /* clferry run */
-#include "cli/absence.h"
-#include "cli/attach.h"
-#include "cli/channel.h"
-#include "cli/child.h"
-#include "cli/files.h"
-#include "cli/output.h"
-#include "layer/attach/protocol.h"
-#include "layer/run/tally.h"
+#include "cli/launch/absence.h"
+#include "cli/launch/attach.h"
+#include "cli/launch/channel.h"
+#include "cli/launch/child.h"
+#include "cli/report/files.h"
+#include "cli/report/output.h"
+#include "layer/common/protocol.h"
+#include "layer/common/stats.h"
 
 #include <stdlib.h>
 
@@ -23,24 +23,24 @@ static json_t *totals_json(const struct fy_totals *totals) {
 }
 
 /* Without a tally the program runs all the same, and NULL is returned. */
-static const struct fy_tally *open_tally(const struct arguments *arguments, struct channel *channel) {
+static const struct fy_stats *open_tally(const struct arguments *arguments, struct channel *channel) {
     ferry_error err;
-    struct channel_params params = {FY_TALLY_VARIABLE, offsetof(struct fy_tally, rows[1]), sizeof(struct fy_tally),
-                                    sizeof(struct fy_tally)};
+    struct channel_params params = {FY_STATS_VARIABLE, offsetof(struct fy_stats, rows[1]), sizeof(struct fy_stats),
+                                    sizeof(struct fy_stats)};
     if (channel_open(params, channel, &err) != FERRY_OK) {
         if (!arguments->is_quiet || arguments->json_path)
             complain("the program runs without statistics: %s", err.text);
         return NULL;
     }
-    struct fy_tally *tally = channel->start;
-    tally->row_count = (uint32_t)((channel->bytes - offsetof(struct fy_tally, rows)) / sizeof *tally->rows);
+    struct fy_stats *tally = channel->start;
+    tally->row_count = (uint32_t)((channel->bytes - offsetof(struct fy_stats, rows)) / sizeof *tally->rows);
     return tally;
 }
 
-static bool report(const struct arguments *arguments, const struct fy_tally *tally, const char *absence,
+static bool report(const struct arguments *arguments, const struct fy_stats *tally, const char *absence,
                    struct output *stats) {
     char line[256];
-    struct fy_totals totals = fy_tally_sum(tally->rows, fy_min(tally->row_count, FY_COUNT(tally->rows)));
+    struct fy_totals totals = fy_stats_sum(tally->rows, fy_min(tally->row_count, FY_COUNT(tally->rows)));
     fy_totals_describe(&totals, line, sizeof line);
     if (!arguments->is_quiet && totals.counts[FY_PROCESSES])
         complain("%s", line);
@@ -60,7 +60,7 @@ int run_program(const struct arguments *arguments) {
         !open_outputs(arguments, outputs))
         return EXIT_FAILURE;
     struct channel channel;
-    const struct fy_tally *tally = open_tally(arguments, &channel);
+    const struct fy_stats *tally = open_tally(arguments, &channel);
     setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0", 1);
 
     const char *absence = cause_of_absence(arguments);

@@ -1,6 +1,6 @@
 #include "cli/usage.h"
 
-#include "cli/output.h"
+#include "cli/report/output.h"
 
 #include <string.h>
 

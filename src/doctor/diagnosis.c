@@ -1,6 +1,6 @@
 /* Reads a trace once, from start to end. */
+#include "doctor/replay/timing.h"
 #include "doctor/rules.h"
-#include "doctor/timing.h"
 #include "trace/file.h"
 
 #include <search.h>

@@ -1,7 +1,7 @@
 /* What the analysis of a trace finds. */
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 #include "doctor/table.h"
 #include "trace/format.h"
 

@@ -1,6 +1,6 @@
 /* Sums up what the rules find. */
+#include "doctor/replay/timing.h"
 #include "doctor/rules.h"
-#include "doctor/timing.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "doctor/costs.h"
-#include "doctor/model.h"
+#include "doctor/replay/model.h"
 
 struct fy_rule {
     const char *id;

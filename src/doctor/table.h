@@ -1,7 +1,7 @@
 /* Memory and a hash table for the analysis. Only the command uses them, so running out of memory ends it. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* Zeroed. */
 void *fy_allocate(size_t bytes);

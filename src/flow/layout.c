@@ -1,4 +1,4 @@
-#include "core/text.h"
+#include "base/text.h"
 #include "flow/run.h"
 
 /* Band sizes count all arrays together. The first band's way in and the last one's way out overlap with nothing, which
@@ -231,11 +231,11 @@ static size_t apply_tuning(struct fy_run *run) {
     struct fy_tuned tuned = {0};
     if (!*run->plan->name)
         return 0;
-    pthread_mutex_lock(&dev->lock);
+    fy_mutex_lock(&dev->lock);
     const struct fy_tuned *found = fy_tuned_find(&dev->profile, run->plan->name);
     if (found)
         tuned = *found;
-    pthread_mutex_unlock(&dev->lock);
+    fy_mutex_unlock(&dev->lock);
     if (!found || run->strategy != FY_AUTO)
         return tuned.band_bytes;
     enum fy_strategy strategy = FY_AUTO;

@@ -60,10 +60,10 @@ static void start_copy(struct fy_slot *slot, size_t index, enum fy_direction dir
         direction == FY_TO_DEVICE && fy_ring_caches_uploads(run->dev, ring) ? ring->sharing_copier : NULL;
     run->info.host_copied_bytes += cell->span.bytes;
     if (!slot->is_copying)
-        fy_crew_begin_shift(run->engine->crew);
+        fy_copy_workers_begin(run->engine->workers);
     slot->is_copying = true;
-    fy_crew_post(run->engine->crew, &cell->task);
-    fy_crew_wake(run->engine->crew, fy_threads_for(run->dev, run->plan->arrays[index].extent));
+    fy_copy_workers_post(run->engine->workers, &cell->task);
+    fy_copy_workers_wake(run->engine->workers, fy_threads_for(run->dev, run->plan->arrays[index].extent));
 }
 
 static ferry_status start_direct(struct fy_slot *slot, size_t index, enum fy_direction direction, ferry_ticket *ticket,

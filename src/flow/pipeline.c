@@ -1,5 +1,5 @@
 /* The public calls of flows: a call is a pipeline of one stage, and a stream one whose bands come from the caller. */
-#include "core/params.h"
+#include "base/params.h"
 #include "flow/stream.h"
 #include "flow/unwind.h"
 #include "flow/writable.h"

@@ -1,9 +1,9 @@
 /* Reads a flow's params, and refuses what cannot work. */
 #include "flow/plan.h"
 
+#include "base/params.h"
+#include "base/text.h"
 #include "buffer/buffer.h"
-#include "core/params.h"
-#include "core/text.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -54,7 +54,7 @@ static ferry_status lend_whole(struct fy_run *run, size_t index, ferry_error *er
     /* A table cannot go band by band, so it is worth a try in the way that read-only pages allow. */
     if (status == FERRY_OK || array->role != FERRY_TABLE || choice.strategy != FY_SHARED)
         return status;
-    choice.loan = FY_LOAN_READ_ONLY;
+    choice.lend_mode = FY_LEND_READ_ONLY;
     return fy_buffer_create_in_place(run->dev, &request, choice, lent, err);
 }
 

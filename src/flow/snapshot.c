@@ -1,6 +1,6 @@
 /* A picture is a copy made on the device, in the queue's order, which then travels to the host beside later steps. */
+#include "base/params.h"
 #include "buffer/buffer.h"
-#include "core/params.h"
 #include "flow/wait.h"
 
 #include <stdlib.h>
@@ -17,8 +17,8 @@ struct ferry_snapshot {
     ferry_ticket *ticket;
     struct ferry_picture picture;
 
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    fy_mutex lock;
+    fy_cond changed;
     enum state state;
     bool has_ended;
     pid_t creator, taker, viewer; /* the latest thread of each kind, or 0 */
@@ -34,7 +34,7 @@ ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot,
     if (!made)
         return fy_no_host_memory(sizeof *made, err);
     made->dev = fy_device_retain(dev);
-    pthread_mutex_init(&made->lock, NULL);
+    fy_mutex_init(&made->lock);
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -55,17 +55,17 @@ void ferry_snapshot_destroy(ferry_snapshot **snapshot) {
     ferry_ticket_wait(&ended->ticket, NULL);
     for (size_t i = 0; i < MOST_BUFFERS; i++)
         ferry_buffer_destroy(&ended->copies[i]);
-    pthread_cond_destroy(&ended->changed);
-    pthread_mutex_destroy(&ended->lock);
+    fy_cond_destroy(&ended->changed);
+    fy_mutex_destroy(&ended->lock);
     fy_device_release(ended->dev);
     free(ended);
 }
 
 static void set_state(ferry_snapshot *snapshot, enum state state) {
-    pthread_mutex_lock(&snapshot->lock);
+    fy_mutex_lock(&snapshot->lock);
     snapshot->state = state;
-    pthread_cond_broadcast(&snapshot->changed);
-    pthread_mutex_unlock(&snapshot->lock);
+    fy_cond_broadcast(&snapshot->changed);
+    fy_mutex_unlock(&snapshot->lock);
 }
 
 static bool await_partner(ferry_snapshot *snapshot, bool (*is_over)(const void *), const pid_t *partner) {
@@ -144,9 +144,9 @@ ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_sn
         if (!given.buffers[i] || given.buffers[i]->dev != snapshot->dev)
             return fy_fail(err, FERRY_INVALID, "snapshot: buffer %zu is NULL or of another device", i);
 
-    pthread_mutex_lock(&snapshot->lock);
+    fy_mutex_lock(&snapshot->lock);
     ferry_status status = await_room(snapshot, given.flags & FERRY_TRY, err);
-    pthread_mutex_unlock(&snapshot->lock);
+    fy_mutex_unlock(&snapshot->lock);
     FY_TRY(status);
     status = take(snapshot, &given, err);
     set_state(snapshot, status == FERRY_OK ? TAKEN : EMPTY);
@@ -182,9 +182,9 @@ ferry_status ferry_snapshot_view(ferry_snapshot *snapshot, uint32_t flags, const
     FY_TRY(fy_flags_check(flags, FERRY_TRY, 0, err));
     if (!snapshot || !picture)
         return fy_fail(err, FERRY_INVALID, "snapshot: it or the place for the picture is NULL");
-    pthread_mutex_lock(&snapshot->lock);
+    fy_mutex_lock(&snapshot->lock);
     ferry_status status = await_picture(snapshot, flags & FERRY_TRY, err);
-    pthread_mutex_unlock(&snapshot->lock);
+    fy_mutex_unlock(&snapshot->lock);
     FY_TRY(status);
     status = ferry_ticket_wait(&snapshot->ticket, err);
     if (status == FERRY_OK)
@@ -197,18 +197,18 @@ ferry_status ferry_snapshot_view(ferry_snapshot *snapshot, uint32_t flags, const
 void ferry_snapshot_release(ferry_snapshot *snapshot) {
     if (!snapshot || fy_is_forked)
         return;
-    pthread_mutex_lock(&snapshot->lock);
+    fy_mutex_lock(&snapshot->lock);
     if (snapshot->state == VIEWING)
         snapshot->state = EMPTY;
-    pthread_cond_broadcast(&snapshot->changed);
-    pthread_mutex_unlock(&snapshot->lock);
+    fy_cond_broadcast(&snapshot->changed);
+    fy_mutex_unlock(&snapshot->lock);
 }
 
 void ferry_snapshot_end(ferry_snapshot *snapshot) {
     if (!snapshot || fy_is_forked)
         return;
-    pthread_mutex_lock(&snapshot->lock);
+    fy_mutex_lock(&snapshot->lock);
     snapshot->has_ended = true;
-    pthread_cond_broadcast(&snapshot->changed);
-    pthread_mutex_unlock(&snapshot->lock);
+    fy_cond_broadcast(&snapshot->changed);
+    fy_mutex_unlock(&snapshot->lock);
 }

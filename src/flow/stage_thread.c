@@ -10,11 +10,11 @@ enum failure { NONE, RETURNED, THREW, EXITED };
 struct fy_stage_thread {
     struct fy_run *run;
     size_t stage;
-    pthread_t thread;
+    fy_thread thread;
     int result; /* of the latest call; others read it once `failure` is set */
 
-    pthread_mutex_t lock; /* guards what follows */
-    pthread_cond_t changed;
+    fy_mutex lock; /* guards what follows */
+    fy_cond changed;
     size_t sent, done;    /* bands */
     enum failure failure; /* on band `done` */
     bool is_stopping;
@@ -27,20 +27,20 @@ bool fy_is_stage_thread_of(const struct fy_plan *plan) {
 }
 
 static bool await_band(struct fy_stage_thread *thread) {
-    pthread_mutex_lock(&thread->lock);
+    fy_mutex_lock(&thread->lock);
     while (!thread->is_stopping && thread->done == thread->sent)
-        pthread_cond_wait(&thread->changed, &thread->lock);
+        fy_cond_wait(&thread->changed, &thread->lock);
     bool has_band = !thread->is_stopping;
-    pthread_mutex_unlock(&thread->lock);
+    fy_mutex_unlock(&thread->lock);
     return has_band;
 }
 
 static void report(struct fy_stage_thread *thread, enum failure failure) {
-    pthread_mutex_lock(&thread->lock);
+    fy_mutex_lock(&thread->lock);
     thread->failure = failure;
     thread->done += failure == NONE;
-    pthread_cond_broadcast(&thread->changed);
-    pthread_mutex_unlock(&thread->lock);
+    fy_cond_broadcast(&thread->changed);
+    fy_mutex_unlock(&thread->lock);
 }
 
 static void report_exit(void *thread) {
@@ -70,8 +70,8 @@ static void *serve(void *argument) {
 }
 
 static void destroy(struct fy_stage_thread *thread) {
-    pthread_cond_destroy(&thread->changed);
-    pthread_mutex_destroy(&thread->lock);
+    fy_cond_destroy(&thread->changed);
+    fy_mutex_destroy(&thread->lock);
     free(thread);
 }
 
@@ -80,8 +80,8 @@ static ferry_status start(struct fy_run *run, size_t stage, size_t first_band, f
     if (!thread)
         return fy_no_host_memory(sizeof *thread, err);
     *thread = (struct fy_stage_thread){.run = run, .stage = stage, .sent = first_band, .done = first_band};
-    pthread_mutex_init(&thread->lock, NULL);
-    pthread_cond_init(&thread->changed, NULL);
+    fy_mutex_init(&thread->lock);
+    fy_cond_init(&thread->changed);
     int code = fy_thread_start(&thread->thread, "clferry-stage", serve, thread);
     if (code == 0) {
         run->threads[stage] = thread;
@@ -96,10 +96,10 @@ ferry_status fy_stage_thread_send(struct fy_slot *slot, size_t stage, ferry_erro
     if (!slot->run->threads[stage])
         FY_TRY(start(slot->run, stage, slot->band.index, err));
     struct fy_stage_thread *thread = slot->thread = slot->run->threads[stage];
-    pthread_mutex_lock(&thread->lock);
+    fy_mutex_lock(&thread->lock);
     thread->sent++;
-    pthread_cond_broadcast(&thread->changed);
-    pthread_mutex_unlock(&thread->lock);
+    fy_cond_broadcast(&thread->changed);
+    fy_mutex_unlock(&thread->lock);
     return FERRY_OK;
 }
 
@@ -109,20 +109,20 @@ static bool is_over(const struct fy_slot *slot) {
 }
 
 bool fy_stage_thread_is_done(const struct fy_slot *slot) {
-    pthread_mutex_lock(&slot->thread->lock);
+    fy_mutex_lock(&slot->thread->lock);
     bool is_done = is_over(slot);
-    pthread_mutex_unlock(&slot->thread->lock);
+    fy_mutex_unlock(&slot->thread->lock);
     return is_done;
 }
 
 ferry_status fy_stage_thread_wait(struct fy_slot *slot, ferry_error *err) {
     struct fy_stage_thread *thread = slot->thread;
-    pthread_mutex_lock(&thread->lock);
+    fy_mutex_lock(&thread->lock);
     while (!is_over(slot))
-        pthread_cond_wait(&thread->changed, &thread->lock);
+        fy_cond_wait(&thread->changed, &thread->lock);
     size_t done = thread->done;
     enum failure failure = thread->failure;
-    pthread_mutex_unlock(&thread->lock);
+    fy_mutex_unlock(&thread->lock);
     slot->thread = NULL;
     if (done > slot->band.index)
         return FERRY_OK;
@@ -137,15 +137,15 @@ void fy_stage_threads_stop(struct fy_run *run) {
         struct fy_stage_thread *thread = run->threads[s];
         if (!thread)
             continue;
-        pthread_mutex_lock(&thread->lock);
+        fy_mutex_lock(&thread->lock);
         thread->is_stopping = true;
-        pthread_cond_broadcast(&thread->changed);
-        pthread_mutex_unlock(&thread->lock);
+        fy_cond_broadcast(&thread->changed);
+        fy_mutex_unlock(&thread->lock);
     }
     for (size_t s = 0; s < run->plan->stage_count; s++) {
         if (!run->threads[s])
             continue;
-        pthread_join(run->threads[s]->thread, NULL);
+        fy_thread_join(run->threads[s]->thread);
         destroy(run->threads[s]);
         run->threads[s] = NULL;
     }

@@ -1,6 +1,6 @@
 /* The step of a simulation: two buffers change roles instead of one being copied to the other. */
+#include "base/params.h"
 #include "buffer/buffer.h"
-#include "core/params.h"
 
 static struct ferry_field *field_at(const struct ferry_swap_params *params, size_t index) {
     return (struct ferry_field *)((char *)params->items + index * params->stride);

@@ -1,6 +1,6 @@
 /* Times the caller's own work under each strategy and band size. */
+#include "base/params.h"
 #include "buffer/map_allowance.h"
-#include "core/params.h"
 #include "flow/run.h"
 #include "flow/unwind.h"
 #include "flow/writable.h"
@@ -133,10 +133,10 @@ static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
     tuned->strategy = best->strategy;
     tuned->band_bytes = (size_t)((double)best->band_rows * fy_flow_row_bytes(&tuning->plan)) + 1;
 
-    pthread_mutex_lock(&dev->lock);
+    fy_mutex_lock(&dev->lock);
     fy_tuned_add(&dev->profile, tuned);
     struct fy_profile profile = dev->profile;
-    pthread_mutex_unlock(&dev->lock);
+    fy_mutex_unlock(&dev->lock);
     ferry_error cause;
     /* Other processes have all their maps, and may do better with `host`. */
     if (fy_is_out_of_maps(&dev->caps))

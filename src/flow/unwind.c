@@ -5,7 +5,7 @@
  * longjmp unwinds nothing, but glibc's runs the handlers of _pthread_cleanup_push in the frames that it leaves. */
 #include "flow/unwind.h"
 
-#include "core/fork.h"
+#include "base/fork.h"
 
 #include <pthread.h>
 #include <setjmp.h>

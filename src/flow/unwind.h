@@ -1,7 +1,7 @@
 /* Runs the program's callbacks, which need not return: they may throw, longjmp, call pthread_exit or be cancelled. */
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 
 /* Returns body(argument). If control leaves `body` in any other way, cleanup(argument) runs first, while the frames of
  * this call's callers are still intact. The thread cannot be cancelled meanwhile, except where `body` allows it. */

@@ -1,6 +1,6 @@
 #include "flow/wait.h"
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -16,7 +16,7 @@ struct waiter {
     struct waiter *next;
 };
 
-static pthread_mutex_t waiters_lock = PTHREAD_MUTEX_INITIALIZER;
+static fy_mutex waiters_lock = FY_MUTEX_INIT;
 static struct waiter *waiters;
 static size_t waiter_count;
 
@@ -29,21 +29,21 @@ static bool is_another_living_thread(pid_t thread) {
 }
 
 static void enlist(struct waiter *waiter) {
-    pthread_mutex_lock(&waiters_lock);
+    fy_mutex_lock(&waiters_lock);
     waiter->next = waiters;
     waiters = waiter;
     waiter_count++;
-    pthread_mutex_unlock(&waiters_lock);
+    fy_mutex_unlock(&waiters_lock);
 }
 
 static void delist(const struct waiter *waiter) {
-    pthread_mutex_lock(&waiters_lock);
+    fy_mutex_lock(&waiters_lock);
     struct waiter **link = &waiters;
     while (*link != waiter)
         link = &(*link)->next;
     *link = waiter->next;
     waiter_count--;
-    pthread_mutex_unlock(&waiters_lock);
+    fy_mutex_unlock(&waiters_lock);
 }
 
 /* Called with `waiters_lock` held. 0 for a thread that is not waiting. */
@@ -59,11 +59,11 @@ static bool is_stuck(struct waiter *waiter) {
     pid_t expected = is_another_living_thread(*wait->partner) ? *wait->partner : wait->creator;
     if (!is_another_living_thread(expected))
         expected = 0;
-    pthread_mutex_lock(&waiters_lock);
+    fy_mutex_lock(&waiters_lock);
     pid_t link = waiter->expected = expected;
     for (size_t i = 0; i < waiter_count && link && link != waiter->thread; i++)
         link = expected_by(link);
-    pthread_mutex_unlock(&waiters_lock);
+    fy_mutex_unlock(&waiters_lock);
     return !expected || link == waiter->thread;
 }
 
@@ -88,7 +88,7 @@ static void wait_while_possible(struct waiter *waiter) {
 static void cancel(void *argument) {
     const struct waiter *waiter = argument;
     delist(waiter);
-    pthread_mutex_unlock(waiter->wait->lock);
+    fy_mutex_unlock(waiter->wait->lock);
 }
 
 bool fy_wait_for_partner(const struct fy_wait *wait) {

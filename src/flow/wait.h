@@ -1,13 +1,13 @@
 /* A wait for another of the program's threads, which ends if that thread cannot come. */
 #pragma once
 
-#include <pthread.h>
+#include "os/os.h"
 #include <stdbool.h>
 #include <sys/types.h>
 
 struct fy_wait {
-    pthread_mutex_t *lock;   /* held by the caller; it guards `*partner` and what `is_over` reads */
-    pthread_cond_t *changed; /* on CLOCK_MONOTONIC */
+    fy_mutex *lock;   /* held by the caller; it guards `*partner` and what `is_over` reads */
+    fy_cond *changed; /* on CLOCK_MONOTONIC */
     bool (*is_over)(const void *object);
     const void *object;
     const pid_t *partner; /* the thread that is expected to end the wait, or 0 */

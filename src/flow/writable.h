@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/pages.h"
 #include "flow/plan.h"
+#include "transfer/span.h"
 
 /* fy_check_writable for each array that the flow writes. Call when it is about to run: memory may change till then. */
 static inline ferry_status fy_check_outputs(const struct fy_plan *plan, ferry_error *err) {

@@ -44,14 +44,14 @@ set_target_properties(clferry-preload PROPERTIES PLATFORMS "${platforms}")
 
 # The layers are objects first, so that tests can link them too.
 file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
-add_guest_code(run_objects OBJECT attach/channel.c attach/entry.c ${run_sources})
+add_guest_code(run_objects OBJECT common/channel.c common/entry.c common/stats.c ${run_sources})
 add_guest(clferry-run $<TARGET_OBJECTS:run_objects>)
 target_link_libraries(clferry-run PRIVATE $<TARGET_FILE:clferry_static>)
 add_dependencies(clferry-run clferry_static)
 
 # It has its own unwinder, so that it needs no libgcc_s.
 file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
-add_guest_code(record_objects OBJECT attach/channel.c attach/entry.c ../trace/codec.c ${record_sources})
+add_guest_code(record_objects OBJECT common/channel.c common/entry.c ../trace/codec.c ${record_sources})
 add_guest(clferry-record $<TARGET_OBJECTS:record_objects>)
 target_compile_definitions(record_objects PRIVATE _FILE_OFFSET_BITS=64)
 target_compile_options(record_objects PRIVATE -funwind-tables)

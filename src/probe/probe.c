@@ -26,7 +26,7 @@
 #define SMALLEST_TOP_BYTES (16 * KiB)
 
 struct probe {
-    struct fy_rig rig;
+    struct fy_kernels kernels;
     struct fy_report *report;
     struct fy_progress progress;
     void *scratch;
@@ -55,7 +55,7 @@ static ferry_status whole_trip_lap(void *trip, double *seconds, ferry_error *err
 static ferry_status time_usual_trip(struct probe *probe, size_t bytes, struct fy_race_limits limits, double *seconds,
                                     ferry_error *err) {
     struct fy_entry usual = {.in = &fy_paths[FY_RW_PAGEABLE], .out = &fy_paths[FY_RW_PAGEABLE]};
-    FY_TRY(fy_trips_race(&probe->rig, &usual, 1, bytes, whole_trip_lap, limits, err));
+    FY_TRY(fy_trips_race(&probe->kernels, &usual, 1, bytes, whole_trip_lap, limits, err));
     *seconds = usual.seconds;
     return FERRY_OK;
 }
@@ -92,7 +92,7 @@ static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_e
     static const size_t between[FY_MOST_SIZES - 2] = {64 * KiB, 1 * MiB, 8 * MiB};
     struct fy_report *report = probe->report;
     size_t top;
-    FY_TRY(find_top(probe, fy_min(most_bytes, probe->rig.dev->caps.largest_buffer_bytes), &top, err));
+    FY_TRY(find_top(probe, fy_min(most_bytes, probe->kernels.dev->caps.largest_buffer_bytes), &top, err));
 
     double affordable_sizes = seconds_a_path(probe) / ((FY_USUAL_LAPS + 1) * TRIPS_A_LAP * probe->small_trip_seconds);
     report->sizes[report->size_count++] = FY_SIZE_STEP;
@@ -134,12 +134,12 @@ static ferry_status sample_sizes(struct probe *probe, enum fy_path_id id, ferry_
     if (!laps)
         return fy_fail(err, FERRY_FAILED, "left out to save time on a slow or busy device");
     double began = fy_seconds();
-    FY_TRY(fy_path_aliases(&probe->rig, &fy_paths[id], fy_min(report->sizes[report->size_count - 1], 1 * MiB),
+    FY_TRY(fy_path_aliases(&probe->kernels, &fy_paths[id], fy_min(report->sizes[report->size_count - 1], 1 * MiB),
                            &path->aliases, err));
     for (; path->sample_count < report->size_count; path->sample_count++) {
         struct fy_sample *sample = &path->samples[path->sample_count];
         sample->bytes = report->sizes[path->sample_count];
-        FY_TRY(fy_sample_path(&probe->rig, &fy_paths[id], probe->scratch, laps, sample, err));
+        FY_TRY(fy_sample_path(&probe->kernels, &fy_paths[id], probe->scratch, laps, sample, err));
     }
     probe->lap_seconds[1] = probe->lap_seconds[0];
     probe->lap_seconds[0] = (fy_seconds() - began) / (double)(laps + 1);
@@ -153,7 +153,7 @@ static ferry_status measure_paths(struct probe *probe, enum fy_path_id first, en
         begin_step(probe, fy_paths[id].name, 1);
         ferry_error cause;
         ferry_status status = sample_sizes(probe, id, &cause);
-        ferry_trim(probe->rig.dev);
+        ferry_trim(probe->kernels.dev);
         path->is_available = status == FERRY_OK;
         if (path->is_available) {
             fy_judge_path(probe->report, id);
@@ -168,8 +168,8 @@ static ferry_status measure_paths(struct probe *probe, enum fy_path_id first, en
 }
 
 static ferry_status tune(struct probe *probe, ferry_error *err) {
-    ferry_device *dev = probe->rig.dev;
-    struct fy_tuning tuning = {.rig = &probe->rig,
+    ferry_device *dev = probe->kernels.dev;
+    struct fy_tuning tuning = {.kernels = &probe->kernels,
                                .report = probe->report,
                                .deadline = fy_seconds() + seconds_left(probe) * TUNING_SHARE,
                                .small_trip_seconds = probe->small_trip_seconds,
@@ -193,11 +193,11 @@ static ferry_status tune(struct probe *probe, ferry_error *err) {
 static ferry_status run(struct probe *probe, ferry_device *dev, size_t most_bytes, ferry_error *err) {
     struct fy_report *report = probe->report;
     begin_step(probe, "building kernels", 1);
-    FY_TRY(fy_rig_open(dev, &probe->rig, err));
+    FY_TRY(fy_kernels_open(dev, &probe->kernels, err));
     FY_TRY(choose_sizes(probe, most_bytes, err));
     FY_TRY(take_pulse(probe, &report->first_seconds, err));
     for (size_t i = 0; i < report->size_count; i++)
-        FY_TRY(fy_sample_memcpy(&probe->rig, probe->scratch, report->sizes[i], &report->memcpy_seconds[i], err));
+        FY_TRY(fy_sample_memcpy(&probe->kernels, probe->scratch, report->sizes[i], &report->memcpy_seconds[i], err));
     FY_TRY(measure_paths(probe, 0, FY_RAW_PATHS, err));
     FY_TRY(tune(probe, err));
     FY_TRY(measure_paths(probe, FY_RAW_PATHS, FY_PATHS, err));
@@ -217,7 +217,7 @@ ferry_status fy_probe(ferry_device *dev, size_t most_bytes, struct fy_progress p
     struct probe probe = {.report = report, .progress = progress, .deadline = began + BUDGET_SECONDS};
     ferry_status status = run(&probe, dev, most_bytes, err);
     free(probe.scratch);
-    fy_rig_close(&probe.rig);
+    fy_kernels_close(&probe.kernels);
     report->elapsed_seconds = fy_seconds() - began;
     return status;
 }

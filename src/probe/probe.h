@@ -1,7 +1,7 @@
 /* Measures one device, and turns the figures into verdicts and a profile. */
 #pragma once
 
-#include "probe/path.h"
+#include "measure/path.h"
 
 #define FY_PROBE_SMALLEST_TOP_BYTES (1 * MiB)
 

@@ -1,7 +1,7 @@
 #include "probe/sample.h"
 
-#include "core/experiment.h"
-#include "probe/noise.h"
+#include "measure/random_data.h"
+#include "memory/experiment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +31,7 @@ static void stop(struct dissection *dissection, enum step step) {
 }
 
 static ferry_status stop_when_finished(struct dissection *dissection, enum step step, ferry_error *err) {
-    FY_TRY(fy_queue_finish(dissection->trip->in.rig->dev, err));
+    FY_TRY(fy_queue_finish(dissection->trip->in.kernels->dev, err));
     stop(dissection, step);
     return FERRY_OK;
 }
@@ -42,7 +42,7 @@ static ferry_status wrong_data(const struct fy_end *end, ferry_error *err) {
 
 static ferry_status dissect_input(struct dissection *dissection, ferry_error *err) {
     struct fy_end *in = &dissection->trip->in;
-    fy_noise_fill(dissection->scratch, in->bytes, ++in->rig->seed);
+    fy_random_data_fill(dissection->scratch, in->bytes, ++in->kernels->seed);
     uint32_t wanted = dissection->scratch[(in->bytes - sizeof(cl_uint4)) / sizeof wanted];
     uint32_t found;
 
@@ -53,23 +53,23 @@ static ferry_status dissect_input(struct dissection *dissection, ferry_error *er
     stop(dissection, CPU_WRITE);
     FY_TRY(fy_end_to_device(in, FERRY_READ, err));
     FY_TRY(stop_when_finished(dissection, UNMAP, err));
-    FY_TRY(fy_rig_launch(in->rig, FY_SEARCH, in->operand, (struct fy_operand){.mem = in->rig->witness}, wanted,
-                         in->bytes, err));
+    FY_TRY(fy_kernels_launch(in->kernels, FY_SEARCH, in->operand, (struct fy_operand){.mem = in->kernels->witness},
+                             wanted, in->bytes, err));
     FY_TRY(stop_when_finished(dissection, KERNEL_READ, err));
-    FY_TRY(fy_rig_read_witness(in->rig, &found, sizeof found, err));
+    FY_TRY(fy_kernels_read_witness(in->kernels, &found, sizeof found, err));
     return found == wanted ? FERRY_OK : wrong_data(in, err);
 }
 
 static ferry_status dissect_output(struct dissection *dissection, ferry_error *err) {
     struct fy_end *out = &dissection->trip->out;
-    uint32_t number = ++out->rig->seed;
+    uint32_t number = ++out->kernels->seed;
     fy_end_forget_pages(out);
     FY_TRY(fy_end_to_device(out, FERRY_OVERWRITE, err));
-    FY_TRY(fy_queue_finish(out->rig->dev, err));
+    FY_TRY(fy_queue_finish(out->kernels->dev, err));
 
     start(dissection);
-    FY_TRY(fy_rig_launch(out->rig, FY_STAMP, out->operand, (struct fy_operand){.mem = out->rig->witness}, number,
-                         out->bytes, err));
+    FY_TRY(fy_kernels_launch(out->kernels, FY_STAMP, out->operand, (struct fy_operand){.mem = out->kernels->witness},
+                             number, out->bytes, err));
     FY_TRY(stop_when_finished(dissection, KERNEL_WRITE, err));
     FY_TRY(fy_end_to_host(out, FERRY_READ, err));
     stop(dissection, MAP_READ);
@@ -106,10 +106,10 @@ static ferry_status measure(struct fy_trip *trip, void *scratch, size_t laps, st
     return FERRY_OK;
 }
 
-ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void *scratch, size_t laps,
+ferry_status fy_sample_path(struct fy_kernels *kernels, const struct fy_path *path, void *scratch, size_t laps,
                             struct fy_sample *sample, ferry_error *err) {
     struct fy_trip trip;
-    ferry_status status = fy_trip_open(rig, path, path, sample->bytes, &trip, err);
+    ferry_status status = fy_trip_open(kernels, path, path, sample->bytes, &trip, err);
     if (status == FERRY_OK)
         status = measure(&trip, scratch, laps, sample, err);
     fy_trip_close(&trip);
@@ -117,13 +117,13 @@ ferry_status fy_sample_path(struct fy_rig *rig, const struct fy_path *path, void
 }
 
 static ferry_status look_behind_the_driver(struct fy_end *end, bool *aliases, ferry_error *err) {
-    struct fy_operand witness = {.mem = end->rig->witness};
+    struct fy_operand witness = {.mem = end->kernels->witness};
     /* An ordinary use first, in which a lazy driver makes its device copy. */
     FY_TRY(fy_end_to_host(end, FERRY_OVERWRITE, err));
-    fy_noise_fill(end->host, end->bytes, ++end->rig->seed);
+    fy_random_data_fill(end->host, end->bytes, ++end->kernels->seed);
     FY_TRY(fy_end_to_device(end, FERRY_READ, err));
-    FY_TRY(fy_rig_launch(end->rig, FY_ADD_ONE, end->operand, witness, 0, FY_SIZE_STEP, err));
-    FY_TRY(fy_queue_finish(end->rig->dev, err));
+    FY_TRY(fy_kernels_launch(end->kernels, FY_ADD_ONE, end->operand, witness, 0, FY_SIZE_STEP, err));
+    FY_TRY(fy_queue_finish(end->kernels->dev, err));
 
     /* A kernel may read what is mapped for reading, and the driver has no cause to copy it. */
     FY_TRY(fy_end_to_host(end, FERRY_READ, err));
@@ -132,19 +132,19 @@ static ferry_status look_behind_the_driver(struct fy_end *end, bool *aliases, fe
     if (end->path->creates_each || !fy_scribble(end->host, sizeof stored))
         return FERRY_OK;
     memcpy(stored, end->host, sizeof stored);
-    FY_TRY(fy_rig_launch(end->rig, FY_ADD_ONE, end->operand, witness, 0, FY_SIZE_STEP, err));
-    FY_TRY(fy_rig_read_witness(end->rig, seen, sizeof seen, err));
+    FY_TRY(fy_kernels_launch(end->kernels, FY_ADD_ONE, end->operand, witness, 0, FY_SIZE_STEP, err));
+    FY_TRY(fy_kernels_read_witness(end->kernels, seen, sizeof seen, err));
     *aliases = true;
     for (size_t i = 0; i < FY_COUNT(seen); i++)
         *aliases &= seen[i] == stored[i] + 1;
     return FERRY_OK;
 }
 
-ferry_status fy_path_aliases(struct fy_rig *rig, const struct fy_path *path, size_t bytes, bool *aliases,
+ferry_status fy_path_aliases(struct fy_kernels *kernels, const struct fy_path *path, size_t bytes, bool *aliases,
                              ferry_error *err) {
     struct fy_end end;
     *aliases = false;
-    ferry_status status = fy_end_open(rig, path, bytes, FERRY_USE_STREAM_IN, &end, err);
+    ferry_status status = fy_end_open(kernels, path, bytes, FERRY_USE_STREAM_IN, &end, err);
     if (status == FERRY_OK)
         status = look_behind_the_driver(&end, aliases, err);
     fy_end_close(&end);
@@ -152,23 +152,24 @@ ferry_status fy_path_aliases(struct fy_rig *rig, const struct fy_path *path, siz
 }
 
 struct host_copy {
-    struct fy_rig *rig;
+    struct fy_kernels *kernels;
     void *from, *to;
     size_t bytes;
 };
 
 static ferry_status memcpy_lap(void *subject, double *seconds, ferry_error *err) {
     const struct host_copy *copy = subject;
-    uint32_t seed = ++copy->rig->seed;
-    fy_noise_fill(copy->from, copy->bytes, seed);
+    uint32_t seed = ++copy->kernels->seed;
+    fy_random_data_fill(copy->from, copy->bytes, seed);
     double began = fy_seconds();
     memcpy(copy->to, copy->from, copy->bytes);
     *seconds = fy_seconds() - began;
-    return fy_noise_check(copy->to, copy->bytes, seed, 0, "memcpy", err);
+    return fy_random_data_check(copy->to, copy->bytes, seed, 0, "memcpy", err);
 }
 
-ferry_status fy_sample_memcpy(struct fy_rig *rig, void *scratch, size_t bytes, double *seconds, ferry_error *err) {
-    struct host_copy copy = {rig, scratch, malloc(bytes), bytes};
+ferry_status fy_sample_memcpy(struct fy_kernels *kernels, void *scratch, size_t bytes, double *seconds,
+                              ferry_error *err) {
+    struct host_copy copy = {kernels, scratch, malloc(bytes), bytes};
     if (!copy.to)
         return fy_no_host_memory(bytes, err);
     struct fy_runner runner = {.lap = memcpy_lap, .subject = &copy};

@@ -1,7 +1,7 @@
 #include "probe/tune.h"
 
-#include "probe/one_way.h"
-#include "probe/trip.h"
+#include "measure/one_way.h"
+#include "measure/trip.h"
 
 #include <math.h>
 
@@ -87,7 +87,7 @@ static void set_threshold(const struct duel *duel, size_t found, size_t *min_byt
 
 static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_way way, ferry_error *err) {
     static const size_t counts[] = {2, 4, 8, 12, 16, 24, 32};
-    ferry_device *dev = tuning->rig->dev;
+    ferry_device *dev = tuning->kernels->dev;
     struct fy_attempt attempts[FY_DIRECTIONS][FY_COUNT(counts)];
     size_t count = 0;
     for (size_t threads = 0; count < FY_COUNT(counts) && threads < dev->usable_cpus; count++) {
@@ -97,7 +97,7 @@ static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_way way, ferr
     if (count < 2 || !has_time_for(tuning, FY_DIRECTIONS * count, tuning->top_trip_seconds))
         return FERRY_OK;
     for (enum fy_direction direction = 0; direction < FY_DIRECTIONS; direction++)
-        FY_TRY(fy_one_way_race(tuning->rig, direction, top_bytes(tuning), attempts[direction], count, limits, err));
+        FY_TRY(fy_one_way_race(tuning->kernels, direction, top_bytes(tuning), attempts[direction], count, limits, err));
 
     double best = INFINITY;
     size_t winner = 0;
@@ -123,7 +123,7 @@ static ferry_status tune_route(struct fy_tuning *tuning, enum fy_way way, enum f
     struct duel duel = begin_duel(tuning, 2, smallest);
     while (duel.bytes) {
         struct fy_attempt attempts[] = {{.way = FY_WAY_PLAIN}, {.way = way}};
-        FY_TRY(fy_one_way_race(tuning->rig, direction, duel.bytes, attempts, FY_COUNT(attempts), limits, err));
+        FY_TRY(fy_one_way_race(tuning->kernels, direction, duel.bytes, attempts, FY_COUNT(attempts), limits, err));
         record(tuning, &duel, attempts[0].seconds, attempts[1].seconds, 2);
     }
     set_threshold(&duel, fy_max(crossover(&duel, THREADS_HANDICAP), smallest), min_bytes);
@@ -131,7 +131,7 @@ static ferry_status tune_route(struct fy_tuning *tuning, enum fy_way way, enum f
 }
 
 ferry_status fy_tune_transfers(struct fy_tuning *tuning, ferry_error *err) {
-    ferry_device *dev = tuning->rig->dev;
+    ferry_device *dev = tuning->kernels->dev;
     struct fy_profile *profile = &dev->profile;
     /* Where a map costs nothing, one copy through it beats two through a ring. */
     enum fy_way way = profile->shares_plain ? FY_WAY_MAPPED : FY_WAY_STAGED;
@@ -157,7 +157,7 @@ static size_t step_from(size_t bytes) {
 
 static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err) {
     enum { RUNNERS = 3 };
-    ferry_device *dev = tuning->rig->dev;
+    ferry_device *dev = tuning->kernels->dev;
     struct fy_profile *profile = &dev->profile;
     const struct fy_path_report *paths = tuning->report->paths;
     bool has_host_memory =
@@ -173,7 +173,7 @@ static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err)
     while (out.bytes) {
         struct fy_entry entries[RUNNERS] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED),
                                             entry(FY_FERRY_PINNED, FY_FERRY_HOST), entry(FY_FERRY_HOST, FY_FERRY_HOST)};
-        FY_TRY((has_heats ? fy_trips_race_in_heats : fy_trips_race)(tuning->rig, entries, RUNNERS, out.bytes,
+        FY_TRY((has_heats ? fy_trips_race_in_heats : fy_trips_race)(tuning->kernels, entries, RUNNERS, out.bytes,
                                                                     fy_trip_lap, limits, err));
         double neither = entries[0].seconds;
         double out_only = entries[1].seconds;
@@ -191,7 +191,7 @@ static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err)
 }
 
 static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
-    ferry_device *dev = tuning->rig->dev;
+    ferry_device *dev = tuning->kernels->dev;
     size_t usual = dev->profile.svm_max_bytes;
     /* So that `auto` is the rival. */
     dev->profile.svm_max_bytes = 0;
@@ -200,7 +200,7 @@ static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
     struct duel duel = begin_duel(tuning, 2, FY_SIZE_STEP);
     while (duel.bytes) {
         struct fy_entry entries[] = {entry(FY_FERRY_SVM, FY_FERRY_SVM), entry(FY_FERRY_AUTO, FY_FERRY_AUTO)};
-        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
+        FY_TRY(fy_trips_race(tuning->kernels, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
         record(tuning, &duel, entries[0].seconds, entries[1].seconds, 4);
     }
     size_t loses_from = crossover(&duel, MAPS_HANDICAP);
@@ -220,16 +220,16 @@ static ferry_status race_import(struct fy_tuning *tuning, bool creates_each, fer
     struct duel duel = begin_duel(tuning, 2, FY_SIZE_STEP);
     while (duel.bytes) {
         struct fy_entry entries[] = {{.in = &staged, .out = &staged}, {.in = &imported, .out = &imported}};
-        FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
+        FY_TRY(fy_trips_race(tuning->kernels, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
         record(tuning, &duel, entries[0].seconds * FY_SECOND_COPY_HANDICAP, entries[1].seconds, 4);
     }
-    tuning->rig->dev->profile.import_min_bytes = duel.is_complete ? crossover(&duel, 1) : 0;
+    tuning->kernels->dev->profile.import_min_bytes = duel.is_complete ? crossover(&duel, 1) : 0;
     return FERRY_OK;
 }
 
 /* A call imports its arrays for one trip. Where that never pays, an import that lasts may still do. */
 static ferry_status tune_import(struct fy_tuning *tuning, ferry_error *err) {
-    struct fy_profile *profile = &tuning->rig->dev->profile;
+    struct fy_profile *profile = &tuning->kernels->dev->profile;
     profile->import_min_bytes = FY_NEVER;
     if (!tuning->report->paths[FY_ARM_IMPORT].is_available)
         return FERRY_OK;
@@ -238,12 +238,12 @@ static ferry_status tune_import(struct fy_tuning *tuning, ferry_error *err) {
 }
 
 static ferry_status tune_pinning(struct fy_tuning *tuning, ferry_error *err) {
-    struct fy_profile *profile = &tuning->rig->dev->profile;
+    struct fy_profile *profile = &tuning->kernels->dev->profile;
     if (profile->zero_copy || !has_time_for(tuning, 2, tuning->top_trip_seconds))
         return FERRY_OK;
     struct fy_entry entries[] = {entry(FY_FERRY_ADOPTED_PINNED, FY_FERRY_ADOPTED_PINNED),
                                  entry(FY_RW_MISALIGNED, FY_RW_MISALIGNED)};
-    FY_TRY(fy_trips_race(tuning->rig, entries, FY_COUNT(entries), fy_min(top_bytes(tuning), 8 * MiB), fy_trip_lap,
+    FY_TRY(fy_trips_race(tuning->kernels, entries, FY_COUNT(entries), fy_min(top_bytes(tuning), 8 * MiB), fy_trip_lap,
                          limits, err));
     profile->pins_in_place = entries[0].seconds * THREADS_HANDICAP < entries[1].seconds;
     return FERRY_OK;

@@ -4,7 +4,7 @@
 #include "probe/probe.h"
 
 struct fy_tuning {
-    struct fy_rig *rig; /* whose device's profile is changed */
+    struct fy_kernels *kernels; /* whose device's profile is changed */
     const struct fy_report *report;
     double deadline;
     double small_trip_seconds, top_trip_seconds; /* to foresee what a race will take */

@@ -1,8 +1,8 @@
 #include "probe/verdict.h"
 
+#include "base/text.h"
 #include "buffer/strategy.h"
-#include "core/text.h"
-#include "probe/race.h"
+#include "measure/timing.h"
 
 #include <math.h>
 #include <stdio.h>

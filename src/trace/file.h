@@ -1,7 +1,7 @@
 /* A saved trace: a line with the version, then blocks of whole records, each with a checksum. */
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 #include "trace/codec.h"
 
 #include <stdio.h>

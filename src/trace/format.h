@@ -4,7 +4,7 @@
  * and skips those that it does not know, so both records and the list of kinds can grow. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <string.h>
 

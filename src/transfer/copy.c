@@ -1,7 +1,7 @@
 #include "transfer/copy.h"
 
-#include "core/base.h"
-#include "core/sanitizers.h"
+#include "base/base.h"
+#include "base/sanitizers.h"
 
 #include <string.h>
 

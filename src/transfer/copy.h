@@ -1,7 +1,7 @@
 /* Copies that write past the cache: they skip the read of each destination line, and evict nothing. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* A cache line of the host. */
 #define FY_LINE_BYTES ((size_t)64)

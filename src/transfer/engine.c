@@ -1,7 +1,7 @@
 #include "transfer/engine.h"
 
-#include "core/adoption.h"
-#include "core/quirks.h"
+#include "driver/workarounds.h"
+#include "memory/adoption.h"
 
 #include <stdlib.h>
 
@@ -13,39 +13,39 @@ static void destroy_engine(struct fy_engine *engine) {
     fy_lanes_destroy(&engine->lanes);
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         fy_block_destroy(engine->dev, &engine->rings[direction].block);
-        pthread_mutex_destroy(&engine->rings[direction].lock);
+        fy_mutex_destroy(&engine->rings[direction].lock);
     }
-    fy_crew_destroy(engine->crew);
+    fy_copy_workers_destroy(engine->workers);
     free(engine);
 }
 
 static struct fy_engine *create_engine(ferry_device *dev) {
     struct fy_engine *engine = calloc(1, sizeof *engine);
-    struct fy_crew *crew = engine ? fy_crew_create(dev) : NULL;
-    if (!crew) {
+    struct fy_copy_workers *workers = engine ? fy_copy_workers_create(dev) : NULL;
+    if (!workers) {
         free(engine);
         return NULL;
     }
     engine->dev = dev;
-    engine->crew = crew;
+    engine->workers = workers;
     fy_lanes_init(&engine->lanes, dev);
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         engine->rings[direction].direction = (enum fy_direction)direction;
         engine->rings[direction].sharing_copier = fy_sharing_copier((enum fy_direction)direction);
-        pthread_mutex_init(&engine->rings[direction].lock, NULL);
+        fy_mutex_init(&engine->rings[direction].lock);
     }
     return engine;
 }
 
 ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_error *err) {
     fy_device_recount_cpus(dev);
-    pthread_mutex_lock(&dev->lock);
+    fy_mutex_lock(&dev->lock);
     if (!dev->engine) {
         dev->destroy_engine = destroy_engine;
         dev->engine = create_engine(dev);
     }
     *engine = dev->engine;
-    pthread_mutex_unlock(&dev->lock);
+    fy_mutex_unlock(&dev->lock);
     return *engine ? FERRY_OK : fy_no_host_memory(sizeof **engine, err);
 }
 
@@ -106,7 +106,7 @@ static ferry_status move_mapped(struct fy_engine *engine, const struct fy_span *
         fy_fallback(dev, "the driver copies alone: %s", refusal.text);
         return move_blocking(dev, span, err);
     }
-    fy_crew_copy(engine->crew, span, mapped);
+    fy_copy_workers_copy(engine->workers, span, mapped);
     FY_TRY(
         fy_cl(dev->cl->clEnqueueUnmapMemObject(dev->queue, span->mem, mapped, 0, NULL, NULL), "unmap the buffer", err));
     dev->moved_bytes[FY_ROUTE_MAPPED] += span->bytes;
@@ -115,7 +115,7 @@ static ferry_status move_mapped(struct fy_engine *engine, const struct fy_span *
 
 bool fy_engine_is_ready(ferry_device *dev, const struct fy_span *span, enum fy_route route) {
     struct fy_engine *engine;
-    return fy_engine_of(dev, &engine, NULL) == FERRY_OK && fy_crew_is_staffed(engine->crew) &&
+    return fy_engine_of(dev, &engine, NULL) == FERRY_OK && fy_copy_workers_start(engine->workers) &&
            (route != FY_ROUTE_STAGED || fy_ring_is_ready(dev, &engine->rings[span->direction], span->bytes));
 }
 
@@ -132,5 +132,5 @@ ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_rout
         return move_mapped(engine, span, err);
     /* Earlier kernels may run for long or wait for the program, so no ring is held and no worker spins meanwhile. */
     FY_TRY(fy_queue_finish(dev, err));
-    return fy_ring_carry(dev, &engine->rings[span->direction], engine->crew, span, err);
+    return fy_ring_carry(dev, &engine->rings[span->direction], engine->workers, span, err);
 }

@@ -6,7 +6,7 @@
 
 struct fy_engine {
     ferry_device *dev;
-    struct fy_crew *crew;
+    struct fy_copy_workers *workers;
     struct fy_ring rings[FY_DIRECTIONS];
     struct fy_lanes lanes;
 };

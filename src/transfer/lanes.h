@@ -2,8 +2,8 @@
  * a lane only if whatever holds up the first holds up the second anyway. Thread-safe. */
 #pragma once
 
-#include "core/device.h"
-#include "transfer/courier.h"
+#include "device/device.h"
+#include "transfer/work_queue.h"
 
 enum fy_lane {
     FY_LANE_ORDERED,   /* waits for the device's queue and nothing else */
@@ -19,13 +19,13 @@ enum { FY_MOST_IDLE_LANES = 16 };
 /* Queues and threads start when first used. */
 struct fy_lane_state {
     cl_command_queue queues[FY_DIRECTIONS];
-    struct fy_courier couriers[FY_DIRECTIONS];
+    struct fy_work_queue work_queues[FY_DIRECTIONS];
     struct fy_lane_state *next_idle;
 };
 
 struct fy_lanes {
     ferry_device *dev;
-    pthread_mutex_t lock;
+    fy_mutex lock;
     struct fy_lane_state shared[FY_SHARED_LANES];
     struct fy_lane_state *idle; /* exclusive ones */
     size_t idle_count;

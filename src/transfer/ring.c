@@ -11,11 +11,11 @@ enum { TRANSFERS_BETWEEN_TRIES = 32 };
 #define CHUNK_STEP_BYTES (512 * KiB)
 #define RAMP_FOOT_BYTES (1 * MiB)
 
-/* Waking the crew keeps the caller busy for up to 50 us, so a download first gives the bus this much to do. */
+/* Waking the workers keeps the caller busy for up to 50 us, so a download first gives the bus this much to do. */
 #define HEAD_START_BYTES (4 * MiB)
 
 /* These fill PCIe 5 x16 unless the host is busy or the pages are new. The others sleep on until the bus has to wait for
- * the crew, with enough left to pay for waking them. */
+ * the workers, with enough left to pay for waking them. */
 #define FIRST_THREADS ((size_t)8)
 #define SMALLEST_REINFORCED_BYTES (4 * MiB)
 
@@ -35,14 +35,14 @@ enum { CHUNKS_A_TRANSFER = 8, FEWEST_SLOTS = 8, MOST_SLOTS = 16 };
 
 struct slot {
     struct fy_span part; /* what the driver moves */
-    struct fy_task task; /* what the crew copies */
+    struct fy_task task; /* what the workers copies */
     cl_event event;
 };
 
 /* Chunk n uses slot n % slot_count. It passes three counters in turn: begun, handed on, ended. */
 struct passage {
     ferry_device *dev;
-    struct fy_crew *crew;
+    struct fy_copy_workers *workers;
     const struct fy_span *span;
     const struct fy_copier *copier;
     cl_command_queue queue;
@@ -100,33 +100,33 @@ static ferry_status await_driver(struct passage *passage, struct slot *slot, fer
     return status;
 }
 
-/* Half the slots are with the crew and half with the driver. Whichever is slower always has work queued, so blocking on
- * the oldest chunk starves neither, and nothing needs polling. */
+/* Half the slots are with the workers and half with the driver. Whichever is slower always has work queued, so blocking
+ * on the oldest chunk starves neither, and nothing needs polling. */
 static bool should_hand_on(const struct passage *passage) {
     return passage->handed_on < passage->begun &&
            (passage->handed_on - passage->ended < passage->slot_count / 2 || !has_more(passage));
 }
 
-static void wake_crew(struct passage *passage, size_t most_threads) {
+static void wake_workers(struct passage *passage, size_t most_threads) {
     size_t threads = fy_min(fy_threads_for(passage->dev, passage->span->bytes), most_threads);
     if (threads > passage->threads)
-        fy_crew_wake(passage->crew, passage->threads = threads);
+        fy_copy_workers_wake(passage->workers, passage->threads = threads);
 }
 
-static void await_crew(struct passage *passage, struct slot *slot) {
+static void await_workers(struct passage *passage, struct slot *slot) {
     if (slot->task.unfinished_pieces && passage->span->bytes - passage->cut_bytes >= SMALLEST_REINFORCED_BYTES)
-        wake_crew(passage, FY_MOST_COPY_THREADS);
-    fy_crew_join(passage->crew, &slot->task);
+        wake_workers(passage, FY_MOST_COPY_THREADS);
+    fy_copy_workers_join(passage->workers, &slot->task);
 }
 
 static ferry_status upload(struct passage *passage, ferry_error *err) {
-    wake_crew(passage, FIRST_THREADS);
+    wake_workers(passage, FIRST_THREADS);
     while (has_more(passage) || passage->ended < passage->begun) {
         if (can_begin(passage)) {
-            fy_crew_post(passage->crew, &begin_chunk(passage)->task);
+            fy_copy_workers_post(passage->workers, &begin_chunk(passage)->task);
         } else if (should_hand_on(passage)) {
             struct slot *slot = slot_of(passage, passage->handed_on++);
-            await_crew(passage, slot);
+            await_workers(passage, slot);
             FY_TRY(start_driver(passage, slot, err));
         } else {
             FY_TRY(await_driver(passage, slot_of(passage, passage->ended++), err));
@@ -139,16 +139,16 @@ static ferry_status download(struct passage *passage, ferry_error *err) {
     while (can_begin(passage) && passage->cut_bytes < HEAD_START_BYTES)
         FY_TRY(start_driver(passage, begin_chunk(passage), err));
     bool fits_the_ring = passage->span->bytes <= passage->slot_count * passage->slot_bytes;
-    wake_crew(passage, fits_the_ring ? THREADS_OF_A_SHORT_DOWNLOAD : FIRST_THREADS);
+    wake_workers(passage, fits_the_ring ? THREADS_OF_A_SHORT_DOWNLOAD : FIRST_THREADS);
     while (has_more(passage) || passage->ended < passage->begun) {
         if (can_begin(passage)) {
             FY_TRY(start_driver(passage, begin_chunk(passage), err));
         } else if (should_hand_on(passage)) {
             struct slot *slot = slot_of(passage, passage->handed_on++);
             FY_TRY(await_driver(passage, slot, err));
-            fy_crew_post(passage->crew, &slot->task);
+            fy_copy_workers_post(passage->workers, &slot->task);
         } else {
-            await_crew(passage, slot_of(passage, passage->ended++));
+            await_workers(passage, slot_of(passage, passage->ended++));
         }
     }
     return FERRY_OK;
@@ -156,7 +156,7 @@ static ferry_status download(struct passage *passage, ferry_error *err) {
 
 static void drain(struct passage *passage) {
     for (struct slot *slot = passage->slots; slot < passage->slots + passage->slot_count; slot++) {
-        fy_crew_join(passage->crew, &slot->task);
+        fy_copy_workers_join(passage->workers, &slot->task);
         if (slot->event)
             await_driver(passage, slot, NULL);
     }
@@ -189,10 +189,10 @@ static void grow(ferry_device *dev, struct fy_ring *ring, size_t transfer_bytes)
 }
 
 bool fy_ring_is_ready(ferry_device *dev, struct fy_ring *ring, size_t bytes) {
-    pthread_mutex_lock(&ring->lock);
+    fy_mutex_lock(&ring->lock);
     grow(dev, ring, bytes);
     bool is_ready = ring->block.bytes != 0;
-    pthread_mutex_unlock(&ring->lock);
+    fy_mutex_unlock(&ring->lock);
     return is_ready;
 }
 
@@ -218,9 +218,9 @@ static void lay_out(struct passage *passage, const struct fy_ring *ring) {
     passage->slot_count = fy_min(room / passage->slot_bytes, MOST_SLOTS);
 }
 
-static ferry_status carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
-                          ferry_error *err) {
-    struct passage passage = {.dev = dev, .crew = crew, .span = span};
+static ferry_status carry(ferry_device *dev, struct fy_ring *ring, struct fy_copy_workers *workers,
+                          const struct fy_span *span, ferry_error *err) {
+    struct passage passage = {.dev = dev, .workers = workers, .span = span};
     FY_TRY(fy_private_queue(dev, (enum fy_queue_role)(FY_QUEUE_STAGING + span->direction), &passage.queue, err));
     grow(dev, ring, span->bytes);
     if (!ring->block.bytes) {
@@ -230,20 +230,20 @@ static ferry_status carry(ferry_device *dev, struct fy_ring *ring, struct fy_cre
     }
 
     lay_out(&passage, ring);
-    fy_crew_begin_shift(crew);
+    fy_copy_workers_begin(workers);
     ferry_status status = span->direction == FY_TO_DEVICE ? upload(&passage, err) : download(&passage, err);
     drain(&passage);
-    fy_crew_end_shift(crew);
+    fy_copy_workers_end(workers);
     FY_TRY(status);
     ring->carried_bytes += span->bytes;
     dev->moved_bytes[FY_ROUTE_STAGED] += span->bytes;
     return FERRY_OK;
 }
 
-ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
-                           ferry_error *err) {
-    pthread_mutex_lock(&ring->lock);
-    ferry_status status = carry(dev, ring, crew, span, err);
-    pthread_mutex_unlock(&ring->lock);
+ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_copy_workers *workers,
+                           const struct fy_span *span, ferry_error *err) {
+    fy_mutex_lock(&ring->lock);
+    ferry_status status = carry(dev, ring, workers, span, err);
+    fy_mutex_unlock(&ring->lock);
     return status;
 }

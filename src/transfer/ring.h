@@ -1,11 +1,11 @@
-/* Staging: the crew copies between the caller's memory and a pinned ring while the driver moves earlier chunks. */
+/* Staging: the workers copies between the caller's memory and a pinned ring while the driver moves earlier chunks. */
 #pragma once
 
-#include "transfer/crew.h"
+#include "transfer/copy_workers.h"
 
 /* A device has one for each direction, and each carries one transfer at a time. */
 struct fy_ring {
-    pthread_mutex_t lock;
+    fy_mutex lock;
     enum fy_direction direction;
     struct fy_block block;
     const struct fy_copier *sharing_copier; /* where the CPU has one */
@@ -22,5 +22,5 @@ bool fy_ring_caches_uploads(const ferry_device *dev, const struct fy_ring *ring)
 
 /* Moves the span, whose earlier commands must have ended, and waits for it. Without pinned memory it records why and
  * lets the driver do the work. Whatever the result, nothing is left in flight. */
-ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_crew *crew, const struct fy_span *span,
-                           ferry_error *err);
+ferry_status fy_ring_carry(ferry_device *dev, struct fy_ring *ring, struct fy_copy_workers *workers,
+                           const struct fy_span *span, ferry_error *err);

@@ -1,7 +1,7 @@
 /* The geometry of a transfer. Its bytes are numbered as if packed: row after row, slice after slice. */
 #pragma once
 
-#include "core/device.h"
+#include "device/device.h"
 #include "transfer/copy.h"
 
 struct fy_pitches {
@@ -54,3 +54,6 @@ struct fy_command {
 /* Gives the span to the driver as one command. */
 ferry_status fy_span_enqueue(const ferry_device *dev, const struct fy_span *span, struct fy_command command,
                              ferry_error *err);
+
+/* Refuses a large destination that starts in read-only memory. */
+ferry_status fy_check_writable(const void *memory, size_t bytes, ferry_error *err);

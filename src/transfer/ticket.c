@@ -1,7 +1,7 @@
 #include "transfer/ticket.h"
 
-#include "core/exit.h"
-#include "core/quirks.h"
+#include "base/exit.h"
+#include "driver/workarounds.h"
 #include "transfer/engine.h"
 
 #include <stdlib.h>
@@ -23,8 +23,8 @@ struct ferry_ticket {
     atomic_size_t handles;
     cl_event tails[TAILS];
 
-    pthread_mutex_t lock;
-    pthread_cond_t delivered;
+    fy_mutex lock;
+    fy_cond delivered;
     size_t deliveries; /* that a courier has yet to finish */
     ferry_error failure;
     atomic_bool is_decided; /* after which `failure` is read without the lock */
@@ -36,7 +36,7 @@ struct ferry_ticket {
 
 /* A part of a ticket that a courier runs: one of a transfer, the wait for an earlier ticket, and a last step. */
 struct delivery {
-    struct fy_errand errand; /* first, so that an errand is its delivery */
+    struct fy_work_item item; /* first, so that an item is its delivery */
     ferry_ticket *ticket;
     struct fy_span span;
     ferry_ticket *earlier;
@@ -61,8 +61,8 @@ static void destroy(ferry_ticket *ticket) {
             dev->cl->clReleaseEvent(ticket->tails[i]);
     if (ticket->lane_state)
         fy_lane_release(&dev->engine->lanes, ticket->lane, ticket->lane_state);
-    pthread_cond_destroy(&ticket->delivered);
-    pthread_mutex_destroy(&ticket->lock);
+    fy_cond_destroy(&ticket->delivered);
+    fy_mutex_destroy(&ticket->lock);
     free(ticket);
     fy_device_release(dev);
 }
@@ -77,8 +77,8 @@ ferry_status fy_ticket_create(ferry_device *dev, enum fy_lane lane, const cl_eve
     made->lane = lane;
     made->follows_queue = follows_queue;
     atomic_init(&made->handles, 1);
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->delivered, NULL);
+    fy_mutex_init(&made->lock);
+    fy_cond_init(&made->delivered);
     for (; made->wait_count < wait_count; made->wait_count++) {
         cl_event event = wait_list[made->wait_count];
         ferry_status status = fy_cl(dev->cl->clRetainEvent(event), "retain an event of the wait list", err);
@@ -179,18 +179,18 @@ static ferry_status add_direct(ferry_ticket *ticket, const struct fy_span *span,
 }
 
 static void count_deliveries(ferry_ticket *ticket, int more_deliveries, const ferry_error *failure) {
-    pthread_mutex_lock(&ticket->lock);
+    fy_mutex_lock(&ticket->lock);
     ticket->deliveries += (size_t)more_deliveries;
     if (failure && !ticket->failure.status)
         ticket->failure = *failure;
-    pthread_cond_broadcast(&ticket->delivered);
-    pthread_mutex_unlock(&ticket->lock);
+    fy_cond_broadcast(&ticket->delivered);
+    fy_mutex_unlock(&ticket->lock);
 }
 
 static bool has_failed(ferry_ticket *ticket) {
-    pthread_mutex_lock(&ticket->lock);
+    fy_mutex_lock(&ticket->lock);
     bool result = ticket->failure.status;
-    pthread_mutex_unlock(&ticket->lock);
+    fy_mutex_unlock(&ticket->lock);
     return result;
 }
 
@@ -208,12 +208,12 @@ static ferry_status run_delivery(struct delivery *delivery, ferry_error *err) {
     if (has_failed(ticket))
         return FERRY_OK;
     struct fy_engine *engine = dev->engine;
-    return fy_ring_carry(dev, &engine->rings[delivery->span.direction], engine->crew, &delivery->span, err);
+    return fy_ring_carry(dev, &engine->rings[delivery->span.direction], engine->workers, &delivery->span, err);
 }
 
 /* Holds no handle: no handle can end before this does, so the courier never has to close its own device. */
-static void deliver(struct fy_errand *errand) {
-    struct delivery *delivery = (struct delivery *)errand;
+static void deliver(struct fy_work_item *item) {
+    struct delivery *delivery = (struct delivery *)item;
     ferry_ticket *ticket = delivery->ticket;
     ferry_error failure;
     ferry_status status = run_delivery(delivery, &failure);
@@ -234,13 +234,13 @@ static ferry_status send(ferry_ticket *ticket, struct delivery work, ferry_error
     if (!delivery)
         return fy_no_host_memory(sizeof *delivery, err);
     *delivery = work;
-    delivery->errand.run = deliver;
+    delivery->item.run = deliver;
     delivery->ticket = ticket;
     count_deliveries(ticket, 1, NULL);
     fy_exit_hold();
     /* What has to follow the wait for an earlier ticket takes the same courier. */
     enum fy_direction courier = work.span.mem && !ticket->follows_ticket ? work.span.direction : FY_TO_DEVICE;
-    ferry_status status = fy_courier_send(&ticket->lane_state->couriers[courier], &delivery->errand, err);
+    ferry_status status = fy_work_queue_submit(&ticket->lane_state->work_queues[courier], &delivery->item, err);
     if (status != FERRY_OK) {
         free(delivery);
         fy_exit_let_go();
@@ -271,13 +271,13 @@ static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span,
 
 ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
     /* Only a courier can wait for a ticket, or keep the driver from such a source until the gates have opened. */
-    bool needs_courier = ticket->follows_ticket ||
-                         ((ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span));
-    if (needs_courier || fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
+    bool needs_thread = ticket->follows_ticket ||
+                        ((ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span));
+    if (needs_thread || fy_choose_route(ticket->dev, span) == FY_ROUTE_STAGED) {
         ferry_error refusal;
         FY_TRY(gate_on_queue(ticket, err));
-        ferry_status status = add_staged(ticket, span, needs_courier ? err : &refusal);
-        if (status == FERRY_OK || needs_courier)
+        ferry_status status = add_staged(ticket, span, needs_thread ? err : &refusal);
+        if (status == FERRY_OK || needs_thread)
             return status;
         fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);
     }
@@ -293,21 +293,21 @@ static void decide(ferry_ticket *ticket) {
     /* Not every driver fails a command whose wait list has failed. */
     if (ticket->wait_count)
         await_gates(ticket, &failure);
-    pthread_mutex_lock(&ticket->lock);
+    fy_mutex_lock(&ticket->lock);
     while (ticket->deliveries)
-        pthread_cond_wait(&ticket->delivered, &ticket->lock);
+        fy_cond_wait(&ticket->delivered, &ticket->lock);
     if (!ticket->is_decided && !ticket->failure.status)
         ticket->failure = failure;
     ticket->is_decided = true;
-    pthread_mutex_unlock(&ticket->lock);
+    fy_mutex_unlock(&ticket->lock);
 }
 
 bool ferry_ticket_done(ferry_ticket *ticket) {
     if (!ticket || fy_is_forked || ticket->is_decided)
         return true;
-    pthread_mutex_lock(&ticket->lock);
+    fy_mutex_lock(&ticket->lock);
     bool is_done = ticket->deliveries == 0;
-    pthread_mutex_unlock(&ticket->lock);
+    fy_mutex_unlock(&ticket->lock);
     for (int i = 0; i < TAILS && is_done; i++)
         is_done = !ticket->tails[i] || fy_event_has_ended(ticket->dev, ticket->tails[i]);
     for (uint32_t i = 0; i < ticket->wait_count && is_done; i++)

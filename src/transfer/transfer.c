@@ -1,6 +1,5 @@
 /* The public transfer calls. */
-#include "core/pages.h"
-#include "core/params.h"
+#include "base/params.h"
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
 

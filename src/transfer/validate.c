@@ -203,3 +203,12 @@ ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const 
                         !(object.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR));
     return FERRY_OK;
 }
+
+/* Beside the check's system calls: even pinned memory needs 40 us for this much. */
+#define SMALLEST_CHECKED_BYTES (2 * MiB)
+
+ferry_status fy_check_writable(const void *memory, size_t bytes, ferry_error *err) {
+    if (bytes >= SMALLEST_CHECKED_BYTES && fy_page_is_read_only(memory))
+        return fy_fail(err, FERRY_INVALID, "the memory at %p is read-only", memory);
+    return FERRY_OK;
+}

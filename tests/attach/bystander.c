@@ -1,6 +1,6 @@
 /* The user's own tools: a layer that reports the writes that it sees, and a preloaded library that relies on RTLD_NEXT.
  */
-#include "layer/attach/protocol.h"
+#include "layer/common/protocol.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Frees the source of a write that cannot have begun. */
-#include "core/dispatch.h"
+#include "driver/dispatch.h"
 
 #include <stdlib.h>
 #include <unistd.h>

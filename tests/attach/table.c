@@ -1,5 +1,5 @@
 /* A library's table of OpenCL functions, of which a program gets a copy. */
-#include "core/dispatch.h"
+#include "driver/dispatch.h"
 
 #define TAKE(name) .name = (name)
 cl_icd_dispatch table = {TAKE(clGetPlatformIDs),     TAKE(clGetDeviceIDs),     TAKE(clCreateContext),

@@ -18,7 +18,7 @@ endforeach()
 add_executable(sweep_library sweep_library.c)
 target_link_libraries(sweep_library PRIVATE fault_injector)
 
-add_library(layer_attachment OBJECT layers/attach.c ${PROJECT_SOURCE_DIR}/src/cli/channel.c)
+add_library(layer_attachment OBJECT layers/attach.c ${PROJECT_SOURCE_DIR}/src/cli/launch/channel.c)
 add_library(layer_sweep OBJECT layers/sweep.c)
 target_compile_definitions(layer_sweep PRIVATE POCL_LIBRARY="${pocl_library}")
 target_link_libraries(layer_attachment PRIVATE fault_jobs)

@@ -1,7 +1,7 @@
 /* Checks that end the process, and so work on any thread and in a child. */
 #pragma once
 
-#include "core/device.h"
+#include "device/device.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Threads run a mix of jobs on shared devices, and what the process holds has to stay flat. */
+#include "base/text.h"
 #include "buffer/map_allowance.h"
-#include "core/text.h"
 #include "jobs/job.h"
 #include "transfer/engine.h"
 #include "usage.h"
@@ -81,19 +81,19 @@ static void run_round(size_t round) {
         pthread_join(threads[i], NULL);
 }
 
-static void discard(struct fy_errand *errand) {
-    free(errand);
+static void discard(struct fy_work_item *item) {
+    free(item);
 }
 
-static void start_couriers(struct fy_engine *engine) {
+static void start_work_queues(struct fy_engine *engine) {
     struct fy_lane_state *lanes[FY_SHARED_LANES + FY_MOST_IDLE_LANES];
     for (size_t i = 0; i < FY_COUNT(lanes); i++) {
         OK(fy_lane_acquire(&engine->lanes, (enum fy_lane)fy_min(i, FY_LANE_EXCLUSIVE), &lanes[i], &err));
         for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-            struct fy_errand *errand = calloc(1, sizeof *errand);
-            REQUIRE(errand, "no memory");
-            errand->run = discard;
-            OK(fy_courier_send(&lanes[i]->couriers[direction], errand, &err));
+            struct fy_work_item *item = calloc(1, sizeof *item);
+            REQUIRE(item, "no memory");
+            item->run = discard;
+            OK(fy_work_queue_submit(&lanes[i]->work_queues[direction], item, &err));
         }
     }
     for (size_t i = FY_SHARED_LANES; i < FY_COUNT(lanes); i++)
@@ -110,13 +110,13 @@ static void reach_full_size(void) {
             run_job(&job, job_kinds, seed);
         for (size_t kind = 1; kind < JOB_KINDS; kind++)
             run_job(&job, &job_kinds[kind], kind);
-        /* Only a flow wakes the crew of a device whose transfers are all direct. */
+        /* Only a flow wakes the workers of a device whose transfers are all direct. */
         struct fy_engine *engine;
         OK(fy_engine_of(devices[i], &engine, &err));
-        fy_crew_begin_shift(engine->crew);
-        fy_crew_wake(engine->crew, fy_threads_for(devices[i], options.largest_bytes));
-        fy_crew_end_shift(engine->crew);
-        start_couriers(engine);
+        fy_copy_workers_begin(engine->workers);
+        fy_copy_workers_wake(engine->workers, fy_threads_for(devices[i], options.largest_bytes));
+        fy_copy_workers_end(engine->workers);
+        start_work_queues(engine);
     }
     CL(clReleaseKernel(job.kernel));
 }

@@ -1,7 +1,7 @@
 #include "usage.h"
 
+#include "base/base.h"
 #include "check.h"
-#include "core/base.h"
 
 #include <dirent.h>
 #include <malloc.h>

@@ -1,5 +1,5 @@
-/* The library's own use of core/file.h. test_files.py has the rest, through the commands. */
-#include "core/file.h"
+/* The library's own use of os/linux/file.h. test_files.py has the rest, through the commands. */
+#include "os/linux/file.h"
 #include "support/support.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Whatever a profile says, every byte is right. Each key takes each of its values, alone and among random others. */
 #include "files.h"
 
-#include "core/profile_syntax.h"
+#include "device/profile_syntax.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

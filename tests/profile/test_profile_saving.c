@@ -1,7 +1,7 @@
 /* Saving a probe or a tuning loses nothing that the file held. tests/faults has full disks and many writers. */
 #include "files.h"
 
-#include "core/folder.h"
+#include "os/linux/folder.h"
 
 #include <fcntl.h>
 #include <stdio.h>

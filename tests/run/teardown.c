@@ -1,7 +1,7 @@
 /* A layer that clInitLayerWithProperties has started may not use atexit, and ends in clDeinitLayer. */
 #include "faults/layers/attach.h"
 
-#include "layer/attach/protocol.h"
+#include "layer/common/protocol.h"
 
 #define BYTES (1 * MiB)
 

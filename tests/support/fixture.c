@@ -12,7 +12,7 @@ ferry_device *dev;
 char warnings[4096];
 const struct strict_controls *strict;
 
-/* More than this machine may have CPUs, so that the crew is at work everywhere. */
+/* More than this machine may have CPUs, so that the workers is at work everywhere. */
 enum { COPY_THREADS = 3 };
 
 /* A work-item changes 4 KiB, in the widest type where it can: a simulator's time goes by the instruction. */

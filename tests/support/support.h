@@ -2,7 +2,7 @@
  * adds the checks that only it can make. */
 #pragma once
 
-#include "core/device.h"
+#include "device/device.h"
 #include "strict/strict.h"
 
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 #include "layer/preload/environment.h"
 
-#include "layer/attach/protocol.h"
+#include "layer/common/protocol.h"
 
 #include <limits.h>
 #include <stdlib.h>

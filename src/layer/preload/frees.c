@@ -2,7 +2,7 @@
  * So the one that the program uses is redirected in place, and keeps its rank. */
 #include "layer/preload/frees.h"
 
-#include "layer/attach/protocol.h"
+#include "layer/common/protocol.h"
 #include "layer/preload/elf.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Finds the OpenCL libraries among the loaded objects. */
 #include "layer/preload/libraries.h"
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
  * boards have no loader. Their exported calls are redirected to stubs, which lead through the layer. */
 #pragma once
 
-#include "layer/attach/calls.h"
-#include "layer/attach/protocol.h"
+#include "layer/common/calls.h"
+#include "layer/common/protocol.h"
 #include "layer/preload/elf.h"
 
 #include <stdatomic.h>
@@ -12,10 +12,10 @@
 #define FY_LOAD_HOOK "__gmon_start__"
 
 /* Each library has stubs of its own, so that a stub knows its library. */
-#define FY_EACH_LIBRARY(X, ...)                                                                                 \
-    X(0, __VA_ARGS__)                                                                                           \
-    X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) \
-        X(7, __VA_ARGS__)
+#define FY_EACH_LIBRARY(X, ...) \
+    X(0, __VA_ARGS__)           \
+    X(1, __VA_ARGS__)           \
+    X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__)
 enum { FY_MOST_LIBRARIES = 8 };
 
 struct fy_library {

@@ -4,7 +4,7 @@
  * The start-up code of every shared object (crti.o) calls __gmon_start__ if anything defines it. That happens when all
  * objects of a start or a dlopen have been relocated, and before the object's constructors. An rtld-audit module would
  * learn the same, but under one glibc cannot load a library with much static TLS, as GCC's TSan and LSan have. */
-#include "layer/attach/protocol.h"
+#include "layer/common/protocol.h"
 #include "layer/preload/environment.h"
 #include "layer/preload/frees.h"
 #include "layer/preload/libraries.h"

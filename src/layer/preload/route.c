@@ -1,5 +1,5 @@
 /* Decides at a library's first call whether its calls go through the layer, and starts the layer. */
-#include "layer/attach/protocol.h"
+#include "layer/common/protocol.h"
 #include "layer/preload/environment.h"
 #include "layer/preload/libraries.h"
 

@@ -1,6 +1,6 @@
 #include "layer/record/callbacks.h"
 
-#include "core/regions.h"
+#include "base/regions.h"
 
 #include <stdlib.h>
 
@@ -53,10 +53,10 @@ bool fy_has_callback(cl_event event) {
 
 static void CL_CALLBACK run_callback(cl_event event, cl_int status, void *argument) {
     struct closure *closure = argument;
-    struct fy_thread outer = fy_thread;
-    fy_thread = (struct fy_thread){.is_in_callback = true};
+    struct fy_this_recorder outer = fy_this_recorder;
+    fy_this_recorder = (struct fy_this_recorder){.is_in_callback = true};
     closure->callback(event, status, closure->user);
-    fy_thread = outer;
+    fy_this_recorder = outer;
     remove_callback(event);
     free(closure);
 }

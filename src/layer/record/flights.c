@@ -22,13 +22,13 @@ static struct entry *flights, *mappings;
 static atomic_size_t flight_count, mapping_count, snapshot_bytes;
 
 /* Held while the list is gone through. Nobody waits for it. */
-static pthread_mutex_t visiting = PTHREAD_MUTEX_INITIALIZER;
+static fy_mutex visiting = FY_MUTEX_INIT;
 static atomic_size_t maps_in_flight;
 
 /* Held while a non-blocking map is copied, so that it is not unmapped meanwhile. An unmap that could not look for its
  * map in the list counts itself under this lock, and no earlier map is copied after that. Without the lock the count is
  * read relaxed: an old value only forgoes a copy. */
-static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
+static fy_mutex copying = FY_MUTEX_INIT;
 static atomic_size_t missed_unmaps;
 
 /* With signals blocked, so that no handler can keep the lock for good. */
@@ -38,11 +38,11 @@ static void lock_copying(sigset_t *mask) {
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &blocked, mask);
-    pthread_mutex_lock(&copying);
+    fy_mutex_lock(&copying);
 }
 
 static void unlock_copying(const sigset_t *mask) {
-    pthread_mutex_unlock(&copying);
+    fy_mutex_unlock(&copying);
     pthread_sigmask(SIG_SETMASK, mask, NULL);
 }
 
@@ -133,7 +133,7 @@ static bool visit_all(enum fate (*visit)(struct entry *, const void *), const vo
         list = entry->next;
         settle(entry, visit(entry, argument));
     }
-    pthread_mutex_unlock(&visiting);
+    fy_mutex_unlock(&visiting);
     return has_list;
 }
 
@@ -244,6 +244,6 @@ uint64_t fy_flight_unmap(cl_mem mem, const void *pointer) {
 void fy_flights_forget(void) {
     flights = mappings = NULL;
     flight_count = mapping_count = snapshot_bytes = maps_in_flight = 0;
-    visiting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    copying = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    visiting = (fy_mutex)FY_MUTEX_INIT;
+    copying = (fy_mutex)FY_MUTEX_INIT;
 }

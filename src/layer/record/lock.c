@@ -7,7 +7,7 @@
 /* Many short waits and not one long one, so that time in a debugger or a stopped job counts as one of them. */
 enum { WAITS = 20, WAIT_NANOSECONDS = 50000000, NANOSECONDS_PER_SECOND = 1000000000 };
 
-static pthread_mutex_t mutexes[FY_LOCKS] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+static fy_mutex mutexes[FY_LOCKS] = {FY_MUTEX_INIT, FY_MUTEX_INIT};
 static atomic_bool is_abandoned[FY_LOCKS]; /* relaxed: it guards no data */
 
 /* Set before the mutex is taken and cleared after its release, for a signal handler on this thread. */
@@ -35,7 +35,7 @@ bool fy_lock_take(enum fy_lock lock) {
 }
 
 void fy_lock_release(enum fy_lock lock) {
-    pthread_mutex_unlock(&mutexes[lock]);
+    fy_mutex_unlock(&mutexes[lock]);
     is_held[lock] = false;
 }
 

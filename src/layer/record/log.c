@@ -1,6 +1,6 @@
 #include "layer/record/log.h"
 
-#include "layer/attach/channel.h"
+#include "layer/common/channel.h"
 #include "layer/record/lock.h"
 #include "trace/logs.h"
 

@@ -1,5 +1,5 @@
 /* New buffers, images and SVM. */
-#include "core/regions.h"
+#include "base/regions.h"
 #include "layer/record/contents.h"
 #include "layer/record/watch.h"
 

@@ -1,6 +1,6 @@
 #include "layer/record/queues.h"
 
-#include "core/regions.h"
+#include "base/regions.h"
 #include "layer/record/callbacks.h"
 #include "layer/record/flights.h"
 

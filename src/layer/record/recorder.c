@@ -1,6 +1,6 @@
 #include "layer/record/recorder.h"
 
-#include "core/caps.h"
+#include "device/caps.h"
 #include "layer/record/flights.h"
 #include "layer/record/queues.h"
 #include "trace/logs.h"
@@ -17,16 +17,16 @@ bool fy_is_hashing;
 static cl_device_id devices[MOST_DEVICES];
 static size_t device_count;
 
-_Thread_local volatile struct fy_thread fy_thread;
+_Thread_local volatile struct fy_this_recorder fy_this_recorder;
 
 /* Returns the program's errno, which no OpenCL call is meant to set. */
 static int enter_call(void) {
-    fy_thread.depth++;
+    fy_this_recorder.depth++;
     return errno;
 }
 
 static void leave_call(const int *programs_errno) {
-    fy_thread.depth--;
+    fy_this_recorder.depth--;
     errno = *programs_errno;
 }
 
@@ -105,9 +105,9 @@ static void in_child(void) {
 
 void fy_layer_start(cl_icd_dispatch *table) {
     fy_log_start();
-    if (!fy_is_recording || pthread_atfork(before_fork, after_fork, in_child) != 0)
+    if (!fy_is_recording || fy_on_fork(before_fork, after_fork, in_child) != 0)
         return;
-    fy_is_hashing = !secure_getenv(FY_NO_HASH_VARIABLE);
+    fy_is_hashing = !fy_getenv(FY_NO_HASH_VARIABLE);
     fy_wrap_commands(&recording);
     fy_wrap_handles(&recording);
     fy_wrap_kernels(&recording);
@@ -120,8 +120,8 @@ void fy_layer_start(cl_icd_dispatch *table) {
 
 /* The next table works for the last time. The recorder has no thread and no exit handler, only events to give back. */
 void fy_layer_stop(void) {
-    fy_thread.depth++;
+    fy_this_recorder.depth++;
     fy_timing_stop();
     fy_flights_abandon(NULL);
-    fy_thread.depth--;
+    fy_this_recorder.depth--;
 }

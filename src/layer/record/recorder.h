@@ -1,32 +1,30 @@
 /* What the recorder's files share. docs/doctor.md lists the little that a program can see of it. */
 #pragma once
 
-#include "layer/attach/entry.h"
+#include "layer/common/entry.h"
 #include "layer/record/lock.h"
 #include "layer/record/log.h"
 #include "layer/record/stacks.h"
-
-#include <pthread.h>
 
 /* The lock of the recorder's lists. If it cannot be had, leave them alone. */
 #define fy_lists_lock() fy_lock_take(FY_LISTS_LOCK)
 #define fy_lists_unlock() fy_lock_release(FY_LISTS_LOCK)
 
-struct fy_thread {
+struct fy_this_recorder {
     unsigned depth; /* OpenCL calls in progress, since the innermost callback began */
     bool is_in_callback;
 };
-extern _Thread_local volatile struct fy_thread fy_thread;
+extern _Thread_local volatile struct fy_this_recorder fy_this_recorder;
 
 /* A call within another comes from a signal handler or the driver, and the outer one may hold any lock of the driver's
  * or of malloc's. */
 static inline bool fy_is_nested_call(void) {
-    return fy_thread.depth > 1;
+    return fy_this_recorder.depth > 1;
 }
 
 /* Whether the recorder may now ask the driver about events that this call does not name. */
 static inline bool fy_may_poll(void) {
-    return !fy_is_nested_call() && !fy_thread.is_in_callback;
+    return !fy_is_nested_call() && !fy_this_recorder.is_in_callback;
 }
 
 extern bool fy_is_hashing;

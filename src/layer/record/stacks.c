@@ -24,7 +24,7 @@ struct node {
 
 /* Read without the lock: a node never changes once its `word` is set. */
 static struct node nodes[1 << NODE_BITS];
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static fy_mutex lock = FY_MUTEX_INIT;
 static atomic_size_t node_count;
 static _Atomic uint64_t stack_count;
 
@@ -140,7 +140,7 @@ __attribute__((noinline)) static uint64_t learn(const uintptr_t *base) {
     /* A call of free may get here with the lock held. The next call tries again. */
     if (pthread_mutex_trylock(&lock) == 0) {
         remember((uintptr_t)base, &walk, stack);
-        pthread_mutex_unlock(&lock);
+        fy_mutex_unlock(&lock);
     }
     errno = programs_errno;
     return stack;
@@ -163,5 +163,5 @@ void fy_stacks_forget(void) {
     if (node_count)
         memset(nodes, 0, sizeof nodes);
     node_count = 0;
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    lock = (fy_mutex)FY_MUTEX_INIT;
 }

@@ -1,7 +1,7 @@
 #include "layer/record/watch.h"
 
-#include "core/sanitizers.h"
-#include "layer/attach/protocol.h"
+#include "base/sanitizers.h"
+#include "layer/common/protocol.h"
 #include "layer/record/recorder.h"
 
 /* Absent under --no-preload. */

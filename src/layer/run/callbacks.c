@@ -1,9 +1,5 @@
 #include "layer/run/callbacks.h"
 
-#include "core/thread.h"
-
-#include <sched.h>
-
 /* Most callbacks only set a flag or release something. */
 #define CALLBACK_PATIENCE_SECONDS 1e-3
 
@@ -26,7 +22,7 @@ bool fy_work_insist(void) {
     working_threads++;
     if (running_callbacks)
         for (double until = fy_seconds() + CALLBACK_PATIENCE_SECONDS; running_callbacks && fy_seconds() < until;)
-            sched_yield();
+            fy_yield();
     if (!running_callbacks)
         return true;
     fy_work_end();
@@ -36,7 +32,7 @@ bool fy_work_insist(void) {
 enum fy_reason fy_work_begin(void) {
     if (!fy_work_insist())
         return FY_PASS_CALLBACK;
-    enum fy_reason reason = fy_hindrance();
+    enum fy_reason reason = fy_passthrough_reason();
     if (reason)
         fy_work_end();
     return reason;
@@ -46,7 +42,7 @@ void fy_expect_host_work(void) {
     /* Sequentially consistent: fy_work_begin raises the count and then reads the reason. */
     fy_stand_down(FY_PASS_HOST_WORK);
     while (working_threads && !fy_is_critical() && !fy_was_interrupted())
-        sched_yield();
+        fy_yield();
 }
 
 void fy_work_end(void) {
@@ -84,10 +80,10 @@ static void *relay(void *unused) {
 }
 
 bool fy_relay(struct fy_job *job) {
-    pthread_t thread;
+    fy_thread thread;
     fy_lock();
     if (!is_relaying && fy_thread_start(&thread, "clferry-relay", relay, NULL) == 0) {
-        pthread_detach(thread);
+        fy_thread_detach(thread);
         is_relaying = true;
     }
     bool is_taken = is_relaying;
@@ -107,7 +103,7 @@ void fy_relay_drain(void) {
     /* A job that has outlasted one wait does not slow the next. */
     uint64_t wanted = jobs_taken;
     for (double until = fy_seconds() + DRAIN_PATIENCE_SECONDS; jobs_done < wanted && jobs_done + 1 != stuck_job;
-         sched_yield())
+         fy_yield())
         if (fy_seconds() > until)
             stuck_job = jobs_done + 1;
 }

@@ -16,7 +16,7 @@ bool fy_is_in_callback(void);
 enum fy_reason fy_work_begin(void);
 void fy_work_end(void);
 
-/* Begins whatever fy_hindrance says. False if a callback is running, which may be holding up the driver. */
+/* Begins whatever fy_passthrough_reason says. False if a callback is running, which may be holding up the driver. */
 bool fy_work_insist(void);
 
 /* Call before the program gives the driver work that may wait for the host, which no relay can take over. The layer

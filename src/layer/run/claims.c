@@ -1,6 +1,6 @@
 #include "layer/run/claims.h"
 
-static pthread_cond_t claim_ended = PTHREAD_COND_INITIALIZER;
+static fy_cond claim_ended = FY_COND_INIT;
 static pid_t claiming_process;
 
 bool fy_claim_make(struct fy_queue *queue, struct fy_claim *claim, uint64_t turn) {
@@ -34,7 +34,7 @@ void fy_claim_end(struct fy_queue *queue) {
     fy_lock();
     queue->claim->state = FY_CLAIM_PASSED;
     queue->claim = NULL;
-    pthread_cond_broadcast(&claim_ended);
+    fy_cond_broadcast(&claim_ended);
     fy_unlock();
 }
 

@@ -11,7 +11,7 @@
 struct fy_claim {
     const struct fy_request *request;
     _Atomic enum { FY_CLAIM_WAITING, FY_CLAIM_HELD, FY_CLAIM_PASSED } state;
-    pthread_t holder;
+    fy_thread holder;
 
     /* The result of the non-blocking call, once passed. */
     cl_int code;

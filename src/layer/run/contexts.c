@@ -1,13 +1,13 @@
 #include "layer/run/contexts.h"
 
-#include "core/pool.h"
-#include "core/settings.h"
+#include "device/settings.h"
 #include "layer/run/events.h"
 #include "layer/run/fences.h"
 #include "layer/run/notifications.h"
 #include "layer/run/offload.h"
 #include "layer/run/ports.h"
 #include "layer/run/shelf.h"
+#include "memory/pool.h"
 
 #include <stdlib.h>
 

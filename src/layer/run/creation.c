@@ -6,8 +6,6 @@
 #include "layer/run/queues.h"
 #include "layer/run/request.h"
 
-#include <sched.h>
-
 /* How long to wait for the driver to let go of a new object that the layer's own commands have used. */
 #define LETTING_GO_SECONDS 30e-6
 
@@ -249,7 +247,7 @@ static enum fy_reason judge_context(const struct fy_context *context) {
 static void await_sole_reference(cl_mem mem) {
     double until = fy_seconds() + LETTING_GO_SECONDS + (fy_is_forced ? FY_FORCED_PATIENCE_SECONDS : 0);
     while (fy_object_references(mem) > 1 && fy_seconds() < until)
-        sched_yield();
+        fy_yield();
 }
 
 static void provide_either(void *argument) {
@@ -286,7 +284,7 @@ static void note_passed(const struct order *order, const struct plan *plan, cl_m
 
 static cl_mem create(const struct order *order, cl_int *result) {
     fy_call_begin();
-    struct plan plan = {.order = order, .reason = is_ordinary(order) ? fy_hindrance() : FY_PASS_UNUSUAL};
+    struct plan plan = {.order = order, .reason = is_ordinary(order) ? fy_passthrough_reason() : FY_PASS_UNUSUAL};
     cl_int code = CL_SUCCESS;
     cl_mem mem = plan.reason ? NULL : provide(&plan);
     if (!mem) {

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static fy_mutex lock = FY_MUTEX_INIT;
 
 static _Thread_local struct section {
     unsigned depth;
@@ -59,14 +59,14 @@ void fy_critical_suspend(void (*wait)(void *), void *argument) {
 
 void fy_lock(void) {
     fy_critical_begin();
-    pthread_mutex_lock(&lock);
+    fy_mutex_lock(&lock);
 }
 
 void fy_unlock(void) {
-    pthread_mutex_unlock(&lock);
+    fy_mutex_unlock(&lock);
     fy_critical_end();
 }
 
-void fy_lock_wait(pthread_cond_t *condition) {
-    pthread_cond_wait(condition, &lock);
+void fy_lock_wait(fy_cond *condition) {
+    fy_cond_wait(condition, &lock);
 }

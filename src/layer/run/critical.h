@@ -2,7 +2,7 @@
  * thread of the program may stop, by a signal or a cancellation, while others depend on it. */
 #pragma once
 
-#include <pthread.h>
+#include "os/os.h"
 #include <stdbool.h>
 
 /* Bracket the layer's own work. Asynchronous signals and cancellation are put off meanwhile, so keep it short. They
@@ -18,4 +18,4 @@ void fy_critical_suspend(void (*wait)(void *), void *argument);
  * program. */
 void fy_lock(void);
 void fy_unlock(void);
-void fy_lock_wait(pthread_cond_t *condition);
+void fy_lock_wait(fy_cond *condition);

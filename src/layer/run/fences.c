@@ -1,6 +1,5 @@
 #include "layer/run/fences.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 /* Past either, a buffer is released instead of shelved. */
@@ -85,7 +84,7 @@ void fy_fences_poll(struct fy_fences *fences) {
 }
 
 bool fy_fences_await(struct fy_fences *fences, uint64_t count, double deadline) {
-    for (;; sched_yield()) {
+    for (;; fy_yield()) {
         fy_fences_poll(fences);
         fy_lock();
         bool have_passed = fences->passed >= count;

@@ -1,8 +1,8 @@
 #include "layer/run/layer.h"
 
-#include "core/text.h"
-#include "layer/attach/channel.h"
-#include "layer/attach/protocol.h"
+#include "base/text.h"
+#include "layer/common/channel.h"
+#include "layer/common/protocol.h"
 #include "layer/run/callbacks.h"
 #include "layer/run/contexts.h"
 #include "layer/run/events.h"
@@ -20,14 +20,14 @@ bool fy_is_forced, fy_is_orphan;
 _Atomic enum fy_reason fy_standing_reason;
 
 static bool owes_summary;
-static struct fy_tally_row private_row;
-struct fy_tally_row *fy_row = &private_row;
+static struct fy_stats_row private_row;
+struct fy_stats_row *fy_row = &private_row;
 
 void fy_stand_down(enum fy_reason reason) {
     atomic_compare_exchange_strong(&fy_standing_reason, &(enum fy_reason){FY_NO_REASON}, reason);
 }
 
-enum fy_reason fy_hindrance(void) {
+enum fy_reason fy_passthrough_reason(void) {
     if (fy_standing_reason)
         return fy_standing_reason;
     if (fy_is_in_callback())
@@ -54,7 +54,7 @@ static void in_child(void) {
         fy_standing_reason = FY_PASS_LEAVING;
     fy_callbacks_forget();
     fy_offload_forget();
-    private_row = (struct fy_tally_row){0};
+    private_row = (struct fy_stats_row){0};
     fy_unlock();
 }
 
@@ -65,7 +65,7 @@ static void print_summary(void) {
     if (!owes_summary)
         return;
     owes_summary = false;
-    struct fy_totals totals = fy_tally_sum(&private_row, 1);
+    struct fy_totals totals = fy_stats_sum(&private_row, 1);
     fy_totals_describe(&totals, text, sizeof text);
     size_t length = (size_t)snprintf(line, sizeof line, "clferry: %s\n", text);
     while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR)
@@ -90,7 +90,7 @@ void fy_watch_exit(void) {
 static bool is_switched_on(const char *variable) {
     static const char *const ons[] = {"1", "yes", "true", "on"};
     char value[16];
-    fy_copy_trimmed(value, sizeof value, secure_getenv(variable));
+    fy_copy_trimmed(value, sizeof value, fy_getenv(variable));
     for (size_t i = 0; i < FY_COUNT(ons); i++)
         if (!strcasecmp(value, ons[i]))
             return true;
@@ -98,14 +98,14 @@ static bool is_switched_on(const char *variable) {
 }
 
 static void choose_row(void) {
-    struct fy_tally *tally = fy_channel_map(FY_TALLY_VARIABLE, sizeof *tally);
+    struct fy_stats *tally = fy_channel_map(FY_STATS_VARIABLE, sizeof *tally);
     if (tally)
         fy_row = &tally->rows[tally->rows_taken++ % fy_clamp(tally->row_count, 1, FY_COUNT(tally->rows))];
     fy_count(FY_PROCESSES, 1);
 }
 
 void fy_layer_start(cl_icd_dispatch *table) {
-    if (pthread_atfork(fy_lock, fy_unlock, in_child) != 0)
+    if (fy_on_fork(fy_lock, fy_unlock, in_child) != 0)
         fy_stand_down(FY_PASS_NO_RESOURCES);
     fy_is_forced = is_switched_on(FY_FORCE_VARIABLE);
     choose_row();

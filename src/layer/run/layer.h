@@ -4,13 +4,13 @@
  * as it is. So it needs no user event. */
 #pragma once
 
-#include "core/base.h"
-#include "core/regions.h"
-#include "layer/attach/entry.h"
+#include "base/base.h"
+#include "base/regions.h"
+#include "layer/common/entry.h"
+#include "layer/common/stats.h"
+#include "layer/common/thresholds.h"
 #include "layer/run/critical.h"
 #include "layer/run/reentry.h"
-#include "layer/run/tally.h"
-#include "layer/run/thresholds.h"
 
 /* Forced, the layer waits this much longer before it lets a call pass. */
 #define FY_FORCED_PATIENCE_SECONDS 0.05
@@ -19,7 +19,7 @@
 #define FY_DRIVER_BYTES_A_SECOND 8e9
 
 extern bool fy_is_forced;
-extern struct fy_tally_row *fy_row;
+extern struct fy_stats_row *fy_row;
 
 /* Once set, everything passes through for this reason. */
 extern _Atomic enum fy_reason fy_standing_reason;
@@ -44,7 +44,7 @@ static inline bool fy_is_small(size_t bytes) {
 void fy_stand_down(enum fy_reason reason);
 
 /* Why this thread may not wait for the driver on the layer's behalf just now, if there is a reason. */
-enum fy_reason fy_hindrance(void);
+enum fy_reason fy_passthrough_reason(void);
 
 /* Call once a driver is in use. Exit handlers run newest first, so the layer then stops before that driver does. */
 void fy_watch_exit(void);

@@ -1,8 +1,5 @@
 #include "layer/run/offload.h"
 
-#include "core/thread.h"
-
-#include <sched.h>
 #include <semaphore.h>
 
 /* Waking a thread takes up to 100 us, as long as a transfer of 2 MiB. So an idle thread polls for the next job of a
@@ -38,7 +35,7 @@ static atomic_size_t unfinished_jobs;
 static _Thread_local bool is_offload_thread;
 
 static bool poll_semaphore(sem_t *semaphore, double seconds) {
-    for (double until = fy_seconds() + seconds; sem_trywait(semaphore) != 0; sched_yield())
+    for (double until = fy_seconds() + seconds; sem_trywait(semaphore) != 0; fy_yield())
         if (fy_seconds() > until)
             return false;
     return true;
@@ -100,12 +97,12 @@ void fy_offload_prepare(void) {
 }
 
 bool fy_offload_start(struct fy_job *job) {
-    pthread_t thread;
+    fy_thread thread;
     fy_lock();
     if (!has_semaphore)
         has_semaphore = sem_init(&wakeups, 0, 0) == 0;
     if (!idle_threads && fy_thread_start(&thread, "clferry-offload", serve, NULL) == 0) {
-        pthread_detach(thread);
+        fy_thread_detach(thread);
         idle_threads++;
     }
     bool is_taken = idle_threads != 0;

@@ -1,6 +1,6 @@
 #include "layer/run/ports.h"
 
-#include "core/quirks.h"
+#include "driver/workarounds.h"
 #include "layer/run/host_memory.h"
 #include "layer/run/offload.h"
 #include "transfer/engine.h"
@@ -185,9 +185,9 @@ void fy_port_prepare(struct fy_port *port, const struct fy_span *span) {
     /* An upload begins with its workers, which would otherwise wake only after the offload thread has. */
     struct fy_engine *started = port->engine && span->direction == FY_TO_DEVICE ? port->engine->dev->engine : NULL;
     if (started) {
-        fy_crew_begin_shift(started->crew);
-        fy_crew_wake(started->crew, fy_min(PREPARED_THREADS, fy_threads_for(started->dev, span->bytes)));
-        fy_crew_end_shift(started->crew);
+        fy_copy_workers_begin(started->workers);
+        fy_copy_workers_wake(started->workers, fy_min(PREPARED_THREADS, fy_threads_for(started->dev, span->bytes)));
+        fy_copy_workers_end(started->workers);
     }
     fy_unlock();
 }

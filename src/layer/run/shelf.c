@@ -1,11 +1,9 @@
 #include "layer/run/shelf.h"
 
-#include "core/thread.h"
 #include "layer/run/events.h"
 #include "layer/run/fences.h"
 #include "layer/run/objects.h"
 
-#include <sched.h>
 #include <string.h>
 
 /* A buffer that waits this long is no part of a loop, or of one so slow that a new buffer hardly counts. */
@@ -75,18 +73,18 @@ static void *sweep(void *unused) {
 
 void fy_shelf_stop(void) {
     for (double until = fy_seconds() + 1; is_sweeping && fy_seconds() < until;)
-        sched_yield();
+        fy_yield();
 }
 
 static void add(const struct fy_context *context, struct entry entry) {
-    pthread_t sweeper;
+    fy_thread sweeper;
     fy_lock();
     while (entry_count == MOST_BUFFERS || shelved_bytes > context->shelf_limit_bytes - entry.kind.bytes)
         evict(0);
     entries[entry_count++] = entry;
     shelved_bytes += entry.kind.bytes;
     if (!has_sweeper && (has_sweeper = fy_thread_start(&sweeper, "clferry-sweep", sweep, NULL) == 0))
-        pthread_detach(sweeper);
+        fy_thread_detach(sweeper);
     fy_unlock();
 }
 
@@ -150,7 +148,7 @@ static cl_int await_clearing(const struct entry *entry) {
     cl_int status;
     for (double until = fy_seconds() + patience;
          (status = fy_event_status(entry->clearing)) > CL_COMPLETE && fy_seconds() < until;)
-        sched_yield();
+        fy_yield();
     return status == CL_COMPLETE ? fy_next.clWaitForEvents(1, &entry->clearing) : status;
 }
 

@@ -5,8 +5,6 @@
 #include "layer/run/offload.h"
 #include "layer/run/ports.h"
 
-#include <sched.h>
-
 /* For a marker that has nothing ahead of it. */
 #define MARKER_SECONDS 50e-6
 
@@ -42,7 +40,7 @@ static bool poll_lead(const struct transfer *transfer) {
         if (waited > transfer->patience_seconds || transfer->claim.state != FY_CLAIM_WAITING || fy_standing_reason)
             return false;
         if (waited < SPINNING_SECONDS)
-            sched_yield();
+            fy_yield();
         else
             nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     }
@@ -273,7 +271,7 @@ static cl_int accelerate(const struct fy_request *request, struct fy_queue *queu
 /* What can be told without asking the driver anything. */
 static enum fy_reason screen(const struct fy_request *request, size_t most_bytes, const struct fy_queue *queue,
                              uint64_t turn) {
-    enum fy_reason reason = fy_is_small(most_bytes) ? FY_PASS_SMALL : fy_hindrance();
+    enum fy_reason reason = fy_is_small(most_bytes) ? FY_PASS_SMALL : fy_passthrough_reason();
     if (reason)
         return reason;
     if (!queue)

@@ -41,7 +41,7 @@ target_compile_definitions(loading PRIVATE LOADS_OPENCL)
 target_link_libraries(loading PRIVATE ${CMAKE_DL_LIBS})
 
 # Static, since the C library of 32-bit ARM is aligned for small pages only.
-add_executable(check check.c driver.c refusals.c ${root}/src/probe/noise.c)
+add_executable(check check.c driver.c refusals.c ${root}/src/measure/random_data.c)
 target_link_libraries(check PRIVATE $<TARGET_FILE:clferry_static>)
 target_link_options(check PRIVATE -static LINKER:-z,max-page-size=65536)
 add_dependencies(check clferry_static clferry clferry-preload clferry-run clferry-record)

@@ -6,8 +6,8 @@
 #include <clferry.h>
 #pragma GCC diagnostic pop
 
-#include "core/device.h"
-#include "probe/noise.h"
+#include "device/device.h"
+#include "measure/random_data.h"
 #include "transfer/copy.h"
 
 #include <stdio.h>
@@ -33,7 +33,7 @@ static void expect(bool holds, int line, const char *text) {
 static char *guarded_noise(size_t bytes, uint32_t seed) {
     char *pages = mmap(NULL, bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(pages != MAP_FAILED && mprotect(pages + page, bytes, PROT_READ | PROT_WRITE) == 0);
-    fy_noise_fill(pages + page, bytes, seed);
+    fy_random_data_fill(pages + page, bytes, seed);
     return pages + page;
 }
 
@@ -91,12 +91,12 @@ static void threads_stage_a_transfer(void) {
 static uint64_t adopt_and_shift(char *memory, size_t bytes) {
     ferry_buffer *buf;
     cl_mem mem;
-    fy_noise_fill(memory, bytes, 5);
+    fy_random_data_fill(memory, bytes, 5);
     OK(ferry_buffer_create(dev, ferry_buffer_params(.bytes = bytes, .adopt = memory), &buf, &err));
     OK(ferry_buffer_device(buf, FERRY_READ_WRITE, &mem, &err));
     clEnqueueCopyBuffer(ferry_cl_queue(dev), mem, mem, 0, bytes / 2, bytes / 2, 0, NULL, NULL);
     OK(ferry_buffer_detach(buf, &err));
-    OK(fy_noise_check(memory + bytes / 2, bytes / 2, 5, 0, "the adopted memory", &err));
+    OK(fy_random_data_check(memory + bytes / 2, bytes / 2, 5, 0, "the adopted memory", &err));
     struct ferry_buffer_info info = FERRY_INIT(ferry_buffer_info);
     OK(ferry_buffer_query(buf, &info, &err));
     ferry_buffer_destroy(&buf);

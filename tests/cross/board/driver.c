@@ -1,7 +1,7 @@
 /* An OpenCL library just large enough for linear transfers, where no real one is at hand. Each command runs at once.
  * Like a board's driver it shares memory, and copies a host pointer that is not aligned to a page. */
-#include "core/base.h"
-#include "core/dispatch.h"
+#include "base/base.h"
+#include "driver/dispatch.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Every call that the library links to and driver.c lacks. */
-#include "core/dispatch.h"
+#include "driver/dispatch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #include "../check.h"
 #include "inject.h"
 
-#include "core/caps.h"
-#include "layer/attach/calls.h"
+#include "device/caps.h"
+#include "layer/common/calls.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
  * the rest through the linker's --wrap, so the driver's own work and the tests' are left alone. */
 #pragma once
 
-#include "core/dispatch.h"
+#include "driver/dispatch.h"
 
 /* ---- sweep.c ---- */
 

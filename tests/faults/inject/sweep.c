@@ -2,7 +2,7 @@
 #include "../check.h"
 #include "inject.h"
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <execinfo.h>
 #include <malloc.h>

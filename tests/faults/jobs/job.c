@@ -2,7 +2,7 @@
 #include "job.h"
 
 #include "buffer/strategy.h"
-#include "probe/noise.h"
+#include "measure/random_data.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -36,7 +36,7 @@ void make_noise(size_t largest_bytes) {
     size_t all_bytes = (MOST_ADDED + 1) * noise_bytes;
     noise_start = mmap(NULL, all_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(noise_start != MAP_FAILED, "no memory for the noise");
-    fy_noise_fill(noise_start, noise_bytes, 1);
+    fy_random_data_fill(noise_start, noise_bytes, 1);
     typedef uint8_t lanes __attribute__((vector_size(16)));
     for (size_t i = noise_bytes; i < all_bytes; i += sizeof(lanes))
         *(lanes *)(noise_start + i) = *(lanes *)(noise_start + i - noise_bytes) + 1;

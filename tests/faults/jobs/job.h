@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../check.h"
-#include "core/device.h"
+#include "device/device.h"
 
 /* ---- Data ---- */
 

@@ -1,9 +1,9 @@
 #include "attach.h"
 
-#include "cli/channel.h"
-#include "layer/attach/calls.h"
-#include "layer/attach/protocol.h"
-#include "layer/run/tally.h"
+#include "cli/launch/channel.h"
+#include "layer/common/calls.h"
+#include "layer/common/protocol.h"
+#include "layer/common/stats.h"
 #include "trace/logs.h"
 
 cl_icd_dispatch cl;
@@ -18,8 +18,8 @@ static void play_command(void) {
                 FERRY_OK,
             "%s", err.text);
     fy_logs_init(logs.start, logs.bytes);
-    size_t bytes = sizeof(struct fy_tally);
-    REQUIRE(channel_open((struct channel_params){FY_TALLY_VARIABLE, bytes, bytes, bytes}, &tally, &err) == FERRY_OK,
+    size_t bytes = sizeof(struct fy_stats);
+    REQUIRE(channel_open((struct channel_params){FY_STATS_VARIABLE, bytes, bytes, bytes}, &tally, &err) == FERRY_OK,
             "%s", err.text);
 }
 

@@ -4,7 +4,7 @@
 #include "attach.h"
 
 #include "faults/usage.h"
-#include "probe/noise.h"
+#include "measure/random_data.h"
 
 #include <dlfcn.h>
 #include <semaphore.h>
@@ -108,7 +108,7 @@ static void transfer_image(void) {
 static void create_each_time(void) {
     static const char zeros[BYTES];
     for (int round = 0; round < 3; round++) {
-        fy_noise_fill(source, BYTES, (uint32_t)round);
+        fy_random_data_fill(source, BYTES, (uint32_t)round);
         MAKE(mems[0], clCreateBuffer, context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, BYTES, source);
         MAKE(mems[1], clCreateBuffer, context, CL_MEM_READ_WRITE, BYTES, NULL);
         if (getenv("STRICT_DRIVER"))
@@ -232,7 +232,7 @@ static void attempt(const void *argument) {
 int main(int argc, char **argv) {
     REQUIRE(argc == 2, "Usage: %s quick|full|thorough", argv[0]);
     choose_effort(argv[1]);
-    fy_noise_fill(source, BYTES, 9);
+    fy_random_data_fill(source, BYTES, 9);
     scratch_folder();
     /* Loading it takes most of an attempt's time, and starts no thread yet. */
     dlopen(POCL_LIBRARY, RTLD_NOW);

@@ -1,0 +1,52 @@
+/* Units and arithmetic. */
+#pragma once
+
+#include "os/os.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#define KiB ((size_t)1 << 10)
+#define MiB ((size_t)1 << 20)
+#define GiB ((size_t)1 << 30)
+
+/* A threshold that no size reaches. */
+#define FY_NEVER SIZE_MAX
+
+#define FY_COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum fy_direction { FY_TO_DEVICE, FY_TO_HOST, FY_DIRECTIONS };
+
+static inline size_t fy_min(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t fy_max(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t fy_clamp(size_t value, size_t least, size_t most) {
+    return fy_min(fy_max(value, least), most);
+}
+
+static inline size_t fy_divide_up(size_t value, size_t unit) {
+    return value / unit + (value % unit != 0);
+}
+
+static inline size_t fy_round_up(size_t value, size_t unit) {
+    return fy_divide_up(value, unit) * unit;
+}
+
+static inline bool fy_is_power_of_two(size_t value) {
+    return value && !(value & (value - 1));
+}
+
+/* Whether two ranges of memory have a byte in common. NULL stands for no range. */
+static inline bool fy_overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
+/* For the rare waits that have to poll. */
+static inline void fy_nap(void) {
+    fy_sleep(1e-3);
+}

@@ -1,0 +1,12 @@
+/* A driver takes itself apart in exit handlers, and a thread of ours that is calling it then would crash the program.
+ * So exit first waits for such threads, though not for one that is stuck. */
+#pragma once
+
+#include "base/error.h"
+
+/* Call once the driver is in use, since handlers run newest first. It fails once exit has begun. */
+ferry_status fy_exit_watch(ferry_error *err);
+
+/* Bracket work that calls the driver behind the caller's back. They may be on different threads. */
+void fy_exit_hold(void);
+void fy_exit_let_go(void);

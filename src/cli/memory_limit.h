@@ -1,6 +1,0 @@
-#pragma once
-
-#include <stdint.h>
-
-/* How much memory a program that starts now can expect: what the machine has available, or its cgroup's limit. */
-uint64_t memory_limit(void);

@@ -1,0 +1,84 @@
+#include "base/text.h"
+#include "cli/report/doctor.h"
+#include "cli/report/output.h"
+
+#include <inttypes.h>
+
+/* Of the whole time. Below it, the best possible fix would hardly be noticed. */
+#define NOTABLE_SHARE 0.1
+
+static void describe_loss(const struct fy_loss_record *loss, char *text, size_t capacity) {
+    char when[48] = "";
+    char why[128] = "for lack of disk space or at the limit of a trace's size";
+    if (loss->time)
+        snprintf(when, sizeof when, "after %s, ", duration((double)loss->time * 1e-9).text);
+    if (loss->cause == FY_LOST_TO_LIMIT)
+        snprintf(why, sizeof why, "at its limit of %s (see --max-trace and ulimit -f)",
+                 fy_format_size(loss->limit_bytes).text);
+    else if (loss->cause == FY_LOST_TO_MEMORY)
+        snprintf(why, sizeof why, "since a process ran out of memory or address space");
+    else if (loss->cause == FY_LOST_TO_STALL)
+        snprintf(why, sizeof why, "since a thread stayed in the recorder, as when a signal handler calls exit");
+    snprintf(text, capacity, "Recording stopped early, %s%s.", when, why);
+}
+
+static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
+    const struct fy_caveats *caveats = &diagnosis->caveats;
+    bool is_unmeasured = false;
+    for (size_t i = 0; i < diagnosis->device_count; i++)
+        is_unmeasured |= !diagnosis->devices[i]->cost_count;
+    size_t savings = 0;
+    for (size_t i = 0; i < diagnosis->finding_count; i++)
+        savings += diagnosis->findings[i].seconds > 0;
+    const struct {
+        bool applies;
+        const char *text;
+    } notes[] = {
+        {caveats->is_cut, "The trace is cut short; this is a report of what is there."},
+        {caveats->lost_records, remarks->loss},
+        {caveats->has_unseen_commands, "The program may use an extension's commands, which are not recorded, so order "
+                                       "and contents were not checked."},
+        {caveats->ended_in_a_wait, "The program was ended while it waited for the device; that counts as waiting."},
+        {caveats->lost_objects, "Too many objects were alive to follow them all."},
+        {caveats->lacks_qualifiers, "Some kernels came from binaries and do not tell which arguments are const, so "
+                                    "less is known of what they write."},
+        {caveats->was_sampled,
+         "Commands came too fast to time them all; the rest are estimated, and are not on the device's timeline."},
+        {savings > 1, "Savings overlap where two findings concern the same calls."},
+        {is_unmeasured, "A device could not be measured after the run, so savings on it are not estimated."},
+        {diagnosis->run.wall && !diagnosis->run.has_hashes, "Hashing was off, so contents were not checked."},
+    };
+    for (size_t i = 0; i < FY_COUNT(notes); i++)
+        if (notes[i].applies)
+            remarks->notes[remarks->note_count++] = notes[i].text;
+}
+
+static void give_verdict(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
+    double total = diagnosis->total_seconds;
+    double share = total > 0 ? (diagnosis->seconds[FY_MOVING] + diagnosis->seconds[FY_ALLOCATING]) / total : 0;
+    double gain = diagnosis->run_gain_seconds;
+    char gain_text[96] = "`clferry run` would gain nothing here.";
+    if (gain >= 1e-3)
+        snprintf(gain_text, sizeof gain_text, "`clferry run` would save about %s (%.0f%%) with no change.",
+                 duration(gain).text, gain < total ? 100 * gain / total : 100);
+    if (!diagnosis->calls)
+        snprintf(remarks->verdict, sizeof remarks->verdict, "The program made no OpenCL call that was seen.");
+    else
+        snprintf(remarks->verdict, sizeof remarks->verdict, "%s %.0f%% of the time. %s",
+                 share < NOTABLE_SHARE ? "Transfers are not the problem: with allocation they take"
+                                       : "Transfers and allocation take",
+                 100 * share, gain_text);
+}
+
+void remark_on(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
+    *remarks = (struct remarks){.ending = "ended in an unknown way"};
+    const struct fy_run_record *run = &diagnosis->run;
+    if (run->signal)
+        snprintf(remarks->ending, sizeof remarks->ending, "was ended by signal %" PRIu64 " (%.24s)", run->signal,
+                 strsignal((int)run->signal));
+    else if (run->wall)
+        snprintf(remarks->ending, sizeof remarks->ending, "exited with status %" PRIu64, run->exit_status);
+    describe_loss(&diagnosis->loss, remarks->loss, sizeof remarks->loss);
+    add_notes(diagnosis, remarks);
+    give_verdict(diagnosis, remarks);
+}

@@ -1,0 +1,172 @@
+#include "device/caps.h"
+
+#include "base/base.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The CPU's lines count too, and a device may have shorter ones. */
+#define SHORTEST_LINE_BYTES ((size_t)64)
+
+/* Collects the first failure of a series of queries. */
+struct query {
+    const cl_icd_dispatch *cl;
+    struct fy_caps *caps;
+    cl_int code;
+};
+
+enum owner { DEVICE, PLATFORM };
+
+static void ask(struct query *query, enum owner owner, cl_uint what, size_t bytes, void *value, size_t *needed) {
+    if (query->code != CL_SUCCESS)
+        return;
+    query->code = owner == DEVICE ? query->cl->clGetDeviceInfo(query->caps->id, what, bytes, value, needed)
+                                  : query->cl->clGetPlatformInfo(query->caps->platform_id, what, bytes, value, needed);
+}
+
+#define ASK(query, what, value) ask(query, DEVICE, what, sizeof(__typeof__(value)), &(value), NULL)
+
+static char *ask_text(struct query *query, enum owner owner, cl_uint what) {
+    size_t bytes = 0;
+    ask(query, owner, what, 0, NULL, &bytes);
+    char *text = calloc(1, bytes + 1);
+    if (!text)
+        query->code = CL_OUT_OF_HOST_MEMORY;
+    ask(query, owner, what, bytes, text, NULL);
+    return text;
+}
+
+/* Names go into profiles, JSON and terminals, so they are cut down to one line of printable ASCII. */
+static void ask_name(struct query *query, enum owner owner, cl_uint what, char name[FY_NAME_BYTES]) {
+    char *text = ask_text(query, owner, what);
+    fy_copy_trimmed(name, FY_NAME_BYTES, text);
+    free(text);
+    for (char *at = name; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+}
+
+static bool has_word(const char *list, const char *word) {
+    size_t length = strlen(word);
+    for (const char *at = list; at && (at = strstr(at, word)); at += length)
+        if ((at == list || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    return false;
+}
+
+/* 12 for "OpenCL 1.2 ...". */
+static long version_number(const char *version) {
+    char *end;
+    long major = strtol(version + strcspn(version, "0123456789"), &end, 10);
+    return major * 10 + (*end == '.' ? strtol(end + 1, NULL, 10) : 0);
+}
+
+static void *find_function(const struct query *query, const char *extensions, const char *extension, const char *name) {
+    if (!has_word(extensions, extension))
+        return NULL;
+    return query->cl->clGetExtensionFunctionAddressForPlatform(query->caps->platform_id, name);
+}
+
+/* A list that the device may not know, to be passed to free. */
+static void *ask_list(const struct query *query, cl_device_info what, size_t item_bytes, size_t *count) {
+    size_t bytes = 0;
+    cl_device_id id = query->caps->id;
+    void *list = query->cl->clGetDeviceInfo(id, what, 0, NULL, &bytes) == CL_SUCCESS && bytes ? malloc(bytes) : NULL;
+    *count = list && query->cl->clGetDeviceInfo(id, what, bytes, list, NULL) == CL_SUCCESS ? bytes / item_bytes : 0;
+    return list;
+}
+
+/* 0 on a driver that gives no versions. */
+static cl_version extension_version(const struct query *query, const char *extension) {
+    size_t count;
+    cl_name_version *list = ask_list(query, CL_DEVICE_EXTENSIONS_WITH_VERSION, sizeof *list, &count);
+    cl_version version = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!strncmp(list[i].name, extension, sizeof list[i].name))
+            version = list[i].version;
+    free(list);
+    return version;
+}
+
+static bool takes_external_dma_bufs(const struct query *query) {
+    size_t count;
+    cl_uint *types = ask_list(query, FY_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, sizeof *types, &count);
+    bool takes = false;
+    for (size_t i = 0; i < count; i++)
+        takes |= types[i] == FY_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR;
+    free(types);
+    return takes && query->cl->clCreateBufferWithProperties;
+}
+
+static void find_extensions(const struct query *query, const char *extensions) {
+    struct fy_caps *caps = query->caps;
+#define FIND(field, extension, name) \
+    (caps->field = (__typeof__(caps->field))find_function(query, extensions, extension, name))
+    FIND(create_buffer_nv, "cl_nv_create_buffer", "clCreateBufferNV");
+    caps->forces_host_memory = has_word(extensions, "cl_intel_mem_force_host_memory");
+
+    FIND(import_host, "cl_arm_import_memory_host", "clImportMemoryARM");
+    FIND(import_dma_buf, "cl_arm_import_memory_dma_buf", "clImportMemoryARM");
+    caps->imports_are_ordinary = (caps->import_host || caps->import_dma_buf) &&
+                                 extension_version(query, "cl_arm_import_memory") >= CL_MAKE_VERSION(1, 1, 0);
+
+    if (FIND(release_external, "cl_khr_external_memory", "clEnqueueReleaseExternalMemObjectsKHR") &&
+        takes_external_dma_bufs(query))
+        FIND(acquire_external, "cl_khr_external_memory", "clEnqueueAcquireExternalMemObjectsKHR");
+}
+
+static void find_optional_features(struct query *query) {
+    const cl_icd_dispatch *cl = query->cl;
+    struct fy_caps *caps = query->caps;
+    cl_device_svm_capabilities svm = 0;
+    if (version_number(caps->version) >= 20 && cl->clSVMAlloc)
+        cl->clGetDeviceInfo(caps->id, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL);
+    caps->coarse_svm = svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
+    caps->fine_svm = svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER;
+
+    cl_bool unified = CL_FALSE;
+    cl->clGetDeviceInfo(caps->id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified, &unified, NULL);
+    caps->claims_unified_memory = unified;
+
+    cl_uint line = 0;
+    cl->clGetDeviceInfo(caps->id, CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, sizeof line, &line, NULL);
+    caps->cache_line_bytes = fy_is_power_of_two(line) ? fy_max(line, SHORTEST_LINE_BYTES) : FY_WIDEST_TYPE_BYTES;
+
+    char *extensions = ask_text(query, DEVICE, CL_DEVICE_EXTENSIONS);
+    if (caps->meets_floor)
+        find_extensions(query, extensions);
+    free(extensions);
+}
+
+ferry_status fy_caps_query(const cl_icd_dispatch *cl, cl_device_id id, struct fy_caps *caps, ferry_error *err) {
+    *caps = (struct fy_caps){.id = id};
+    struct query query = {cl, caps, CL_SUCCESS};
+    cl_bool available = CL_FALSE;
+    cl_ulong memory = 0;
+    cl_ulong largest = 0;
+    ASK(&query, CL_DEVICE_PLATFORM, caps->platform_id);
+    ASK(&query, CL_DEVICE_TYPE, caps->type);
+    ASK(&query, CL_DEVICE_AVAILABLE, available);
+    ASK(&query, CL_DEVICE_MAX_COMPUTE_UNITS, caps->compute_units);
+    ASK(&query, CL_DEVICE_MAX_CLOCK_FREQUENCY, caps->megahertz);
+    ASK(&query, CL_DEVICE_GLOBAL_MEM_SIZE, memory);
+    ASK(&query, CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest);
+    ask_name(&query, DEVICE, CL_DEVICE_NAME, caps->name);
+    ask_name(&query, DEVICE, CL_DEVICE_VENDOR, caps->vendor);
+    ask_name(&query, DEVICE, CL_DRIVER_VERSION, caps->driver);
+    ask_name(&query, DEVICE, CL_DEVICE_VERSION, caps->version);
+    ask_name(&query, PLATFORM, CL_PLATFORM_NAME, caps->platform);
+    caps->available = available;
+    caps->meets_floor = version_number(caps->version) >= 12;
+    caps->memory_bytes = memory;
+    caps->largest_buffer_bytes = largest < PTRDIFF_MAX ? (size_t)largest : PTRDIFF_MAX;
+    find_optional_features(&query);
+    return fy_cl(query.code, "describe the device", err);
+}
+
+const char *fy_caps_type_name(const struct fy_caps *caps) {
+    if (caps->type & CL_DEVICE_TYPE_GPU)
+        return "gpu";
+    return caps->type & CL_DEVICE_TYPE_CPU ? "cpu" : "accelerator";
+}

@@ -1,0 +1,114 @@
+/* An open device: the caller's queue, what is known of the hardware, and the state that its children share. */
+#pragma once
+
+#include "base/fork.h"
+#include "base/regions.h"
+#include "device/profile.h"
+#include "device/settings.h"
+#include "memory/heap.h"
+#include "memory/pool.h"
+
+#include <stdatomic.h>
+
+/* Work on these never waits behind the caller's kernels. A pair is indexed by adding an fy_direction. */
+enum fy_queue_role {
+    FY_QUEUE_SERVICE, /* pinning and experiments */
+    FY_QUEUE_STAGING, /* chunks of the rings */
+    FY_QUEUE_ROLES = FY_QUEUE_STAGING + FY_DIRECTIONS,
+};
+
+/* How a transfer's bytes travel. */
+enum fy_route {
+    FY_ROUTE_DIRECT, /* the driver alone */
+    FY_ROUTE_STAGED, /* threads copy through a pinned ring */
+    FY_ROUTE_MAPPED, /* threads copy through a mapping of the buffer */
+    FY_ROUTES,
+};
+
+/* What an experiment in this process has shown. */
+enum fy_proof { FY_UNTESTED, FY_PROVED, FY_DISPROVED };
+
+struct ferry_device {
+    /* Fixed once the device is open. */
+    const cl_icd_dispatch *cl;
+    cl_context context;
+    cl_command_queue queue;
+    struct fy_caps caps;
+    struct fy_settings settings;
+    struct fy_profile profile;
+    bool profile_loaded;
+    bool is_profile_guessed; /* an experiment failed */
+    char profile_note[1024];
+    ferry_log_fn *log;
+    void *log_user;
+
+    atomic_size_t references;
+    atomic_size_t process_cpus, usable_cpus; /* hints that order nothing; see fy_device_recount_cpus */
+    /* Relaxed: it publishes nothing else, and threads that race to set it run the same experiment. */
+    _Atomic(enum fy_proof) release_proof;        /* see fy_keeps_released_pages */
+    _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
+    _Atomic uint64_t moved_bytes[FY_ROUTES];
+    atomic_size_t ring_bytes;
+    atomic_int bounce_rest;           /* moves of small arrays to let pass before asking for pinned memory again */
+    atomic_uint dropped_host_buffers; /* that the pool could not take. Relaxed: a hint */
+    struct fy_pool pool;
+    struct fy_heap heap;
+
+    fy_mutex lock; /* guards what follows; the atomics are set once under it and read without */
+    _Atomic(cl_command_queue) private_queues[FY_QUEUE_ROLES];
+    _Atomic(struct fy_engine *) engine; /* made by the transfer room when it first needs threads */
+    void (*destroy_engine)(struct fy_engine *);
+    cl_event stalled; /* the latest that fy_queue_is_stalled gave up on */
+    uint64_t fallbacks;
+    char last_fallback[sizeof((struct ferry_device_info *)NULL)->last_fallback];
+};
+
+ferry_status fy_device_open(const cl_icd_dispatch *cl, const struct ferry_open_params *params, ferry_device **dev,
+                            ferry_error *err);
+
+/* For fy_move alone, on a queue of its own. That needs fewer experiments, so it opens sooner. */
+ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
+                                          ferry_device **dev, ferry_error *err);
+
+ferry_device *fy_device_retain(ferry_device *dev);
+void fy_device_release(ferry_device *dev);
+
+/* Counts the process's CPUs, if the calling thread has more than the process had when they were last counted. A thread
+ * that is pinned while it opens a device then costs no workers once it is free again. */
+void fy_device_recount_cpus(ferry_device *dev);
+
+/* How many threads may copy, the caller's included. */
+size_t fy_copy_threads(const ferry_device *dev);
+
+void fy_log(const ferry_device *dev, ferry_log_level level, const char *format, ...) FY_PRINTF(3);
+
+/* Counts, keeps and logs the reason why a slower way was taken. */
+void fy_fallback(ferry_device *dev, const char *format, ...) FY_PRINTF(2);
+
+ferry_status fy_private_queue(ferry_device *dev, enum fy_queue_role role, cl_command_queue *queue, ferry_error *err);
+
+/* Marks tell that a command on the device's queue has ended without an event, which costs NVIDIA's driver 2.5 us.
+ * Take a mark after enqueueing the command. Before any call that waits for the whole queue read fy_queue_latest, and
+ * after it report that value to fy_queue_passed. */
+uint64_t fy_queue_mark(ferry_device *dev);
+uint64_t fy_queue_latest(const ferry_device *dev);
+void fy_queue_passed(ferry_device *dev, uint64_t mark);
+bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark);
+
+/* Waits for every command on the device's queue. */
+ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err);
+
+/* Polls, which synchronises no memory. An event that cannot be asked counts as ended, so that a wait reports why. */
+bool fy_event_has_ended(const ferry_device *dev, cl_event event);
+
+/* For a call that is faster after a wait, but must not hang behind an event that its caller has yet to set. Polls
+ * `event` of the device's queue, or with NULL everything on it. True if that has not ended within a second, and at once
+ * if what held up an earlier call is still there. */
+bool fy_queue_is_stalled(ferry_device *dev, cl_event event);
+
+/* Waits for all of the events, and fails if any has. `action` is as for fy_cl. */
+ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,
+                            ferry_error *err);
+
+/* Also refuses an event that has failed already, which some drivers would wait for forever. */
+ferry_status fy_wait_list_check(const ferry_device *dev, const cl_event *events, uint32_t count, ferry_error *err);

@@ -1,0 +1,161 @@
+#include "doctor/collect/measure.h"
+
+#include "measure/random_data.h"
+#include "measure/timing.h"
+#include "transfer/engine.h"
+
+#include <stdlib.h>
+
+/* The last is above the size from which malloc always maps new pages, as a driver's own copies then do. */
+static const size_t sizes[FY_MOST_MEASURED_SIZES] = {4 * KiB, 64 * KiB, 1 * MiB, 8 * MiB, 64 * MiB};
+
+/* No further size is begun after this. */
+#define PATIENCE_SECONDS 1.0
+
+static const struct fy_race_limits limits = {.seconds = 0.1, .fewest_laps = 3, .most_laps = 15};
+
+struct bench {
+    ferry_device *dev;
+    size_t bytes;
+    void *pageable;
+    struct fy_block pinned, first, second;
+};
+
+enum trial_kind { PAGEABLE, PINNED, FERRIED, COPY, EMPTY_COPY, FRESH, REUSED_WITH_WRITE, FRESH_WITH_COPY };
+
+struct trial {
+    struct bench *bench;
+    enum trial_kind kind;
+    enum fy_direction direction;
+};
+
+static ferry_status move(const struct bench *bench, enum fy_direction direction, void *host, ferry_error *err) {
+    struct fy_span span = fy_linear_span(direction, bench->first.mem, 0, bench->bytes, host);
+    return fy_move(bench->dev, &span, FY_ROUTE_DIRECT, err);
+}
+
+/* It stands for a kernel, too: it makes a lazy driver allocate both, and touches every page. */
+static cl_int copy(const struct bench *bench, cl_mem from, cl_mem to, size_t bytes) {
+    const ferry_device *dev = bench->dev;
+    cl_int code = dev->cl->clEnqueueCopyBuffer(dev->queue, from, to, 0, 0, bytes, 0, NULL, NULL);
+    return code == CL_SUCCESS ? dev->cl->clFinish(dev->queue) : code;
+}
+
+static cl_int use_new_buffer(const struct bench *bench, bool with_copy) {
+    const ferry_device *dev = bench->dev;
+    cl_int code;
+    cl_mem mem = dev->cl->clCreateBuffer(dev->context, with_copy ? CL_MEM_COPY_HOST_PTR : CL_MEM_READ_WRITE,
+                                         bench->bytes, with_copy ? bench->pageable : NULL, &code);
+    if (!mem)
+        return code;
+    code = with_copy ? copy(bench, mem, bench->second.mem, bench->bytes)
+                     : copy(bench, bench->first.mem, mem, bench->bytes);
+    dev->cl->clReleaseMemObject(mem);
+    return code;
+}
+
+static ferry_status attempt(const struct trial *trial, ferry_error *err) {
+    const struct bench *bench = trial->bench;
+    cl_int code = CL_SUCCESS;
+    switch (trial->kind) {
+    case FERRIED:
+        return trial->direction == FY_TO_DEVICE
+                   ? ferry_write(bench->dev, bench->first.mem, 0, bench->bytes, bench->pageable, err)
+                   : ferry_read(bench->dev, bench->first.mem, 0, bench->bytes, bench->pageable, err);
+    case PAGEABLE:
+    case PINNED:
+        return move(bench, trial->direction, trial->kind == PINNED ? bench->pinned.host : bench->pageable, err);
+    case FRESH:
+    case FRESH_WITH_COPY:
+        code = use_new_buffer(bench, trial->kind == FRESH_WITH_COPY);
+        break;
+    default:
+        if (trial->kind == REUSED_WITH_WRITE)
+            FY_TRY(move(bench, FY_TO_DEVICE, bench->pageable, err));
+        code = copy(bench, bench->first.mem, bench->second.mem, trial->kind == EMPTY_COPY ? 4 : bench->bytes);
+    }
+    return fy_cl(code, "measure the device", err);
+}
+
+static ferry_status lap(void *subject, double *seconds, ferry_error *err) {
+    const struct trial *trial = subject;
+    /* As a program would have just made it, so that it is in the same cache. */
+    if (trial->kind == REUSED_WITH_WRITE || trial->kind == FRESH_WITH_COPY ||
+        (trial->kind < COPY && trial->direction == FY_TO_DEVICE))
+        fy_random_data_fill(trial->kind == PINNED ? trial->bench->pinned.host : trial->bench->pageable,
+                            trial->bench->bytes, 1);
+    double began = fy_seconds();
+    FY_TRY(attempt(trial, err));
+    *seconds = fy_seconds() - began;
+    return FERRY_OK;
+}
+
+static uint64_t nanoseconds(double seconds) {
+    return seconds > 0 ? (uint64_t)(seconds * 1e9) : 0;
+}
+
+static ferry_status race(struct bench *bench, struct fy_costs_record *costs) {
+    struct trial trials[] = {{bench, PAGEABLE, FY_TO_DEVICE},
+                             {bench, PAGEABLE, FY_TO_HOST},
+                             {bench, PINNED, FY_TO_DEVICE},
+                             {bench, PINNED, FY_TO_HOST},
+                             {bench, FERRIED, FY_TO_DEVICE},
+                             {bench, FERRIED, FY_TO_HOST},
+                             {bench, COPY, 0},
+                             {bench, EMPTY_COPY, 0},
+                             {bench, FRESH, 0},
+                             {bench, REUSED_WITH_WRITE, 0},
+                             {bench, FRESH_WITH_COPY, 0}};
+    struct fy_runner runners[FY_COUNT(trials)];
+    for (size_t i = 0; i < FY_COUNT(trials); i++)
+        runners[i] = (struct fy_runner){lap, &trials[i], 0};
+    FY_TRY(fy_race(runners, FY_COUNT(runners), limits, NULL));
+    double seconds[FRESH_WITH_COPY + 1][FY_DIRECTIONS] = {0};
+    for (size_t i = 0; i < FY_COUNT(trials); i++)
+        seconds[trials[i].kind][trials[i].direction] = runners[i].median_seconds;
+
+    costs->bytes = bench->bytes;
+    for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
+        const struct fy_profile *profile = &bench->dev->profile;
+        bool is_ferried =
+            bench->bytes >= fy_min(profile->stage_min_bytes[direction], profile->map_copy_min_bytes[direction]);
+        costs->pageable[direction] = nanoseconds(seconds[PAGEABLE][direction]);
+        costs->pinned[direction] = nanoseconds(seconds[PINNED][direction]);
+        costs->ferried[direction] = nanoseconds(seconds[is_ferried ? FERRIED : PAGEABLE][direction]);
+    }
+    costs->copy = nanoseconds(*seconds[COPY] - *seconds[EMPTY_COPY]);
+    costs->fresh = nanoseconds(*seconds[FRESH] - *seconds[COPY]);
+    costs->fresh_with_copy = nanoseconds(*seconds[FRESH_WITH_COPY] - *seconds[REUSED_WITH_WRITE]);
+    return FERRY_OK;
+}
+
+static bool measure_size(ferry_device *dev, size_t bytes, struct fy_costs_record *costs) {
+    struct bench bench = {.dev = dev, .bytes = bytes, .pageable = malloc(bytes)};
+    bool is_measured = bench.pageable &&
+                       fy_block_create(dev, FY_BLOCK_PINNED, bytes, &bench.pinned, NULL) == FERRY_OK &&
+                       fy_block_create(dev, FY_BLOCK_DEVICE, bytes, &bench.first, NULL) == FERRY_OK &&
+                       fy_block_create(dev, FY_BLOCK_DEVICE, bytes, &bench.second, NULL) == FERRY_OK &&
+                       race(&bench, costs) == FERRY_OK;
+    fy_block_destroy(dev, &bench.pinned);
+    fy_block_destroy(dev, &bench.first);
+    fy_block_destroy(dev, &bench.second);
+    free(bench.pageable);
+    return is_measured;
+}
+
+void fy_measure(ferry_device *dev, uint64_t largest_bytes, struct fy_measurement *measurement) {
+    const struct fy_profile *profile = &dev->profile;
+    *measurement = (struct fy_measurement){
+        .sharing = FY_SHARING_IS_MEASURED | (profile->zero_copy ? FY_ZERO_COPY : 0) |
+                   (profile->shares_alloc ? FY_SHARES_ALLOC : 0) | (fy_shares_lent_pages(profile) ? FY_SHARES_USE : 0) |
+                   (dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_IS_CPU : 0),
+        .use_alignment = fy_shares_lent_pages(profile) ? profile->shares_use_alignment : 0,
+    };
+    double until = fy_seconds() + PATIENCE_SECONDS;
+    for (size_t i = 0; i < FY_COUNT(sizes) && (i == 0 || largest_bytes >= 2 * sizes[i - 1]) && fy_seconds() < until;
+         i++) {
+        if (!measure_size(dev, sizes[i], &measurement->costs[i]))
+            return;
+        measurement->cost_count++;
+    }
+}

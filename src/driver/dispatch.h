@@ -1,0 +1,69 @@
+/* Every OpenCL call goes through a table, so the same code runs in a program and inside a loader layer. */
+#pragma once
+
+#include "os/os.h"
+
+#include <clferry.h>
+
+#include <CL/cl_icd.h>
+
+/* clang-format off */
+/* The calls that a table holds: those of OpenCL 1.2, and those that a library may lack. */
+#define FY_REQUIRED_CALLS(X) \
+    X(clGetPlatformIDs) \
+    X(clGetPlatformInfo) \
+    X(clGetDeviceIDs) \
+    X(clGetDeviceInfo) \
+    X(clGetExtensionFunctionAddressForPlatform) \
+    X(clCreateContext) \
+    X(clRetainContext) \
+    X(clReleaseContext) \
+    X(clGetContextInfo) \
+    X(clCreateCommandQueue) \
+    X(clRetainCommandQueue) \
+    X(clReleaseCommandQueue) \
+    X(clGetCommandQueueInfo) \
+    X(clFlush) \
+    X(clFinish) \
+    X(clCreateBuffer) \
+    X(clCreateSubBuffer) \
+    X(clRetainMemObject) \
+    X(clReleaseMemObject) \
+    X(clGetMemObjectInfo) \
+    X(clGetImageInfo) \
+    X(clSetMemObjectDestructorCallback) \
+    X(clWaitForEvents) \
+    X(clGetEventInfo) \
+    X(clRetainEvent) \
+    X(clReleaseEvent) \
+    X(clEnqueueReadBuffer) \
+    X(clEnqueueWriteBuffer) \
+    X(clEnqueueReadBufferRect) \
+    X(clEnqueueWriteBufferRect) \
+    X(clEnqueueReadImage) \
+    X(clEnqueueWriteImage) \
+    X(clEnqueueCopyBuffer) \
+    X(clEnqueueMapBuffer) \
+    X(clEnqueueUnmapMemObject) \
+    X(clEnqueueMarkerWithWaitList) \
+    X(clEnqueueBarrierWithWaitList) \
+    X(clCreateProgramWithSource) \
+    X(clBuildProgram) \
+    X(clReleaseProgram) \
+    X(clCreateKernel) \
+    X(clReleaseKernel) \
+    X(clGetKernelWorkGroupInfo) \
+    X(clSetKernelArg) \
+    X(clEnqueueNDRangeKernel)
+
+#define FY_OPTIONAL_CALLS(X) \
+    X(clCreateBufferWithProperties) \
+    X(clSVMAlloc) \
+    X(clSVMFree) \
+    X(clEnqueueSVMMap) \
+    X(clEnqueueSVMUnmap) \
+    X(clSetKernelArgSVMPointer)
+/* clang-format on */
+
+/* The table of the OpenCL library that this one is linked to. Calls newer than 1.2 are NULL where it lacks them. */
+const cl_icd_dispatch *fy_loader_dispatch(void);

@@ -1,0 +1,41 @@
+/* What the entry points and a layer know of each other. */
+#pragma once
+
+#include "layer/common/calls.h"
+
+/* The next layer or the drivers. Calls that they lack are NULL. */
+extern cl_icd_dispatch fy_next;
+
+/* Set before fy_layer_start. True: the loader used clInitLayerWithProperties and will call fy_layer_stop through
+ * clDeinitLayer, so the layer must not clean up with atexit. False: nobody calls it, and the layer may use atexit. */
+extern bool fy_loader_stops_layer;
+
+/* Each layer defines these. Start fills in the calls that it wraps. It runs inside the loader's own set-up, so it
+ * makes no OpenCL call. */
+extern const char fy_layer_name[];
+void fy_layer_start(cl_icd_dispatch *table);
+void fy_layer_stop(void);
+
+/* The last parameters of a wrapper for a command, and the first of one for a transfer. */
+#define WAITS cl_uint wait_count, const cl_event *wait_list, cl_event *event
+#define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
+
+/* Neither planar nor subsampled, so that it can be cut at any pixel. */
+static inline bool fy_is_plain_format(cl_image_format format) {
+    return format.image_channel_order >= CL_R && format.image_channel_order <= CL_ABGR;
+}
+
+/* Ends a clGet...Info call with this value. */
+cl_int fy_answer(const void *value, size_t bytes, size_t room, void *to, size_t *needed);
+
+/* For the calls that return their code through a pointer. */
+static inline void fy_report(cl_int code, cl_int *result) {
+    if (result)
+        *result = code;
+}
+
+static inline cl_int fy_event_status(cl_event event) {
+    cl_int status = CL_INVALID_EVENT;
+    fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    return status;
+}

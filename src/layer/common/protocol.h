@@ -1,0 +1,41 @@
+/* What the command, the preloaded library and the layers agree on. */
+#pragma once
+
+#include "driver/dispatch.h"
+
+#include <stdbool.h>
+
+#define FY_PRELOAD_LIBRARY "libclferry-preload.so"
+#define FY_RECORD_LIBRARY "libclferry-record.so"
+#define FY_RUN_LIBRARY "libclferry-run.so"
+
+/* A copy of OPENCL_LAYERS, whose first entry is ours. ocl-icd cuts the original short in each process that uses it. */
+#define FY_LAYERS_VARIABLE "CLFERRY_LAYERS"
+
+#define FY_ASAN_OPTION "verify_asan_link_order=0"
+
+#define FY_EXPORT __attribute__((visibility("default")))
+
+/* From cl_loader_layers, whose header changes from one release to the next. */
+enum { FY_LAYER_API_VERSION = 0x4240, FY_LAYER_NAME = 0x4241 };
+typedef cl_int CL_API_CALL fy_get_layer_info(cl_uint what, size_t room, void *to, size_t *needed);
+typedef cl_int CL_API_CALL fy_init_layer(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
+                                         const cl_icd_dispatch **ours);
+
+/* Our own query, by which the preloaded library starts the layer for an OpenCL library. It takes this request. */
+enum { FY_LAYER_JOIN = 0x7FFF4242 };
+struct fy_join_request {
+    uintptr_t code, code_bytes; /* of the library */
+    bool is_loader;             /* it can route the objects of any driver */
+    const cl_icd_dispatch *next;
+
+    /* The answer. */
+    bool is_first;                /* the layer calls `next` from now on */
+    const cl_icd_dispatch *table; /* NULL if the library's calls are not to be sent through the layer */
+};
+
+/* The preloaded library shows the observer each range just before free or munmap gives it up. */
+typedef void fy_free_observer(const void *start, size_t bytes);
+FY_EXPORT void fy_preload_observe_frees(fy_free_observer *function);
+
+#define FY_TABLE_SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

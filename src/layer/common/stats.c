@@ -1,0 +1,45 @@
+#include "layer/common/stats.h"
+
+#include "base/base.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DESCRIBE(name, key, phrase) [FY_PASS_##name] = {key, phrase},
+const struct fy_reason_text fy_reason_texts[FY_REASON_END] = {FY_REASONS(DESCRIBE)};
+
+struct fy_totals fy_stats_sum(const struct fy_stats_row *rows, size_t count) {
+    struct fy_totals totals = {0};
+    for (size_t row = 0; row < count; row++)
+        for (int counter = 0; counter < FY_COUNTERS; counter++)
+            totals.counts[counter] += rows[row].counts[counter];
+    for (int reason = FY_NO_REASON + 1; reason < FY_REASON_END; reason++)
+        totals.passed_calls += totals.counts[reason];
+    return totals;
+}
+
+/* Small calls are the most frequent everywhere and the least telling, so any other reason comes before them. */
+static int main_reason(const struct fy_totals *totals) {
+    int main = FY_PASS_SMALL + 1;
+    for (int reason = main; reason < FY_REASON_END; reason++)
+        if (totals->counts[reason] > totals->counts[main])
+            main = reason;
+    return totals->counts[main] ? main : FY_PASS_SMALL;
+}
+
+void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capacity) {
+    const uint64_t *counts = totals->counts;
+    char recycled[64] = "";
+    char passed[128] = "";
+    int reason = main_reason(totals);
+    if (counts[FY_RECYCLED_BUFFERS])
+        snprintf(recycled, sizeof recycled, ", %" PRIu64 " recycled buffer%s", counts[FY_RECYCLED_BUFFERS],
+                 counts[FY_RECYCLED_BUFFERS] == 1 ? "" : "s");
+    if (totals->passed_calls)
+        snprintf(passed, sizeof passed, "; passed %" PRIu64 " through (%" PRIu64 " %s)", totals->passed_calls,
+                 counts[reason], fy_reason_texts[reason].phrase);
+    snprintf(text, capacity, "accelerated %" PRIu64 " call%s (%s%s)%s", counts[FY_ACCELERATED_CALLS],
+             counts[FY_ACCELERATED_CALLS] == 1 ? "" : "s", fy_format_size(counts[FY_ACCELERATED_BYTES]).text, recycled,
+             passed);
+}

@@ -1,0 +1,66 @@
+/* What the accelerator did, in memory that all processes of a run map and add to. A crash loses nothing. */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define FY_STATS_VARIABLE "CLFERRY_STATS_CHANNEL"
+#define FY_FORCE_VARIABLE "CLFERRY_FORCE"
+
+/* Why a call goes to the driver as it is: X(name, JSON key, phrase). */
+#define FY_REASONS(X)                                                          \
+    X(SMALL, "small", "too small to gain")                                     \
+    X(NO_GAIN, "no_gain", "no gain on this device")                            \
+    X(WARMING_UP, "warming_up", "before set-up would pay")                     \
+    X(PINNED, "pinned", "pinned already")                                      \
+    X(DRIVER_MEMORY, "driver_memory", "in the driver's own memory")            \
+    X(UNUSUAL, "unusual", "invalid or unusual")                                \
+    X(ASYNCHRONOUS, "asynchronous", "non-blocking, left to overlap")           \
+    X(QUEUE_BUSY, "queue_busy", "behind running work")                         \
+    X(QUEUE_SHARED, "queue_shared", "while another thread used the queue")     \
+    X(USER_EVENT, "user_event", "with a user event unset or failed")           \
+    X(CALLBACK, "callback", "during a callback")                               \
+    X(HOST_WORK, "host_work", "where the device may wait for the host")        \
+    X(UNSEEN_WORK, "unseen_work", "beside commands or queues of an extension") \
+    X(NO_RESOURCES, "no_resources", "for lack of memory or threads")           \
+    X(DRIVER_ERROR, "driver_error", "after an error of the driver")            \
+    X(LEAVING, "fork_or_exit", "after fork or during exit")
+
+enum fy_reason {
+    FY_NO_REASON,
+#define FY_NAME_REASON(name, key, phrase) FY_PASS_##name,
+    FY_REASONS(FY_NAME_REASON) FY_REASON_END
+};
+
+/* The counters of passed calls come first, indexed by their reason. */
+enum fy_counter {
+    FY_ACCELERATED_CALLS = FY_REASON_END,
+    FY_ACCELERATED_BYTES,
+    FY_RECYCLED_BUFFERS,
+    FY_PINNED_BYTES,
+    FY_PROCESSES,
+    FY_COUNTERS
+};
+
+/* Processes take rows in turn, so that they seldom share a cache line. */
+struct fy_stats {
+    alignas(64) uint64_t channel_proof;
+    uint32_t row_count; /* fewer than all under a low limit on a file's size */
+    atomic_uint rows_taken;
+    struct fy_stats_row {
+        alignas(64) _Atomic uint64_t counts[FY_COUNTERS];
+    } rows[64];
+};
+
+struct fy_totals {
+    uint64_t counts[FY_COUNTERS], passed_calls;
+};
+
+extern const struct fy_reason_text { const char *key, *phrase; } fy_reason_texts[FY_REASON_END];
+
+struct fy_totals fy_stats_sum(const struct fy_stats_row *rows, size_t count);
+
+/* One line, without its end. */
+void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capacity);

@@ -1,0 +1,32 @@
+/* One allocation of each kind of memory that clferry uses. */
+#pragma once
+
+#include "base/error.h"
+
+enum fy_block_kind {
+    /* The host side of transfers: `host` is set. */
+    FY_BLOCK_PAGES,  /* ordinary memory */
+    FY_BLOCK_PINNED, /* page-locked: a buffer that stays mapped and that no kernel uses */
+
+    /* What kernels work on: `mem` is set. */
+    FY_BLOCK_DEVICE,
+    FY_BLOCK_ALLOC_HOST,  /* CL_MEM_ALLOC_HOST_PTR */
+    FY_BLOCK_USE_HOST,    /* CL_MEM_USE_HOST_PTR on pages of our own */
+    FY_BLOCK_VENDOR_HOST, /* host memory by a vendor's extension */
+    FY_BLOCK_SVM,         /* fine-grained, so `host` is usable too */
+    FY_BLOCK_IMPORTED,    /* pages of our own, imported, so `host` is usable too */
+};
+
+struct fy_block {
+    enum fy_block_kind kind;
+    size_t bytes;
+    cl_mem mem;
+    void *host;
+    struct fy_lent_memory *lent;
+};
+
+ferry_status fy_block_create(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
+                             ferry_error *err);
+
+/* Waits for none of the caller's commands, which may still use `mem`. Accepts and leaves an empty block. */
+void fy_block_destroy(ferry_device *dev, struct fy_block *block);

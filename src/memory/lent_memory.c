@@ -1,0 +1,72 @@
+#include "memory/lent_memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { PATIENCE_SECONDS = 1 };
+
+static void let_go(struct fy_lent_memory *lent) {
+    if (atomic_fetch_sub(&lent->holders, 1) != 1)
+        return;
+    free(lent->orphan);
+    sem_destroy(&lent->returned);
+    free(lent);
+}
+
+static void CL_CALLBACK on_destroyed(cl_mem mem, void *user) {
+    (void)mem;
+    struct fy_lent_memory *lent = user;
+    sem_post(&lent->returned);
+    let_go(lent);
+}
+
+static cl_mem lend(const ferry_device *dev, enum fy_lend_mode lend_mode, void *memory, size_t bytes, cl_int *code) {
+    if (lend_mode == FY_LEND_IMPORT)
+        return dev->caps.import_host(dev->context, CL_MEM_READ_WRITE, NULL, memory, bytes, code);
+    cl_mem_flags placement = lend_mode == FY_LEND_FORCED_HOST ? FY_MEM_FORCE_HOST_MEMORY_INTEL : 0;
+    cl_mem_flags access = lend_mode == FY_LEND_READ_ONLY ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
+    return dev->cl->clCreateBuffer(dev->context, access | CL_MEM_USE_HOST_PTR | placement, bytes, memory, code);
+}
+
+ferry_status fy_lend(ferry_device *dev, enum fy_lend_mode lend_mode, void *memory, size_t bytes,
+                     struct fy_lent_memory **lent, ferry_error *err) {
+    struct fy_lent_memory *made = calloc(1, sizeof *made);
+    if (!made)
+        return fy_no_host_memory(sizeof *made, err);
+    sem_init(&made->returned, 0, 0);
+    atomic_init(&made->holders, 2);
+
+    cl_int code;
+    made->mem = lend(dev, lend_mode, memory, bytes, &code);
+    if (code == CL_SUCCESS) {
+        code = dev->cl->clSetMemObjectDestructorCallback(made->mem, on_destroyed, made);
+        if (code != CL_SUCCESS)
+            dev->cl->clReleaseMemObject(made->mem);
+    }
+    if (code == CL_SUCCESS)
+        *lent = made;
+    else
+        free(made);
+    return fy_cl(code, lend_mode == FY_LEND_IMPORT ? "import host memory" : "use host memory for a buffer", err);
+}
+
+bool fy_lent_release(ferry_device *dev, struct fy_lent_memory *lent, void *orphan) {
+    dev->cl->clReleaseMemObject(lent->mem);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    bool returned;
+    do
+        returned = sem_timedwait(&lent->returned, &deadline) == 0;
+    while (!returned && errno == EINTR);
+    if (!returned)
+        lent->orphan = orphan;
+    let_go(lent);
+    return returned;
+}
+
+void fy_lent_release_async(ferry_device *dev, struct fy_lent_memory *lent, void *orphan) {
+    lent->orphan = orphan;
+    dev->cl->clReleaseMemObject(lent->mem);
+    let_go(lent);
+}

@@ -1,0 +1,77 @@
+/* Locks, condition variables and semaphores. */
+#include "os/os.h"
+
+#include <errno.h>
+#include <time.h>
+
+void fy_mutex_init(fy_mutex *mutex) {
+    pthread_mutex_init(mutex, NULL);
+}
+
+void fy_mutex_destroy(fy_mutex *mutex) {
+    pthread_mutex_destroy(mutex);
+}
+
+void fy_mutex_lock(fy_mutex *mutex) {
+    pthread_mutex_lock(mutex);
+}
+
+void fy_mutex_unlock(fy_mutex *mutex) {
+    pthread_mutex_unlock(mutex);
+}
+
+void fy_cond_init(fy_cond *cond) {
+    pthread_cond_init(cond, NULL);
+}
+
+void fy_cond_wait(fy_cond *cond, fy_mutex *mutex) {
+    pthread_cond_wait(cond, mutex);
+}
+
+void fy_cond_destroy(fy_cond *cond) {
+    pthread_cond_destroy(cond);
+}
+
+void fy_cond_signal(fy_cond *cond) {
+    pthread_cond_signal(cond);
+}
+
+void fy_cond_broadcast(fy_cond *cond) {
+    pthread_cond_broadcast(cond);
+}
+
+void fy_semaphore_init(fy_semaphore *semaphore) {
+    sem_init(semaphore, 0, 0);
+}
+
+void fy_semaphore_destroy(fy_semaphore *semaphore) {
+    sem_destroy(semaphore);
+}
+
+void fy_semaphore_post(fy_semaphore *semaphore) {
+    sem_post(semaphore);
+}
+
+void fy_semaphore_wait(fy_semaphore *semaphore) {
+    while (sem_wait(semaphore) != 0)
+        continue;
+}
+
+bool fy_semaphore_wait_for(fy_semaphore *semaphore, double seconds) {
+    if (seconds <= 0)
+        return sem_trywait(semaphore) == 0;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    int64_t nanoseconds = deadline.tv_nsec + (int64_t)(seconds * 1e9);
+    deadline.tv_sec += (time_t)(nanoseconds / 1000000000);
+    deadline.tv_nsec = (long)(nanoseconds % 1000000000);
+    int result;
+    do
+        result = sem_timedwait(semaphore, &deadline);
+    while (result != 0 && errno == EINTR);
+    return result == 0;
+}
+
+void fy_once(fy_once_flag *flag, void (*run)(void)) {
+    pthread_once(flag, run);
+}

@@ -1,0 +1,18 @@
+/* The types and constants of os.h on Linux. */
+#pragma once
+
+#include <limits.h>
+#include <pthread.h>
+#include <semaphore.h>
+
+typedef pthread_t fy_thread;
+typedef pthread_mutex_t fy_mutex;
+typedef pthread_cond_t fy_cond;
+typedef sem_t fy_semaphore;
+typedef pthread_once_t fy_once_flag;
+
+#define FY_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+#define FY_COND_INIT PTHREAD_COND_INITIALIZER
+#define FY_ONCE_INIT PTHREAD_ONCE_INIT
+
+#define FY_PATH_BYTES PATH_MAX
