@@ -31,10 +31,11 @@ set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that 
 # intercept_tls_get_addr: the leak checker sometimes misjudges a driver's thread-local storage, and then crashes.
 set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_ICD_FILENAMES= CLFERRY_DEVICE= CLFERRY_PROFILE=
     CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= CLFERRY_FORCE= OPENCL_LAYERS=
+    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support
     ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
     TSAN_OPTIONS=halt_on_error=1)
 
-include(outcomes.cmake)
+include(support/outcomes.cmake)
 
 # The time limit is there to turn a hang into a failure.
 function(add_test_on driver name)
@@ -55,77 +56,36 @@ function(add_suite name)
     endforeach()
 endfunction()
 
-add_suite(units pocl)
-add_suite(judgement pocl)
-add_suite(trace pocl)
-target_link_libraries(test_trace PRIVATE clferry_doctor)
-target_compile_definitions(test_trace PRIVATE TRACES="${CMAKE_CURRENT_SOURCE_DIR}/traces")
-foreach(suite device transfer buffer adoption sequences flow_random flow flow_traffic flow_order simulation)
-    add_suite(${suite} pocl discrete bare)
-endforeach()
-add_suite(faults discrete bare)
-add_suite(strict discrete)
+function(add_script driver name script)
+    add_test_on(${driver} ${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
+endfunction()
 
-foreach(driver pocl bare)
-    add_test_on(${driver} command ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py
-                $<TARGET_FILE:clferry_command>)
-endforeach()
 function(add_examples driver)
     if(CLFERRY_EXAMPLES)
         foreach(example one_line round_trip legacy_call adopt heat image_pipeline camera)
             add_test_on(${driver} example-${example} ${example})
         endforeach()
-        add_test_on(${driver} example-video ${PROJECT_SOURCE_DIR}/tests/test_video.sh $<TARGET_FILE:video>)
+        add_test_on(${driver} example-video ${PROJECT_SOURCE_DIR}/tests/examples/test_video.sh $<TARGET_FILE:video>)
     endif()
 endfunction()
-foreach(driver pocl discrete bare)
-    add_examples(${driver})
-endforeach()
-if(CLFERRY_EXAMPLES)
-    add_test_on(pocl example-blas_stage blas_stage)
-    if(TARGET blas_stage)
-        set(CLBlast ON)
-    endif()
-    disable_without(CLBlast example-blas_stage-pocl)
-    add_test_on(pocl example-video-ffmpeg ${PROJECT_SOURCE_DIR}/tests/test_video.sh $<TARGET_FILE:video> ffmpeg)
+
+set(drivers_for_ownership pocl discrete nvidia)
+if(NOT CLFERRY_SANITIZE)
+    list(APPEND drivers_for_ownership bare mali intel-new intel-arc amd-apu amd-discrete)
 endif()
 
-add_subdirectory(programs)
-function(add_script driver name script)
-    add_test_on(${driver} ${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
-endfunction()
-add_script(discrete run-forced test_run.py Forced)
-add_script(discrete doctor-transparent test_doctor.py Transparent)
-add_subdirectory(models)
-add_subdirectory(faults)
-add_subdirectory(library)
-add_subdirectory(flow)
-add_subdirectory(profile)
-add_subdirectory(run)
-add_subdirectory(outputs)
+# Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.
+find_program(SYSTEM_PYTHON python3 HINTS /usr/bin)
+
+# One folder for each room of src, and then those that cut across the rooms.
+foreach(folder os base device memory transfer buffer flow trace layer/run layer/record probe doctor cli
+               programs examples models faults)
+    add_subdirectory(${folder})
+endforeach()
 
 # A sanitized library links only into sanitized programs.
 if(NOT CLFERRY_SANITIZE)
-    add_subdirectory(drivers)
-    add_subdirectory(cross)
-    add_subdirectory(attach)
-    add_script(pocl attach test_attach.py)
-    add_script(pocl pages test_pages.py)
-    add_script(pocl doctor test_doctor.py)
-    add_script(bare run-forced test_run.py Forced)
-    add_script(pocl run-forced test_run.py Forced)
-    # Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.
-    find_program(SYSTEM_PYTHON python3 HINTS /usr/bin)
-    foreach(driver pocl discrete)
-        add_script(${driver} run-unforced test_run.py Unforced Choices)
-        add_script(${driver} findings test_findings.py)
-        add_script(${driver} real-programs test_real_programs.py ${SYSTEM_PYTHON})
+    foreach(folder layer/preload bench drivers cross real packaging harness)
+        add_subdirectory(${folder})
     endforeach()
-    add_script(pocl peers test_peers.py ${SYSTEM_PYTHON})
-    add_script(pocl benchmarks test_benchmarks.py ${SYSTEM_PYTHON})
-    add_script(pocl harness test_harness.py)
-    add_script(pocl manual test_manual.py)
-    add_script(pocl packages test_packages.py)
-    add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
-                ${CMAKE_INSTALL_LIBDIR})
 endif()

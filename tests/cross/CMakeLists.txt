@@ -1,6 +1,5 @@
 # Other architectures and page sizes, and the ABI.
 find_program(ABIDW abidw ${tool_search})
-set(on_pocl ${on_pocl} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests)
 add_script(pocl abi test_abi.py)
 disable_without(ABIDW abi-pocl)
 

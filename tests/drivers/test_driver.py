@@ -15,10 +15,12 @@ from left_out import BY_FLAW, KNOWN_FAILURES, KNOWN_FLAWS, SLOW
 
 NOTES = Path(os.environ["OCL_ICD_VENDORS"])
 IS_OCLGRIND = NOTES.name == "oclgrind"
+SOURCES = Path(__file__).parents[1]
 TESTS = BUILD / "tests"
 SEMANTICS = TESTS / "programs" / "semantics"
-SUITES = ("device", "transfer", "buffer", "adoption", "sequences", "flow_random", "flow", "flow_traffic", "flow_order",
-          "simulation")
+SUITES = ("device/test_device", "transfer/test_transfer", "buffer/test_buffer", "memory/test_adoption",
+          "buffer/test_sequences", "flow/test_flow_random", "flow/test_flow", "flow/test_flow_traffic",
+          "flow/test_flow_order", "flow/test_simulation")
 EXAMPLES = "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "camera"
 SKIPPED = 77
 
@@ -30,7 +32,7 @@ def reports(result):
 
 
 def tests_of(suite):
-    return re.findall(r"^TEST\((\w+)\)", (Path(__file__).parents[1] / f"test_{suite}.c").read_text(), re.M)
+    return re.findall(r"^TEST\((\w+)\)", (SOURCES / f"{suite}.c").read_text(), re.M)
 
 
 class DriverTest(LaunchTest):
@@ -84,7 +86,7 @@ class Suites(DriverTest):
         for suite in SUITES:
             with self.subTest(suite):
                 skipped = " ".join(name for name in tests_of(suite) if not self.can_run(name))
-                self.silent(self.execute(TESTS / f"test_{suite}", SKIPPED_TESTS=f" {skipped} "))
+                self.silent(self.execute(TESTS / suite, SKIPPED_TESTS=f" {skipped} "))
 
     def test_probe(self):
         words = COMMAND, "probe", "--max-size", "1M", "--json"
@@ -103,7 +105,7 @@ class Examples(DriverTest):
 
     def test_video(self):
         if self.can_run("video"):
-            self.silent(self.execute(Path(__file__).parents[1] / "test_video.sh", BUILD / "examples" / "video"))
+            self.silent(self.execute(SOURCES / "examples" / "test_video.sh", BUILD / "examples" / "video"))
 
 
 class Programs(DriverTest):

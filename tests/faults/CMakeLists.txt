@@ -1,4 +1,4 @@
-# Failures of the driver and the system. Nothing here needs cmocka, so the soak runs wherever the command does.
+# Failures of the driver and the system. The soak needs no cmocka, so it runs wherever the command does.
 file(GLOB job_sources CONFIGURE_DEPENDS jobs/*.c)
 add_library(fault_jobs STATIC ${job_sources} check.c usage.c)
 target_include_directories(fault_jobs PUBLIC ..)
@@ -38,6 +38,7 @@ target_link_libraries(hardships PRIVATE fault_jobs)
 target_link_options(hardships PRIVATE LINKER:--wrap=fsync)
 add_dependencies(hardships clferry)
 
+add_suite(faults discrete bare)
 add_test_on(pocl soak soak --operations 3000 --largest 600K)
 add_test_on(pocl sweep-library sweep_library quick 4)
 add_test_on(pocl hardships hardships calls_after_fork fork_before_opening exit_in_flight exit_behind_gate

@@ -4,6 +4,10 @@ add_custom_command(OUTPUT exceptions.o DEPENDS exceptions.cpp exceptions.h
 add_library(exceptions STATIC exceptions.o)
 set_target_properties(exceptions PROPERTIES LINKER_LANGUAGE C)
 
+foreach(suite flow_random flow flow_traffic flow_order simulation)
+    add_suite(${suite} pocl discrete bare)
+endforeach()
+
 set(drivers pocl discrete bare)
 if(NOT CLFERRY_SANITIZE)
     list(APPEND drivers nvidia ${models})

@@ -33,10 +33,10 @@ add_executable(plain plain.c)
 target_link_libraries(plain PRIVATE OpenCL)
 target_compile_options(plain PRIVATE -funwind-tables)
 
-add_executable(bound ../../attach/client.c)
+add_executable(bound ../../layer/preload/client.c)
 target_link_libraries(bound PRIVATE OpenCL)
 target_link_options(bound PRIVATE LINKER:-z,now,-z,relro)
-add_executable(loading ../../attach/client.c)
+add_executable(loading ../../layer/preload/client.c)
 target_compile_definitions(loading PRIVATE LOADS_OPENCL)
 target_link_libraries(loading PRIVATE ${CMAKE_DL_LIBS})
 

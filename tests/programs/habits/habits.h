@@ -1,4 +1,4 @@
-/* Programs with one habit each, good or bad. tests/test_findings.py says what `clferry doctor` reports for each, and a
+/* Programs with one habit each, good or bad. test_findings.py says what `clferry doctor` reports for each, and a
  * comment that holds an id marks the line where it does.
  *
  * A case is written once, on arrays of rows. CASE_FORM picks what those are, and CASE_MANNER how they are waited for.

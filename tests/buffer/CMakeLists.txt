@@ -1,0 +1,5 @@
+add_suite(buffer pocl discrete bare)
+add_suite(sequences pocl discrete bare)
+add_suite(ownership ${drivers_for_ownership})
+add_suite(dma_buf pocl)
+target_link_options(test_dma_buf PRIVATE LINKER:--wrap=ioctl,--wrap=poll)

@@ -1,0 +1,2 @@
+add_suite(device pocl discrete bare)
+add_subdirectory(profile)

@@ -1,0 +1,8 @@
+add_script(discrete doctor-transparent test_doctor.py Transparent)
+if(NOT CLFERRY_SANITIZE)
+    add_script(pocl doctor test_doctor.py)
+    add_script(pocl trace-privacy test_privacy.py)
+    foreach(driver pocl discrete)
+        add_script(${driver} findings test_findings.py)
+    endforeach()
+endif()

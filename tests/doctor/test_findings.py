@@ -1,0 +1,240 @@
+"""What `clferry doctor` reports for each case of programs/habits, in each form of memory and manner of waiting.
+
+A case has to give the findings that the table lists for it, at the lines that it marks, and no others."""
+
+import re
+import shlex
+import unittest
+from collections import defaultdict
+from pathlib import Path
+
+from launching import BUILD, IS_STRICT, LaunchTest, only_if, violations_in
+
+ROOT = Path(__file__).resolve().parents[2]
+HABITS = BUILD / "tests/programs/habits/habits"
+FORMS = ["buffer", "sub-buffer", "rectangle", "image", "svm"]
+SKIPPED = 77
+
+# For each id: the cases that give it as proven, as suspected or as either, and the look-alikes that must not give it.
+TABLE = {
+    "result-never-mapped": dict(
+        suspected="reads_result_without_map never_maps_result_of_loose_kernel maps_one_of_two_results",
+        silent="""maps_result reads_result_into_its_own_memory wraps_scratch wraps_intermediate gathers_loose_inputs
+            times_kernel_on_loose_input resets_result_after_mapping_it shares_fine_grained_svm""",
+    ),
+    "kernel-on-mapped-buffer": dict(
+        proven="kernel_writes_mapped_buffer kernel_reads_write_mapped_buffer",
+        suspected="kernel_uses_part_of_mapped_parent",
+        silent="""kernel_reads_read_mapped_buffer loose_kernel_reads_read_mapped_buffer maps_sibling_of_argument
+            maps_other_part_of_svm_arena holds_kernel_back_until_unmapped shares_fine_grained_svm""",
+    ),
+    "host-changed-in-flight": dict(
+        proven="reuses_source_too_early changes_source_from_afar",
+        either="refills_one_row_for_each_write",
+        silent="""polls_before_reusing_source awaits_callback_before_reusing_source takes_turns_with_two_sources
+            awaits_later_command_before_reusing_source reads_result_over_source writes_from_pending_read
+            writes_from_pending_map changes_padding_of_source""",
+    ),
+    "freed-in-flight": dict(
+        proven="frees_source_too_early unmaps_destination_too_early frees_svm_too_early",
+        suspected="unmaps_wrapped_memory_too_early",
+        silent="""frees_source_after_wait_elsewhere frees_source_in_callback frees_neighbour_of_source
+            frees_wrapped_memory_in_destructor frees_svm_through_queue""",
+    ),
+    "unordered-access": dict(
+        proven="races_two_queues launches_before_upload_ends writes_halves_that_share_a_row races_two_threads",
+        suspected="races_two_kernels",
+        silent="""orders_two_queues orders_through_marker_and_barrier orders_by_polling orders_through_user_event
+            orders_through_callback moves_disjoint_halves writes_disjoint_columns computes_disjoint_halves
+            uploads_next_band_during_kernel shares_loose_input""",
+    ),
+    "misaligned-sub-buffer": dict(proven="cuts_at_odd_origin", silent="cuts_odd_size_at_least_alignment"),
+    "access-flags-contradicted": dict(
+        proven="host_reads_what_it_may_not host_writes_image_that_it_may_not",
+        suspected="kernel_reads_write_only_object kernel_writes_read_only_object",
+        silent="host_ignores_kernel_flags copies_past_host_flags read_only_input_lacks_const",
+    ),
+    "leak": dict(
+        proven="never_releases_events never_releases_kernels never_releases_arrays",
+        silent="keeps_tables_until_exit releases_events_in_batches collects_events_until_exit",
+    ),
+    "pageable-transfer": dict(
+        proven="transfers_from_malloc",
+        silent="keeps_staging_mapped transfers_little transfers_once maps_with_invalidate",
+    ),
+    "hidden-copy": dict(
+        proven="computes_on_wrapped_memory computes_on_allocated_host_memory",
+        silent="keeps_staging_mapped stages_through_host_buffer transfers_from_malloc",
+    ),
+    "avoidable-copy": dict(
+        proven="transfers_from_malloc keeps_staging_mapped",
+        silent="transfers_little transfers_once maps_with_invalidate",
+    ),
+    "misaligned-host-pointer": dict(
+        proven="wraps_misaligned_pointer wraps_odd_size",
+        silent="copies_from_misaligned_pointer wraps_small_misaligned_table computes_on_wrapped_memory",
+    ),
+    "map-without-invalidate": dict(
+        suspected="maps_without_invalidate",
+        silent="maps_with_invalidate maps_to_change_all_but_a_halo maps_to_read_and_change shares_fine_grained_svm",
+    ),
+    "buffer-churn": dict(
+        proven="creates_buffers_every_call creates_buffers_of_varying_size",
+        silent="""doubles_its_buffer walks_down_image_pyramid creates_pool_once cuts_views_every_call
+            wraps_each_callers_array""",
+    ),
+    "redundant-upload": dict(
+        proven="uploads_unchanged_table uploads_what_it_created_with",
+        silent="""restores_overwritten_buffer restores_after_other_commands changes_one_byte_between_uploads
+            uploads_one_table_to_many_places resets_to_zero creates_buffers_every_call keeps_staging_mapped""",
+    ),
+    "round-trip": dict(
+        proven="passes_data_through_host creates_next_input_from_result",
+        suspected="passes_data_through_two_host_arrays",
+        silent="""changes_result_before_upload reads_back_to_verify resets_to_zero passes_data_to_other_context
+            keeps_staging_mapped""",
+    ),
+    "copy-back": dict(
+        proven="copies_output_to_input",
+        suspected="copies_back_for_loose_kernel",
+        silent="copies_back_inside_a_halo swaps_and_keeps_snapshots keeps_previous_state_to_compare",
+    ),
+    "small-transfers": dict(
+        proven="uploads_row_by_row downloads_two_arrays_row_by_row",
+        silent="uploads_a_row_for_each_launch polls_two_places uploads_a_few_halo_rows",
+    ),
+    "untouched-destination": dict(
+        proven="reads_into_new_array_every_call",
+        silent="reads_into_one_array reads_bands_that_overlap_by_a_halo reads_once_in_each_phase",
+    ),
+    "unqualified-input": dict(
+        proven="input_lacks_restrict read_only_input_lacks_const",
+        silent="later_runs_kernel_in_place qualifies_input shares_loose_input",
+    ),
+}
+
+# The `zero_copy` of the devices on which these fire. There, cases that they do not list may give them too.
+DEPENDS_ON_DEVICE = {"pageable-transfer": False, "hidden-copy": False, "avoidable-copy": True}
+
+EXPECTED = defaultdict(dict)
+for id_, verdicts in TABLE.items():
+    for verdict, names in verdicts.items():
+        for name in names.split():
+            EXPECTED[name][id_] = verdict
+
+
+def cases_with(*verdicts, ids=TABLE):
+    return [case for case, wanted in EXPECTED.items() if any(wanted.get(id_) in verdicts for id_ in ids)]
+
+
+FIRING = cases_with("proven", "suspected", "either")
+SUSPECTED = cases_with("suspected")
+
+# A leak is judged over a process, and the thresholds of a single transfer over a run.
+NEED_OWN_PROCESS = cases_with("proven", "either", "silent", ids=["leak"])
+NEED_OWN_RUN = ["transfers_once"]
+SOCIABLE = [case for case in EXPECTED if case not in NEED_OWN_PROCESS + NEED_OWN_RUN]
+
+
+def case_of(site):
+    functions = (re.sub("_thread$", "", frame["function"] or "") for frame in site["stack"])
+    return next((function for function in functions if function in EXPECTED), None)
+
+
+def marks_at(site):
+    mark = re.search(r"/\* (.*) \*/$", Path(site["file"]).read_text().splitlines()[site["line"] - 1])
+    return mark[1].split(", ") if mark else []
+
+
+class Findings(LaunchTest):
+    def diagnose(self, processes, form, manner):
+        """Runs each list of cases in a process. Returns the report and the cases that ran."""
+        script = " && ".join(
+            f"{{ {shlex.join([str(HABITS), *cases])} || [ $? = {SKIPPED} ]; }}" for cases in processes
+        )
+        # The cases make mistakes on purpose, and the recorder must neither add nor hide one.
+        variables = {"CASE_FORM": form, "CASE_MANNER": manner}
+        bare = violations_in(self.execute("sh", "-c", script, violations=None, **variables)) if IS_STRICT else []
+        result = self.examine("--", "sh", "-c", script, violations=bare, **variables)
+        if lack := re.search(r"skipped: (no SVM|no images|no out-of-order queues)", result.stdout):
+            self.skipTest(lack[1])
+        skipped = re.findall(r"^skipped: .* \((\w+)\)$", result.stdout, re.MULTILINE)
+        ran = [case for cases in processes for case in cases if case not in skipped]
+        self.assertTrue(ran, result.stdout)
+        return result.report, ran
+
+    def check(self, processes, form="buffer", manner="blocking"):
+        report, cases = self.diagnose(processes, form, manner)
+        zero_copy = report["devices"][0]["zero_copy"]
+        self.assertFalse(IS_STRICT and zero_copy)
+        problems = []
+        found = set()
+        for finding in report["findings"]:
+            id_ = finding["id"]
+            applies = DEPENDS_ON_DEVICE.get(id_, zero_copy) == zero_copy
+            for site in finding["sites"]:
+                case = case_of(site)
+                verdict = EXPECTED.get(case, {}).get(id_)
+                found.add((case, id_))
+                if id_ in DEPENDS_ON_DEVICE and applies and not verdict:
+                    continue
+                if not applies or verdict in (None, "silent"):
+                    problems.append(f"{case}: false {id_} at line {site['line']} {site['detail']}")
+                elif id_ not in marks_at(site):
+                    problems.append(f"{case}: {id_} at unmarked line {site['line']} of {site['file']}")
+            # A finding is proven if one of its sites is.
+            verdicts = {EXPECTED.get(case_of(site), {}).get(id_) for site in finding["sites"]}
+            wanted = "proven" if "proven" in verdicts else "suspected" if verdicts == {"suspected"} else None
+            if wanted not in (None, finding["confidence"]):
+                problems.append(f"{id_} is not {wanted}")
+        for case in cases:
+            for id_, verdict in EXPECTED[case].items():
+                applies = DEPENDS_ON_DEVICE.get(id_, zero_copy) == zero_copy
+                if applies and verdict != "silent" and (case, id_) not in found:
+                    problems.append(f"{case}: no {id_}")
+        if problems:
+            self.fail("\n" + "\n".join(problems))
+
+    def test_every_form_and_manner(self):
+        for form in FORMS:
+            for manner in "blocking", "events", "out-of-order":
+                with self.subTest(form=form, manner=manner):
+                    self.check([SOCIABLE], form, manner)
+
+    def test_suspicions_are_not_called_proven(self):
+        self.check([SUSPECTED])
+
+    def test_leaks(self):
+        self.check([[case] for case in NEED_OWN_PROCESS])
+        for form in "sub-buffer", "image", "svm":
+            with self.subTest(form=form):
+                self.check([["never_releases_arrays"]], form)
+
+    def test_thresholds_of_a_run(self):
+        for case in NEED_OWN_RUN:
+            self.check([[case]])
+
+    @only_if(IS_STRICT)
+    def test_look_alikes_are_correct(self):
+        # That driver judges a launch when it is enqueued, and the specification when it begins.
+        left_out = FIRING + ["holds_kernel_back_until_unmapped"]
+        self.execute(HABITS, *(case for case in SOCIABLE if case not in left_out))
+
+    def test_table_has_every_case(self):
+        self.assertCountEqual(self.execute(HABITS).stdout.split(), EXPECTED)
+
+    def test_rules_page_and_table_agree(self):
+        sources = "".join(path.read_text() for path in (ROOT / "src/doctor/rules").glob("*.c"))
+        rules = re.findall(r'\.id = "(.*)",\s*\.severity = FY_(\w+)', sources)
+        page = (ROOT / "docs/findings.md").read_text()
+        rows = re.findall(r"^\| \[`(.*)`\]\(#\1\) \| (\w+) \|", page, re.MULTILINE)
+        self.assertCountEqual(rows, [(id_, severity.lower()) for id_, severity in rules])
+        self.assertCountEqual(re.findall(r"^### (.*)", page, re.MULTILINE), dict(rules).keys())
+        self.assertCountEqual(TABLE, dict(rules).keys())
+        for id_ in TABLE:
+            self.assertTrue(cases_with("proven", "suspected", "either", ids=[id_]), f"{id_} has no firing case")
+            self.assertTrue(cases_with("silent", ids=[id_]), f"{id_} has no look-alike")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,1 @@
+add_script(pocl harness test_harness.py)

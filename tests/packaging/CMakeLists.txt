@@ -1,0 +1,3 @@
+add_script(pocl packages test_packages.py)
+add_test_on(pocl install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
+            ${CMAKE_INSTALL_LIBDIR})

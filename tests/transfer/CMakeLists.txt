@@ -1,0 +1,7 @@
+add_suite(transfer pocl discrete bare)
+add_suite(progress ${drivers_for_ownership})
+add_suite(affinity discrete)
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+if(cores LESS 2)
+    set_tests_properties(affinity-discrete PROPERTIES DISABLED ON)
+endif()
