@@ -31,6 +31,21 @@ set_target_properties(clferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${
 
 if(CLFERRY_COMMAND)
     find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+    # The parts of src/os that the library does without: guest for the layers, tool for the command. They name the
+    # static library by its file, since its target would bring the OpenCL library into a layer.
+    foreach(part guest tool)
+        file(GLOB part_sources CONFIGURE_DEPENDS os/linux/${part}/*.c)
+        add_library(clferry_os_${part} STATIC ${part_sources})
+        target_include_directories(clferry_os_${part} PRIVATE .)
+        target_compile_definitions(clferry_os_${part} PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
+    endforeach()
+    target_compile_options(clferry_os_guest PRIVATE -funwind-tables)
+    target_link_libraries(clferry_os_guest INTERFACE $<TARGET_FILE:clferry_static> Threads::Threads ${CMAKE_DL_LIBS})
+    add_dependencies(clferry_os_guest clferry_static)
+    target_include_directories(clferry_os_tool SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+    target_link_libraries(clferry_os_tool INTERFACE clferry_os_guest)
+
     add_subdirectory(layer)
 
     find_package(PkgConfig REQUIRED)
@@ -45,10 +60,10 @@ if(CLFERRY_COMMAND)
     add_library(clferry_doctor STATIC ${doctor_sources})
     target_compile_definitions(clferry_doctor PUBLIC _FILE_OFFSET_BITS=64)
     target_include_directories(clferry_doctor SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
-    target_link_libraries(clferry_doctor PUBLIC clferry_measuring PRIVATE PkgConfig::libdw)
+    target_link_libraries(clferry_doctor PUBLIC clferry_os_tool clferry_measuring PRIVATE PkgConfig::libdw)
 
     file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
-    add_executable(clferry_command ${command_sources} layer/common/channel.c layer/common/stats.c)
+    add_executable(clferry_command ${command_sources} layer/common/stats.c)
     add_executable(clferry::command ALIAS clferry_command)
     include(cli/report/page/embed.cmake)
     target_link_libraries(clferry_command PRIVATE clferry_doctor PkgConfig::jansson)

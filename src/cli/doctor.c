@@ -112,7 +112,7 @@ static int run(const struct arguments *arguments) {
         is_well = end_report(arguments, &report, absence);
         fy_diagnosis_free(&report.diagnosis);
     }
-    channel_close(&recording.channel);
+    fy_channel_close(&recording.channel);
     discard_outputs(report.outputs);
     return is_well || recording.child.status ? end_like(recording.child) : EXIT_FAILURE;
 }

@@ -1,7 +1,6 @@
 /* clferry run */
 #include "cli/launch/absence.h"
 #include "cli/launch/attach.h"
-#include "cli/launch/channel.h"
 #include "cli/launch/child.h"
 #include "cli/report/files.h"
 #include "cli/report/output.h"
@@ -23,13 +22,12 @@ static json_t *totals_json(const struct fy_totals *totals) {
 }
 
 /* Without a tally the program runs all the same, and NULL is returned. */
-static const struct fy_stats *open_tally(const struct arguments *arguments, struct channel *channel) {
-    ferry_error err;
-    struct channel_params params = {FY_STATS_VARIABLE, offsetof(struct fy_stats, rows[1]), sizeof(struct fy_stats),
-                                    sizeof(struct fy_stats)};
-    if (channel_open(params, channel, &err) != FERRY_OK) {
+static const struct fy_stats *open_tally(const struct arguments *arguments, struct fy_channel *channel) {
+    struct fy_channel_params params = {FY_STATS_VARIABLE, offsetof(struct fy_stats, rows[1]), sizeof(struct fy_stats),
+                                       sizeof(struct fy_stats)};
+    if (!fy_channel_open(params, channel)) {
         if (!arguments->is_quiet || arguments->json_path)
-            complain("the program runs without statistics: %s", err.text);
+            complain("the program runs without statistics: %s", channel->failure);
         return NULL;
     }
     struct fy_stats *tally = channel->start;
@@ -59,7 +57,7 @@ int run_program(const struct arguments *arguments) {
     if (!are_settings_sound() || !attach(FY_RUN_LIBRARY, !arguments->skips_preload) ||
         !open_outputs(arguments, outputs))
         return EXIT_FAILURE;
-    struct channel channel;
+    struct fy_channel channel;
     const struct fy_stats *tally = open_tally(arguments, &channel);
     setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0", 1);
 
@@ -68,7 +66,7 @@ int run_program(const struct arguments *arguments) {
     /* A program that was mistyped behind a wrapper is no reason to replace the old statistics. */
     bool has_run = child.has_started && tally && (tally->rows_taken || !has_failed_to_launch(child));
     bool is_well = has_run ? report(arguments, tally, absence, &outputs[JSON_OUTPUT]) : !arguments->json_path;
-    channel_close(&channel);
+    fy_channel_close(&channel);
     discard_outputs(outputs);
     return is_well || child.status ? end_like(child) : EXIT_FAILURE;
 }

@@ -44,19 +44,17 @@ set_target_properties(clferry-preload PROPERTIES PLATFORMS "${platforms}")
 
 # The layers are objects first, so that tests can link them too.
 file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
-add_guest_code(run_objects OBJECT common/channel.c common/entry.c common/stats.c ${run_sources})
-add_guest(clferry-run $<TARGET_OBJECTS:run_objects>)
-target_link_libraries(clferry-run PRIVATE $<TARGET_FILE:clferry_static>)
-add_dependencies(clferry-run clferry_static)
+add_guest_code(run_objects OBJECT common/entry.c common/stats.c ${run_sources})
+target_link_libraries(run_objects INTERFACE clferry_os_guest)
+add_guest(clferry-run)
+target_link_libraries(clferry-run PRIVATE run_objects)
 
 # It has its own unwinder, so that it needs no libgcc_s.
 file(GLOB record_sources CONFIGURE_DEPENDS record/*.c)
-add_guest_code(record_objects OBJECT common/channel.c common/entry.c ../trace/codec.c ${record_sources})
-add_guest(clferry-record $<TARGET_OBJECTS:record_objects>)
+add_guest_code(record_objects OBJECT common/entry.c ../trace/codec.c ${record_sources})
+target_link_libraries(record_objects INTERFACE clferry_os_guest)
 target_compile_definitions(record_objects PRIVATE _FILE_OFFSET_BITS=64)
 target_compile_options(record_objects PRIVATE -funwind-tables)
 target_include_directories(record_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(clferry-record PRIVATE $<TARGET_FILE:clferry_static> -static-libgcc)
-# Binding a symbol at its first call saves all vector registers on what may be a small stack.
-target_link_options(clferry-record PRIVATE LINKER:-z,now)
-add_dependencies(clferry-record clferry_static)
+add_guest(clferry-record)
+target_link_libraries(clferry-record PRIVATE record_objects -static-libgcc)

@@ -21,6 +21,7 @@ void fy_yield(void);
 void fy_mutex_init(fy_mutex *mutex);
 void fy_mutex_destroy(fy_mutex *mutex);
 void fy_mutex_lock(fy_mutex *mutex);
+bool fy_mutex_lock_for(fy_mutex *mutex, double seconds); /* false after that time, which may be 0 */
 void fy_mutex_unlock(fy_mutex *mutex);
 
 void fy_cond_init(fy_cond *cond);
@@ -90,4 +91,87 @@ void *fy_global_function(const char *name);
 
 /* ---- Inside other programs ---- */
 
+/* Only the layers and the command link the functions of this section. */
+
+/* Puts off the calling thread's asynchronous signals. Faults still reach their handlers. */
+void fy_signals_block(fy_signal_mask *previous);
+void fy_signals_restore(const fy_signal_mask *previous);
+bool fy_may_be_in_signal_handler(void);
+
+/* Puts off the cancellation of the calling thread. Returns what to restore. */
+int fy_cancellation_disable(void);
+void fy_cancellation_restore(int previous);
+
+uint64_t fy_process_id(void);
+const char *fy_process_name(void);
+bool fy_is_main_thread(void);
+
+/* Has `run` called when this thread ends, or calls exit: then before all exit handlers. Not every system can. */
+void fy_on_thread_exit(void (*run)(void *unused));
+
+/* 0 on a stack of unknown size, such as a coroutine's. */
+size_t fy_stack_bytes_left(void);
+
+/* Without stdio, so a signal handler may call it. */
+void fy_write_stderr(const char *text, size_t bytes);
+
+/* For memory that may be gone. These three keep errno and are no cancellation points. Reading gives EFAULT for
+ * unmapped pages and for a driver's own mappings. An absent page is mapped, but has no physical memory. */
+int fy_process_read(uint64_t process, void *to, const void *from, size_t bytes);
+bool fy_has_unmapped_pages(const void *start, size_t bytes);
+bool fy_page_is_absent(const void *address);
+
+struct fy_stack_frame {
+    uintptr_t return_address, stack_pointer; /* the function goes on with these */
+    bool is_interrupted;                     /* by a signal, not by a call */
+};
+
+/* Visits the calling thread's frames from the innermost, which is its own, while `visit` returns true. */
+void fy_backtrace(bool (*visit)(const struct fy_stack_frame *frame, void *argument), void *argument);
+
+/* The name by which the module that holds `address` was loaded: empty for the program, NULL if there is none. */
+const char *fy_module_at(uintptr_t address, uintptr_t *offset);
+
+/* The absolute path, without links, for such a name. NULL on failure; pass it to free. */
+char *fy_module_file(const char *name);
+
+/* Maps the start of the memory that the command has shared by fy_channel_open. NULL if there is none or it is out of
+ * reach. The program may afterwards close any file, change its user or enter a sandbox. */
+void *fy_channel_map(const char *variable, size_t bytes);
+
+/* Replaces whole pages of that mapping by `new_bytes` that begin `distance` bytes further on. Returns their address,
+ * or NULL and leaves the old ones mapped. */
+void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new_bytes);
+
+/* Gives mapped pages their memory now. After false, a store to them may kill the process. */
+bool fy_channel_commit(void *window, size_t bytes);
+
 /* ---- Starting programs ---- */
+
+/* Only the command links the functions of this section. */
+
+/* Memory in which the layers in a program and its children leave their results. Only written pages take up room. */
+struct fy_channel {
+    uint64_t bytes;
+    void *start; /* a mapping of `mapped_bytes`, whose first 8 are reserved; NULL unless the channel is open */
+    size_t mapped_bytes;
+    char failure[128]; /* why it could not be opened */
+    struct fy_channel_handles handles;
+};
+
+struct fy_channel_params {
+    const char *variable;             /* of the environment, by which children find the channel */
+    uint64_t least_bytes, most_bytes; /* it gets as many as the system's limits allow */
+    size_t mapped_bytes;
+};
+
+bool fy_channel_open(struct fy_channel_params params, struct fy_channel *channel);
+
+/* Copies bytes from any part of the memory. False unless it got them all. */
+bool fy_channel_read(const struct fy_channel *channel, uint64_t offset, void *to, size_t bytes);
+
+/* No further process gets the memory. */
+void fy_channel_stop(struct fy_channel *channel);
+
+/* Frees the pages past `mapped_bytes`, also if a process that outlives the command still has the memory. */
+void fy_channel_close(struct fy_channel *channel);

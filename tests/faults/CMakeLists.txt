@@ -18,10 +18,10 @@ endforeach()
 add_executable(sweep_library sweep_library.c)
 target_link_libraries(sweep_library PRIVATE fault_injector)
 
-add_library(layer_attachment OBJECT layers/attach.c ${PROJECT_SOURCE_DIR}/src/cli/launch/channel.c)
+add_library(layer_attachment OBJECT layers/attach.c)
 add_library(layer_sweep OBJECT layers/sweep.c)
 target_compile_definitions(layer_sweep PRIVATE POCL_LIBRARY="${pocl_library}")
-target_link_libraries(layer_attachment PRIVATE fault_jobs)
+target_link_libraries(layer_attachment PRIVATE clferry_os_tool fault_jobs)
 target_link_libraries(layer_sweep PRIVATE fault_jobs)
 foreach(layer run record)
     add_executable(sweep_${layer} $<TARGET_OBJECTS:layer_sweep>)
@@ -66,5 +66,6 @@ if(NOT CLFERRY_SANITIZE)
     add_test_on(pocl fault-coverage ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_coverage.py
                 ${PROJECT_SOURCE_DIR}/src/clferry.map $<TARGET_FILE:fault_jobs> $<TARGET_FILE:sweep_library>
                 $<JOIN:$<TARGET_OBJECTS:hardships>,:> $<TARGET_FILE:clferry_static>
-                $<JOIN:$<TARGET_OBJECTS:run_objects>,:> $<JOIN:$<TARGET_OBJECTS:record_objects>,:>)
+                $<TARGET_FILE:clferry_os_guest> $<JOIN:$<TARGET_OBJECTS:run_objects>,:>
+                $<JOIN:$<TARGET_OBJECTS:record_objects>,:>)
 endif()

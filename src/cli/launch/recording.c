@@ -21,14 +21,13 @@ static uint64_t log_limit(const struct arguments *arguments) {
 
 struct recording record_program(const struct arguments *arguments) {
     struct recording recording;
-    ferry_error err;
     size_t page = fy_page_bytes();
-    struct channel_params params = {FY_LOGS_VARIABLE, page + fy_round_up(FY_FIRST_CHUNK_BYTES, page),
-                                    log_limit(arguments), page};
-    if (channel_open(params, &recording.channel, &err) == FERRY_OK)
+    struct fy_channel_params params = {FY_LOGS_VARIABLE, page + fy_round_up(FY_FIRST_CHUNK_BYTES, page),
+                                       log_limit(arguments), page};
+    if (fy_channel_open(params, &recording.channel))
         fy_logs_init(recording.channel.start, recording.channel.bytes);
     else
-        complain("the program runs unrecorded: %s", err.text);
+        complain("the program runs unrecorded: %s", recording.channel.failure);
     if (arguments->skips_hashing)
         setenv(FY_NO_HASH_VARIABLE, "1", 1);
     const struct fy_logs_head *head = recording.channel.start;
@@ -38,7 +37,7 @@ struct recording record_program(const struct arguments *arguments) {
     recording.run =
         (struct fy_run_record){fy_nanoseconds() - began, WIFEXITED(status) ? (uint64_t)WEXITSTATUS(status) : 0,
                                WIFSIGNALED(status) ? (uint64_t)WTERMSIG(status) : 0, !fy_getenv(FY_NO_HASH_VARIABLE)};
-    channel_stop(&recording.channel);
+    fy_channel_stop(&recording.channel);
     /* The command's own use of the device is for no layer to see, and names are not to be fetched from a server. */
     unsetenv("OPENCL_LAYERS");
     unsetenv("DEBUGINFOD_URLS");
@@ -98,10 +97,10 @@ void diagnose_recording(const struct arguments *arguments, const struct recordin
     writer->take = fy_analysis_take;
     writer->user = fy_analysis_begin(sink, diagnosis);
     fy_trace_begin(writer, trace);
-    const struct channel *channel = &recording->channel;
-    fy_merge_logs(
-        &(struct fy_merge_params){channel->memory, channel->start, arguments->program[0], recording->run, measure},
-        writer);
+    const struct fy_channel *channel = &recording->channel;
+    fy_merge_logs(&(struct fy_merge_params){channel->handles.memory, channel->start, arguments->program[0],
+                                            recording->run, measure},
+                  writer);
     fy_analysis_end(writer->user);
     free(writer);
 }

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/launch/channel.h"
 #include "cli/launch/child.h"
 #include "doctor/diagnosis.h"
 
 struct recording {
-    struct channel channel;
+    struct fy_channel channel;
     struct child child;
     struct fy_run_record run;
 };

@@ -1,6 +1,5 @@
 #include "layer/record/log.h"
 
-#include "layer/common/channel.h"
 #include "layer/record/lock.h"
 #include "trace/logs.h"
 

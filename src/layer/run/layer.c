@@ -1,7 +1,6 @@
 #include "layer/run/layer.h"
 
 #include "base/text.h"
-#include "layer/common/channel.h"
 #include "layer/common/protocol.h"
 #include "layer/run/callbacks.h"
 #include "layer/run/contexts.h"

@@ -4,6 +4,13 @@
 #include <errno.h>
 #include <time.h>
 
+static struct timespec deadline_after(double seconds) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t nanoseconds = now.tv_nsec + (int64_t)(seconds * 1e9);
+    return (struct timespec){now.tv_sec + (time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
+}
+
 void fy_mutex_init(fy_mutex *mutex) {
     pthread_mutex_init(mutex, NULL);
 }
@@ -14,6 +21,13 @@ void fy_mutex_destroy(fy_mutex *mutex) {
 
 void fy_mutex_lock(fy_mutex *mutex) {
     pthread_mutex_lock(mutex);
+}
+
+bool fy_mutex_lock_for(fy_mutex *mutex, double seconds) {
+    if (seconds <= 0)
+        return pthread_mutex_trylock(mutex) == 0;
+    struct timespec deadline = deadline_after(seconds);
+    return pthread_mutex_timedlock(mutex, &deadline) == 0;
 }
 
 void fy_mutex_unlock(fy_mutex *mutex) {
@@ -60,11 +74,7 @@ void fy_semaphore_wait(fy_semaphore *semaphore) {
 bool fy_semaphore_wait_for(fy_semaphore *semaphore, double seconds) {
     if (seconds <= 0)
         return sem_trywait(semaphore) == 0;
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    int64_t nanoseconds = deadline.tv_nsec + (int64_t)(seconds * 1e9);
-    deadline.tv_sec += (time_t)(nanoseconds / 1000000000);
-    deadline.tv_nsec = (long)(nanoseconds % 1000000000);
+    struct timespec deadline = deadline_after(seconds);
     int result;
     do
         result = sem_timedwait(semaphore, &deadline);

@@ -1,6 +1,5 @@
 #include "attach.h"
 
-#include "cli/launch/channel.h"
 #include "layer/common/calls.h"
 #include "layer/common/protocol.h"
 #include "layer/common/stats.h"
@@ -13,14 +12,13 @@ fy_init_layer clInitLayer;
 
 /* Both layers get their memory as they do from the command. */
 static void play_command(void) {
-    static struct channel logs, tally;
-    REQUIRE(channel_open((struct channel_params){FY_LOGS_VARIABLE, MiB, 64 * MiB, fy_page_bytes()}, &logs, &err) ==
-                FERRY_OK,
-            "%s", err.text);
+    static struct fy_channel logs, tally;
+    REQUIRE(fy_channel_open((struct fy_channel_params){FY_LOGS_VARIABLE, MiB, 64 * MiB, fy_page_bytes()}, &logs), "%s",
+            logs.failure);
     fy_logs_init(logs.start, logs.bytes);
     size_t bytes = sizeof(struct fy_stats);
-    REQUIRE(channel_open((struct channel_params){FY_STATS_VARIABLE, bytes, bytes, bytes}, &tally, &err) == FERRY_OK,
-            "%s", err.text);
+    REQUIRE(fy_channel_open((struct fy_channel_params){FY_STATS_VARIABLE, bytes, bytes, bytes}, &tally), "%s",
+            tally.failure);
 }
 
 void attach(void (*change)(cl_icd_dispatch *driver)) {

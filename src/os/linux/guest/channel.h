@@ -5,8 +5,6 @@
 
 #include "os/os.h"
 
-#include <stddef.h>
-#include <stdint.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -25,6 +23,3 @@ int fy_channel_send(int socket, const struct sockaddr_un *to, uint64_t number, i
 
 /* Returns the descriptor, or -1. */
 int fy_channel_receive(int socket, uint64_t *number);
-
-/* Maps the start of the memory that `variable` names. NULL if there is none, or the command is out of reach. */
-void *fy_channel_map(const char *variable, size_t bytes);

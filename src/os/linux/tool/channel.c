@@ -1,21 +1,19 @@
-#include "cli/launch/channel.h"
-
-#include "base/base.h"
-#include "layer/common/channel.h"
+/* The command's end of a channel: a memfd, and a process that hands it to the layers. */
+#include "os/linux/guest/channel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* ---- The server ---- */
 
@@ -51,8 +49,8 @@ static _Noreturn void serve(const struct fy_channel_key *key, int memory, int co
                               {listen_at(FY_ABSTRACT_ADDRESS, key->name), POLLIN, 0}};
     int failure = polled[2].fd < 0 ? errno : 0;
     send(COMMAND, &failure, sizeof failure, MSG_NOSIGNAL);
-    while (TEMP_FAILURE_RETRY(poll(polled, FY_COUNT(polled), -1)) > 0 && !polled[0].revents)
-        for (size_t i = 1; i < FY_COUNT(polled); i++)
+    while (TEMP_FAILURE_RETRY(poll(polled, sizeof polled / sizeof *polled, -1)) > 0 && !polled[0].revents)
+        for (size_t i = 1; i < sizeof polled / sizeof *polled; i++)
             if (polled[i].revents)
                 answer(polled[i].fd, key, MEMORY);
     struct sockaddr_un path = fy_channel_address(FY_PATH_ADDRESS, key->name);
@@ -60,7 +58,7 @@ static _Noreturn void serve(const struct fy_channel_key *key, int memory, int co
     _exit(0);
 }
 
-static bool start_server(const struct fy_channel_key *key, struct channel *channel) {
+static bool start_server(const struct fy_channel_key *key, struct fy_channel_handles *handles) {
     int ends[2];
     sigset_t all;
     sigset_t before;
@@ -68,12 +66,12 @@ static bool start_server(const struct fy_channel_key *key, struct channel *chann
         return false;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    if ((channel->server = fork()) == 0)
-        serve(key, channel->memory, ends[1]);
-    int failure = channel->server < 0 ? errno : ECHILD;
+    if ((handles->server = fork()) == 0)
+        serve(key, handles->memory, ends[1]);
+    int failure = handles->server < 0 ? errno : ECHILD;
     sigprocmask(SIG_SETMASK, &before, NULL);
     close(ends[1]);
-    channel->server_socket = ends[0];
+    handles->server_socket = ends[0];
     recv(ends[0], &failure, sizeof failure, 0);
     errno = failure;
     return !failure;
@@ -82,60 +80,66 @@ static bool start_server(const struct fy_channel_key *key, struct channel *chann
 /* ---- The memory ---- */
 
 /* Sealed, so that no process can shrink it under another's mapping. */
-static bool make_memory(struct channel *channel) {
-    channel->memory = memfd_create("clferry", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (channel->memory < 0 || ftruncate(channel->memory, (off_t)channel->bytes) != 0 ||
-        fcntl(channel->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+static bool make_memory(struct fy_channel *channel) {
+    int memory = channel->handles.memory = memfd_create("clferry", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (memory < 0 || ftruncate(memory, (off_t)channel->bytes) != 0 ||
+        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return false;
-    void *start = mmap(NULL, channel->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, channel->memory, 0);
+    void *start = mmap(NULL, channel->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     channel->start = start == MAP_FAILED ? NULL : start;
     return channel->start;
 }
 
-static ferry_status open_parts(struct channel_params params, struct channel *channel, ferry_error *err) {
+static bool fail(struct fy_channel *channel, const char *what, const char *cause) {
+    snprintf(channel->failure, sizeof channel->failure, "%s%s", what, cause);
+    fy_channel_close(channel);
+    return false;
+}
+
+bool fy_channel_open(struct fy_channel_params params, struct fy_channel *channel) {
     struct fy_channel_key key;
     struct rlimit limit;
     char text[64];
+    *channel =
+        (struct fy_channel){.bytes = params.most_bytes, .mapped_bytes = params.mapped_bytes, .handles = {-1, -1, -1}};
+    unsetenv(params.variable); /* an outer command's */
+    /* The limit on a file's size applies to a memfd too. */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < channel->bytes)
         channel->bytes = limit.rlim_cur;
     if (channel->bytes < params.least_bytes)
-        return fy_fail(err, FERRY_FAILED, "the limit on a file's size is too low (see ulimit -f)");
+        return fail(channel, "the limit on a file's size is too low (see ulimit -f)", "");
     if (getrandom(&key, sizeof key, 0) != sizeof key || !make_memory(channel))
-        return fy_fail(err, FERRY_FAILED, "cannot share memory with the program: %m");
+        return fail(channel, "cannot share memory with the program: ", strerror(errno));
     *(uint64_t *)channel->start = key.proof;
     snprintf(text, sizeof text, "%" PRIx64 "-%" PRIx64 "-%" PRIx64, key.name, key.password, key.proof);
-    if (!start_server(&key, channel) || setenv(params.variable, text, 1) != 0)
-        return fy_fail(err, FERRY_FAILED, "cannot open a socket to the program: %m");
-    return FERRY_OK;
+    if (!start_server(&key, &channel->handles) || setenv(params.variable, text, 1) != 0)
+        return fail(channel, "cannot open a socket to the program: ", strerror(errno));
+    return true;
 }
 
-ferry_status channel_open(struct channel_params params, struct channel *channel, ferry_error *err) {
-    *channel = (struct channel){
-        .memory = -1, .bytes = params.most_bytes, .mapped_bytes = params.mapped_bytes, .server_socket = -1};
-    unsetenv(params.variable); /* an outer command's */
-    ferry_status status = open_parts(params, channel, err);
-    if (status != FERRY_OK)
-        channel_close(channel);
-    return status;
+bool fy_channel_read(const struct fy_channel *channel, uint64_t offset, void *to, size_t bytes) {
+    return pread(channel->handles.memory, to, bytes, (off_t)offset) == (ssize_t)bytes;
 }
 
-void channel_stop(struct channel *channel) {
-    if (channel->server_socket >= 0)
-        close(channel->server_socket);
-    if (channel->server > 0 && kill(channel->server, SIGCONT) == 0)
-        waitpid(channel->server, NULL, 0);
-    channel->server_socket = channel->server = -1;
+void fy_channel_stop(struct fy_channel *channel) {
+    struct fy_channel_handles *handles = &channel->handles;
+    if (handles->server_socket >= 0)
+        close(handles->server_socket);
+    if (handles->server > 0 && kill(handles->server, SIGCONT) == 0)
+        waitpid(handles->server, NULL, 0);
+    handles->server_socket = handles->server = -1;
 }
 
-void channel_close(struct channel *channel) {
-    channel_stop(channel);
+void fy_channel_close(struct fy_channel *channel) {
+    int memory = channel->handles.memory;
+    fy_channel_stop(channel);
     if (channel->start)
         munmap(channel->start, channel->mapped_bytes);
-    if (channel->memory >= 0) {
-        fallocate(channel->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)channel->mapped_bytes,
+    if (memory >= 0) {
+        fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)channel->mapped_bytes,
                   (off_t)channel->bytes);
-        close(channel->memory);
+        close(memory);
     }
     channel->start = NULL;
-    channel->memory = -1;
+    channel->handles.memory = -1;
 }

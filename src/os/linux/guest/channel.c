@@ -1,10 +1,7 @@
-#include "layer/common/channel.h"
+#include "os/linux/guest/channel.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,6 +10,9 @@
 
 /* The answer takes microseconds. This is for a server that has been stopped. */
 enum { TIMEOUT_SECONDS = 10 };
+
+/* MADV_POPULATE_WRITE, which older C libraries lack. */
+enum { POPULATE_WRITE = 23 };
 
 struct sockaddr_un fy_channel_address(enum fy_address_kind kind, uint64_t name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -100,15 +100,29 @@ void *fy_channel_map(const char *variable, size_t bytes) {
     char *text;
     if (!value)
         return NULL;
-    int programs_errno = errno;
-    int cancel_state;
+    int saved_errno = errno;
     struct fy_channel_key key;
     key.name = strtoull(value, &text, 16);
     key.password = strtoull(text + (*text == '-'), &text, 16);
     key.proof = strtoull(text + (*text == '-'), NULL, 16);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancellation = fy_cancellation_disable();
     void *start = map_memory(&key, bytes);
-    pthread_setcancelstate(cancel_state, NULL);
-    errno = programs_errno;
+    fy_cancellation_restore(cancellation);
+    errno = saved_errno;
     return start;
+}
+
+/* mremap needs no descriptor. The mapping grows over the new pages, and then drops what lies before them. */
+void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new_bytes) {
+    char *grown = mremap(window, bytes, distance + new_bytes, MREMAP_MAYMOVE);
+    if (grown == MAP_FAILED)
+        return NULL;
+    if (distance)
+        munmap(grown, distance);
+    return grown + distance;
+}
+
+/* Kernels before 5.14 do not know the advice. */
+bool fy_channel_commit(void *window, size_t bytes) {
+    return madvise(window, bytes, POPULATE_WRITE) == 0 || errno == EINVAL;
 }
