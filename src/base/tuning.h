@@ -24,4 +24,77 @@
 
 /* ---- clferry run ---- */
 
+/* Below this no profile stages, so nothing need be looked up. */
+#define FY_SMALLEST_GAIN_BYTES (256 * KiB)
+
+/* Bytes of large transfers, in all and in one direction, before an engine is used. Opening takes about 3 ms and each
+ * direction's first ring 3 ms, and staging saves 0.13 ms a MiB. `seen` includes the transfer in question. */
+#define FY_WARM_BYTES (48 * MiB)
+#define FY_WARM_BYTES_A_DIRECTION (24 * MiB)
+static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direction direction) {
+    return seen[FY_TO_DEVICE] + seen[FY_TO_HOST] >= FY_WARM_BYTES && seen[direction] >= FY_WARM_BYTES_A_DIRECTION;
+}
+
+#define FY_RUN_MAX_ENGINES 8             /* each has threads and pinned memory of its own */
+#define FY_RUN_CALLS_BETWEEN_TRIES 32    /* after an engine failed to open or to get its ring */
+#define FY_RUN_EARLY_WORKERS ((size_t)8) /* woken ahead of an upload: as many as it starts with */
+
+/* The driver's own speed with pageable memory, which bounds how long a wait can pay; and a speed that no driver has. */
+#define FY_RUN_DRIVER_BYTES_A_SECOND 8e9
+#define FY_RUN_IMPOSSIBLE_BYTES_A_SECOND 100e9
+
+/* Non-blocking calls that blocked, less those that did not, at which the driver's habit counts as known. One call alone
+ * may seem to block because its thread lost the CPU. */
+#define FY_RUN_SCORE_BLOCKS 2
+#define FY_RUN_SCORE_RETURNS_EARLY (-4)
+
+/* How long a transfer polls for its marker: with nothing ahead of it, and behind work that the driver's non-blocking
+ * call is known to wait for too. It spins at first and then sleeps. */
+#define FY_RUN_MARKER_SECONDS 50e-6
+#define FY_RUN_MARKER_BEHIND_WORK_SECONDS 1.0
+#define FY_RUN_MARKER_SPIN_SECONDS 1e-3
+#define FY_RUN_POLL_SLEEP_SECONDS 20e-6
+#define FY_RUN_MAX_BACKOFF_CALLS 63 /* each timeout doubles the transfers that pass without trying, up to this */
+
+/* How long a creation waits for an idle device: enough for a marker, plus a small share of the driver's own copy. */
+#define FY_RUN_IDLE_SECONDS 20e-6
+#define FY_RUN_IDLE_SHARE 0.1
+
+/* Limits of other waits. */
+#define FY_RUN_FORCED_EXTRA_SECONDS 0.05      /* added by CLFERRY_FORCE, so that few calls pass on a slow machine */
+#define FY_RUN_SOLE_REFERENCE_SECONDS 30e-6   /* for the driver to drop its references to a new object */
+#define FY_RUN_CALLBACK_SECONDS 1e-3          /* for a running callback: most only set a flag or release something */
+#define FY_RUN_DEFERRED_CALLBACK_SECONDS 0.05 /* for a deferred one, which may need a lock of the waiting thread's */
+#define FY_RUN_IDLE_TO_CLOSE_SECONDS 2e-3     /* for an idle device before an engine closes, which takes longer */
+#define FY_RUN_SHUTDOWN_SECONDS 2.0           /* for the layer's threads, which may be behind an endless kernel */
+
+/* Waking a thread takes up to 100 us, as long as a transfer of 2 MiB. So an idle offload thread spins for the next job
+ * of a burst, and a caller for the end of a short job, before either sleeps. */
+#define FY_RUN_OFFLOAD_SPIN_SECONDS 200e-6
+#define FY_RUN_CALLER_SPIN_SECONDS 1e-3
+#define FY_RUN_OFFLOAD_IDLE_SECONDS 2.0     /* then the thread ends */
+#define FY_RUN_AMPLE_STACK_BYTES (64 * KiB) /* NVIDIA's driver takes 15 KiB for a command, and 19 for a context */
+
+/* The buffer cache. A buffer that stays unused this long is no part of a loop, or of one too slow to gain. */
+#define FY_RUN_CACHE_BUFFERS 64
+#define FY_RUN_CACHE_STALE_SECONDS 3.0
+
+/* A driver may serve small buffers from a block that it keeps, in less time than it needs to zero a cached one. So
+ * those are cached only after several slow releases in a row. */
+#define FY_RUN_ALWAYS_CACHED_BYTES (2 * MiB)
+#define FY_RUN_SLOW_RELEASE_SECONDS 12e-6
+#define FY_RUN_SLOW_RELEASES 3
+
+/* A new buffer evicts none that is this many times larger, or small buffers of ever new sizes would empty the cache. */
+#define FY_RUN_EVICTION_RATIO 16
+
+/* How long to wait for a cached buffer to be zeroed. Its fill may be stuck behind a kernel. */
+#define FY_RUN_ZEROING_SECONDS 30e-6
+#define FY_RUN_ZEROED_BYTES_A_SECOND 200e9
+
+/* Past these, fencing costs more than it saves: a buffer is not cached, and a device counts as busy. */
+#define FY_RUN_MAX_BUSY_QUEUES 16
+#define FY_RUN_MAX_BUSY_CONTEXTS 16
+#define FY_RUN_MAX_OPEN_FENCES 256
+
 /* ---- clferry doctor ---- */

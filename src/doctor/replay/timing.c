@@ -1,7 +1,7 @@
 #include "doctor/replay/timing.h"
 
+#include "base/tuning.h"
 #include "doctor/costs.h"
-#include "layer/common/thresholds.h"
 
 #include <stdlib.h>
 

@@ -6,9 +6,9 @@
 
 #include "base/base.h"
 #include "base/regions.h"
+#include "base/tuning.h"
 #include "layer/common/entry.h"
 #include "layer/common/stats.h"
-#include "layer/common/thresholds.h"
 #include "layer/run/critical.h"
 #include "layer/run/reentry.h"
 
