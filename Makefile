@@ -9,7 +9,7 @@ PYTHON ?= /usr/bin/python3
 BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev libdw-dev libxxhash-dev
 DEB_PACKAGES = dpkg-dev file
 TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-completion $(DEB_PACKAGES)
-LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy
+LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all demo test test-build test-large lint soak bench bench-peers bench-real install package clean
@@ -42,6 +42,7 @@ test-large: test-build
 
 lint: test-build
 	@scripts/install-packages $(LINT_PACKAGES)
+	scripts/check-layout $(BUILD)
 	scripts/lint $(BUILD)
 
 soak: test-build
