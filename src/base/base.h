@@ -3,9 +3,6 @@
 
 #include "os/os.h"
 
-#include <time.h>
-#include <unistd.h>
-
 #define KiB ((size_t)1 << 10)
 #define MiB ((size_t)1 << 20)
 #define GiB ((size_t)1 << 30)

@@ -6,6 +6,16 @@
 
 /* ---- Defaults of the profile ---- */
 
+/* `clferry probe` replaces these by measurements. */
+#define FY_DEFAULT_SVM_MAX_BYTES (1 * MiB)       /* a cautious guess, since coherent memory can slow a GPU */
+#define FY_DEFAULT_HOST_IN_MIN_BYTES (256 * KiB) /* below it, reads across the bus cost more than an upload */
+#define FY_DEFAULT_STAGE_MIN_BYTES (1 * MiB)     /* below it, the driver is done before sleeping threads wake */
+#define FY_DEFAULT_MAP_COPY_MIN_BYTES (16 * MiB) /* below it, the driver's copy leaves the data in cache (PoCL) */
+#define FY_DEFAULT_COPY_THREADS ((size_t)16)     /* keep up with PCIe 5 x16 in both directions at once */
+
+/* A writer needs one fsync, so this lets a few hundred take their turn, and a stopped process hangs nobody. */
+#define FY_PROFILE_LOCK_SECONDS 10.0
+
 /* ---- Queues ---- */
 
 /* ---- Memory ---- */

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* The kernel resets a GPU whose fence takes longer. */
 enum { FENCE_SECONDS = 10 };

@@ -1,28 +1,23 @@
 /* A profile's defaults and invariants, and its table of tunings. */
 #include "device/profile.h"
 
-#include <string.h>
+#include "base/tuning.h"
 
-/* Defaults, which `clferry probe` replaces by measurements. All but the first were seen on an H200 or on PoCL. */
-#define SVM_MAX_BYTES (1 * MiB)       /* cautious, since coherent memory can slow a GPU */
-#define HOST_IN_MIN_BYTES (256 * KiB) /* below it, a kernel's reads across the bus cost more than an upload */
-#define STAGE_MIN_BYTES (1 * MiB)     /* below it, the driver is done before sleeping threads wake */
-#define MAP_COPY_MIN_BYTES (16 * MiB) /* below it, the driver's copy leaves the data in cache */
-#define COPY_THREADS ((size_t)16)     /* keep up with PCIe 5 x16 in both directions at once */
+#include <string.h>
 
 void fy_profile_set_defaults(const struct fy_caps *caps, struct fy_profile *profile) {
     /* Where the driver only copies within RAM, pinning and staging would add a copy to that. */
     bool has_bus = !profile->zero_copy && !caps->claims_unified_memory;
     profile->pins_in_place = has_bus;
-    profile->svm_max_bytes = !profile->zero_copy ? 0 : fy_is_cpu(caps) ? FY_NEVER : SVM_MAX_BYTES;
+    profile->svm_max_bytes = !profile->zero_copy ? 0 : fy_is_cpu(caps) ? FY_NEVER : FY_DEFAULT_SVM_MAX_BYTES;
     profile->import_min_bytes = 0;
     profile->reuse_device_min_bytes = FY_NEVER;
-    profile->copy_threads = COPY_THREADS;
-    profile->host_min_bytes[FY_TO_DEVICE] = profile->zero_copy ? FY_NEVER : HOST_IN_MIN_BYTES;
+    profile->copy_threads = FY_DEFAULT_COPY_THREADS;
+    profile->host_min_bytes[FY_TO_DEVICE] = profile->zero_copy ? FY_NEVER : FY_DEFAULT_HOST_IN_MIN_BYTES;
     profile->host_min_bytes[FY_TO_HOST] = profile->zero_copy ? FY_NEVER : 0;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-        profile->stage_min_bytes[direction] = has_bus ? STAGE_MIN_BYTES : FY_NEVER;
-        profile->map_copy_min_bytes[direction] = MAP_COPY_MIN_BYTES;
+        profile->stage_min_bytes[direction] = has_bus ? FY_DEFAULT_STAGE_MIN_BYTES : FY_NEVER;
+        profile->map_copy_min_bytes[direction] = FY_DEFAULT_MAP_COPY_MIN_BYTES;
     }
     fy_profile_reconcile(caps, profile);
 }

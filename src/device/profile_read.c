@@ -1,36 +1,27 @@
 /* Finds a profile's file and reads it. */
-#define _FILE_OFFSET_BITS 64 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #include "base/text.h"
 #include "device/profile_syntax.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 ferry_status fy_profile_text_read(const char *path, struct fy_profile_text *text, ferry_error *err) {
-    struct stat file_status;
-    text->length = 0;
-    text->bytes[0] = '\0';
-    if (stat(path, &file_status) != 0)
-        return errno == ENOENT ? FERRY_OK : fy_fail(err, FERRY_FAILED, "%m");
-    if (!S_ISREG(file_status.st_mode) && !S_ISDIR(file_status.st_mode))
-        return FERRY_OK;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return fy_fail(err, FERRY_FAILED, "%m");
-    ssize_t length = read(file, text->bytes, sizeof text->bytes);
-    ferry_status status = length < 0 ? fy_fail(err, FERRY_FAILED, "%m") : FERRY_OK;
-    close(file);
-    FY_TRY(status);
-    if ((size_t)length > FY_LARGEST_PROFILE_BYTES)
+    size_t length;
+    int cause = fy_file_read(path, text->bytes, sizeof text->bytes, &length);
+    if (cause == ENOENT)
+        return fy_fail(err, FERRY_ENDED, "there is no such file");
+    if (cause)
+        return fy_fail(err, FERRY_FAILED, "%s", strerror(cause));
+    if (!length)
+        return fy_fail(err, FERRY_ENDED, "it is empty, or not a regular file");
+    if (length > FY_LARGEST_PROFILE_BYTES)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "it is larger than %s", fy_format_size(FY_LARGEST_PROFILE_BYTES).text);
-    if (memchr(text->bytes, '\0', (size_t)length))
+    if (memchr(text->bytes, '\0', length))
         return fy_fail(err, FERRY_INVALID, "it is not UTF-8 text");
-    text->length = (size_t)length;
+    text->length = length;
     text->bytes[length] = '\0';
     return FERRY_OK;
 }
@@ -128,9 +119,6 @@ ferry_status fy_profile_load(const char *path, const struct fy_caps *caps, struc
     if (!read)
         return fy_no_host_memory(sizeof *read, err);
     ferry_status status = fy_profile_text_read(path, &read->text, err);
-    if (status == FERRY_OK && !read->text.length)
-        status = fy_fail(err, FERRY_ENDED, "%s",
-                         access(path, F_OK) == 0 ? "it is empty, or not a regular file" : "there is no such file");
     if (status == FERRY_OK)
         status = fy_profile_text_parse(&read->text, caps, &read->profile, remarks ? remarks : &read->remarks, err);
     if (status == FERRY_OK)

@@ -14,7 +14,7 @@ struct fy_profile_text {
     char bytes[FY_LARGEST_PROFILE_BYTES + 1]; /* ends with a 0 */
 };
 
-/* A missing file, a device and a pipe read as empty: the last two might block, or lose what is read. */
+/* FERRY_ENDED for a missing or empty file, a device or a pipe. `text` is undefined after a failure. */
 ferry_status fy_profile_text_read(const char *path, struct fy_profile_text *text, ferry_error *err);
 
 /* Parses all of it. `profile` is undefined after a failure. */

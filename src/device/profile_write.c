@@ -1,7 +1,6 @@
 /* Saves a profile by editing its text, so that comments, layout and every line that it does not change stay. */
+#include "base/tuning.h"
 #include "device/profile_syntax.h"
-#include "os/linux/file.h"
-#include "os/linux/folder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@ struct editor {
     const struct fy_caps *caps;
     struct fy_profile_text old, draft;
     bool has_overflowed;
+    struct fy_folder_lock lock;
     struct fy_profile profile; /* room for a parsed or reconciled copy */
 };
 
@@ -194,7 +194,7 @@ static ferry_status edit_file(struct editor *editor, const char *path, const str
                               const struct fy_tuned *tuned, ferry_error *err) {
     ferry_status status = fy_profile_text_read(path, &editor->old, err);
     /* New measurements replace a file that is no text, but not one that could not be looked at. */
-    if (status != FERRY_OK && (tuned || status == FERRY_FAILED))
+    if (status != FERRY_OK && status != FERRY_ENDED && (tuned || status == FERRY_FAILED))
         return status;
     if (status != FERRY_OK)
         finish_edit(editor);
@@ -210,7 +210,8 @@ static ferry_status edit_file(struct editor *editor, const char *path, const str
         set_tuning(editor, tuned);
     if (editor->has_overflowed)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "it would grow past %zu KiB", FY_LARGEST_PROFILE_BYTES / KiB);
-    return fy_file_write(path, editor->old.bytes, editor->old.length, err);
+    int cause = fy_file_write(path, editor->old.bytes, editor->old.length);
+    return cause ? fy_fail(err, FERRY_FAILED, "%s", strerror(cause)) : FERRY_OK;
 }
 
 static ferry_status save(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
@@ -219,11 +220,12 @@ static ferry_status save(const char *path, const struct fy_caps *caps, const str
     if (!editor)
         return fy_no_host_memory(sizeof *editor, err);
     editor->caps = caps;
-    int lock;
-    ferry_status status = fy_folder_lock(path, &lock, err);
-    if (status == FERRY_OK) {
+    ferry_status status;
+    if (fy_folder_lock(path, FY_PROFILE_LOCK_SECONDS, &editor->lock)) {
         status = edit_file(editor, path, profile, tuned, err);
-        fy_folder_unlock(lock);
+        fy_folder_unlock(&editor->lock);
+    } else {
+        status = fy_fail(err, FERRY_BUSY, "another process keeps the folder %s locked", editor->lock.folder);
     }
     free(editor);
     if (status != FERRY_OK)

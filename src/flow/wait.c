@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* A thread that has yet to make its first call cannot be told from one that does not exist. So a wait is given up only
  * after this many seconds in a row in each of which the process has used less CPU time than this. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 enum { MARK_BYTES = 64 };
 

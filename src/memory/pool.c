@@ -3,6 +3,7 @@
 #include "device/device.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* The default holds a few large round trips' worth, and leaves most memory to the program. */
 #define LARGEST_DEFAULT_BYTES (2 * GiB)

@@ -89,6 +89,38 @@ void *fy_global_function(const char *name);
 
 /* ---- Files ---- */
 
+/* Reads up to `capacity` bytes. A device or a pipe reads as empty: it might block, or lose what is read. */
+int fy_file_read(const char *path, void *data, size_t capacity, size_t *bytes);
+
+/* A file that is written whole or not at all. The new contents go to a temporary file, which takes the old one's place
+ * and mode on commit. Symbolic links are followed. A device, a pipe or /dev/fd/N is written to directly. */
+struct fy_file {
+    FILE *stream; /* NULL once committed or discarded */
+    bool is_direct;
+    char path[FY_PATH_BYTES]; /* absolute, with the links followed */
+};
+
+/* Fails if `path` cannot be written, and leaves it as it is. Waits for a named pipe's reader. */
+int fy_file_open(const char *path, struct fy_file *file);
+
+/* Both close the stream. A commit makes the folder again if it has been removed, and fails if any write has. */
+int fy_file_commit(struct fy_file *file);
+void fy_file_discard(struct fy_file *file);
+
+/* Open, write and commit, for use inside other people's programs: it raises no signal, and fails on a named pipe that
+ * has no reader. The folder must exist. */
+int fy_file_write(const char *path, const void *data, size_t bytes);
+
+struct fy_folder_lock {
+    fy_descriptor descriptor;
+    char folder[FY_PATH_BYTES];
+};
+
+/* Creates the folder of `path` and locks it against other processes, for reading that file and replacing it. Links are
+ * followed. False only if it stays locked for `seconds`: a folder that cannot be opened or locked goes without. */
+bool fy_folder_lock(const char *path, double seconds, struct fy_folder_lock *lock);
+void fy_folder_unlock(const struct fy_folder_lock *lock);
+
 /* ---- Inside other programs ---- */
 
 /* Only the layers and the command link the functions of this section. */

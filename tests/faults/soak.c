@@ -8,6 +8,7 @@
 #include <getopt.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: soak [--operations N | --seconds N] [--threads N] [--largest SIZE] [--seed N] [--only KIND]\n"

@@ -2,6 +2,7 @@
 #include "support/buffers.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define SIZE (3 * MiB)
 

@@ -1,6 +1,8 @@
 /* Calls that nothing could ever let go on. */
 #include "support/flows.h"
 
+#include <unistd.h>
+
 static ferry_pipeline *pipeline;
 static atomic_size_t refusals;
 

@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define SIZE (256 * KiB)
 #define NO FY_NEVER

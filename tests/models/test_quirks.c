@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define SIZE (256 * KiB)
 #define PROMISED .flags = FERRY_KERNELS_ONLY

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 /* The kernel's limit on scripts that interpret scripts. */
 enum { MOST_INTERPRETERS = 4 };

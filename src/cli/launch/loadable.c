@@ -2,7 +2,6 @@
 
 #include "base/base.h"
 #include "layer/common/protocol.h"
-#include "os/linux/file.h"
 #include "trace/hash.h"
 
 #include <dirent.h>
@@ -14,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 /* The dynamic linker splits LD_PRELOAD at the first two, and expands names that begin with the third. */
 #define SPECIAL_CHARACTERS " :$"
@@ -81,7 +81,7 @@ static bool copy_unless_there(const char *from, const char *to, const char *name
         struct contents contents = map_file(from, name);
         if (contents.data == MAP_FAILED)
             return false;
-        fy_file_write(path, contents.data, contents.bytes, NULL);
+        fy_file_write(path, contents.data, contents.bytes);
         munmap(contents.data, contents.bytes);
     }
     return chmod(path, 0644) == 0;

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* The logs are in memory, and may take one part in so many of what the program could have. */
 enum { MEMORY_SHARES = 16 };

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* ---- What must not be replaced ---- */
 
@@ -109,12 +110,10 @@ bool open_outputs(const struct arguments *arguments, struct output outputs[OUTPU
     for (int kind = 0; kind < OUTPUT_KINDS; kind++)
         outputs[kind] = (struct output){.path = paths[kind]};
     for (struct output *output = outputs; output < outputs + OUTPUT_KINDS; output++) {
-        ferry_error err;
         if (!output->path)
             continue;
-        const char *cause = fy_file_open(through_standard_stream(output->path), &output->file, &err) == FERRY_OK
-                                ? conflict_of(output, outputs, arguments)
-                                : err.text;
+        int error = fy_file_open(through_standard_stream(output->path), &output->file);
+        const char *cause = error ? strerror(error) : conflict_of(output, outputs, arguments);
         if (cause) {
             complain("cannot write \"%s\": %s", output->path, cause);
             discard_outputs(outputs);
@@ -127,11 +126,10 @@ bool open_outputs(const struct arguments *arguments, struct output outputs[OUTPU
 /* ---- Closing ---- */
 
 bool commit_output(struct output *output) {
-    ferry_error err;
-    if (!output->file.stream || fy_file_commit(&output->file, &err) == FERRY_OK)
-        return true;
-    complain("cannot write \"%s\": %s", output->path, err.text);
-    return false;
+    int error = output->file.stream ? fy_file_commit(&output->file) : 0;
+    if (error)
+        complain("cannot write \"%s\": %s", output->path, strerror(error));
+    return !error;
 }
 
 bool commit_made_output(struct output *output, bool is_made) {

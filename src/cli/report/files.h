@@ -1,8 +1,8 @@
-/* The files that a command's options name. Each is written whole or not at all, as os/linux/file.h describes. */
+/* The files that a command's options name. Each is written whole or not at all, as os/os.h describes. */
 #pragma once
 
 #include "cli/command.h"
-#include "os/linux/file.h"
+#include "os/os.h"
 
 enum output_kind { JSON_OUTPUT, HTML_OUTPUT, TIMELINE_OUTPUT, TRACE_OUTPUT, OUTPUT_KINDS };
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 enum { TEXT_COLUMNS = 100, PROGRESS_COLUMNS = 24 };
 

@@ -3,6 +3,7 @@
 #include "doctor/table.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static int compare(const void *left, const void *right) {
     const struct fy_chunk *a = left;

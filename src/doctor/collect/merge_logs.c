@@ -6,6 +6,7 @@
 #include "trace/hash.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 struct sealer {
     const struct fy_merge_params *sealing;

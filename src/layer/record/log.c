@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Older C libraries lack it. */
 #ifndef MADV_POPULATE_WRITE

@@ -1,5 +1,7 @@
 #include "layer/run/claims.h"
 
+#include <unistd.h>
+
 static fy_cond claim_ended = FY_COND_INIT;
 static pid_t claiming_process;
 

@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* How C++ registers the destructor of a thread_local. glibc's exit runs those of its thread first. */
 __attribute__((weak)) int at_thread_exit(void (*run)(void *), void *argument,

@@ -5,6 +5,7 @@
 #include "layer/run/objects.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* A buffer that waits this long is no part of a loop, or of one so slow that a new buffer hardly counts. */
 #define STALE_SECONDS 3.0

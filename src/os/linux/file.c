@@ -1,20 +1,20 @@
 #define _FILE_OFFSET_BITS 64 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-#include "os/linux/file.h"
-
-#include "base/base.h"
-#include "os/linux/folder.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 /* As many as the kernel follows. */
 enum { MOST_LINKS = 40 };
@@ -42,9 +42,8 @@ static bool beside(const char *path, const char *name, char result[PATH_MAX]) {
            fail_with(ENAMETOOLONG);
 }
 
-/* ---- Opening ---- */
-
-bool fy_file_resolve(const char *given, char path[PATH_MAX], bool *is_open_file) {
+/* Like realpath, but the file need not exist. It stops at a link in /proc, which stands for an open file. */
+static bool resolve(const char *given, char path[PATH_MAX], bool *is_open_file) {
     char next[PATH_MAX];
     char part[PATH_MAX];
     if (!*given || snprintf(next, sizeof next, "%s", given) >= PATH_MAX)
@@ -66,6 +65,37 @@ bool fy_file_resolve(const char *given, char path[PATH_MAX], bool *is_open_file)
     }
     return fail_with(ELOOP);
 }
+
+/* Creates the folders above `path`. One that cannot be made shows when it is used. */
+static void make_folders(const char *path) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(folder, 0700);
+    }
+}
+
+/* ---- Reading ---- */
+
+int fy_file_read(const char *path, void *data, size_t capacity, size_t *bytes) {
+    struct stat status;
+    *bytes = 0;
+    if (stat(path, &status) != 0)
+        return errno;
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return 0;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return errno;
+    ssize_t length = 0;
+    while (*bytes < capacity && (length = read(descriptor, (char *)data + *bytes, capacity - *bytes)) > 0)
+        *bytes += (size_t)length;
+    close_keeping_errno(descriptor);
+    return length < 0 ? errno : 0;
+}
+
+/* ---- Opening the draft, a temporary file without a name ---- */
 
 /* One of our own descriptors is duplicated, so that we write after what others have written through it. */
 static int open_directly(const char *path, int flags) {
@@ -108,21 +138,21 @@ static int open_draft(const char *path, bool exists) {
     return draft < 0 && (exists || is_writable(path, false)) ? memfd_create("clferry-draft", MFD_CLOEXEC) : draft;
 }
 
-static ferry_status open_file(const char *path, int flags, struct fy_file *file, ferry_error *err) {
+static int open_file(const char *path, int flags, struct fy_file *file) {
     struct stat status;
     file->stream = NULL;
-    if (!fy_file_resolve(path, file->path, &file->is_direct))
-        return fy_fail(err, FERRY_FAILED, "%m");
+    if (!resolve(path, file->path, &file->is_direct))
+        return errno;
     bool exists = stat(file->path, &status) == 0;
     file->is_direct |= exists && !S_ISREG(status.st_mode);
     int descriptor = file->is_direct ? open_directly(file->path, flags) : open_draft(file->path, exists);
     if (descriptor >= 0 && !(file->stream = fdopen(descriptor, "w")))
         close_keeping_errno(descriptor);
-    return file->stream ? FERRY_OK : fy_fail(err, FERRY_FAILED, "%m");
+    return file->stream ? 0 : errno;
 }
 
-ferry_status fy_file_open(const char *path, struct fy_file *file, ferry_error *err) {
-    return open_file(path, 0, file, err);
+int fy_file_open(const char *path, struct fy_file *file) {
+    return open_file(path, 0, file);
 }
 
 /* ---- Putting the draft in place ---- */
@@ -134,7 +164,7 @@ static bool copy_draft(int draft, int to) {
     off_t bytes = lseek(draft, 0, SEEK_END);
     bool is_copied = !bytes || fallocate(to, FALLOC_FL_KEEP_SIZE, 0, bytes) == 0 || errno == EOPNOTSUPP;
     for (off_t done = 0; is_copied && done < bytes;)
-        is_copied = sendfile(to, draft, &done, GiB) > 0;
+        is_copied = sendfile(to, draft, &done, (size_t)1 << 30) > 0;
     is_copied = is_copied && ftruncate(to, bytes) == 0 && fsync(to) == 0;
     close_keeping_errno(to);
     return is_copied;
@@ -154,7 +184,7 @@ static bool replace(int draft, const char *path) {
     if (exists && !S_ISREG(old.st_mode))
         return fail_with(EEXIST);
     if (!exists)
-        fy_folder_make(path);
+        make_folders(path);
     if (!make_draft_name(path, name))
         return false;
     bool is_named = name_draft(draft, name, exists ? 0600 : 0666);
@@ -193,13 +223,13 @@ static bool flush(const struct fy_file *file) {
     return false;
 }
 
-ferry_status fy_file_commit(struct fy_file *file, ferry_error *err) {
+int fy_file_commit(struct fy_file *file) {
     int draft = fileno(file->stream);
     bool is_written =
         flush(file) && (file->is_direct || (fsync(draft) == 0 && replace_uninterrupted(draft, file->path)));
-    ferry_status status = is_written ? FERRY_OK : fy_fail(err, FERRY_FAILED, "%m");
+    int cause = is_written ? 0 : errno;
     fy_file_discard(file);
-    return status;
+    return cause;
 }
 
 void fy_file_discard(struct fy_file *file) {
@@ -208,9 +238,11 @@ void fy_file_discard(struct fy_file *file) {
     file->stream = NULL;
 }
 
-ferry_status fy_file_write(const char *path, const void *data, size_t bytes, ferry_error *err) {
+int fy_file_write(const char *path, const void *data, size_t bytes) {
     struct fy_file file;
-    FY_TRY(open_file(path, O_NONBLOCK, &file, err));
+    int cause = open_file(path, O_NONBLOCK, &file);
+    if (cause)
+        return cause;
     sigset_t fatal;
     sigset_t before;
     sigemptyset(&fatal);
@@ -218,9 +250,37 @@ ferry_status fy_file_write(const char *path, const void *data, size_t bytes, fer
     sigaddset(&fatal, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &fatal, &before);
     fwrite(data, 1, bytes, file.stream);
-    ferry_status status = fy_file_commit(&file, err);
-    while (status != FERRY_OK && sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0)
+    cause = fy_file_commit(&file);
+    while (cause && sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0)
         continue;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return status;
+    return cause;
+}
+
+/* ---- Locking ---- */
+
+/* The lock is on the folder, since the file is replaced and a lock file would stay behind. */
+bool fy_folder_lock(const char *path, double seconds, struct fy_folder_lock *lock) {
+    bool is_open_file;
+    make_folders(path);
+    lock->descriptor = -1;
+    if (resolve(path, lock->folder, &is_open_file))
+        lock->descriptor = open(dirname(lock->folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    double until = fy_seconds() + seconds;
+    while (lock->descriptor >= 0 && flock(lock->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (fy_seconds() > until) {
+            close(lock->descriptor);
+            return false;
+        }
+        fy_sleep(1e-3);
+    }
+    return true;
+}
+
+/* Closing alone would leave the lock with a child that was forked meanwhile. */
+void fy_folder_unlock(const struct fy_folder_lock *lock) {
+    if (lock->descriptor < 0)
+        return;
+    flock(lock->descriptor, LOCK_UN);
+    close(lock->descriptor);
 }

@@ -18,6 +18,7 @@ struct fy_channel_handles {
     pid_t server;      /* the process that hands the memfd out */
     int server_socket; /* the server ends when this closes, however the command ends */
 };
+typedef int fy_descriptor;
 
 #define FY_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
 #define FY_COND_INIT PTHREAD_COND_INITIALIZER

@@ -1,12 +1,13 @@
 /* Saving a probe or a tuning loses nothing that the file held. tests/faults has full disks and many writers. */
 #include "files.h"
 
-#include "os/linux/folder.h"
+#include "os/os.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define TUNED "tuned staged 8193 "
 
@@ -168,12 +169,12 @@ TEST(links_are_followed_and_lock_the_targets_folder) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/shared", scratch);
     assert_int_equal(mkdir(folder, 0700) | symlink("shared/target", profile_path), 0);
-    int lock;
-    OK(fy_folder_lock(profile_path, &lock, &err));
+    struct fy_folder_lock lock;
+    assert_true(fy_folder_lock(profile_path, 0, &lock));
     int rival = open(folder, O_RDONLY);
     assert_int_equal(flock(rival, LOCK_EX | LOCK_NB), -1);
     close(rival);
-    fy_folder_unlock(lock);
+    fy_folder_unlock(&lock);
 
     reopen_on(profile_path);
     tune_as("first");

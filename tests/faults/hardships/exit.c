@@ -4,6 +4,7 @@
 #include "../usage.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #define BYTES (4 * MiB)
 enum { TICKETS = 8 };

@@ -1,5 +1,7 @@
 #include "hardships.h"
 
+#include <unistd.h>
+
 #define BYTES (1 * MiB)
 #define FORKED(call) REFUSED(call, FERRY_UNSUPPORTED, "forked")
 

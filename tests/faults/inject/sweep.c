@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { MOST_FRAMES = 24, MOST_STACKS = 2048, KNOWN_BITS = 17, MOST_CALLS = 128, HANG_SECONDS = 60 };
 

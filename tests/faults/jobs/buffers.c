@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 static ferry_status new_buffer(struct job *job, size_t index, size_t bytes, void *memory) {
     const char *strategy = any_strategy(job);

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define NOISE_SLACK_BYTES (256 * KiB)
 enum { GUARD_BYTES = 128, ITEM_BYTES = 16, GROUP_SIZE = 64 };

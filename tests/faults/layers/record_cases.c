@@ -4,6 +4,7 @@
 #include "layer/record/recorder.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 cl_int clDeinitLayer(void);
 

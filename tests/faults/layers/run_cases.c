@@ -1,6 +1,8 @@
 /* What the accelerator has to let go of, and when. The first release makes buffers of this size recur. */
 #include "attach.h"
 
+#include <unistd.h>
+
 #define BYTES (1 * MiB)
 
 static cl_context context;

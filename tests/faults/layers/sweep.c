@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <semaphore.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define BYTES (512 * KiB)
 enum { WIDTH = 512, HEIGHT = 256, MOST_MEMS = 4 };

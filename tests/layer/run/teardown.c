@@ -3,6 +3,8 @@
 
 #include "layer/common/protocol.h"
 
+#include <unistd.h>
+
 #define BYTES (1 * MiB)
 
 cl_int CL_API_CALL clInitLayerWithProperties(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
