@@ -78,8 +78,8 @@ endif()
 find_program(SYSTEM_PYTHON python3 HINTS /usr/bin)
 
 # One folder for each room of src, and then those that cut across the rooms.
-foreach(folder os base device memory transfer buffer flow trace layer/run layer/record probe doctor cli
-               programs examples models faults)
+foreach(folder os base device memory transfer buffer flow trace layer/run layer/record measure probe
+               doctor cli programs examples models faults)
     add_subdirectory(${folder})
 endforeach()
 

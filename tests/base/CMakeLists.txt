@@ -1,1 +1,2 @@
-add_suite(units pocl)
+add_suite(text pocl)
+add_suite(params pocl)

@@ -1,1 +1,2 @@
 add_suite(file pocl)
+add_suite(cpus pocl)

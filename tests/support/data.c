@@ -33,6 +33,12 @@ size_t random_below(size_t limit) {
     return (size_t)(next_random() % limit);
 }
 
+uint64_t random_number(void) {
+    uint64_t number;
+    fill_random(&number, sizeof number);
+    return random_below(8) ? number >> random_below(64) : UINT64_MAX - random_below(3);
+}
+
 void fill_random(void *memory, size_t bytes) {
     uint64_t value;
     size_t at = 0;

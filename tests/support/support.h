@@ -80,6 +80,7 @@ void open_gate(cl_event gate);
 /* Seeded, for each thread, and reset before each test. */
 void seed_random(uint64_t seed);
 size_t random_below(size_t limit);
+uint64_t random_number(void); /* of any magnitude, and often near the largest */
 void fill_random(void *memory, size_t bytes);
 
 /* Page-aligned, to be passed to free. */

@@ -1,3 +1,2 @@
-add_suite(trace pocl)
-target_link_libraries(test_trace PRIVATE clferry_doctor)
-target_compile_definitions(test_trace PRIVATE TRACES="${CMAKE_CURRENT_SOURCE_DIR}/saved")
+add_suite(codec pocl)
+target_link_libraries(test_codec PRIVATE clferry_doctor)

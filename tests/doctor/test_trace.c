@@ -1,5 +1,4 @@
-/* The trace's codec, the analysis's own structures, the time split on known times, and a seeded fuzzer of the reader.
- */
+/* The analysis of a trace: its own structures, the time split on known times, and a seeded fuzzer. */
 #include "doctor/diagnosis.h"
 #include "doctor/replay/extent.h"
 #include "support/support.h"
@@ -33,32 +32,6 @@ static ferry_status diagnose(size_t length, struct fy_diagnosis *diagnosis) {
     ferry_status status = fy_diagnose(file, &(struct fy_interval_sink){count_interval, &(size_t){0}}, diagnosis, &err);
     fclose(file);
     return status;
-}
-
-static uint64_t any_number(void) {
-    uint64_t number;
-    fill_random(&number, sizeof number);
-    return random_below(8) ? number >> random_below(64) : UINT64_MAX - random_below(3);
-}
-
-TEST(records_come_back_as_they_were) {
-    static struct fy_record back;
-    uint8_t encoded[FY_MOST_RECORD_BYTES];
-    for (int round = 0; round < 2000; round++) {
-        uint64_t numbers[FY_MOST_NUMBERS] = {0};
-        char text[64];
-        size_t count = random_below(FY_MOST_NUMBERS + 1);
-        size_t text_bytes = random_below(sizeof text);
-        for (size_t i = 0; i < count; i++)
-            numbers[i] = any_number();
-        fill_random(text, sizeof text);
-        size_t length =
-            fy_record_encode(encoded, FY_RECORD_COMMAND, numbers, count * sizeof *numbers, text, text_bytes);
-        assert_int_equal(fy_record_decode(encoded, random_below(length), &back), 0);
-        assert_int_equal(fy_record_decode(encoded, length, &back), length);
-        SAME(back.numbers, numbers, sizeof numbers);
-        SAME(back.text, text, text_bytes);
-    }
 }
 
 TEST(table_agrees_with_an_array) {
@@ -196,7 +169,7 @@ static void write_mutant(FILE *original, size_t rarity) {
         while (!random_below(rarity))
             record->numbers[random_below(record->count)] = random_below(2)   ? seen[random_below(FY_COUNT(seen))]
                                                            : random_below(2) ? random_below(8)
-                                                                             : any_number();
+                                                                             : random_number();
         if (!random_below(8 * rarity))
             record->kind = (enum fy_record_kind)(FY_RECORD_LOSS + random_below(FY_RECORD_BUILD));
         while (copies--)
@@ -237,7 +210,6 @@ TEST(any_trace_is_read_or_refused) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(records_come_back_as_they_were),
         cmocka_unit_test(table_agrees_with_an_array),
         cmocka_unit_test(boxes_overlap_exactly_when_they_share_a_byte),
         cmocka_unit_test(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel),
