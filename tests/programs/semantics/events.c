@@ -1,6 +1,11 @@
 /* A transfer's event answers for the whole transfer. */
 #include "semantics.h"
 
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 static cl_ulong time_of(cl_event event, cl_profiling_info moment) {
     QUERY(clGetEventProfilingInfo, event, moment, cl_ulong, nanoseconds);
     return nanoseconds;
@@ -15,23 +20,83 @@ static void expect_identity(cl_event event, struct transfer call) {
     EXPECT(its_context == context);
 }
 
-/* Programs compute their bandwidth from the two times. A busy machine spoils some attempts, hence so many. */
-static void expect_times_cover_call(struct transfer call) {
-    int covered = 0;
+/* Makes the call and returns the seconds from its event's start to its end. */
+static double timed_by_event(struct transfer call) {
     cl_event done;
-    call.on = new_queue(CL_QUEUE_PROFILING_ENABLE);
     call.event = &done;
+    OK(transfer(call));
+    OK(clWaitForEvents(1, &done));
+    cl_ulong span = time_of(done, CL_PROFILING_COMMAND_END) - time_of(done, CL_PROFILING_COMMAND_START);
+    expect_identity(done, call);
+    OK(clReleaseEvent(done));
+    return (double)span * 1e-9;
+}
+
+/* The first and the last page of the host's array. Whichever thread touches one first is held up for a while. */
+static struct guard {
+    char *page;
+    _Atomic double touched, left;
+} guards[2];
+static size_t page_bytes;
+
+static void hold_up_the_copy(int number, siginfo_t *info, void *registers) {
+    (void)registers;
+    for (struct guard *guard = guards; guard < guards + COUNT(guards); guard++) {
+        if ((uintptr_t)info->si_addr - (uintptr_t)guard->page < page_bytes) {
+            guard->touched = now();
+            poll(NULL, 0, 2);
+            guard->left = now();
+            mprotect(guard->page, page_bytes, PROT_READ | PROT_WRITE);
+            return;
+        }
+    }
+    signal(number, SIG_DFL);
+}
+
+/* The event lasts at least from the first touch to the last. No delay of any thread can make that untrue. */
+static void expect_times_cover_copy(struct transfer call) {
+    struct sigaction before;
+    page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    call.host = fresh_pages(case_bytes);
+    EXPECT(sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = hold_up_the_copy, .sa_flags = SA_SIGINFO}, &before) ==
+           0);
+    for (size_t i = 0; i < COUNT(guards); i++) {
+        guards[i].page = (char *)call.host + i * (case_bytes - page_bytes);
+        guards[i].left = 0;
+        EXPECT(mprotect(guards[i].page, page_bytes, PROT_NONE) == 0);
+    }
+    double span = timed_by_event(call);
+    EXPECT(guards[0].left && guards[1].left);
+    /* The device's clock may run at a slightly different rate. */
+    for (size_t first = 0; first < COUNT(guards); first++)
+        for (size_t last = 0; last < COUNT(guards); last++)
+            EXPECT(span > 0.9 * (guards[last].left - guards[first].touched));
+    EXPECT(sigaction(SIGSEGV, &before, NULL) == 0);
+    munmap(call.host, case_bytes);
+}
+
+/* A GPU's driver may touch the array before the command starts, so there the event is compared with the whole call. A
+ * busy machine spoils some attempts, hence so many. */
+static void expect_times_cover_most_of_call(struct transfer call) {
+    int covered = 0;
     for (int attempt = 0; attempt < 200 && covered < 2; attempt++) {
         double began = now();
-        OK(transfer(call));
-        OK(clWaitForEvents(1, &done));
-        double seconds = now() - began;
-        cl_ulong span = time_of(done, CL_PROFILING_COMMAND_END) - time_of(done, CL_PROFILING_COMMAND_START);
-        covered += (double)span * 1e-9 > seconds / 2;
-        expect_identity(done, call);
-        OK(clReleaseEvent(done));
+        double span = timed_by_event(call);
+        covered += span > (now() - began) / 2;
     }
     EXPECT(covered == 2);
+}
+
+/* Programs compute their bandwidth from an event's start and end. */
+static void expect_times_cover_call(struct transfer call) {
+    char name[256];
+    OK(clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL));
+    QUERY(clGetDeviceInfo, device, CL_DEVICE_TYPE, cl_device_type, type);
+    call.on = new_queue(CL_QUEUE_PROFILING_ENABLE);
+    if (type & CL_DEVICE_TYPE_CPU || strstr(name, "Strict "))
+        expect_times_cover_copy(call);
+    else
+        expect_times_cover_most_of_call(call);
     OK(clReleaseCommandQueue(call.on));
 }
 
