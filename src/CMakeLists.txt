@@ -53,7 +53,7 @@ if(CLFERRY_COMMAND)
 
     file(GLOB measuring_sources CONFIGURE_DEPENDS measure/*.c probe/*.c bench/*.c)
     add_library(clferry_measuring STATIC ${measuring_sources})
-    target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_static m)
+    target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_os_tool clferry_static m)
 
     pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
     file(GLOB_RECURSE doctor_sources CONFIGURE_DEPENDS trace/*.c doctor/*.c)

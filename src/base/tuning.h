@@ -32,6 +32,64 @@
 
 /* ---- Measuring ---- */
 
+/* Runs this short are timed in bursts, so that most of them find their own data in the caches. */
+#define FY_SHORT_RUN_SECONDS 1e-3
+#define FY_BURST_RUNS 4
+
+/* While buffers fit a cache, where their pages lie changes a round trip by up to a quarter, so several are timed. */
+#define FY_PLACEMENT_MATTERS_BYTES (8 * MiB)
+#define FY_TIMED_ALLOCATIONS 5
+
+/* Longer than copy workers spin and than they take to wake. Before a timed transfer they go to sleep in it, as during
+ * a program's own work; before a timed host copy they all arrive. No smaller transfer wakes one. */
+#define FY_WORKERS_SETTLE_SECONDS 500e-6
+#define FY_WORKERS_SETTLE_MIN_BYTES (256 * KiB)
+
+/* The fields of an fy_repeats: steadier medians against the user's time. */
+#define FY_BENCH_REPEATS .seconds = 0.7, .least = 11, .most = 1024
+#define FY_QUICK_BENCH_REPEATS .seconds = 0.05, .least = 3, .most = 101
+#define FY_TUNING_REPEATS .seconds = 0.06, .least = 5, .most = 101
+
+#define FY_BENCH_IDLE_SECONDS 0.2   /* long enough to show a thread that keeps spinning */
+#define FY_BENCH_CALLS_TO_PIN 5     /* untimed, since adopted memory is pinned only once it has moved often enough */
+#define FY_BENCH_BUFFERS_AT_ONCE 24 /* the most that a scenario holds; default sizes must leave room for them */
+
+/* A device that would need longer for the simulation's steps takes a tenth of them. */
+#define FY_SIMULATION_STEPS 100
+#define FY_SIMULATION_LONGEST_SECONDS 0.25
+
+/* The probe doubles its top size until that adds this much to a round trip, which brings a probe to about 15 s. */
+#define FY_PROBE_TOP_TRIP_SECONDS 0.014
+#define FY_PROBE_DEFAULT_TOP_BYTES (64 * MiB)
+
+/* Each part of a probe gets a share of what is left of the budget, so it adapts to load that comes and goes. Only the
+ * paths that the verdict needs may overrun it. */
+#define FY_PROBE_BUDGET_SECONDS 24.0
+#define FY_PROBE_SIZING_SHARE 0.15
+#define FY_PROBE_TUNING_SHARE 0.7
+
+/* For one path at one size: enough runs for a median, and more while they are short. */
+#define FY_SAMPLE_RUNS 3
+#define FY_SAMPLE_MOST_RUNS 31
+#define FY_SAMPLE_SECONDS 0.012
+
+/* A hand-over copies nothing, not even one way, if it grows with size by less than this share of a pinned write and
+ * read, plus the extra time that a driver's thread can take to wake after a long kernel. */
+#define FY_FLAT_HANDOVER_SHARE 0.25
+#define FY_DRIVER_WAKE_SECONDS 200e-6
+
+#define FY_FULL_SPEED_SLOWDOWN 2.0 /* across a bus kernels are ten times slower; noise stays well within this */
+#define FY_DRIFT_RATIO 1.25        /* between a probe's first and last measurement, beyond which it warns */
+#define FY_TIE_RATIO 1.05          /* within which the advice prefers the recipe that is safer on other drivers */
+#define FY_REUSED_PASSES 10        /* of a kernel over data that the advice calls reused */
+
+/* The factors by which a choice must win before the probe puts it into the profile. */
+#define FY_SECOND_COPY_PENALTY 1.15 /* a second copy of the data takes memory, which boards are short of */
+#define FY_THREADS_PENALTY 1.15     /* threads cost CPU time, and gain least on a busy machine */
+#define FY_MORE_THREADS_GAIN 1.05   /* the same, for each larger number of threads */
+#define FY_MAPS_PENALTY 1.1         /* against SVM, whose free hand-overs count for more in programs than here */
+#define FY_HOST_INPUT_PENALTY 1.08  /* a kernel that reads across the bus suffers more from load than an upload */
+
 /* ---- clferry run ---- */
 
 /* Below this no profile stages, so nothing need be looked up. */

@@ -1,126 +1,82 @@
-#include "bench/bench.h"
+#include "bench/scenario.h"
 
 #include "base/text.h"
-#include "measure/one_way.h"
-#include "measure/trip.h"
+#include "base/tuning.h"
+#include "measure/transfers.h"
 
-#include <stdio.h>
+static ferry_status bench_transfer(const struct fy_scenario_run *run, ferry_error *err) {
+    enum { PINNED = FY_LIMIT, HOST_COPY };
+    struct fy_transfer_case cases[] = {
+        {.kind = FY_TIME_PLAIN}, {.kind = FY_TIME_FERRY}, {.kind = FY_TIME_PINNED}, {.kind = FY_TIME_HOST_COPY}};
+    struct fy_transfer_setup setup = {run->kernels, run->options.path, run->options.direction, run->row->bytes};
+    struct ferry_device_info before = FERRY_INIT(ferry_device_info);
+    struct ferry_device_info after = before;
+    FY_TRY(ferry_device_query(run->kernels->dev, &before, err));
+    FY_TRY(fy_time_transfers(setup, cases, FY_COUNT(cases), run->repeats, err));
+    FY_TRY(ferry_device_query(run->kernels->dev, &after, err));
 
-static const struct fy_race_limits thorough = {.seconds = 0.7, .fewest_laps = 11, .most_laps = FY_MOST_LAPS};
-static const struct fy_race_limits quick = {.seconds = 0.05, .fewest_laps = 3, .most_laps = 101};
-
-void fy_result_set(struct fy_result *result, double seconds, const char *how) {
-    result->seconds = seconds;
-    snprintf(result->how, sizeof result->how, "%s", how);
-}
-
-static ferry_status one_way(const struct fy_contest *contest, enum fy_direction direction, ferry_error *err) {
-    struct fy_attempt attempts[] = {
-        {.way = FY_WAY_PLAIN}, {.way = FY_WAY_FERRY}, {.way = FY_WAY_PINNED}, {.way = FY_WAY_HOST_COPY}};
-    const ferry_device *dev = contest->kernels->dev;
-    uint64_t staged = dev->moved_bytes[FY_ROUTE_STAGED];
-    uint64_t mapped = dev->moved_bytes[FY_ROUTE_MAPPED];
-    FY_TRY(fy_one_way_race(contest->kernels, direction, contest->row->bytes, attempts, FY_COUNT(attempts),
-                           contest->limits, err));
-
-    const char *route = dev->moved_bytes[FY_ROUTE_MAPPED] > mapped ? "mapped" : "direct";
-    bool host_limits = attempts[3].seconds > attempts[2].seconds;
-    struct fy_result *results = contest->row->results;
-    fy_result_set(&results[FY_PLAIN], attempts[0].seconds, "blocking, malloc memory");
-    fy_result_set(&results[FY_CLFERRY], attempts[1].seconds,
-                  dev->moved_bytes[FY_ROUTE_STAGED] > staged ? "staged" : route);
-    fy_result_set(&results[FY_LIMIT], attempts[host_limits ? 3 : 2].seconds,
+    const char *route = after.mapped_bytes > before.mapped_bytes ? "mapped" : "direct";
+    bool host_limits = cases[HOST_COPY].seconds > cases[PINNED].seconds;
+    FY_SET_RESULT(run->row, FY_PLAIN, cases[FY_PLAIN].seconds, "blocking, malloc memory");
+    FY_SET_RESULT(run->row, FY_CLFERRY, cases[FY_CLFERRY].seconds, "%s",
+                  after.staged_bytes > before.staged_bytes ? "staged" : route);
+    FY_SET_RESULT(run->row, FY_LIMIT, cases[host_limits ? HOST_COPY : PINNED].seconds, "%s",
                   host_limits ? "host copy" : "pinned transfer");
     return FERRY_OK;
 }
 
-static ferry_status run_write(const struct fy_contest *contest, ferry_error *err) {
-    return one_way(contest, FY_TO_DEVICE, err);
-}
+/* The limit is the fastest that raw OpenCL gets. */
+static ferry_status bench_buffer(const struct fy_scenario_run *run, ferry_error *err) {
+    const struct fy_scenario_options *options = &run->options;
+    struct fy_bench_row *row = run->row;
+    enum fy_data_path_id plain = options->creates_each ? FY_RW_CREATE_EACH : FY_RW_MISALIGNED;
+    struct fy_data_path ours = fy_data_paths[options->path];
+    ours.creates_each = options->creates_each;
+    struct fy_round_trip_case cases[] = {
+        [FY_PLAIN] = fy_round_trip_case(plain, plain),      [FY_CLFERRY] = {.in = &ours, .out = &ours},
+        fy_round_trip_case(FY_RW_PINNED, FY_RW_PINNED),     fy_round_trip_case(FY_MAP_PLAIN, FY_MAP_PLAIN),
+        fy_round_trip_case(FY_MAP_ALLOC, FY_MAP_ALLOC),     fy_round_trip_case(FY_MAP_USE, FY_MAP_USE),
+        fy_round_trip_case(FY_SVM_COARSE, FY_SVM_COARSE),   fy_round_trip_case(FY_SVM_FINE, FY_SVM_FINE),
+        fy_round_trip_case(FY_VENDOR_HOST, FY_VENDOR_HOST), fy_round_trip_case(FY_RW_PINNED, FY_VENDOR_HOST),
+    };
+    size_t count = options->has_limit ? FY_COUNT(cases) : FY_LIMIT;
+    /* A bare hand-over takes microseconds. After another case's long copy it would time a driver thread waking. */
+    size_t together = options->is_handover_only ? 1 : count;
+    fy_timed_fn *timed = options->is_handover_only ? fy_round_trip_run_handover : fy_round_trip_run;
+    for (size_t i = 0; i < count; i += together)
+        FY_TRY(fy_time_round_trips_precisely(run->kernels, cases + i, together, row->bytes, timed, run->repeats, err));
 
-static ferry_status run_read(const struct fy_contest *contest, ferry_error *err) {
-    return one_way(contest, FY_TO_HOST, err);
-}
-
-#define BOTH(id) \
-    { .in = &fy_paths[id], .out = &fy_paths[id] }
-
-/* The entries are plain, clferry, and any that compete with plain to be the limit. */
-static ferry_status trips(const struct fy_contest *contest, struct fy_entry *entries, size_t count, fy_lap_fn *lap,
-                          ferry_error *err) {
-    struct fy_row *row = contest->row;
-    /* A bare hand-over takes microseconds, and after a rival's long copy it would time only a driver thread waking. */
-    size_t together = lap == fy_trip_handover_lap ? 1 : count;
-    for (size_t first = 0; first < count; first += together)
-        FY_TRY(
-            fy_trips_race_in_heats(contest->kernels, entries + first, together, row->bytes, lap, contest->limits, err));
-    fy_result_set(&row->results[FY_PLAIN], entries[FY_PLAIN].seconds, entries[FY_PLAIN].in->name);
-    fy_result_set(&row->results[FY_CLFERRY], entries[FY_CLFERRY].seconds, entries[FY_CLFERRY].strategies);
+    FY_SET_RESULT(row, FY_PLAIN, cases[FY_PLAIN].seconds, "%s", cases[FY_PLAIN].in->name);
+    FY_SET_RESULT(row, FY_CLFERRY, cases[FY_CLFERRY].seconds, "%s", cases[FY_CLFERRY].strategies);
     row->counts_copies = true;
-    row->copied_bytes = entries[FY_CLFERRY].copied_bytes;
-    if (count <= FY_LIMIT)
-        return FERRY_OK;
-
-    const struct fy_entry *best = &entries[FY_PLAIN];
+    row->copied_bytes = cases[FY_CLFERRY].copied_bytes;
+    const struct fy_round_trip_case *best = &cases[FY_PLAIN];
     for (size_t i = FY_LIMIT; i < count; i++)
-        if (entries[i].seconds < best->seconds)
-            best = &entries[i];
-    struct fy_result *limit = &row->results[FY_LIMIT];
-    limit->seconds = best->seconds;
-    snprintf(limit->how, sizeof limit->how, best->in == best->out ? "%s" : "%s in, %s out", best->in->name,
-             best->out->name);
+        if (cases[i].seconds < best->seconds)
+            best = &cases[i];
+    if (options->has_limit)
+        FY_SET_RESULT(row, FY_LIMIT, best->seconds, best->in == best->out ? "%s" : "%s in, %s out", best->in->name,
+                      best->out->name);
     return FERRY_OK;
 }
 
-static ferry_status run_buffer(const struct fy_contest *contest, ferry_error *err) {
-    struct fy_entry entries[] = {
-        BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_AUTO),
-        BOTH(FY_RW_PINNED),     BOTH(FY_MAP_PLAIN),
-        BOTH(FY_MAP_ALLOC),     BOTH(FY_MAP_USE),
-        BOTH(FY_SVM_COARSE),    BOTH(FY_SVM_FINE),
-        BOTH(FY_VENDOR_HOST),   {.in = &fy_paths[FY_RW_PINNED], .out = &fy_paths[FY_VENDOR_HOST]},
-    };
-    return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
-}
-
-static ferry_status run_adopted(const struct fy_contest *contest, ferry_error *err) {
-    struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_ADOPTED)};
-    return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
-}
-
-static ferry_status run_create_each(const struct fy_contest *contest, ferry_error *err) {
-    struct fy_path renewed = fy_paths[FY_FERRY_AUTO];
-    renewed.creates_each = true;
-    struct fy_entry entries[] = {BOTH(FY_RW_CREATE_EACH), {.in = &renewed, .out = &renewed}};
-    return trips(contest, entries, FY_COUNT(entries), fy_trip_lap, err);
-}
-
-static ferry_status run_handover(const struct fy_contest *contest, ferry_error *err) {
-    struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_AUTO)};
-    return trips(contest, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
-}
-
-static ferry_status run_handover_adopted(const struct fy_contest *contest, ferry_error *err) {
-    struct fy_entry entries[] = {BOTH(FY_RW_MISALIGNED), BOTH(FY_FERRY_ADOPTED)};
-    return trips(contest, entries, FY_COUNT(entries), fy_trip_handover_lap, err);
-}
-
-static const struct scenario {
+static const struct {
     const char *name;
-    ferry_status (*run)(const struct fy_contest *contest, ferry_error *err);
+    ferry_status (*run)(const struct fy_scenario_run *run, ferry_error *err);
+    struct fy_scenario_options options;
 } scenarios[] = {
-    {"write", run_write},
-    {"read", run_read},
-    {"buffer", run_buffer},
-    {"buffer-adopted", run_adopted},
-    {"buffer-create", run_create_each},
-    {"handover", run_handover},
-    {"handover-adopted", run_handover_adopted},
-    {"call", fy_bench_call},
-    {"call-alloc", fy_bench_call_alloc},
-    {"call-adopted", fy_bench_call_adopted},
-    {"pipeline", fy_bench_pipeline},
-    {"simulation", fy_bench_simulation},
+    {"write", bench_transfer, {.path = FY_RW_MISALIGNED, .direction = FY_TO_DEVICE}},
+    {"read", bench_transfer, {.path = FY_RW_MISALIGNED, .direction = FY_TO_HOST}},
+    {"buffer", bench_buffer, {.path = FY_FERRY_AUTO, .has_limit = true}},
+    {"buffer-adopted", bench_buffer, {.path = FY_FERRY_ADOPTED}},
+    {"buffer-create", bench_buffer, {.path = FY_FERRY_AUTO, .creates_each = true}},
+    {"handover", bench_buffer, {.path = FY_FERRY_AUTO, .is_handover_only = true}},
+    {"handover-adopted", bench_buffer, {.path = FY_FERRY_ADOPTED, .is_handover_only = true}},
+    {"call", fy_bench_flow, {.memory = FY_FLOW_MALLOC}},
+    {"call-alloc", fy_bench_flow, {.memory = FY_FLOW_FERRY_ALLOC}},
+    {"call-adopted", fy_bench_flow, {.memory = FY_FLOW_ADOPTED}},
+    {"pipeline", fy_bench_flow, {.memory = FY_FLOW_MALLOC, .is_pipeline = true}},
+    {"simulation", fy_bench_simulation, {0}},
 };
 _Static_assert(FY_COUNT(scenarios) <= FY_MOST_SCENARIOS, "the report has no room");
 
@@ -128,52 +84,44 @@ const char *fy_scenario_name(size_t index) {
     return index < FY_COUNT(scenarios) ? scenarios[index].name : NULL;
 }
 
-static double cpu_seconds(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
-}
-
-static double measure_idle_share(void) {
-    const struct timespec pause = {.tv_nsec = 200L * 1000 * 1000};
-    double cpu = cpu_seconds();
-    double wall = fy_seconds();
-    nanosleep(&pause, NULL);
-    return (cpu_seconds() - cpu) / (fy_seconds() - wall);
-}
-
-static ferry_status run_plan(struct fy_kernels *kernels, const struct fy_bench_plan *plan, struct fy_progress progress,
+static ferry_status run_plan(struct fy_kernels *kernels, const struct fy_bench_plan *plan, fy_progress_fn *progress,
                              struct fy_bench_report *report, ferry_error *err) {
+    struct fy_repeats repeats =
+        plan->is_quick ? (struct fy_repeats){FY_QUICK_BENCH_REPEATS} : (struct fy_repeats){FY_BENCH_REPEATS};
     unsigned chosen = plan->scenarios ? plan->scenarios : (1U << FY_COUNT(scenarios)) - 1;
     size_t row_total = (size_t)__builtin_popcount(chosen) * plan->size_count;
     for (size_t s = 0; s < FY_COUNT(scenarios); s++) {
         for (size_t i = 0; i < plan->size_count && chosen & 1U << s; i++) {
-            if (progress.show)
-                progress.show(progress.user, (double)report->row_count / (double)row_total, scenarios[s].name);
-            struct fy_row *row = &report->rows[report->row_count++];
-            *row = (struct fy_row){.scenario = scenarios[s].name, .bytes = plan->sizes[i]};
+            if (progress)
+                progress((double)report->row_count / (double)row_total, scenarios[s].name);
+            struct fy_bench_row *row = &report->rows[report->row_count++];
+            *row = (struct fy_bench_row){.scenario = scenarios[s].name, .bytes = plan->sizes[i]};
             ferry_status status =
-                scenarios[s].run(&(struct fy_contest){kernels, plan->is_quick ? quick : thorough, row}, err);
+                scenarios[s].run(&(struct fy_scenario_run){scenarios[s].options, kernels, repeats, row}, err);
             if (status != FERRY_OK) {
                 fy_error_prefix(err, "%s at %s", row->scenario, fy_format_size(row->bytes).text);
                 return status;
             }
         }
     }
-    report->idle_cpu_share = measure_idle_share();
-    return FERRY_OK;
+    double cpu = fy_process_cpu_seconds();
+    double wall = fy_seconds();
+    fy_sleep(FY_BENCH_IDLE_SECONDS);
+    report->idle_cpu_share = (fy_process_cpu_seconds() - cpu) / (fy_seconds() - wall);
+    return ferry_device_query(kernels->dev, &report->device, err);
 }
 
-ferry_status fy_bench(ferry_device *dev, const struct fy_bench_plan *plan, struct fy_progress progress,
+ferry_status fy_bench(ferry_device *dev, const struct fy_bench_plan *plan, fy_progress_fn *progress,
                       struct fy_bench_report *report, ferry_error *err) {
-    report->row_count = 0;
+    *report = (struct fy_bench_report){.device = FERRY_INIT(ferry_device_info)};
     for (size_t i = 0; i < plan->size_count; i++)
         if (plan->sizes[i] > dev->caps.largest_buffer_bytes)
             return fy_fail(err, FERRY_OUT_OF_RANGE, "%s is more than the device's largest buffer, %s",
                            fy_format_size(plan->sizes[i]).text, fy_format_size(dev->caps.largest_buffer_bytes).text);
     struct fy_kernels kernels;
-    FY_TRY(fy_kernels_open(dev, &kernels, err));
-    ferry_status status = run_plan(&kernels, plan, progress, report, err);
+    ferry_status status = fy_kernels_open(dev, &kernels, err);
+    if (status == FERRY_OK)
+        status = run_plan(&kernels, plan, progress, report, err);
     fy_kernels_close(&kernels);
     return status;
 }

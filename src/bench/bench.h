@@ -1,22 +1,22 @@
-/* Times the usual OpenCL, clferry and the limit of the hardware side by side, on checked data. */
+/* Times plain OpenCL, clferry and the limit of the hardware side by side, on checked data. */
 #pragma once
 
 #include "measure/timing.h"
-#include "probe/probe.h"
 
 enum fy_variant { FY_PLAIN, FY_CLFERRY, FY_LIMIT, FY_VARIANTS };
 
-struct fy_result {
+struct fy_bench_result {
     double seconds; /* a median; 0 where the scenario has no such variant */
     char how[64];
 };
 
-struct fy_row {
+/* One scenario at one size. */
+struct fy_bench_row {
     const char *scenario;
     size_t bytes;
-    struct fy_result results[FY_VARIANTS];
+    struct fy_bench_result results[FY_VARIANTS];
     bool counts_copies;
-    uint64_t copied_bytes; /* by clferry, in one lap */
+    uint64_t copied_bytes; /* by clferry, in one run */
     uint64_t device_bytes; /* that a flow allocated */
 };
 
@@ -30,27 +30,13 @@ struct fy_bench_plan {
 
 struct fy_bench_report {
     size_t row_count;
-    struct fy_row rows[FY_MOST_BENCH_SIZES * FY_MOST_SCENARIOS];
-    double idle_cpu_share; /* of one CPU, by the whole process, once the work is done */
+    struct fy_bench_row rows[FY_MOST_BENCH_SIZES * FY_MOST_SCENARIOS];
+    struct ferry_device_info device; /* once the work is done */
+    double idle_cpu_share;           /* of one CPU, by the whole process, at that time */
 };
-
-/* One scenario at one size. */
-struct fy_contest {
-    struct fy_kernels *kernels;
-    struct fy_race_limits limits;
-    struct fy_row *row;
-};
-
-void fy_result_set(struct fy_result *result, double seconds, const char *how);
-
-ferry_status fy_bench_call(const struct fy_contest *contest, ferry_error *err);
-ferry_status fy_bench_call_alloc(const struct fy_contest *contest, ferry_error *err);
-ferry_status fy_bench_call_adopted(const struct fy_contest *contest, ferry_error *err);
-ferry_status fy_bench_pipeline(const struct fy_contest *contest, ferry_error *err);
-ferry_status fy_bench_simulation(const struct fy_contest *contest, ferry_error *err);
 
 /* NULL past the last. */
 const char *fy_scenario_name(size_t index);
 
-ferry_status fy_bench(ferry_device *dev, const struct fy_bench_plan *plan, struct fy_progress progress,
+ferry_status fy_bench(ferry_device *dev, const struct fy_bench_plan *plan, fy_progress_fn *progress,
                       struct fy_bench_report *report, ferry_error *err);

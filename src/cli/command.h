@@ -3,13 +3,11 @@
 
 #include "bench/bench.h"
 
-#include <jansson.h>
-
 enum { EXIT_USAGE = 2 };
 
 struct arguments {
     const char *device;
-    bool json, no_save;
+    bool wants_help, json, no_save;
     size_t max_size, max_trace;
     struct fy_bench_plan plan;
 
@@ -24,9 +22,3 @@ int run_probe(const struct arguments *arguments);
 int run_bench(const struct arguments *arguments);
 int run_program(const struct arguments *arguments);
 int run_doctor(const struct arguments *arguments);
-
-/* The keys that identify a device in every command's JSON. */
-json_t *device_json(const struct fy_caps *caps);
-
-void print_probe_report(const struct fy_report *report);
-json_t *probe_report_json(const struct fy_report *report);

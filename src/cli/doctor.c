@@ -1,4 +1,3 @@
-/* clferry doctor */
 #include "cli/report/doctor.h"
 
 #include "cli/launch/absence.h"
@@ -8,7 +7,9 @@
 #include "cli/report/output.h"
 #include "layer/common/protocol.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The analysis hands the timeline its intervals as it goes. */
 struct report {
@@ -25,7 +26,7 @@ static const struct fy_interval_sink *begin_report(struct report *report) {
     return chrome || has_page ? &report->sink : NULL;
 }
 
-/* The large ones come first: if they have filled the disk, they leave it before the reports are written. */
+/* The large files come first: if they filled the disk, they are discarded before the reports need the space. */
 static bool write_outputs(struct report *report) {
     struct output *outputs = report->outputs;
     json_t *timeline = timeline_end(report->sink.user);
@@ -42,17 +43,17 @@ static bool write_outputs(struct report *report) {
     return is_written;
 }
 
-static bool passes(const struct arguments *arguments, const struct fy_diagnosis *diagnosis) {
+static bool passes_fail_on(const struct arguments *arguments, const struct fy_diagnosis *diagnosis) {
     if (!arguments->fails_on_error && !arguments->fails_on_waste)
         return true;
     if (!diagnosis->calls)
         complain("--fail-on fails, since no OpenCL call was recorded and so nothing was checked");
-    /* Errors come first. */
+    /* Findings are sorted with errors first. */
     return diagnosis->calls &&
            (!diagnosis->finding_count || (arguments->fails_on_error && diagnosis->findings[0].severity != FY_ERROR));
 }
 
-/* Tells whether all is well. `absence` is NULL for a saved trace. */
+/* False if an output or --fail-on failed. `absence` is NULL for a saved trace. */
 static bool end_report(const struct arguments *arguments, struct report *report, const char *absence) {
     const struct fy_diagnosis *diagnosis = &report->diagnosis;
     bool is_written = write_outputs(report);
@@ -60,21 +61,21 @@ static bool end_report(const struct arguments *arguments, struct report *report,
         complain("no process attached: %s", absence);
     else
         print_diagnosis(diagnosis);
-    return passes(arguments, diagnosis) && is_written;
+    return passes_fail_on(arguments, diagnosis) && is_written;
 }
 
 static int load(const struct arguments *arguments) {
     struct report report;
     ferry_error err;
-    bool is_well = false;
-    FILE *trace = fopen(arguments->load_path, "re");
+    bool succeeded = false;
+    FILE *trace = fopen(arguments->load_path, "rb");
     if (!trace) {
-        complain("cannot read \"%s\": %m", arguments->load_path);
+        complain("cannot read \"%s\": %s", arguments->load_path, strerror(errno));
         return EXIT_FAILURE;
     }
     if (open_outputs(arguments, report.outputs)) {
         if (fy_diagnose(trace, begin_report(&report), &report.diagnosis, &err) == FERRY_OK) {
-            is_well = end_report(arguments, &report, NULL);
+            succeeded = end_report(arguments, &report, NULL);
         } else {
             complain("cannot read \"%s\": %s", arguments->load_path, err.text);
             json_decref(timeline_end(report.sink.user));
@@ -83,10 +84,10 @@ static int load(const struct arguments *arguments) {
         discard_outputs(report.outputs);
     }
     fclose(trace);
-    return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* Whether anything rests on the recording besides the text on standard error. */
+/* Whether the exit status has to show that nothing was recorded. */
 static bool needs_recording(const struct arguments *arguments) {
     return arguments->json_path || arguments->html_path || arguments->timeline_path || arguments->save_path ||
            arguments->fails_on_error || arguments->fails_on_waste;
@@ -99,7 +100,7 @@ static int run(const struct arguments *arguments) {
         return EXIT_FAILURE;
     const char *absence = cause_of_absence(arguments);
     struct recording recording = record_program(arguments);
-    bool is_well = !needs_recording(arguments);
+    bool succeeded = !needs_recording(arguments);
     if (has_results(&recording)) {
         diagnose_recording(arguments, &recording, report.outputs[TRACE_OUTPUT].file.stream, begin_report(&report),
                            &report.diagnosis);
@@ -109,12 +110,12 @@ static int run(const struct arguments *arguments) {
             length +=
                 (size_t)snprintf(line + length, sizeof line - length, "%s%s", i ? " " : "", arguments->program[i]);
         report.diagnosis.command = line;
-        is_well = end_report(arguments, &report, absence);
+        succeeded = end_report(arguments, &report, absence);
         fy_diagnosis_free(&report.diagnosis);
     }
     fy_channel_close(&recording.channel);
     discard_outputs(report.outputs);
-    return is_well || recording.child.status ? end_like(recording.child) : EXIT_FAILURE;
+    return succeeded || recording.child.status ? end_like(recording.child) : EXIT_FAILURE;
 }
 
 int run_doctor(const struct arguments *arguments) {

@@ -1,18 +1,15 @@
 #include "cli/opencl.h"
 
-#include <dlfcn.h>
-
 static cl_icd_dispatch table;
 static bool is_loaded;
 
 static ferry_status load(ferry_error *err) {
     if (is_loaded)
         return FERRY_OK;
-    /* Some boards have only the second name. */
-    void *library = dlopen("libOpenCL.so.1", RTLD_NOW);
-    if (!library && !(library = dlopen("libOpenCL.so", RTLD_NOW)))
-        return fy_fail(err, FERRY_NO_DEVICE, "no OpenCL library is installed (%s); install the GPU's driver",
-                       dlerror());
+    const char *failure;
+    void *library = fy_opencl_library_open(&failure);
+    if (!library)
+        return fy_fail(err, FERRY_NO_DEVICE, "no OpenCL library is installed (%s); install the GPU's driver", failure);
     static const struct {
         const char *name;
         void *slot;
@@ -22,7 +19,7 @@ static ferry_status load(ferry_error *err) {
 #define OPTIONAL(name) {#name, &table.name, false},
         FY_REQUIRED_CALLS(REQUIRED) FY_OPTIONAL_CALLS(OPTIONAL)};
     for (size_t i = 0; i < FY_COUNT(calls); i++)
-        if (!(*(void **)calls[i].slot = dlsym(library, calls[i].name)) && calls[i].is_required)
+        if (!(*(void **)calls[i].slot = fy_library_function(library, calls[i].name)) && calls[i].is_required)
             return fy_fail(err, FERRY_UNSUPPORTED, "the OpenCL library lacks %s, and clferry needs OpenCL 1.2",
                            calls[i].name);
     is_loaded = true;

@@ -1,31 +1,29 @@
+#include "base/tuning.h"
 #include "cli/command.h"
 #include "cli/opencl.h"
 #include "cli/report/html.h"
 #include "cli/report/output.h"
-#include "device/discover.h"
+#include "cli/report/reports.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_MAX_BYTES (64 * MiB)
-
-static ferry_status measure(size_t index, const struct arguments *arguments, struct fy_report *report,
+static ferry_status measure(size_t index, const struct arguments *arguments, struct fy_probe_report *report,
                             ferry_error *err) {
     char name[24];
     snprintf(name, sizeof name, "%zu", index);
     ferry_device *dev;
     FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none"), &dev, err));
-    ferry_status status =
-        fy_probe(dev, arguments->max_size ? arguments->max_size : DEFAULT_MAX_BYTES, progress_bar(), report, err);
-    progress_clear();
+    ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
+                                   show_progress, report, err);
+    clear_progress();
     ferry_close(&dev);
     return status;
 }
 
 /* Saves where the library will look. Leaves `path` empty if nothing is to be saved. */
-static ferry_status save(const struct fy_report *report, const struct fy_settings *settings, char path[FY_PATH_BYTES],
-                         ferry_error *err) {
+static ferry_status save(const struct fy_probe_report *report, const struct fy_settings *settings,
+                         char path[FY_PATH_BYTES], ferry_error *err) {
     if (settings->profile_is_off)
         return FERRY_OK;
     memcpy(path, settings->profile, FY_PATH_BYTES);
@@ -37,19 +35,14 @@ static ferry_status save(const struct fy_report *report, const struct fy_setting
 /* Adds to `devices`, and prints unless JSON takes the place of the text. */
 static ferry_status probe_one(size_t index, const struct arguments *arguments, const struct fy_settings *settings,
                               json_t *devices, ferry_error *err) {
-    struct fy_report report;
+    struct fy_probe_report report;
     FY_TRY(measure(index, arguments, &report, err));
     char path[FY_PATH_BYTES] = "";
     ferry_status status = arguments->no_save ? FERRY_OK : save(&report, settings, path, err);
-    bool is_saved = status == FERRY_OK && *path;
-    json_t *device = probe_report_json(&report);
-    json_object_set_new(device, "profile", is_saved ? json_text(path) : json_null());
-    json_array_append_new(devices, device);
-    if (!arguments->json) {
-        print_probe_report(&report);
-        printf("\nMeasured in %.1f s.%s%s\n", report.elapsed_seconds, is_saved ? " Profile saved as " : "",
-               is_saved ? path : "");
-    }
+    const char *saved_path = status == FERRY_OK && *path ? path : NULL;
+    json_array_append_new(devices, probe_report_json(&report, saved_path));
+    if (!arguments->json)
+        print_probe_report(&report, saved_path);
     return status;
 }
 
@@ -70,7 +63,7 @@ static int probe_all(const struct fy_device_list *list, size_t first, size_t end
         }
     }
     json_t *data = json_pack("{s:o}", "devices", devices);
-    /* With nothing measured, an earlier page is worth more. */
+    /* If nothing was measured, an existing page is kept. */
     if (arguments->html_path && json_array_size(devices) &&
         !save_html(PROBE_PAGE, json_incref(data), &outputs[HTML_OUTPUT]))
         status = EXIT_FAILURE;

@@ -3,38 +3,16 @@
 
 #include "cli/command.h"
 
-#include <stdio.h>
-
-enum option_id {
-    HELP = 'h',
-    DEVICE = 'd',
-    QUIET = 'q',
-    FIRST_WITHOUT_LETTER = 256,
-    JSON = FIRST_WITHOUT_LETTER,
-    MAX_SIZE,
-    NO_SAVE,
-    QUICK,
-    SIZE,
-    SCENARIO,
-    FORCE,
-    JSON_FILE,
-    HTML,
-    TIMELINE,
-    SAVE,
-    LOAD,
-    FAIL_ON,
-    MAX_TRACE,
-    NO_HASH,
-    NO_PRELOAD
-};
-
 enum { MOST_OPTIONS = 12 };
 
 struct command_option {
-    enum option_id id;
     const char *name;
     const char *value; /* what --help calls it, or NULL if the option takes none */
     const char *help;
+    /* Without `parse`, the value goes to the string at this offset in struct arguments, or true to the bool there. */
+    size_t field;
+    ferry_status (*parse)(char *text, struct arguments *arguments, ferry_error *err);
+    char letter;
 };
 
 struct command {

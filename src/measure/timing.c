@@ -1,12 +1,8 @@
 #include "measure/timing.h"
 
-#include "base/base.h"
+#include "base/tuning.h"
 
 #include <stdlib.h>
-
-/* Short laps come in bursts whose first lap is dropped, so that none pays for the caches that its rival left behind. */
-#define SHORT_LAP_SECONDS 1e-3
-enum { BURST_LAPS = 4 };
 
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left;
@@ -19,54 +15,47 @@ double fy_median(double *values, size_t count) {
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-static ferry_status run_burst(const struct fy_runner *runner, size_t laps, double *seconds, ferry_error *err) {
-    if (laps > 1)
-        FY_TRY(runner->lap(runner->subject, seconds, err));
-    for (size_t lap = 0; lap < laps; lap++)
-        FY_TRY(runner->lap(runner->subject, &seconds[lap], err));
+/* A burst starts with a run that is not counted, so that no case pays for the caches that another left behind. */
+static ferry_status run_burst(const struct fy_case *timed, size_t runs, double *seconds, ferry_error *err) {
+    if (runs > 1)
+        FY_TRY(timed->run(timed->context, seconds, err));
+    for (size_t i = 0; i < runs; i++)
+        FY_TRY(timed->run(timed->context, &seconds[i], err));
     return FERRY_OK;
 }
 
-static ferry_status run_laps(struct fy_runner *runners, size_t count, struct fy_race_limits limits,
-                             double (*times)[FY_MOST_LAPS + BURST_LAPS], ferry_error *err) {
+ferry_status fy_time_cases(struct fy_case *cases, size_t count, struct fy_repeats repeats, ferry_error *err) {
+    double times[FY_MOST_CASES][FY_MOST_RUNS + FY_BURST_RUNS];
+    if (count > FY_MOST_CASES || fy_max(repeats.least, repeats.most) > FY_MOST_RUNS)
+        return fy_fail(err, FERRY_INVALID, "too many cases or runs to time");
     for (size_t i = 0; i < count; i++)
-        FY_TRY(run_burst(&runners[i], 1, times[i], err));
+        FY_TRY(run_burst(&cases[i], 1, times[i], err));
 
-    double began = fy_seconds();
+    double until = fy_seconds() + repeats.seconds;
     size_t burst = 1;
-    size_t laps = 0;
-    for (size_t turn = 0;
-         laps < limits.fewest_laps || (laps < limits.most_laps && fy_seconds() - began < limits.seconds); turn++) {
-        double turn_began = fy_seconds();
+    size_t runs = 0;
+    for (size_t turn = 0; runs < repeats.least || (runs < repeats.most && fy_seconds() < until); turn++) {
+        double began = fy_seconds();
         for (size_t i = 0; i < count; i++) {
-            /* Every other turn runs backwards, so that no runner always follows the same one. */
+            /* Every other turn goes backwards, so that no case always follows the same one. */
             size_t next = (turn / 2 + (turn % 2 ? count - i : i)) % count;
-            FY_TRY(run_burst(&runners[next], burst, &times[next][laps], err));
+            FY_TRY(run_burst(&cases[next], burst, &times[next][runs], err));
         }
-        laps += burst;
-        if (fy_seconds() - turn_began < SHORT_LAP_SECONDS * (double)count)
-            burst = BURST_LAPS;
+        runs += burst;
+        if (fy_seconds() - began < FY_SHORT_RUN_SECONDS * (double)count)
+            burst = FY_BURST_RUNS;
     }
     for (size_t i = 0; i < count; i++)
-        runners[i].median_seconds = fy_median(times[i], laps);
+        cases[i].median_seconds = fy_median(times[i], runs);
     return FERRY_OK;
 }
 
-ferry_status fy_race(struct fy_runner *runners, size_t count, struct fy_race_limits limits, ferry_error *err) {
-    double(*times)[FY_MOST_LAPS + BURST_LAPS] = calloc(count, sizeof *times);
-    if (!times)
-        return fy_no_host_memory(count * sizeof *times, err);
-    ferry_status status = run_laps(runners, count, limits, times, err);
-    free(times);
-    return status;
-}
-
-size_t fy_crossover(const size_t *sizes, const double *below, const double *above, size_t count, double handicap) {
+size_t fy_crossover(const size_t *sizes, const double *below, const double *above, size_t count, double penalty) {
     size_t best = FY_NEVER;
     double best_product = 1;
     double product = 1;
     for (size_t i = count; i-- > 0;) {
-        product *= above[i] * handicap / below[i];
+        product *= above[i] * penalty / below[i];
         if (product < best_product) {
             best_product = product;
             best = i ? sizes[i] : 0;

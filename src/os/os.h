@@ -178,6 +178,36 @@ void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new
 /* Gives mapped pages their memory now. After false, a store to them may kill the process. */
 bool fy_channel_commit(void *window, size_t bytes);
 
+/* ---- Measuring and reporting ---- */
+
+/* Only the command links the functions of this section. */
+
+/* Pages that nothing has touched or pinned before, or NULL. Discarding makes them so again, at the same address. */
+void *fy_pages_map(size_t bytes);
+void fy_pages_discard(void *pages, size_t bytes);
+void fy_pages_unmap(void *pages, size_t bytes);
+
+/* Loads the system's OpenCL library for good, or returns NULL and the cause. A function that it lacks is NULL. */
+void *fy_opencl_library_open(const char **failure);
+void *fy_library_function(void *library, const char *name);
+
+/* All zero for anything but a regular file. Links are followed. */
+struct fy_file_status {
+    bool is_regular, has_data, is_executable, is_standard_input;
+    const char *stream_path; /* if standard output or error goes to the file, that stream's path for fy_file_open */
+};
+
+struct fy_file_status fy_file_status(const char *path);
+
+/* False if either is NULL or does not exist. */
+bool fy_is_same_file(const char *path, const char *other);
+
+/* A write past the limit on a file's size then fails instead of ending the process. Children inherit this. */
+void fy_ignore_file_size_signal(void);
+
+bool fy_is_terminal(FILE *stream);
+int fy_terminal_columns(FILE *stream); /* 0 if unknown */
+
 /* ---- Starting programs ---- */
 
 /* Only the command links the functions of this section. */

@@ -1,61 +1,54 @@
 /* The order of a probe, and its time budget. */
 #include "probe/probe.h"
 
+#include "base/tuning.h"
+#include "measure/round_trip.h"
 #include "probe/sample.h"
 #include "probe/tune.h"
 #include "probe/verdict.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The largest size is doubled until it adds this much to a checked trip, which brings a probe to about 15 s. */
-#define TOP_TRIP_SECONDS 0.014
+/* What one run of fy_sample_path costs, in round trips: a whole one, and one with a wait after each step. */
+#define TRIPS_A_RUN 3.0
 
-/* Each part gets a share of what is left of this, so a probe adapts to load that comes and goes. Only the paths that
- * the verdict needs may overrun it. */
-#define BUDGET_SECONDS 24.0
-#define SIZING_SHARE 0.15
-#define TUNING_SHARE 0.7
-
-/* One lap of a path at one size is a trip, and a trip taken apart with a wait after each step. */
-#define TRIPS_A_LAP 3.0
-
-/* Below this a slow device cannot go, since the verdict compares two sizes. */
+/* Even on a slow device the top size is at least this, since the verdict compares two sizes. */
 #define SMALLEST_TOP_BYTES (16 * KiB)
 
 struct probe {
     struct fy_kernels kernels;
-    struct fy_report *report;
-    struct fy_progress progress;
+    struct fy_probe_report *report;
+    fy_progress_fn *progress;
     void *scratch;
     double deadline;
     size_t steps_done;
     double small_trip_seconds, top_trip_seconds;
-    double lap_seconds[2]; /* one lap at every size, on the last two paths. The lesser counts, so no outlier does */
+    double run_seconds[2]; /* one run at every size, on the last two paths; the lesser counts, to skip outliers */
 };
 
 /* Each half of the tuning takes about as long as this many paths. */
-enum { TUNING_STEPS = 4, STEPS = FY_PATHS + 2 * TUNING_STEPS + 1 };
+enum { TUNING_STEPS = 4, STEPS = FY_DATA_PATHS + 2 * TUNING_STEPS + 1 };
 
 static void begin_step(struct probe *probe, const char *label, size_t steps) {
-    if (probe->progress.show)
-        probe->progress.show(probe->progress.user, (double)probe->steps_done / STEPS, label);
+    if (probe->progress)
+        probe->progress((double)probe->steps_done / STEPS, label);
     probe->steps_done += steps;
 }
 
-static ferry_status whole_trip_lap(void *trip, double *seconds, ferry_error *err) {
+/* Includes the host's filling and checking, which the time budget has to pay for. */
+static ferry_status time_whole_trip(void *trip, double *seconds, ferry_error *err) {
     double began = fy_seconds();
-    FY_TRY(fy_trip_lap(trip, seconds, err));
+    FY_TRY(fy_round_trip_run(trip, seconds, err));
     *seconds = fy_seconds() - began;
     return FERRY_OK;
 }
 
-static ferry_status time_usual_trip(struct probe *probe, size_t bytes, struct fy_race_limits limits, double *seconds,
+static ferry_status time_usual_trip(struct probe *probe, size_t bytes, struct fy_repeats repeats, double *seconds,
                                     ferry_error *err) {
-    struct fy_entry usual = {.in = &fy_paths[FY_RW_PAGEABLE], .out = &fy_paths[FY_RW_PAGEABLE]};
-    FY_TRY(fy_trips_race(&probe->kernels, &usual, 1, bytes, whole_trip_lap, limits, err));
+    struct fy_round_trip_case usual = fy_round_trip_case(FY_RW_PAGEABLE, FY_RW_PAGEABLE);
+    FY_TRY(fy_time_round_trips(&probe->kernels, &usual, 1, bytes, time_whole_trip, repeats, err));
     *seconds = usual.seconds;
     return FERRY_OK;
 }
@@ -64,25 +57,26 @@ static double seconds_left(const struct probe *probe) {
     return fmax(probe->deadline - fy_seconds(), 0);
 }
 
-static double seconds_a_path(const struct probe *probe) {
+static double seconds_per_path(const struct probe *probe) {
     return seconds_left(probe) / (double)(STEPS - probe->steps_done + 1);
 }
 
+/* Doubles the size until a round trip takes long enough to measure well. */
 static ferry_status find_top(struct probe *probe, size_t most_bytes, size_t *top, ferry_error *err) {
-    struct fy_race_limits limits = {0, FY_USUAL_LAPS, FY_USUAL_LAPS};
-    FY_TRY(time_usual_trip(probe, FY_SIZE_STEP, limits, &probe->small_trip_seconds, err));
-    double allowed = seconds_left(probe) * SIZING_SHARE;
+    struct fy_repeats repeats = {0, FY_SAMPLE_RUNS, FY_SAMPLE_RUNS};
+    FY_TRY(time_usual_trip(probe, FY_SIZE_STEP, repeats, &probe->small_trip_seconds, err));
+    double allowed = seconds_left(probe) * FY_PROBE_SIZING_SHARE;
     double until = fy_seconds() + allowed;
-    if (probe->small_trip_seconds * (FY_USUAL_LAPS + 1) * log2((double)most_bytes / SMALLEST_TOP_BYTES) > allowed)
-        limits.fewest_laps = limits.most_laps = 1;
+    if (probe->small_trip_seconds * (FY_SAMPLE_RUNS + 1) * log2((double)most_bytes / SMALLEST_TOP_BYTES) > allowed)
+        repeats.least = repeats.most = 1;
 
-    /* Where every call is slow, the size has to show beside that. */
-    double longest = probe->small_trip_seconds + fmax(TOP_TRIP_SECONDS, probe->small_trip_seconds);
+    /* Where every call is slow, the bytes must add at least as much again. */
+    double longest = probe->small_trip_seconds + fmax(FY_PROBE_TOP_TRIP_SECONDS, probe->small_trip_seconds);
     for (*top = SMALLEST_TOP_BYTES;; *top *= 2) {
-        FY_TRY(time_usual_trip(probe, *top, limits, &probe->top_trip_seconds, err));
-        /* Once may have been a burst of load. */
+        FY_TRY(time_usual_trip(probe, *top, repeats, &probe->top_trip_seconds, err));
+        /* Repeat it: that may have been a burst of load. */
         if (probe->top_trip_seconds > longest)
-            FY_TRY(time_usual_trip(probe, *top, limits, &probe->top_trip_seconds, err));
+            FY_TRY(time_usual_trip(probe, *top, repeats, &probe->top_trip_seconds, err));
         if (probe->top_trip_seconds > longest || *top > most_bytes / 2 || fy_seconds() > until)
             return FERRY_OK;
     }
@@ -90,67 +84,68 @@ static ferry_status find_top(struct probe *probe, size_t most_bytes, size_t *top
 
 static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_error *err) {
     static const size_t between[FY_MOST_SIZES - 2] = {64 * KiB, 1 * MiB, 8 * MiB};
-    struct fy_report *report = probe->report;
+    struct fy_probe_report *report = probe->report;
     size_t top;
     FY_TRY(find_top(probe, fy_min(most_bytes, probe->kernels.dev->caps.largest_buffer_bytes), &top, err));
 
-    double affordable_sizes = seconds_a_path(probe) / ((FY_USUAL_LAPS + 1) * TRIPS_A_LAP * probe->small_trip_seconds);
+    double affordable_sizes =
+        seconds_per_path(probe) / ((FY_SAMPLE_RUNS + 1) * TRIPS_A_RUN * probe->small_trip_seconds);
     report->sizes[report->size_count++] = FY_SIZE_STEP;
     for (size_t i = 0; i < FY_COUNT(between) && between[i] < top; i++)
         if ((double)(FY_MOST_SIZES - i) <= affordable_sizes)
             report->sizes[report->size_count++] = between[i];
-    probe->lap_seconds[0] = probe->lap_seconds[1] =
-        TRIPS_A_LAP * ((double)report->size_count * probe->small_trip_seconds + probe->top_trip_seconds);
+    probe->run_seconds[0] = probe->run_seconds[1] =
+        TRIPS_A_RUN * ((double)report->size_count * probe->small_trip_seconds + probe->top_trip_seconds);
     report->sizes[report->size_count++] = top;
 
     probe->scratch = malloc(top);
     return probe->scratch ? FERRY_OK : fy_no_host_memory(top, err);
 }
 
-/* The measurement that is taken first and last. It includes the host's filling and checking, so that the CPU's state
- * shows in it as well as the device's. */
-static ferry_status take_pulse(struct probe *probe, double *seconds, ferry_error *err) {
-    size_t bytes = fy_min(probe->report->sizes[probe->report->size_count - 1], 8 * MiB);
-    size_t laps = probe->top_trip_seconds < 0.1 ? 5 : 1;
-    return time_usual_trip(probe, bytes, (struct fy_race_limits){0.2, laps, 101}, seconds, err);
+/* Taken first and last, to notice a change in clock speed or load. */
+static ferry_status time_drift_reference(struct probe *probe, double *seconds, ferry_error *err) {
+    size_t bytes = fy_min(fy_top_bytes(probe->report), 8 * MiB);
+    size_t runs = probe->top_trip_seconds < 0.1 ? 5 : 1;
+    return time_usual_trip(probe, bytes, (struct fy_repeats){0.2, runs, 101}, seconds, err);
 }
 
 /* One for each kind of memory. The others are variants, or clferry's own ways. */
-static bool is_needed_for_verdict(enum fy_path_id id) {
+static bool is_needed_for_verdict(enum fy_data_path_id id) {
     return id == FY_RW_PAGEABLE || id == FY_RW_PINNED || id == FY_MAP_PLAIN || id == FY_MAP_ALLOC || id == FY_MAP_USE ||
            (id >= FY_SVM_FINE && id < FY_RAW_PATHS);
 }
 
-/* Beside the one that warms up. 0 leaves the path out. */
-static size_t affordable_laps(const struct probe *probe, enum fy_path_id id) {
-    double laps = seconds_a_path(probe) / fmin(probe->lap_seconds[0], probe->lap_seconds[1]) - 1;
-    return (size_t)fmin(fmax(laps, is_needed_for_verdict(id)), FY_USUAL_LAPS);
+/* Not counting the warm-up. 0 leaves the path out. */
+static size_t affordable_runs(const struct probe *probe, enum fy_data_path_id id) {
+    double runs = seconds_per_path(probe) / fmin(probe->run_seconds[0], probe->run_seconds[1]) - 1;
+    return (size_t)fmin(fmax(runs, is_needed_for_verdict(id)), FY_SAMPLE_RUNS);
 }
 
-static ferry_status sample_sizes(struct probe *probe, enum fy_path_id id, ferry_error *err) {
-    const struct fy_report *report = probe->report;
+static ferry_status sample_sizes(struct probe *probe, enum fy_data_path_id id, ferry_error *err) {
+    const struct fy_probe_report *report = probe->report;
     struct fy_path_report *path = &probe->report->paths[id];
-    size_t laps = affordable_laps(probe, id);
-    if (!laps)
+    size_t runs = affordable_runs(probe, id);
+    if (!runs)
         return fy_fail(err, FERRY_FAILED, "left out to save time on a slow or busy device");
     double began = fy_seconds();
-    FY_TRY(fy_path_aliases(&probe->kernels, &fy_paths[id], fy_min(report->sizes[report->size_count - 1], 1 * MiB),
-                           &path->aliases, err));
+    FY_TRY(fy_path_aliases(&probe->kernels, &fy_data_paths[id], fy_min(fy_top_bytes(report), 1 * MiB), &path->aliases,
+                           err));
     for (; path->sample_count < report->size_count; path->sample_count++) {
         struct fy_sample *sample = &path->samples[path->sample_count];
         sample->bytes = report->sizes[path->sample_count];
-        FY_TRY(fy_sample_path(&probe->kernels, &fy_paths[id], probe->scratch, laps, sample, err));
+        FY_TRY(fy_sample_path(&probe->kernels, &fy_data_paths[id], probe->scratch, runs, sample, err));
     }
-    probe->lap_seconds[1] = probe->lap_seconds[0];
-    probe->lap_seconds[0] = (fy_seconds() - began) / (double)(laps + 1);
+    probe->run_seconds[1] = probe->run_seconds[0];
+    probe->run_seconds[0] = (fy_seconds() - began) / (double)(runs + 1);
     return FERRY_OK;
 }
 
-/* A path that a driver lacks or gets wrong is a finding. Only the plainest one has to work. */
-static ferry_status measure_paths(struct probe *probe, enum fy_path_id first, enum fy_path_id end, ferry_error *err) {
-    for (enum fy_path_id id = first; id < end; id++) {
+/* A path that the driver lacks or gets wrong is reported as unavailable. Only rw-pageable has to work. */
+static ferry_status measure_paths(struct probe *probe, enum fy_data_path_id first, enum fy_data_path_id end,
+                                  ferry_error *err) {
+    for (enum fy_data_path_id id = first; id < end; id++) {
         struct fy_path_report *path = &probe->report->paths[id];
-        begin_step(probe, fy_paths[id].name, 1);
+        begin_step(probe, fy_data_paths[id].name, 1);
         ferry_error cause;
         ferry_status status = sample_sizes(probe, id, &cause);
         ferry_trim(probe->kernels.dev);
@@ -171,7 +166,7 @@ static ferry_status tune(struct probe *probe, ferry_error *err) {
     ferry_device *dev = probe->kernels.dev;
     struct fy_tuning tuning = {.kernels = &probe->kernels,
                                .report = probe->report,
-                               .deadline = fy_seconds() + seconds_left(probe) * TUNING_SHARE,
+                               .deadline = fy_seconds() + seconds_left(probe) * FY_PROBE_TUNING_SHARE,
                                .small_trip_seconds = probe->small_trip_seconds,
                                .top_trip_seconds = probe->top_trip_seconds};
     probe->report->profile = dev->profile;
@@ -191,31 +186,32 @@ static ferry_status tune(struct probe *probe, ferry_error *err) {
 }
 
 static ferry_status run(struct probe *probe, ferry_device *dev, size_t most_bytes, ferry_error *err) {
-    struct fy_report *report = probe->report;
-    begin_step(probe, "building kernels", 1);
-    FY_TRY(fy_kernels_open(dev, &probe->kernels, err));
+    struct fy_probe_report *report = probe->report;
     FY_TRY(choose_sizes(probe, most_bytes, err));
-    FY_TRY(take_pulse(probe, &report->first_seconds, err));
+    FY_TRY(time_drift_reference(probe, &report->first_seconds, err));
     for (size_t i = 0; i < report->size_count; i++)
         FY_TRY(fy_sample_memcpy(&probe->kernels, probe->scratch, report->sizes[i], &report->memcpy_seconds[i], err));
     FY_TRY(measure_paths(probe, 0, FY_RAW_PATHS, err));
     FY_TRY(tune(probe, err));
-    FY_TRY(measure_paths(probe, FY_RAW_PATHS, FY_PATHS, err));
-    FY_TRY(take_pulse(probe, &report->last_seconds, err));
+    FY_TRY(measure_paths(probe, FY_RAW_PATHS, FY_DATA_PATHS, err));
+    FY_TRY(time_drift_reference(probe, &report->last_seconds, err));
     fy_conclude(dev, report);
     return FERRY_OK;
 }
 
-ferry_status fy_probe(ferry_device *dev, size_t most_bytes, struct fy_progress progress, struct fy_report *report,
+ferry_status fy_probe(ferry_device *dev, size_t most_bytes, fy_progress_fn *progress, struct fy_probe_report *report,
                       ferry_error *err) {
     double began = fy_seconds();
-    *report = (struct fy_report){.caps = dev->caps};
+    *report = (struct fy_probe_report){.caps = dev->caps};
     /* The profile is for every program, so this shell's preferences stay out of it. */
     dev->settings.strategy[0] = '\0';
     dev->settings.copy_threads = 0;
 
-    struct probe probe = {.report = report, .progress = progress, .deadline = began + BUDGET_SECONDS};
-    ferry_status status = run(&probe, dev, most_bytes, err);
+    struct probe probe = {.report = report, .progress = progress, .deadline = began + FY_PROBE_BUDGET_SECONDS};
+    begin_step(&probe, "building kernels", 1);
+    ferry_status status = fy_kernels_open(dev, &probe.kernels, err);
+    if (status == FERRY_OK)
+        status = run(&probe, dev, most_bytes, err);
     free(probe.scratch);
     fy_kernels_close(&probe.kernels);
     report->elapsed_seconds = fy_seconds() - began;

@@ -1,12 +1,12 @@
 /* Measures one device, and turns the figures into verdicts and a profile. */
 #pragma once
 
-#include "measure/path.h"
+#include "measure/data_path.h"
+#include "measure/kernels.h"
+#include "measure/timing.h"
 
+/* The least `most_bytes` at which a copy shows beside the cost of a call. */
 #define FY_PROBE_SMALLEST_TOP_BYTES (1 * MiB)
-
-/* A second copy of data takes memory, which boards are short of, so it has to win clearly. */
-#define FY_SECOND_COPY_HANDICAP 1.15
 
 enum { FY_MOST_SIZES = 5 };
 
@@ -17,7 +17,7 @@ struct fy_sample {
     double map, unmap, map_read;
     double cpu_write, cpu_read; /* memcpy to and from the pointer */
     double kernel_read, kernel_write;
-    /* From each step's fastest lap. Load only ever adds time, so the verdicts go by these. */
+    /* From each step's fastest run. Load only ever adds time, so the verdicts go by these. */
     double least_handover, least_kernels;
 };
 
@@ -37,27 +37,27 @@ struct fy_advice {
     const char *need;
     const char *use; /* the enumerators to pass */
     const char *strategy_in, *strategy_out;
-    enum fy_path_id raw_path;
+    enum fy_data_path_id raw_path;
 };
 
-/* What becomes of a program's own memory. */
+/* What ferry_buffer_create does with memory that it adopts. */
 struct fy_adoption_advice {
     const char *strategy;
     size_t alignment; /* that its address and size need for that */
     bool needs_kernels_only;
 };
 
-struct fy_report {
+struct fy_probe_report {
     struct fy_caps caps;
     struct fy_profile profile;
     size_t size_count, sizes[FY_MOST_SIZES];
     double memcpy_seconds[FY_MOST_SIZES];
-    struct fy_path_report paths[FY_PATHS];
+    struct fy_path_report paths[FY_DATA_PATHS];
 
     char verdict[640]; /* why `profile.zero_copy` is what it is */
     struct fy_advice advice[FY_NEEDS];
     struct fy_adoption_advice adoption;
-    enum fy_path_id best_path; /* at the largest size */
+    enum fy_data_path_id best_path; /* at the largest size */
 
     double first_seconds, last_seconds; /* one measurement, taken first and again last */
     bool drifted;
@@ -65,15 +65,17 @@ struct fy_report {
     double elapsed_seconds;
 };
 
-struct fy_progress {
-    void (*show)(void *user, double fraction, const char *label);
-    void *user;
-};
-
 /* Takes over the device's profile, so nothing else may use the device meanwhile. The largest size is `most_bytes`, or
- * less on a device too slow for that, which also gets fewer sizes, laps and paths. The profile is always whole. */
-ferry_status fy_probe(ferry_device *dev, size_t most_bytes, struct fy_progress progress, struct fy_report *report,
+ * less on a device too slow for that, which also gets fewer sizes, runs and paths. The profile is always complete. */
+ferry_status fy_probe(ferry_device *dev, size_t most_bytes, fy_progress_fn *progress, struct fy_probe_report *report,
                       ferry_error *err);
 
+static inline size_t fy_top_bytes(const struct fy_probe_report *report) {
+    return report->sizes[report->size_count - 1];
+}
+
 /* A path's sample at the largest size, or NULL. */
-const struct fy_sample *fy_top_sample(const struct fy_report *report, enum fy_path_id path);
+static inline const struct fy_sample *fy_top_sample(const struct fy_probe_report *report, enum fy_data_path_id id) {
+    return report->paths[id].sample_count == report->size_count ? &report->paths[id].samples[report->size_count - 1]
+                                                                : NULL;
+}

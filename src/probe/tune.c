@@ -1,37 +1,26 @@
 #include "probe/tune.h"
 
-#include "measure/one_way.h"
-#include "measure/trip.h"
+#include "base/tuning.h"
+#include "measure/round_trip.h"
+#include "measure/transfers.h"
 
 #include <math.h>
 
-static const struct fy_race_limits limits = {.seconds = 0.06, .fewest_laps = 5, .most_laps = 101};
-
-/* Threads cost CPU time, and on a busy machine their gain goes first, so they have to win clearly. */
-#define THREADS_HANDICAP 1.15
-
-/* More threads are taken only while they are this much faster. */
-#define MORE_THREADS_GAIN 1.05
-
-/* SVM's hand-overs are free, which counts for more in programs than in one large trip, so it keeps a tie. */
-#define MAPS_HANDICAP 1.1
-
-/* A kernel that reads across the bus suffers more from a busy host than an upload does, so a tie goes to the upload. */
-#define HOST_INPUT_HANDICAP 1.08
+static const struct fy_repeats repeats = {FY_TUNING_REPEATS};
 
 enum { MOST_STEPS = 16 };
 
-/* Two ways' times over rising sizes. */
-struct duel {
+/* The times of two alternatives over rising sizes: the one for below a threshold, and the one for above. */
+struct sweep {
     size_t count, sizes[MOST_STEPS];
     double below[MOST_STEPS], above[MOST_STEPS];
-    size_t bytes; /* of the race to run now; 0 once it is over */
+    size_t bytes; /* to time next; 0 once the sweep is over */
     bool is_complete;
-    double race_began, deadline;
+    double step_began, deadline;
 };
 
-static size_t top_bytes(const struct fy_tuning *tuning) {
-    return tuning->report->sizes[tuning->report->size_count - 1];
+static size_t usable_cpus(const ferry_device *dev) {
+    return atomic_load_explicit(&dev->usable_cpus, memory_order_relaxed);
 }
 
 /* Each threshold may take half of what is left. */
@@ -39,94 +28,100 @@ static double allowed_seconds(const struct fy_tuning *tuning) {
     return (tuning->deadline - fy_seconds()) / 2;
 }
 
-static bool fits(const struct fy_tuning *tuning, size_t runners, double trip_seconds) {
-    return (double)(runners * (limits.fewest_laps + 1)) * trip_seconds < allowed_seconds(tuning);
+static bool fits(const struct fy_tuning *tuning, size_t case_count, double trip_seconds) {
+    return (double)(case_count * (repeats.least + 1)) * trip_seconds < allowed_seconds(tuning);
 }
 
-static bool has_time_for(struct fy_tuning *tuning, size_t runners, double trip_seconds) {
-    bool has_time = fits(tuning, runners, trip_seconds);
+/* Notes in the report if not. */
+static bool has_time_for(struct fy_tuning *tuning, size_t case_count, double trip_seconds) {
+    bool has_time = fits(tuning, case_count, trip_seconds);
     tuning->kept_defaults |= !has_time;
     return has_time;
 }
 
-/* It needs time for the smallest and the largest size at least. */
-static struct duel begin_duel(struct fy_tuning *tuning, size_t runners, size_t smallest) {
-    bool starts = smallest <= top_bytes(tuning) &&
-                  has_time_for(tuning, runners, tuning->small_trip_seconds + tuning->top_trip_seconds);
-    return (struct duel){
-        .bytes = starts ? smallest : 0, .race_began = fy_seconds(), .deadline = fy_seconds() + allowed_seconds(tuning)};
+/* The sweep is over at once unless there is time for the smallest and the largest size. */
+static struct sweep begin_sweep(struct fy_tuning *tuning, size_t case_count, size_t smallest) {
+    bool starts = smallest <= fy_top_bytes(tuning->report) &&
+                  has_time_for(tuning, case_count, tuning->small_trip_seconds + tuning->top_trip_seconds);
+    return (struct sweep){
+        .bytes = starts ? smallest : 0, .step_began = fy_seconds(), .deadline = fy_seconds() + allowed_seconds(tuning)};
 }
 
-/* Records a race and picks the next size: `factor` times this one, or more if the time would not last to the top. */
-static void record(struct fy_tuning *tuning, struct duel *duel, double below, double above, size_t factor) {
-    duel->sizes[duel->count] = duel->bytes;
-    duel->below[duel->count] = below;
-    duel->above[duel->count++] = above;
+/* Records the times and picks the next size: `factor` times this one, or more if the time would not last to the top. */
+static void record(struct fy_tuning *tuning, struct sweep *sweep, double below, double above, size_t factor) {
+    sweep->sizes[sweep->count] = sweep->bytes;
+    sweep->below[sweep->count] = below;
+    sweep->above[sweep->count++] = above;
 
     double now = fy_seconds();
-    double races_left = floor((duel->deadline - now) / (now - duel->race_began));
-    size_t room = top_bytes(tuning) / duel->bytes;
-    duel->race_began = now;
-    duel->is_complete = factor > room || duel->count == MOST_STEPS;
-    while (factor * 2 <= room && pow((double)factor, races_left) < (double)room)
+    double steps_left = floor((sweep->deadline - now) / (now - sweep->step_began));
+    size_t room = fy_top_bytes(tuning->report) / sweep->bytes;
+    sweep->step_began = now;
+    sweep->is_complete = factor > room || sweep->count == MOST_STEPS;
+    while (factor * 2 <= room && pow((double)factor, steps_left) < (double)room)
         factor *= 2;
-    bool goes_on = !duel->is_complete && races_left >= 1;
-    tuning->kept_defaults |= !duel->is_complete && !goes_on;
-    duel->bytes = goes_on ? duel->bytes * factor : 0;
+    bool goes_on = !sweep->is_complete && steps_left >= 1;
+    tuning->kept_defaults |= !sweep->is_complete && !goes_on;
+    sweep->bytes = goes_on ? sweep->bytes * factor : 0;
 }
 
-static size_t crossover(const struct duel *duel, double handicap) {
-    return fy_crossover(duel->sizes, duel->below, duel->above, duel->count, handicap);
+static size_t crossover(const struct sweep *sweep, double penalty) {
+    return fy_crossover(sweep->sizes, sweep->below, sweep->above, sweep->count, penalty);
 }
 
 /* Losing at small sizes says nothing against a default that lies beyond them. */
-static void set_threshold(const struct duel *duel, size_t found, size_t *min_bytes) {
-    if (duel->is_complete && (found != FY_NEVER || *min_bytes <= duel->sizes[duel->count - 1]))
+static void set_threshold(const struct sweep *sweep, size_t found, size_t *min_bytes) {
+    if (sweep->is_complete && (found != FY_NEVER || *min_bytes <= sweep->sizes[sweep->count - 1]))
         *min_bytes = found;
 }
 
-static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_way way, ferry_error *err) {
+static ferry_status time_transfers(const struct fy_tuning *tuning, enum fy_direction direction, size_t bytes,
+                                   struct fy_transfer_case *cases, size_t count, ferry_error *err) {
+    struct fy_transfer_setup setup = {tuning->kernels, FY_RW_MISALIGNED, direction, bytes};
+    return fy_time_transfers(setup, cases, count, repeats, err);
+}
+
+static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_timed_transfer kind, ferry_error *err) {
     static const size_t counts[] = {2, 4, 8, 12, 16, 24, 32};
     ferry_device *dev = tuning->kernels->dev;
-    struct fy_attempt attempts[FY_DIRECTIONS][FY_COUNT(counts)];
+    struct fy_transfer_case cases[FY_DIRECTIONS][FY_COUNT(counts)];
     size_t count = 0;
-    for (size_t threads = 0; count < FY_COUNT(counts) && threads < dev->usable_cpus; count++) {
-        threads = fy_min(counts[count], dev->usable_cpus);
-        attempts[FY_TO_DEVICE][count] = attempts[FY_TO_HOST][count] = (struct fy_attempt){way, threads, 0};
+    for (size_t threads = 0; count < FY_COUNT(counts) && threads < usable_cpus(dev); count++) {
+        threads = fy_min(counts[count], usable_cpus(dev));
+        cases[FY_TO_DEVICE][count] = cases[FY_TO_HOST][count] = (struct fy_transfer_case){kind, threads, 0};
     }
     if (count < 2 || !has_time_for(tuning, FY_DIRECTIONS * count, tuning->top_trip_seconds))
         return FERRY_OK;
     for (enum fy_direction direction = 0; direction < FY_DIRECTIONS; direction++)
-        FY_TRY(fy_one_way_race(tuning->kernels, direction, top_bytes(tuning), attempts[direction], count, limits, err));
+        FY_TRY(time_transfers(tuning, direction, fy_top_bytes(tuning->report), cases[direction], count, err));
 
     double best = INFINITY;
     size_t winner = 0;
     for (size_t i = 0; i < count; i++) {
-        double seconds = attempts[FY_TO_DEVICE][i].seconds + attempts[FY_TO_HOST][i].seconds;
-        if (seconds * MORE_THREADS_GAIN < best) {
+        double seconds = cases[FY_TO_DEVICE][i].seconds + cases[FY_TO_HOST][i].seconds;
+        if (seconds * FY_MORE_THREADS_GAIN < best) {
             best = seconds;
-            winner = attempts[FY_TO_DEVICE][i].copy_threads;
+            winner = cases[FY_TO_DEVICE][i].copy_threads;
         }
     }
-    /* That many fill the bus one way, and a flow copies both ways at once. A transfer wakes only those that it needs.
-     */
-    if (way == FY_WAY_STAGED)
+    /* That many fill the bus one kind, and a flow copies both ways at once. A transfer wakes only what it needs. */
+    if (kind == FY_TIME_STAGED)
         winner *= 2;
     /* If only the lack of CPUs stopped the count, a program that is allowed more should use more. */
-    dev->profile.copy_threads = winner < dev->usable_cpus ? winner : fy_max(winner, dev->profile.copy_threads);
+    dev->profile.copy_threads = winner < usable_cpus(dev) ? winner : fy_max(winner, dev->profile.copy_threads);
     return FERRY_OK;
 }
 
-static ferry_status tune_route(struct fy_tuning *tuning, enum fy_way way, enum fy_direction direction,
+static ferry_status tune_route(struct fy_tuning *tuning, enum fy_timed_transfer kind, enum fy_direction direction,
                                size_t *min_bytes, ferry_error *err) {
     const size_t smallest = 512 * KiB;
-    struct duel duel = begin_duel(tuning, 2, smallest);
-    while (duel.bytes) {
-        struct fy_attempt attempts[] = {{.way = FY_WAY_PLAIN}, {.way = way}};
-        FY_TRY(fy_one_way_race(tuning->kernels, direction, duel.bytes, attempts, FY_COUNT(attempts), limits, err));
-        record(tuning, &duel, attempts[0].seconds, attempts[1].seconds, 2);
+    struct sweep sweep = begin_sweep(tuning, 2, smallest);
+    while (sweep.bytes) {
+        struct fy_transfer_case cases[] = {{.kind = FY_TIME_PLAIN}, {.kind = kind}};
+        FY_TRY(time_transfers(tuning, direction, sweep.bytes, cases, FY_COUNT(cases), err));
+        record(tuning, &sweep, cases[0].seconds, cases[1].seconds, 2);
     }
-    set_threshold(&duel, fy_max(crossover(&duel, THREADS_HANDICAP), smallest), min_bytes);
+    set_threshold(&sweep, fy_max(crossover(&sweep, FY_THREADS_PENALTY), smallest), min_bytes);
     return FERRY_OK;
 }
 
@@ -134,20 +129,16 @@ ferry_status fy_tune_transfers(struct fy_tuning *tuning, ferry_error *err) {
     ferry_device *dev = tuning->kernels->dev;
     struct fy_profile *profile = &dev->profile;
     /* Where a map costs nothing, one copy through it beats two through a ring. */
-    enum fy_way way = profile->shares_plain ? FY_WAY_MAPPED : FY_WAY_STAGED;
+    enum fy_timed_transfer kind = profile->shares_plain ? FY_TIME_MAPPED : FY_TIME_STAGED;
     size_t *used = profile->shares_plain ? profile->map_copy_min_bytes : profile->stage_min_bytes;
     size_t *unused = profile->shares_plain ? profile->stage_min_bytes : profile->map_copy_min_bytes;
     unused[FY_TO_DEVICE] = unused[FY_TO_HOST] = FY_NEVER;
-    if (dev->usable_cpus < 2 || !tuning->report->paths[FY_RW_PINNED].is_available)
+    if (usable_cpus(dev) < 2 || !tuning->report->paths[FY_RW_PINNED].is_available)
         return FERRY_OK;
-    FY_TRY(tune_threads(tuning, way, err));
+    FY_TRY(tune_threads(tuning, kind, err));
     for (enum fy_direction direction = 0; direction < FY_DIRECTIONS; direction++)
-        FY_TRY(tune_route(tuning, way, direction, &used[direction], err));
+        FY_TRY(tune_route(tuning, kind, direction, &used[direction], err));
     return FERRY_OK;
-}
-
-static struct fy_entry entry(enum fy_path_id in, enum fy_path_id out) {
-    return (struct fy_entry){.in = &fy_paths[in], .out = &fy_paths[out]};
 }
 
 /* Finer steps where data outgrows the CPU's caches, which is where the winner tends to change. */
@@ -156,7 +147,7 @@ static size_t step_from(size_t bytes) {
 }
 
 static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err) {
-    enum { RUNNERS = 3 };
+    enum { CASES = 3 };
     ferry_device *dev = tuning->kernels->dev;
     struct fy_profile *profile = &dev->profile;
     const struct fy_path_report *paths = tuning->report->paths;
@@ -166,25 +157,26 @@ static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err)
         profile->host_min_bytes[FY_TO_DEVICE] = profile->host_min_bytes[FY_TO_HOST] = FY_NEVER;
         return FERRY_OK;
     }
-    bool has_heats = fits(tuning, (size_t)RUNNERS * FY_HEATS * MOST_STEPS, tuning->small_trip_seconds);
-    struct duel out = begin_duel(tuning, RUNNERS, FY_SIZE_STEP);
+    bool is_precise = fits(tuning, (size_t)CASES * FY_TIMED_ALLOCATIONS * MOST_STEPS, tuning->small_trip_seconds);
+    struct sweep out = begin_sweep(tuning, CASES, FY_SIZE_STEP);
     double without_input[MOST_STEPS];
     double with_input[MOST_STEPS];
     while (out.bytes) {
-        struct fy_entry entries[RUNNERS] = {entry(FY_FERRY_PINNED, FY_FERRY_PINNED),
-                                            entry(FY_FERRY_PINNED, FY_FERRY_HOST), entry(FY_FERRY_HOST, FY_FERRY_HOST)};
-        FY_TRY((has_heats ? fy_trips_race_in_heats : fy_trips_race)(tuning->kernels, entries, RUNNERS, out.bytes,
-                                                                    fy_trip_lap, limits, err));
-        double neither = entries[0].seconds;
-        double out_only = entries[1].seconds;
-        double both = entries[2].seconds;
+        struct fy_round_trip_case cases[CASES] = {fy_round_trip_case(FY_FERRY_PINNED, FY_FERRY_PINNED),
+                                                  fy_round_trip_case(FY_FERRY_PINNED, FY_FERRY_HOST),
+                                                  fy_round_trip_case(FY_FERRY_HOST, FY_FERRY_HOST)};
+        FY_TRY((is_precise ? fy_time_round_trips_precisely : fy_time_round_trips)(
+            tuning->kernels, cases, CASES, out.bytes, fy_round_trip_run, repeats, err));
+        double neither = cases[0].seconds;
+        double out_only = cases[1].seconds;
+        double both = cases[2].seconds;
         without_input[out.count] = fmin(neither, out_only);
         with_input[out.count] = both;
         record(tuning, &out, neither, fmin(out_only, both), step_from(out.bytes));
     }
     size_t *in_min_bytes = &profile->host_min_bytes[FY_TO_DEVICE];
     if (out.is_complete)
-        set_threshold(&out, fy_crossover(out.sizes, without_input, with_input, out.count, HOST_INPUT_HANDICAP),
+        set_threshold(&out, fy_crossover(out.sizes, without_input, with_input, out.count, FY_HOST_INPUT_PENALTY),
                       in_min_bytes);
     set_threshold(&out, crossover(&out, 1), &profile->host_min_bytes[FY_TO_HOST]);
     return FERRY_OK;
@@ -193,37 +185,40 @@ static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err)
 static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
     ferry_device *dev = tuning->kernels->dev;
     size_t usual = dev->profile.svm_max_bytes;
-    /* So that `auto` is the rival. */
+    /* So that ferry-auto chooses something other than SVM. */
     dev->profile.svm_max_bytes = 0;
     if (!tuning->report->paths[FY_SVM_FINE].is_available || !fy_has_host_atomics(&dev->caps))
         return FERRY_OK;
-    struct duel duel = begin_duel(tuning, 2, FY_SIZE_STEP);
-    while (duel.bytes) {
-        struct fy_entry entries[] = {entry(FY_FERRY_SVM, FY_FERRY_SVM), entry(FY_FERRY_AUTO, FY_FERRY_AUTO)};
-        FY_TRY(fy_trips_race(tuning->kernels, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
-        record(tuning, &duel, entries[0].seconds, entries[1].seconds, 4);
+    struct sweep sweep = begin_sweep(tuning, 2, FY_SIZE_STEP);
+    while (sweep.bytes) {
+        struct fy_round_trip_case cases[] = {fy_round_trip_case(FY_FERRY_SVM, FY_FERRY_SVM),
+                                             fy_round_trip_case(FY_FERRY_AUTO, FY_FERRY_AUTO)};
+        FY_TRY(
+            fy_time_round_trips(tuning->kernels, cases, FY_COUNT(cases), sweep.bytes, fy_round_trip_run, repeats, err));
+        record(tuning, &sweep, cases[0].seconds, cases[1].seconds, 4);
     }
-    size_t loses_from = crossover(&duel, MAPS_HANDICAP);
-    for (size_t i = 0; i < duel.count && duel.sizes[i] < loses_from; i++)
-        dev->profile.svm_max_bytes = loses_from == FY_NEVER ? FY_NEVER : duel.sizes[i];
-    if (!duel.is_complete)
+    size_t loses_from = crossover(&sweep, FY_MAPS_PENALTY);
+    for (size_t i = 0; i < sweep.count && sweep.sizes[i] < loses_from; i++)
+        dev->profile.svm_max_bytes = loses_from == FY_NEVER ? FY_NEVER : sweep.sizes[i];
+    if (!sweep.is_complete)
         dev->profile.svm_max_bytes = usual;
     return FERRY_OK;
 }
 
 /* Leaves the default, 0, if the time does not last. */
-static ferry_status race_import(struct fy_tuning *tuning, bool creates_each, ferry_error *err) {
-    struct fy_path imported = fy_paths[FY_FERRY_IMPORT];
+static ferry_status sweep_import(struct fy_tuning *tuning, bool creates_each, ferry_error *err) {
+    struct fy_data_path imported = fy_data_paths[FY_FERRY_IMPORT];
     imported.creates_each = creates_each;
-    struct fy_path staged = imported;
+    struct fy_data_path staged = imported;
     staged.strategy = "staged";
-    struct duel duel = begin_duel(tuning, 2, FY_SIZE_STEP);
-    while (duel.bytes) {
-        struct fy_entry entries[] = {{.in = &staged, .out = &staged}, {.in = &imported, .out = &imported}};
-        FY_TRY(fy_trips_race(tuning->kernels, entries, FY_COUNT(entries), duel.bytes, fy_trip_lap, limits, err));
-        record(tuning, &duel, entries[0].seconds * FY_SECOND_COPY_HANDICAP, entries[1].seconds, 4);
+    struct sweep sweep = begin_sweep(tuning, 2, FY_SIZE_STEP);
+    while (sweep.bytes) {
+        struct fy_round_trip_case cases[] = {{.in = &staged, .out = &staged}, {.in = &imported, .out = &imported}};
+        FY_TRY(
+            fy_time_round_trips(tuning->kernels, cases, FY_COUNT(cases), sweep.bytes, fy_round_trip_run, repeats, err));
+        record(tuning, &sweep, cases[0].seconds * FY_SECOND_COPY_PENALTY, cases[1].seconds, 4);
     }
-    tuning->kernels->dev->profile.import_min_bytes = duel.is_complete ? crossover(&duel, 1) : 0;
+    tuning->kernels->dev->profile.import_min_bytes = sweep.is_complete ? crossover(&sweep, 1) : 0;
     return FERRY_OK;
 }
 
@@ -233,19 +228,19 @@ static ferry_status tune_import(struct fy_tuning *tuning, ferry_error *err) {
     profile->import_min_bytes = FY_NEVER;
     if (!tuning->report->paths[FY_ARM_IMPORT].is_available)
         return FERRY_OK;
-    FY_TRY(race_import(tuning, true, err));
-    return profile->import_min_bytes == FY_NEVER ? race_import(tuning, false, err) : FERRY_OK;
+    FY_TRY(sweep_import(tuning, true, err));
+    return profile->import_min_bytes == FY_NEVER ? sweep_import(tuning, false, err) : FERRY_OK;
 }
 
 static ferry_status tune_pinning(struct fy_tuning *tuning, ferry_error *err) {
     struct fy_profile *profile = &tuning->kernels->dev->profile;
     if (profile->zero_copy || !has_time_for(tuning, 2, tuning->top_trip_seconds))
         return FERRY_OK;
-    struct fy_entry entries[] = {entry(FY_FERRY_ADOPTED_PINNED, FY_FERRY_ADOPTED_PINNED),
-                                 entry(FY_RW_MISALIGNED, FY_RW_MISALIGNED)};
-    FY_TRY(fy_trips_race(tuning->kernels, entries, FY_COUNT(entries), fy_min(top_bytes(tuning), 8 * MiB), fy_trip_lap,
-                         limits, err));
-    profile->pins_in_place = entries[0].seconds * THREADS_HANDICAP < entries[1].seconds;
+    struct fy_round_trip_case cases[] = {fy_round_trip_case(FY_FERRY_ADOPTED_PINNED, FY_FERRY_ADOPTED_PINNED),
+                                         fy_round_trip_case(FY_RW_MISALIGNED, FY_RW_MISALIGNED)};
+    FY_TRY(fy_time_round_trips(tuning->kernels, cases, FY_COUNT(cases), fy_min(fy_top_bytes(tuning->report), 8 * MiB),
+                               fy_round_trip_run, repeats, err));
+    profile->pins_in_place = cases[0].seconds * FY_THREADS_PENALTY < cases[1].seconds;
     return FERRY_OK;
 }
 

@@ -1,15 +1,14 @@
-/* Finds the profile's thresholds by racing the code that ships against itself. */
+/* Finds the profile's thresholds by timing the library with each of its choices forced. */
 #pragma once
 
 #include "probe/probe.h"
 
 struct fy_tuning {
     struct fy_kernels *kernels; /* whose device's profile is changed */
-    const struct fy_report *report;
+    const struct fy_probe_report *report;
     double deadline;
-    double small_trip_seconds, top_trip_seconds; /* to foresee what a race will take */
-    bool kept_defaults; /* Set when a threshold's races do not fit. A few hurried laps would be worse than its default.
-                         */
+    double small_trip_seconds, top_trip_seconds; /* to estimate what a comparison will take */
+    bool kept_defaults; /* some threshold had too little time; its default is better than a few hurried runs */
 };
 
 /* Transfers: the number of threads, and from which size they beat the driver. */

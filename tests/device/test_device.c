@@ -1,6 +1,6 @@
 /* Opening a device: which one, and with which settings. */
 #include "device/discover.h"
-#include "measure/trip.h"
+#include "measure/round_trip.h"
 #include "support/buffers.h"
 
 #include <stdio.h>
@@ -123,13 +123,13 @@ static void CL_CALLBACK note_end(cl_mem mem, void *has_ended) {
 TEST(the_probes_kernels_let_go_of_lent_memory) {
     static atomic_bool has_ended;
     struct fy_kernels kernels;
-    struct fy_trip trip;
+    struct fy_round_trip trip;
     double seconds;
     OK(fy_kernels_open(dev, &kernels, &err));
-    OK(fy_trip_open(&kernels, &fy_paths[FY_MAP_USE], &fy_paths[FY_MAP_USE], FY_SIZE_STEP, &trip, &err));
-    CL(clSetMemObjectDestructorCallback(trip.out.operand.mem, note_end, &has_ended));
-    OK(fy_trip_lap(&trip, &seconds, &err));
-    fy_trip_close(&trip);
+    OK(fy_round_trip_open(&kernels, &fy_data_paths[FY_MAP_USE], &fy_data_paths[FY_MAP_USE], FY_SIZE_STEP, &trip, &err));
+    CL(clSetMemObjectDestructorCallback(trip.out.arg.mem, note_end, &has_ended));
+    OK(fy_round_trip_run(&trip, &seconds, &err));
+    fy_round_trip_close(&trip);
     assert_true(has_ended);
     fy_kernels_close(&kernels);
 }

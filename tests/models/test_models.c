@@ -223,13 +223,13 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *now) { /* NOLINT(bugp
     return 0;
 }
 
-static struct fy_report report;
+static struct fy_probe_report report;
 
 static void probe(size_t most_bytes) {
     /* Threads have no price in modelled time, so there is nothing to tune. */
     dev->usable_cpus = 1;
     has_modelled_clock = true;
-    ferry_status status = fy_probe(dev, most_bytes, (struct fy_progress){0}, &report, &err);
+    ferry_status status = fy_probe(dev, most_bytes, NULL, &report, &err);
     has_modelled_clock = false;
     OK(status);
 }
@@ -241,7 +241,7 @@ TEST(the_probe_gives_the_true_verdict) {
     require_true_profile();
 
     const struct fy_path_report *paths = report.paths;
-    for (enum fy_path_id id = 0; id < FY_PATHS; id++)
+    for (enum fy_data_path_id id = 0; id < FY_DATA_PATHS; id++)
         REQUIRE(!strstr(paths[id].reason, "wrong data"), "%s", paths[id].reason);
     assert_int_equal(paths[FY_MAP_MISALIGNED].zero_copy, truth->use_alignment <= 16);
     bool imports = dev->caps.import_host != NULL;
@@ -253,7 +253,7 @@ TEST(the_probe_gives_the_true_verdict) {
     assert_int_equal(paths[FY_FERRY_AUTO].full_speed, truth->zero_copy);
 
     for (const struct fy_advice *advice = report.advice; advice < report.advice + FY_NEEDS; advice++) {
-        const char *recipe = fy_paths[advice->raw_path].recipe;
+        const char *recipe = fy_data_paths[advice->raw_path].recipe;
         if (strstr(recipe, "CL_MEM_ALLOC_HOST_PTR"))
             CONTAINS(recipe, "CL_MEM_READ_WRITE");
     }

@@ -4,10 +4,10 @@
 
 static ferry_device described = {.release_proof = FY_PROVED};
 
-static struct fy_report report;
+static struct fy_probe_report report;
 
 /* The times are in milliseconds, at the larger of two sizes. */
-static void describe_path(enum fy_path_id id, bool aliases, double handover, double kernel) {
+static void describe_path(enum fy_data_path_id id, bool aliases, double handover, double kernel) {
     report.size_count = 2;
     report.sizes[0] = 4 * KiB, report.sizes[1] = 32 * MiB;
     report.paths[id] = (struct fy_path_report){.is_available = true, .aliases = aliases, .sample_count = 2};
@@ -97,7 +97,7 @@ TEST(no_figures_make_a_profile_that_contradicts_itself_or_the_verdict) {
                                        .fine_svm = random_below(2)};
         report.profile.shares_use_alignment = random_below(2) ? 64 : FY_NEVER;
         report.profile.keeps_released_pages = random_below(2);
-        for (enum fy_path_id id = 0; id < FY_RAW_PATHS; id++)
+        for (enum fy_data_path_id id = 0; id < FY_RAW_PATHS; id++)
             describe_path(id, id > FY_RW_PINNED && !random_below(4), 0.01 * (double)(1 << random_below(8)),
                           0.01 * (double)(1 << random_below(6)));
         fy_judge_sharing(&report);

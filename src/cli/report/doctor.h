@@ -1,19 +1,18 @@
-/* The forms of doctor's report. */
+/* Doctor's report as text, as JSON and as a timeline. */
 #pragma once
 
+#include "cli/report/json.h"
 #include "doctor/diagnosis.h"
 
-#include <jansson.h>
-
-/* Sentences that every form shares. */
-struct remarks {
+/* The sentences that the text and the JSON share. */
+struct summary {
     char ending[80], verdict[256], loss[256];
     const char *notes[12];
     size_t note_count;
 };
 
-/* A note may point into `remarks`. */
-void remark_on(const struct fy_diagnosis *diagnosis, struct remarks *remarks);
+/* A note may point into `summary`. */
+void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary);
 
 /* On standard error. */
 void print_diagnosis(const struct fy_diagnosis *diagnosis);

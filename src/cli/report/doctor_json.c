@@ -1,12 +1,7 @@
 #include "cli/report/doctor.h"
-#include "cli/report/output.h"
 
-/* The counts of a finding cover the others too. */
+/* Further sites of a finding are left out, but its totals include them. */
 enum { MOST_SITES = 100 };
-
-static json_t *count_json(uint64_t count) {
-    return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
-}
 
 static json_t *name_json(const char *name) {
     return *name ? json_text(name) : json_null();
@@ -16,8 +11,8 @@ static json_t *frame_json(const struct fy_frame *frame) {
     static const struct fy_frame unknown = {"", "", "", 0, 0};
     frame = frame ? frame : &unknown;
     return json_pack("{so so so so so}", "function", name_json(frame->function), "file", name_json(frame->file), "line",
-                     frame->line ? count_json(frame->line) : json_null(), "module", name_json(frame->module), "address",
-                     count_json(frame->address));
+                     frame->line ? json_count(frame->line) : json_null(), "module", name_json(frame->module), "address",
+                     json_count(frame->address));
 }
 
 static json_t *site_json(const struct fy_site *site) {
@@ -25,8 +20,8 @@ static json_t *site_json(const struct fy_site *site) {
     for (size_t i = 0; i < site->stack->count; i++)
         json_array_append_new(stack, frame_json(&site->stack->frames[i]));
     json_t *value = frame_json(fy_stack_site(site->stack));
-    json_object_update_new(value, json_pack("{so so sf so so}", "count", count_json(site->count), "bytes",
-                                            count_json(site->bytes), "seconds", site->seconds, "detail",
+    json_object_update_new(value, json_pack("{so so sf so so}", "count", json_count(site->count), "bytes",
+                                            json_count(site->bytes), "seconds", site->seconds, "detail",
                                             json_text(site->detail), "stack", stack));
     return value;
 }
@@ -37,8 +32,8 @@ static json_t *finding_json(const struct fy_finding *finding) {
         json_array_append_new(sites, site_json(&finding->sites[i]));
     return json_pack("{ss ss ss so so sf ss so ss ss so}", "id", finding->id, "severity",
                      finding->severity == FY_ERROR ? "error" : "waste", "confidence",
-                     finding->is_proven ? "proven" : "suspected", "count", count_json(finding->count), "bytes",
-                     count_json(finding->bytes), "seconds", finding->seconds, "summary", finding->summary, "fix",
+                     finding->is_proven ? "proven" : "suspected", "count", json_count(finding->count), "bytes",
+                     json_count(finding->bytes), "seconds", finding->seconds, "summary", finding->summary, "fix",
                      json_sprintf("%s With clferry: %s", finding->fix_opencl, finding->fix_clferry), "fix_opencl",
                      finding->fix_opencl, "fix_clferry", finding->fix_clferry, "sites", sites);
 }
@@ -69,17 +64,17 @@ static json_t *devices_json(const struct fy_diagnosis *diagnosis) {
 }
 
 json_t *diagnosis_json(const struct fy_diagnosis *diagnosis) {
-    struct remarks remarks;
-    remark_on(diagnosis, &remarks);
+    struct summary summary;
+    summarize(diagnosis, &summary);
     json_t *notes = json_array();
     json_t *findings = json_array();
-    for (size_t i = 0; i < remarks.note_count; i++)
-        json_array_append_new(notes, json_string(remarks.notes[i]));
+    for (size_t i = 0; i < summary.note_count; i++)
+        json_array_append_new(notes, json_string(summary.notes[i]));
     for (size_t i = 0; i < diagnosis->finding_count; i++)
         json_array_append_new(findings, finding_json(&diagnosis->findings[i]));
     return json_pack("{so ss sb so so so so so so sf ss}", "command", json_text(diagnosis->command), "ending",
-                     remarks.ending, "complete", !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records,
-                     "calls", count_json(diagnosis->calls), "processes", count_json(diagnosis->processes), "notes",
+                     summary.ending, "complete", !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records,
+                     "calls", json_count(diagnosis->calls), "processes", json_count(diagnosis->processes), "notes",
                      notes, "devices", devices_json(diagnosis), "time", time_json(diagnosis), "findings", findings,
-                     "run_gain_seconds", diagnosis->run_gain_seconds, "verdict", remarks.verdict);
+                     "run_gain_seconds", diagnosis->run_gain_seconds, "verdict", summary.verdict);
 }

@@ -109,11 +109,11 @@ static void print_findings(const struct fy_diagnosis *diagnosis) {
 }
 
 void print_diagnosis(const struct fy_diagnosis *diagnosis) {
-    struct remarks remarks;
-    remark_on(diagnosis, &remarks);
+    struct summary summary;
+    summarize(diagnosis, &summary);
     char line[512];
     snprintf(line, sizeof line, "clferry doctor: %.60s%s %s after %s and %" PRIu64 " OpenCL calls%s%.80s%s",
-             diagnosis->command, strlen(diagnosis->command) > 60 ? "..." : "", remarks.ending,
+             diagnosis->command, strlen(diagnosis->command) > 60 ? "..." : "", summary.ending,
              duration((double)diagnosis->run.wall * 1e-9).text, diagnosis->calls, diagnosis->device_count ? " on " : "",
              diagnosis->device_count ? diagnosis->devices[0]->name : "",
              diagnosis->processes > 1 ? ", summed over its processes." : ".");
@@ -126,7 +126,7 @@ void print_diagnosis(const struct fy_diagnosis *diagnosis) {
         print_findings(diagnosis);
     }
     fputc('\n', stderr);
-    for (size_t i = 0; i < remarks.note_count; i++)
-        write_wrapped(stderr, 0, remarks.notes[i]);
-    write_wrapped(stderr, 0, remarks.verdict);
+    for (size_t i = 0; i < summary.note_count; i++)
+        write_wrapped(stderr, 0, summary.notes[i]);
+    write_wrapped(stderr, 0, summary.verdict);
 }

@@ -4,41 +4,19 @@
 #include "cli/report/output.h"
 #include "trace/format.h"
 
-#include <elf.h>
-#include <fcntl.h>
+#include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* ---- What must not be replaced ---- */
 
-static bool is_same(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-static bool names(const char *path, const struct stat *file) {
-    struct stat status;
-    return path && stat(path, &status) == 0 && is_same(&status, file);
-}
-
-static bool is_open_as(int descriptor, const struct stat *file) {
-    struct stat status;
-    return fstat(descriptor, &status) == 0 && is_same(&status, file);
-}
-
 /* Also as the value in "--input=FILE". */
-static bool is_argument(char **program, const struct stat *file) {
+static bool is_argument(char **program, const char *path) {
     for (char **word = program; word && *word; word++) {
         const char *equals = strchr(*word, '=');
-        if (names(*word, file) || (equals && names(equals + 1, file)))
+        if (fy_is_same_file(*word, path) || (equals && fy_is_same_file(equals + 1, path)))
             return true;
     }
     return false;
-}
-
-static bool is_program(char **program, const struct stat *file) {
-    char path[FY_PATH_BYTES];
-    return program && find_program(program[0], path) && names(path, file);
 }
 
 static bool begins_with(const char *text, const char *start) {
@@ -54,52 +32,41 @@ static bool is_earlier_output(const char *head) {
     return begins_with(head, "<!doctype html>") && strstr(head, "<title>clferry ");
 }
 
-/* Why the regular file at `path` has to stay, or NULL. In `doctor --json ./app input.dat` nothing but the file itself
- * shows that it is the program. Some file systems mark every file as executable, and an earlier report may be handed
- * to the program, so those of ours can always be replaced. */
-static const char *reason_to_keep(const char *path, const struct stat *file, const struct arguments *arguments) {
-    char head[1024] = "";
-    if (names(arguments->load_path, file))
-        return "it is the trace to load";
-    if (is_program(arguments->program, file))
+/* Why the file must not be replaced, or NULL. In `doctor --json ./app input.dat` only the file itself shows that it is
+ * the program. An earlier report of ours can always be replaced: some file systems mark every file as executable, and
+ * a report may be passed to the program. */
+static const char *reason_to_keep(const char *path, struct fy_file_status file, char **program) {
+    char program_path[FY_PATH_BYTES];
+    if (program && find_program(program[0], program_path) && fy_is_same_file(program_path, path))
         return "it is the program to run";
-    FILE *stream = fopen(path, "re");
-    if (stream) {
-        head[fread(head, 1, sizeof head - 1, stream)] = '\0';
-        fclose(stream);
-    }
-    if (is_earlier_output(head))
+    char head[1024] = "";
+    size_t bytes;
+    fy_file_read(path, head, sizeof head - 1, &bytes);
+    if (!file.has_data || is_earlier_output(head))
         return NULL;
-    if (begins_with(head, ELFMAG) || begins_with(head, "#!") || (file->st_size && file->st_mode & S_IXUSR))
+    if (begins_with(head, "\177ELF") || begins_with(head, "#!") || file.is_executable)
         return "it is a program; is the name of the output missing?";
-    if (file->st_size && (is_argument(arguments->program, file) || is_open_as(STDIN_FILENO, file)))
+    if (is_argument(program, path) || file.is_standard_input)
         return "it is given to the program too; remove it first if it is no input";
     return NULL;
 }
 
 /* ---- Opening ---- */
 
-/* To replace the file behind `> log` would lose what the program writes there. */
-static const char *through_standard_stream(const char *path) {
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return path;
-    return is_open_as(STDOUT_FILENO, &file)   ? "/proc/self/fd/1"
-           : is_open_as(STDERR_FILENO, &file) ? "/proc/self/fd/2"
-                                              : path;
-}
-
-static const char *conflict_of(const struct output *output, const struct output *first,
-                               const struct arguments *arguments) {
-    struct stat file;
-    bool exists = stat(output->file.path, &file) == 0;
-    if (output->file.is_direct)
-        return exists && S_ISREG(file.st_mode) && names(arguments->load_path, &file) ? "it is the trace to load" : NULL;
-    for (const struct output *earlier = first; earlier < output; earlier++)
-        if (earlier->path &&
-            (!strcmp(earlier->file.path, output->file.path) || (exists && names(earlier->path, &file))))
+/* Returns why it failed, or NULL. The outputs from `first` up to this one are open already. */
+static const char *open_output(struct output *output, const struct output *first, const struct arguments *arguments) {
+    struct fy_file_status file = fy_file_status(output->path);
+    /* To replace the file behind `> log` would lose what the program writes there. */
+    int error = fy_file_open(file.stream_path ? file.stream_path : output->path, &output->file);
+    if (error)
+        return strerror(error);
+    const char *path = output->file.path;
+    for (const struct output *earlier = first; earlier < output && !output->file.is_direct; earlier++)
+        if (earlier->path && (!strcmp(earlier->file.path, path) || fy_is_same_file(earlier->path, path)))
             return "it is given for two purposes";
-    return exists ? reason_to_keep(output->file.path, &file, arguments) : NULL;
+    if (file.is_regular && fy_is_same_file(arguments->load_path, path))
+        return "it is the trace to load";
+    return output->file.is_direct ? NULL : reason_to_keep(path, file, arguments->program);
 }
 
 bool open_outputs(const struct arguments *arguments, struct output outputs[OUTPUT_KINDS]) {
@@ -110,10 +77,7 @@ bool open_outputs(const struct arguments *arguments, struct output outputs[OUTPU
     for (int kind = 0; kind < OUTPUT_KINDS; kind++)
         outputs[kind] = (struct output){.path = paths[kind]};
     for (struct output *output = outputs; output < outputs + OUTPUT_KINDS; output++) {
-        if (!output->path)
-            continue;
-        int error = fy_file_open(through_standard_stream(output->path), &output->file);
-        const char *cause = error ? strerror(error) : conflict_of(output, outputs, arguments);
+        const char *cause = output->path ? open_output(output, outputs, arguments) : NULL;
         if (cause) {
             complain("cannot write \"%s\": %s", output->path, cause);
             discard_outputs(outputs);
@@ -132,8 +96,8 @@ bool commit_output(struct output *output) {
     return !error;
 }
 
-bool commit_made_output(struct output *output, bool is_made) {
-    if (is_made || ferror(output->file.stream))
+bool commit_if_complete(struct output *output, bool is_complete) {
+    if (is_complete || ferror(output->file.stream))
         return commit_output(output);
     complain("cannot write \"%s\": out of memory", output->path);
     fy_file_discard(&output->file);
@@ -141,7 +105,7 @@ bool commit_made_output(struct output *output, bool is_made) {
 }
 
 bool save_json(json_t *value, struct output *output) {
-    return commit_made_output(output, write_json(value, output->file.stream));
+    return commit_if_complete(output, write_json(value, output->file.stream));
 }
 
 void discard_outputs(struct output outputs[OUTPUT_KINDS]) {

@@ -1,8 +1,8 @@
-/* The files that a command's options name. Each is written whole or not at all, as os/os.h describes. */
+/* The files that a command's options name. Each is written whole or not at all, as struct fy_file describes. */
 #pragma once
 
 #include "cli/command.h"
-#include "os/os.h"
+#include "cli/report/json.h"
 
 enum output_kind { JSON_OUTPUT, HTML_OUTPUT, TIMELINE_OUTPUT, TRACE_OUTPUT, OUTPUT_KINDS };
 
@@ -18,8 +18,8 @@ bool open_outputs(const struct arguments *arguments, struct output outputs[OUTPU
 /* Puts the file in place, or complains and returns false. Nothing is done for one that is not open. */
 bool commit_output(struct output *output);
 
-/* The same for an open one whose contents Jansson may have failed to make. */
-bool commit_made_output(struct output *output, bool is_made);
+/* The same for an open one. Without `is_complete` it is discarded, as Jansson ran out of memory or could not write. */
+bool commit_if_complete(struct output *output, bool is_complete);
 
 /* Writes and releases the value, and commits. */
 bool save_json(json_t *value, struct output *output);

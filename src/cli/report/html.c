@@ -1,6 +1,5 @@
 #include "cli/report/html.h"
 
-#include "cli/report/output.h"
 #include "cli/report/page/embedded.h"
 
 static const struct layout {
@@ -13,7 +12,7 @@ static const struct layout {
 
 /* Only "<" can end a script element or open a comment in it, and JSON has it only in strings, where it can be
  * escaped. */
-static int write_inert(const char *text, size_t length, void *file) {
+static int write_escaped(const char *text, size_t length, void *file) {
     for (size_t i = 0; i < length; i++)
         if ((text[i] == '<' ? fputs("\\u003c", file) : fputc(text[i], file)) == EOF)
             return -1;
@@ -25,8 +24,8 @@ bool save_html(enum page page, json_t *data, struct output *output) {
     const struct layout *layout = &layouts[page];
     size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(layout->digits);
     fputs(layout->start, file);
-    bool has_data = data && json_dump_callback(data, write_inert, file, format) == 0;
+    bool has_data = data && json_dump_callback(data, write_escaped, file, format) == 0;
     json_decref(data);
     fputs(layout->end, file);
-    return commit_made_output(output, has_data);
+    return commit_if_complete(output, has_data);
 }

@@ -1,9 +1,8 @@
-/* What the command writes: colour and progress on a terminal only, messages on standard error, JSON. */
+/* Text for people. Colour and the progress bar appear on a terminal only. Messages go to standard error. */
 #pragma once
 
-#include "probe/probe.h"
-
-#include <jansson.h>
+#include "base/base.h"
+#include "base/error.h"
 
 enum style { PLAIN, BOLD, DIM, GOOD, WARNING, BAD };
 
@@ -11,18 +10,14 @@ enum style { PLAIN, BOLD, DIM, GOOD, WARNING, BAD };
 const char *style(enum style which);
 const char *style_on(FILE *stream, enum style which);
 
-/* Draws on standard error, or does nothing if that is no terminal. */
-struct fy_progress progress_bar(void);
-void progress_clear(void);
+/* An fy_progress_fn that draws on standard error. */
+void show_progress(double fraction, const char *label);
+void clear_progress(void);
 
-/* `fraction` of `width` columns, padded to all of them. */
-void print_bar(double fraction, int width);
-
-/* The same with `rest` as the padding, which may be 0 for none. */
+/* `fraction` of `width` columns, padded to all of them with `rest` unless that is 0. */
 void draw_bar(FILE *stream, double fraction, int width, char rest);
 
-/* Prints words from `column` on, and continues on further lines with that indent. */
-void print_wrapped(int column, const char *text);
+/* Writes words from `column` on, and continues on further lines with that indent. */
 void write_wrapped(FILE *stream, int column, const char *text);
 
 /* Replaces control characters, with which names and paths could steer the terminal. */
@@ -41,12 +36,3 @@ void complain(const char *format, ...) FY_PRINTF(1);
 
 /* A ferry_log_fn that shows warnings. */
 void show_warning(void *user, ferry_log_level level, const char *text);
-
-/* Any bytes as a JSON string; those that are not UTF-8 become "?". */
-json_t *json_text(const char *text);
-
-/* Writes and releases the value, which may be NULL for lack of memory. */
-bool write_json(json_t *value, FILE *file);
-
-/* Prints and releases the value. Returns the exit status. */
-int print_json(json_t *value);

@@ -1,5 +1,4 @@
 #include "cli/report/doctor.h"
-#include "cli/report/output.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -101,6 +100,7 @@ static int by_duration(const void *left, const void *right) {
     return (a->duration > b->duration) - (a->duration < b->duration);
 }
 
+/* Keeps the longest spans. */
 static void keep(struct timeline *timeline, struct span span) {
     struct span *heap = timeline->spans;
     if (timeline->count < MOST_PAGE_SPANS) {

@@ -12,7 +12,7 @@ static const size_t sizes[FY_MOST_MEASURED_SIZES] = {4 * KiB, 64 * KiB, 1 * MiB,
 /* No further size is begun after this. */
 #define PATIENCE_SECONDS 1.0
 
-static const struct fy_race_limits limits = {.seconds = 0.1, .fewest_laps = 3, .most_laps = 15};
+static const struct fy_repeats limits = {.seconds = 0.1, .least = 3, .most = 15};
 
 struct bench {
     ferry_device *dev;
@@ -106,10 +106,10 @@ static ferry_status race(struct bench *bench, struct fy_costs_record *costs) {
                              {bench, FRESH, 0},
                              {bench, REUSED_WITH_WRITE, 0},
                              {bench, FRESH_WITH_COPY, 0}};
-    struct fy_runner runners[FY_COUNT(trials)];
+    struct fy_case runners[FY_COUNT(trials)];
     for (size_t i = 0; i < FY_COUNT(trials); i++)
-        runners[i] = (struct fy_runner){lap, &trials[i], 0};
-    FY_TRY(fy_race(runners, FY_COUNT(runners), limits, NULL));
+        runners[i] = (struct fy_case){lap, &trials[i], 0};
+    FY_TRY(fy_time_cases(runners, FY_COUNT(runners), limits, NULL));
     double seconds[FRESH_WITH_COPY + 1][FY_DIRECTIONS] = {0};
     for (size_t i = 0; i < FY_COUNT(trials); i++)
         seconds[trials[i].kind][trials[i].direction] = runners[i].median_seconds;

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-/* Of the whole time. Below it, the best possible fix would hardly be noticed. */
+/* If transfers take less than this share of the time, even the best fix would hardly be noticed. */
 #define NOTABLE_SHARE 0.1
 
 static void describe_loss(const struct fy_loss_record *loss, char *text, size_t capacity) {
@@ -22,7 +22,7 @@ static void describe_loss(const struct fy_loss_record *loss, char *text, size_t 
     snprintf(text, capacity, "Recording stopped early, %s%s.", when, why);
 }
 
-static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
+static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     const struct fy_caveats *caveats = &diagnosis->caveats;
     bool is_unmeasured = false;
     for (size_t i = 0; i < diagnosis->device_count; i++)
@@ -35,7 +35,7 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *rema
         const char *text;
     } notes[] = {
         {caveats->is_cut, "The trace is cut short; this is a report of what is there."},
-        {caveats->lost_records, remarks->loss},
+        {caveats->lost_records, summary->loss},
         {caveats->has_unseen_commands, "The program may use an extension's commands, which are not recorded, so order "
                                        "and contents were not checked."},
         {caveats->ended_in_a_wait, "The program was ended while it waited for the device; that counts as waiting."},
@@ -50,10 +50,10 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct remarks *rema
     };
     for (size_t i = 0; i < FY_COUNT(notes); i++)
         if (notes[i].applies)
-            remarks->notes[remarks->note_count++] = notes[i].text;
+            summary->notes[summary->note_count++] = notes[i].text;
 }
 
-static void give_verdict(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
+static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     double total = diagnosis->total_seconds;
     double share = total > 0 ? (diagnosis->seconds[FY_MOVING] + diagnosis->seconds[FY_ALLOCATING]) / total : 0;
     double gain = diagnosis->run_gain_seconds;
@@ -62,23 +62,23 @@ static void give_verdict(const struct fy_diagnosis *diagnosis, struct remarks *r
         snprintf(gain_text, sizeof gain_text, "`clferry run` would save about %s (%.0f%%) with no change.",
                  duration(gain).text, gain < total ? 100 * gain / total : 100);
     if (!diagnosis->calls)
-        snprintf(remarks->verdict, sizeof remarks->verdict, "The program made no OpenCL call that was seen.");
+        snprintf(summary->verdict, sizeof summary->verdict, "The program made no OpenCL call that was seen.");
     else
-        snprintf(remarks->verdict, sizeof remarks->verdict, "%s %.0f%% of the time. %s",
+        snprintf(summary->verdict, sizeof summary->verdict, "%s %.0f%% of the time. %s",
                  share < NOTABLE_SHARE ? "Transfers are not the problem: with allocation they take"
                                        : "Transfers and allocation take",
                  100 * share, gain_text);
 }
 
-void remark_on(const struct fy_diagnosis *diagnosis, struct remarks *remarks) {
-    *remarks = (struct remarks){.ending = "ended in an unknown way"};
+void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {
+    *summary = (struct summary){.ending = "ended in an unknown way"};
     const struct fy_run_record *run = &diagnosis->run;
     if (run->signal)
-        snprintf(remarks->ending, sizeof remarks->ending, "was ended by signal %" PRIu64 " (%.24s)", run->signal,
+        snprintf(summary->ending, sizeof summary->ending, "was ended by signal %" PRIu64 " (%.24s)", run->signal,
                  strsignal((int)run->signal));
     else if (run->wall)
-        snprintf(remarks->ending, sizeof remarks->ending, "exited with status %" PRIu64, run->exit_status);
-    describe_loss(&diagnosis->loss, remarks->loss, sizeof remarks->loss);
-    add_notes(diagnosis, remarks);
-    give_verdict(diagnosis, remarks);
+        snprintf(summary->ending, sizeof summary->ending, "exited with status %" PRIu64, run->exit_status);
+    describe_loss(&diagnosis->loss, summary->loss, sizeof summary->loss);
+    add_notes(diagnosis, summary);
+    give_verdict(diagnosis, summary);
 }

@@ -1,0 +1,113 @@
+#include "measure/transfers.h"
+
+#include "base/tuning.h"
+#include "measure/random_data.h"
+#include "transfer/engine.h"
+
+struct transfer {
+    const struct fy_transfer_case *what;
+    enum fy_direction direction;
+    struct fy_path_buffer *pageable; /* its cl_mem is the one measured */
+    char *pinned;                    /* also stands for the device's side, to load it or to check it */
+};
+
+/* Busy, as a program's own work would be. */
+static void let_workers_settle(void) {
+    for (double until = fy_seconds() + FY_WORKERS_SETTLE_SECONDS; fy_seconds() < until;)
+        continue;
+}
+
+static ferry_status move(const struct transfer *transfer, char *host, ferry_error *err) {
+    ferry_device *dev = transfer->pageable->dev;
+    cl_mem mem = transfer->pageable->arg.mem;
+    size_t bytes = transfer->pageable->bytes;
+    enum fy_timed_transfer kind = transfer->what->kind;
+    bool uploads = transfer->direction == FY_TO_DEVICE;
+    if (kind == FY_TIME_PLAIN || kind == FY_TIME_PINNED)
+        return uploads ? fy_plain_write(dev, mem, host, bytes, true, err) : fy_plain_read(dev, mem, host, bytes, err);
+    if (kind == FY_TIME_FERRY)
+        return uploads ? ferry_write(dev, mem, 0, bytes, host, err) : ferry_read(dev, mem, 0, bytes, host, err);
+    struct fy_span span = fy_linear_span(transfer->direction, mem, 0, bytes, host);
+    return fy_move(dev, &span, kind == FY_TIME_STAGED ? FY_ROUTE_STAGED : FY_ROUTE_MAPPED, err);
+}
+
+static ferry_status time_transfer(const struct transfer *transfer, char *host, double *seconds, ferry_error *err) {
+    const struct fy_path_buffer *buf = transfer->pageable;
+    bool uploads = transfer->direction == FY_TO_DEVICE;
+    if (!uploads)
+        FY_TRY(fy_plain_write(buf->dev, buf->arg.mem, transfer->pinned, buf->bytes, true, err));
+    FY_TRY(fy_queue_finish(buf->dev, err));
+    if (buf->bytes >= FY_WORKERS_SETTLE_MIN_BYTES)
+        let_workers_settle();
+    double began = fy_seconds();
+    FY_TRY(move(transfer, host, err));
+    /* A blocking write may return before the data has arrived. */
+    if (uploads)
+        FY_TRY(fy_queue_finish(buf->dev, err));
+    *seconds = fy_seconds() - began;
+    return uploads ? fy_plain_read(buf->dev, buf->arg.mem, transfer->pinned, buf->bytes, err) : FERRY_OK;
+}
+
+static ferry_status time_host_copy(const struct transfer *transfer, char *host, double *seconds, ferry_error *err) {
+    const struct fy_path_buffer *buf = transfer->pageable;
+    struct fy_engine *engine;
+    FY_TRY(fy_engine_of(buf->dev, &engine, err));
+    struct fy_span span = fy_linear_span(transfer->direction, buf->arg.mem, 0, buf->bytes, host);
+    struct fy_task task = {.span = &span, .bytes = buf->bytes, .packed = transfer->pinned};
+    fy_copy_workers_begin(engine->workers);
+    fy_copy_workers_wake(engine->workers, fy_min(fy_usable_cpus(), FY_MOST_COPY_THREADS));
+    let_workers_settle();
+    double began = fy_seconds();
+    fy_copy_workers_post(engine->workers, &task);
+    fy_copy_workers_join(engine->workers, &task);
+    *seconds = fy_seconds() - began;
+    fy_copy_workers_end(engine->workers);
+    let_workers_settle();
+    return FERRY_OK;
+}
+
+static ferry_status run_once(void *context, double *seconds, ferry_error *err) {
+    const struct transfer *transfer = context;
+    const struct fy_transfer_case *what = transfer->what;
+    struct fy_path_buffer *buf = transfer->pageable;
+    bool uploads = transfer->direction == FY_TO_DEVICE;
+    char *host = what->kind == FY_TIME_PINNED ? transfer->pinned : buf->host;
+    uint32_t seed = ++buf->kernels->seed;
+    fy_path_buffer_renew_pages(buf);
+    fy_random_data_fill(uploads ? host : transfer->pinned, buf->bytes, seed);
+
+    struct fy_settings *settings = &buf->dev->settings;
+    size_t usual_threads = settings->copy_threads;
+    if (what->copy_threads)
+        settings->copy_threads = what->copy_threads;
+    ferry_status status =
+        (what->kind == FY_TIME_HOST_COPY ? time_host_copy : time_transfer)(transfer, host, seconds, err);
+    settings->copy_threads = usual_threads;
+    FY_TRY(status);
+    return fy_random_data_check(uploads ? transfer->pinned : host, buf->bytes, seed, 0, uploads ? "a write" : "a read",
+                                err);
+}
+
+ferry_status fy_time_transfers(struct fy_transfer_setup setup, struct fy_transfer_case *cases, size_t count,
+                               struct fy_repeats repeats, ferry_error *err) {
+    struct fy_path_buffer pageable;
+    struct fy_path_buffer pinned = {0};
+    ferry_status status =
+        fy_path_buffer_open(setup.kernels, &fy_data_paths[setup.path], setup.bytes, FERRY_USE_REUSED, &pageable, err);
+    if (status == FERRY_OK)
+        status = fy_path_buffer_open(setup.kernels, &fy_data_paths[FY_RW_PINNED], setup.bytes, FERRY_USE_REUSED,
+                                     &pinned, err);
+    struct transfer transfers[FY_MOST_CASES];
+    struct fy_case timed[FY_MOST_CASES];
+    for (size_t i = 0; i < count; i++) {
+        transfers[i] = (struct transfer){&cases[i], setup.direction, &pageable, pinned.host};
+        timed[i] = (struct fy_case){.run = run_once, .context = &transfers[i]};
+    }
+    if (status == FERRY_OK)
+        status = fy_time_cases(timed, count, repeats, err);
+    for (size_t i = 0; i < count; i++)
+        cases[i].seconds = timed[i].median_seconds;
+    fy_path_buffer_close(&pinned);
+    fy_path_buffer_close(&pageable);
+    return status;
+}
