@@ -1,46 +1,44 @@
 #include "base/exit.h"
 
-#include "base/base.h"
 #include "base/fork.h"
+#include "base/tuning.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* For each piece of work. It may be waiting for an event that the program will never set. */
-#define PATIENCE_SECONDS 2.0
-
+/* Sequentially consistent: a thread holds and then asks whether exit has begun, while exit does the reverse. */
 static atomic_bool is_exiting;
 static atomic_size_t holds;
 
 /* It takes no lock, since exit may come from a signal handler. */
 static void await_holds(void) {
-    is_exiting = true;
+    atomic_store_explicit(&is_exiting, true, memory_order_seq_cst);
     size_t fewest = SIZE_MAX;
-    for (double until = 0; holds && !fy_is_forked; fy_nap()) {
-        if (holds < fewest) {
-            fewest = holds;
-            until = fy_seconds() + PATIENCE_SECONDS;
+    size_t left;
+    for (double until = 0; (left = atomic_load_explicit(&holds, memory_order_seq_cst)) && !fy_is_forked; fy_nap()) {
+        if (left < fewest) {
+            fewest = left;
+            until = fy_seconds() + FY_EXIT_WAIT_SECONDS;
         }
         if (fy_seconds() > until)
             return;
     }
 }
 
-/* Threads that race here add the handler twice, which does no harm. */
 ferry_status fy_exit_watch(ferry_error *err) {
-    static atomic_bool is_watching;
-    if (is_exiting)
+    static atomic_bool is_watching; /* relaxed: threads that race add the handler twice, which does no harm */
+    if (atomic_load_explicit(&is_exiting, memory_order_seq_cst))
         return fy_fail(err, FERRY_UNSUPPORTED, "the process is exiting");
-    if (!is_watching && atexit(await_holds) != 0)
+    if (!atomic_load_explicit(&is_watching, memory_order_relaxed) && atexit(await_holds) != 0)
         return fy_fail(err, FERRY_NO_MEMORY, "out of host memory for an exit handler");
-    is_watching = true;
+    atomic_store_explicit(&is_watching, true, memory_order_relaxed);
     return FERRY_OK;
 }
 
 void fy_exit_hold(void) {
-    holds++;
+    atomic_fetch_add_explicit(&holds, 1, memory_order_seq_cst);
 }
 
-void fy_exit_let_go(void) {
-    holds--;
+void fy_exit_release(void) {
+    atomic_fetch_sub_explicit(&holds, 1, memory_order_seq_cst);
 }

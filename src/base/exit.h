@@ -7,6 +7,6 @@
 /* Call once the driver is in use, since handlers run newest first. It fails once exit has begun. */
 ferry_status fy_exit_watch(ferry_error *err);
 
-/* Bracket work that calls the driver behind the caller's back. They may be on different threads. */
+/* Bracket work that calls the driver in the background. They may be on different threads. */
 void fy_exit_hold(void);
-void fy_exit_let_go(void);
+void fy_exit_release(void);

@@ -8,11 +8,10 @@ static void in_child(void) {
     fy_is_forked = true;
 }
 
-/* Threads that race here add the handler twice, which does no harm. */
 ferry_status fy_watch_forks(ferry_error *err) {
-    static atomic_bool is_watching;
-    if (!is_watching && fy_on_fork(NULL, NULL, in_child) != 0)
+    static atomic_bool is_watching; /* relaxed: threads that race add the handler twice, which does no harm */
+    if (!atomic_load_explicit(&is_watching, memory_order_relaxed) && fy_on_fork(NULL, NULL, in_child) != 0)
         return fy_fail(err, FERRY_NO_MEMORY, "out of host memory for a fork handler");
-    is_watching = true;
+    atomic_store_explicit(&is_watching, true, memory_order_relaxed);
     return FERRY_OK;
 }

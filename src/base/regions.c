@@ -21,10 +21,6 @@ void fy_regions_remove(struct fy_regions *regions, struct fy_region *region) {
     tdelete(region, &regions->root, compare);
 }
 
-void fy_regions_replace(struct fy_regions *regions, const struct fy_region *region, struct fy_region *heir) {
-    *(struct fy_region **)tfind(region, &regions->root, compare) = heir;
-}
-
 struct fy_region *fy_regions_find(const struct fy_regions *regions, const void *start, size_t bytes) {
     struct fy_region **node = tfind(&(struct fy_region){(uintptr_t)start, bytes}, &regions->root, compare);
     return node ? *node : NULL;

@@ -18,9 +18,6 @@ struct fy_regions {
 struct fy_region *fy_regions_add(struct fy_regions *regions, struct fy_region *region);
 void fy_regions_remove(struct fy_regions *regions, struct fy_region *region);
 
-/* Puts `heir`, which has the same range, in the place of `region`. It allocates nothing. */
-void fy_regions_replace(struct fy_regions *regions, const struct fy_region *region, struct fy_region *heir);
-
 /* An entry that overlaps the range, or NULL. */
 struct fy_region *fy_regions_find(const struct fy_regions *regions, const void *start, size_t bytes);
 

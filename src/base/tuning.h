@@ -18,13 +18,109 @@
 
 /* ---- Queues ---- */
 
+/* Beside a wait this long, the slower way that a stalled queue leads to costs nothing. */
+#define FY_STALL_SECONDS 1.0
+
+/* Polling spins this long, and then sleeps for a hundredth of the time that it has waited. */
+#define FY_POLL_SPIN_SECONDS 2e-3
+
+/* How long exit waits for each piece of background work, which may be behind an event that is never set. */
+#define FY_EXIT_WAIT_SECONDS 2.0
+
 /* ---- Memory ---- */
+
+/* Pinning costs a millisecond however little is pinned, so small allocations share a slab. */
+#define FY_SLAB_BYTES (1 * MiB)
+#define FY_SMALLEST_CELL_BYTES ((size_t)256)
+
+/* Larger allocations are rounded up to one of these sizes, so that the pool finds matches. */
+enum { FY_BLOCK_SIZES_PER_DOUBLING = 8 };
+
+/* The default pool holds a few large round trips' worth, and leaves most memory to the program. */
+#define FY_LARGEST_DEFAULT_POOL_BYTES (2 * GiB)
+enum { FY_MEMORY_PER_POOL = 8, FY_POOL_BLOCKS = 256 };
+
+/* A driver that has not let go of lent memory by then is holding it for the program. */
+#define FY_LENT_RELEASE_SECONDS 1.0
 
 /* ---- Copy workers ---- */
 
+/* A piece begins with nothing prefetched, which calls for long ones. The last of a task leaves the other threads idle,
+ * which calls for two to each thread. Only a very long task has pieces beyond the usual size. */
+#define FY_SMALLEST_PIECE_BYTES (32 * KiB)
+#define FY_USUAL_PIECE_BYTES (128 * KiB)
+enum { FY_FEWEST_PIECES_A_TASK = 32, FY_MOST_PIECES_A_TASK = 128 };
+
+/* A sleeping worker needs about 100 us to start, in which the caller copies this much alone. */
+#define FY_BYTES_PER_WORKER (256 * KiB)
+
+/* Workers stay awake this long after a transfer, because transfers come in bursts. */
+#define FY_LINGER_SECONDS 200e-6
+
+/* A spinning thread yields this often: the one that it waits for may be waiting for its CPU. */
+enum { FY_SPINS_PER_YIELD = 128 };
+
 /* ---- The staging ring ---- */
 
+/* Pinning costs up to 1 ms a MiB, so a ring doubles only after moving FY_RING_PAYBACK times its next size. */
+#define FY_SMALLEST_RING_BYTES (4 * MiB)
+#define FY_LARGEST_RING_BYTES (32 * MiB)
+enum { FY_RING_PAYBACK = 8 };
+
+/* A refusal to pin empties the pool, so it must not come with every transfer. */
+enum { FY_TRANSFERS_BETWEEN_TRIES = 32, FY_BOUNCES_BETWEEN_TRIES = 256 };
+
+/* Each chunk leaves the bus idle for about 4 us, in which it could move 200 KiB. */
+#define FY_CHUNK_STEP_BYTES (512 * KiB)
+#define FY_SMALLEST_CHUNK_BYTES (1 * MiB)
+enum { FY_CHUNKS_A_TRANSFER = 8, FY_FEWEST_SLOTS = 8, FY_MOST_SLOTS = 16 };
+
+/* Waking the workers keeps the caller busy for up to 50 us, so a download first gives the bus this much to do. */
+#define FY_HEAD_START_BYTES (4 * MiB)
+
+/* These fill PCIe 5 x16 unless the host is busy or the pages are new. The others sleep on until the bus has to wait for
+ * the workers, with enough left to pay for waking them. */
+#define FY_FIRST_THREADS ((size_t)8)
+#define FY_SMALLEST_REST_FOR_ALL_THREADS_BYTES (4 * MiB)
+
+/* A download that fits the ring is over before more could wake. At 8 MiB these gain a slower Xeon 7%. */
+#define FY_THREADS_OF_A_SHORT_DOWNLOAD ((size_t)12)
+
+/* An upload through a ring that stays in the shared cache is a tenth faster on a Xeon than a streamed one, whose bytes
+ * cross DRAM three times. A larger ring falls out of the cache, and more slots mean more chunks. */
+#define FY_SMALLEST_CACHED_UPLOAD_BYTES (32 * MiB)
+#define FY_CACHED_RING_BYTES (12 * MiB)
+enum { FY_CACHED_SLOTS = 4, FY_FEWEST_CACHING_THREADS = 12 };
+
+/* Up to this size the device has to take each line of a download's ring back from a core, unless the core yields it. */
+#define FY_CORE_CACHED_RING_BYTES (16 * MiB)
+
 /* ---- Transfers and tickets ---- */
+
+/* Up to this size NVIDIA's non-blocking write copies pageable memory at once. Past it, it is some 30 us slower than the
+ * blocking one. */
+#define FY_LARGEST_QUEUED_BYTES (64 * KiB)
+
+/* Between these sizes a copy through pinned memory, on the caller's thread, takes a quarter to a third off a round
+ * trip. Below, the gain would not repay the pinning; above, threads are faster. */
+#define FY_SMALLEST_BOUNCE_BYTES (32 * KiB)
+#define FY_LARGEST_BOUNCE_BYTES (1 * MiB)
+
+/* A smaller pool would not keep the bounce buffers, and each call would pin anew. */
+#define FY_BOUNCE_POOL_BYTES (8 * MiB)
+
+/* A smaller transfer is over sooner than the marker that would let it run on another queue. */
+#define FY_SMALLEST_OVERLAP_BYTES (64 * KiB)
+
+/* Beside an upload, a download is up to a seventh slower unless it starts a cache line, which a large malloc never
+ * does. A command of its own for the bytes before the first line pays from this size. */
+#define FY_SMALLEST_ALIGNED_DOWNLOAD_BYTES (4 * MiB)
+
+/* A queue costs 0.4 ms, so enough exclusive lanes are kept for a deep pipeline. */
+enum { FY_MOST_IDLE_LANES = 16 };
+
+/* Checking that a destination is writable takes system calls. Even pinned memory needs 40 us for this much. */
+#define FY_SMALLEST_CHECKED_BYTES (2 * MiB)
 
 /* ---- Buffers ---- */
 

@@ -5,7 +5,6 @@
 #include "base/params.h"
 #include "base/text.h"
 #include "buffer/map_allowance.h"
-#include "driver/workarounds.h"
 #include "memory/lent_memory.h"
 
 #include <stdio.h>
@@ -41,7 +40,7 @@ void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
 }
 
 void fy_buffer_end_lending(ferry_buffer *buf) {
-    if (fy_kernels_retain_arguments(&buf->dev->caps))
+    if (buf->dev->caps.workarounds.kernels_retain_arguments)
         fy_lent_release_async(buf->dev, buf->lent, NULL);
     else if (!fy_lent_release(buf->dev, buf->lent, NULL))
         fy_log(buf->dev, FERRY_LOG_WARNING,
@@ -72,7 +71,7 @@ static void unbind(ferry_buffer *buf) {
         settle_for_unbinding(buf);
         buf->mechanism->unbind(buf);
     }
-    fy_adoption_end(&buf->adoption);
+    fy_registry_remove(&buf->adoption);
     if (may_be_pooled(buf)) {
         fy_pool_give(buf->dev, &buf->block);
     } else {
@@ -103,7 +102,7 @@ static ferry_status bind_choice(ferry_buffer *buf, ferry_error *err) {
 }
 
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
-    if (buf->request.adopt && !buf->adoption.region.bytes)
+    if (buf->request.adopt && !buf->adoption)
         FY_TRY(fy_adoption_begin(&buf->adoption, buf->request.adopt, buf->request.bytes, err));
     buf->choice = fy_choose_strategy(buf->dev, &buf->request);
     buf->reason[0] = '\0';
@@ -210,7 +209,7 @@ static bool has_own_memory(const ferry_buffer *buf) {
 
 static void *destroy_on_thread(void *buf) {
     destroy(buf);
-    fy_exit_let_go();
+    fy_exit_release();
     return NULL;
 }
 
@@ -218,7 +217,7 @@ static void *destroy_on_thread(void *buf) {
  */
 static bool destroy_later(ferry_buffer *buf) {
     fy_thread thread;
-    if (!has_own_memory(buf) || !fy_buffer_is_stalled(buf) || fy_needs_one_thread(&buf->dev->caps) ||
+    if (!has_own_memory(buf) || !fy_buffer_is_stalled(buf) || buf->dev->caps.workarounds.needs_one_thread ||
         fy_exit_watch(NULL) != FERRY_OK)
         return false;
     fy_exit_hold();
@@ -226,7 +225,7 @@ static bool destroy_later(ferry_buffer *buf) {
     if (is_started)
         fy_thread_detach(thread);
     else
-        fy_exit_let_go();
+        fy_exit_release();
     return is_started;
 }
 
@@ -273,15 +272,15 @@ static ferry_status drop_own_memory(ferry_buffer *buf, void *adopt, size_t bytes
         fy_overlaps(mapping->pointer, mapping->range.end - mapping->range.start, adopt, bytes))
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is the buffer's own, which rebinding frees");
     struct fy_block reserve;
-    struct fy_adoption adoption;
+    struct fy_host_range *adoption = NULL;
     FY_TRY(fy_adoption_begin(&adoption, adopt, bytes, err));
     ferry_status status = fy_pool_take(buf->dev, FY_BLOCK_DEVICE, bytes, &reserve, err);
     if (status != FERRY_OK) {
-        fy_adoption_end(&adoption);
+        fy_registry_remove(&adoption);
         return status;
     }
     unbind(buf);
-    fy_adoption_pass_on(&adoption, &buf->adoption);
+    buf->adoption = adoption;
     buf->block = reserve;
     return FERRY_OK;
 }
@@ -292,7 +291,7 @@ static ferry_status rebind(ferry_buffer *buf, const struct ferry_rebind_params *
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is NULL");
     FY_TRY(fy_flags_check(params->flags, FERRY_DISCARD, params->reserved, err));
     FY_TRY(check_memory(buf->dev, params->adopt, bytes, err));
-    FY_TRY(fy_adoption_check(&buf->adoption, params->adopt, bytes, err));
+    FY_TRY(fy_adoption_check(buf->adoption, params->adopt, bytes, err));
     if (fy_overlaps(buf->dma_buf.pages, buf->request.bytes, params->adopt, bytes))
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is the buffer's own mapping, which rebinding ends");
 

@@ -4,6 +4,8 @@
 #include "buffer/ranges.h"
 #include "buffer/strategy.h"
 #include "memory/adoption.h"
+#include "memory/heap.h"
+#include "memory/pool.h"
 #include "transfer/lanes.h"
 
 /* One item of a hand-over, checked. */
@@ -72,7 +74,7 @@ struct ferry_buffer {
     const struct fy_mechanism *mechanism; /* NULL while detached */
     cl_mem mem;
     struct fy_block block;
-    struct fy_adoption adoption;
+    struct fy_host_range *adoption;
     struct fy_lent_memory *lent; /* adopted memory lent to the driver, for kernels or to pin it */
     struct fy_mapping mapping;
     struct fy_mirror mirror;

@@ -2,7 +2,7 @@
  * them. Such buffers are its fastest way to stream, so a process gets a number of these maps and then does without. */
 #pragma once
 
-#include "device/device.h"
+#include "memory/block.h"
 
 /* Threads that take the last at the same time bring it below 0. */
 extern atomic_long fy_leaky_maps_left;

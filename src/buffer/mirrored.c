@@ -1,6 +1,6 @@
 /* The mechanism with two copies of the data, and the ranges in which each is stale. */
 #include "buffer/buffer.h"
-#include "driver/workarounds.h"
+#include "memory/heap.h"
 #include "memory/lent_memory.h"
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
@@ -26,21 +26,21 @@ static ferry_status pin_in_place(ferry_buffer *buf, ferry_error *err) {
     FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &queue, err));
     FY_TRY(fy_lend(dev, buf->choice.lend_mode, buf->request.adopt, buf->request.bytes, &buf->lent, err));
     cl_int code = CL_SUCCESS;
-    if (!fy_pins_at_creation(&dev->caps))
+    if (!dev->caps.workarounds.pins_at_creation)
         dev->cl->clEnqueueMapBuffer(queue, buf->lent->mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, buf->request.bytes,
                                     0, NULL, NULL, &code);
     if (code == CL_SUCCESS)
-        fy_adoption_set_pinned(&buf->adoption, dev);
+        fy_registry_set_pinned(buf->adoption, true, dev->context);
     else
         fy_buffer_end_lending(buf);
     return fy_cl(code, "pin the adopted memory", err);
 }
 
 static void unpin(ferry_buffer *buf) {
-    const ferry_device *dev = buf->dev;
-    cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
-    fy_adoption_set_pinned(&buf->adoption, NULL);
-    if (!fy_pins_at_creation(&dev->caps)) {
+    ferry_device *dev = buf->dev;
+    cl_command_queue queue = fy_service_queue(dev);
+    fy_registry_set_pinned(buf->adoption, false, NULL);
+    if (!dev->caps.workarounds.pins_at_creation) {
         dev->cl->clEnqueueUnmapMemObject(queue, buf->lent->mem, buf->request.adopt, 0, NULL, NULL);
         dev->cl->clFinish(queue);
     }
@@ -108,12 +108,12 @@ static ferry_status await_upload(ferry_buffer *buf, ferry_error *err) {
     return status;
 }
 
-static ferry_status start_upload(ferry_buffer *buf, const struct fy_span *span, ferry_error *err) {
+static ferry_status start_upload(ferry_buffer *buf, const struct fy_span *span, enum fy_route route, ferry_error *err) {
     ferry_device *dev = buf->dev;
     cl_event event = NULL;
     bool is_tracked = span->bytes >= TRACKED_UPLOAD_BYTES;
-    FY_TRY(
-        fy_move_direct(dev, span, (struct fy_command){.queue = dev->queue, .event = is_tracked ? &event : NULL}, err));
+    FY_TRY(fy_move_with(dev, span, route, (struct fy_command){.queue = dev->queue, .event = is_tracked ? &event : NULL},
+                        err));
     forget_upload(buf);
     buf->mirror.upload_event = event;
     buf->mirror.upload_mark = fy_queue_mark(dev);
@@ -162,20 +162,22 @@ static ferry_status move_span(ferry_buffer *buf, const struct fy_span *span, boo
         return fy_ticket_add(batch->ticket, span, err);
 
     enum fy_route route = fy_choose_route(dev, span);
-    bool is_faster_blocking = route != FY_ROUTE_DIRECT || fy_is_better_blocking(dev, span);
+    bool is_faster_blocking = fy_is_better_blocking(dev, span, route);
     /* A hand-over to the device promises no wait, so its caller may be about to set an event that holds up the queue.
      */
-    if (is_faster_blocking && span->direction == FY_TO_DEVICE && fy_queue_is_stalled(dev, NULL))
+    if (is_faster_blocking && span->direction == FY_TO_DEVICE && fy_queue_is_stalled(dev, NULL)) {
         fy_fallback(dev, "the driver uploads a buffer alone, since earlier commands hold up the queue");
-    else if (is_faster_blocking)
+        route = FY_ROUTE_DIRECT;
+    } else if (is_faster_blocking) {
         return fy_move(dev, span, route, err);
-    if (batch->has_wait_list && fy_would_be_read_early(dev, span))
+    }
+    if (batch->has_wait_list && fy_would_be_read_early(dev, span, route))
         return fy_move(dev, span, route, err);
     if (span->direction == FY_TO_DEVICE)
-        return start_upload(buf, span, err);
+        return start_upload(buf, span, route, err);
     bool blocks = is_last_range && batch->is_last_item;
     batch->needs_wait = !blocks;
-    return fy_move_direct(dev, span, (struct fy_command){.queue = dev->queue, .blocks = blocks}, err);
+    return fy_move_with(dev, span, route, (struct fy_command){.queue = dev->queue, .blocks = blocks}, err);
 }
 
 /* Works out what must move for the turn, and updates the stale ranges as if it had. */
@@ -252,7 +254,8 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
 
     fy_ranges_add(&buf->mirror.stale[FY_TO_DEVICE], fy_whole(buf));
     ferry_error refusal;
-    if (buf->choice.strategy == FY_PINNED && !fy_heap_is_pinned(buf->dev, buf->request.adopt, buf->request.bytes) &&
+    if (buf->choice.strategy == FY_PINNED &&
+        fy_registry_pinner(buf->dev->context, buf->request.adopt, buf->request.bytes) != FY_HOST_HEAP &&
         pin_in_place(buf, &refusal) != FERRY_OK)
         fy_buffer_demote(buf, &refusal);
     return FERRY_OK;
@@ -263,7 +266,7 @@ static void unbind(ferry_buffer *buf) {
     forget_upload(buf);
     if (buf->lent)
         unpin(buf);
-    fy_adoption_end(&buf->adoption);
+    fy_registry_remove(&buf->adoption);
     if (!buf->request.adopt)
         ferry_free(buf->mirror.host, NULL);
     buf->mirror.host = NULL;

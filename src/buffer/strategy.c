@@ -2,6 +2,7 @@
 
 #include "buffer/map_allowance.h"
 #include "memory/experiment.h"
+#include "memory/registry.h"
 
 /* A smaller adoption moves too fast for pinning, which costs a millisecond, ever to pay. */
 #define SMALLEST_PIN_BYTES (64 * KiB)
@@ -29,7 +30,7 @@ static bool shares_adopted(const struct fy_profile *profile, const struct fy_req
 }
 
 static bool is_pinned_already(const ferry_device *dev, const struct fy_request *request) {
-    return fy_heap_is_pinned(dev, request->adopt, request->bytes);
+    return fy_registry_pinner(dev->context, request->adopt, request->bytes) == FY_HOST_HEAP;
 }
 
 /* `alignment` is the cache line, or 1. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/strategies.h"
+#include "memory/block.h"
 #include "memory/lent_memory.h"
 
 /* What a param names, or without one CLFERRY_STRATEGY. */

@@ -1,5 +1,7 @@
 #include "cli/opencl.h"
 
+#include "open/open.h"
+
 static cl_icd_dispatch table;
 static bool is_loaded;
 

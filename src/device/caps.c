@@ -157,6 +157,7 @@ ferry_status fy_caps_query(const cl_icd_dispatch *cl, cl_device_id id, struct fy
     ask_name(&query, DEVICE, CL_DRIVER_VERSION, caps->driver);
     ask_name(&query, DEVICE, CL_DEVICE_VERSION, caps->version);
     ask_name(&query, PLATFORM, CL_PLATFORM_NAME, caps->platform);
+    caps->workarounds = fy_workarounds_for(caps->platform);
     caps->available = available;
     caps->meets_floor = version_number(caps->version) >= 12;
     caps->memory_bytes = memory;

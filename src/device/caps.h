@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "driver/dispatch.h"
+#include "driver/workarounds.h"
 
 /* From cl_nv_create_buffer, which the Khronos headers lack. */
 #define FY_MEM_LOCATION_HOST_NV 1
@@ -39,6 +39,7 @@ struct fy_caps {
     uint64_t memory_bytes;
     size_t largest_buffer_bytes;
     size_t cache_line_bytes;
+    struct fy_workarounds workarounds;
 
     fy_create_buffer_nv *create_buffer_nv;
     fy_import_memory_arm *import_host, *import_dma_buf;    /* cl_arm_import_memory, for each kind that it takes */

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "base/fork.h"
-#include "base/regions.h"
+#include "base/tuning.h"
 #include "device/profile.h"
 #include "device/settings.h"
-#include "memory/heap.h"
-#include "memory/pool.h"
 
 #include <stdatomic.h>
 
@@ -15,14 +13,6 @@ enum fy_queue_role {
     FY_QUEUE_SERVICE, /* pinning and experiments */
     FY_QUEUE_STAGING, /* chunks of the rings */
     FY_QUEUE_ROLES = FY_QUEUE_STAGING + FY_DIRECTIONS,
-};
-
-/* How a transfer's bytes travel. */
-enum fy_route {
-    FY_ROUTE_DIRECT, /* the driver alone */
-    FY_ROUTE_STAGED, /* threads copy through a pinned ring */
-    FY_ROUTE_MAPPED, /* threads copy through a mapping of the buffer */
-    FY_ROUTES,
 };
 
 /* What an experiment in this process has shown. */
@@ -42,33 +32,27 @@ struct ferry_device {
     ferry_log_fn *log;
     void *log_user;
 
-    atomic_size_t references;
-    atomic_size_t process_cpus, usable_cpus; /* hints that order nothing; see fy_device_recount_cpus */
-    /* Relaxed: it publishes nothing else, and threads that race to set it run the same experiment. */
-    _Atomic(enum fy_proof) release_proof;        /* see fy_keeps_released_pages */
-    _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
-    _Atomic uint64_t moved_bytes[FY_ROUTES];
-    atomic_size_t ring_bytes;
-    atomic_int bounce_rest;           /* moves of small arrays to let pass before asking for pinned memory again */
-    atomic_uint dropped_host_buffers; /* that the pool could not take. Relaxed: a hint */
-    struct fy_pool pool;
-    struct fy_heap heap;
+    /* The state of the rooms above. src/open makes it, and `destroy` frees it with the last reference. */
+    struct fy_pool *pool;
+    struct fy_heap *heap;
+    struct fy_engine *engine;
+    void (*destroy)(ferry_device *dev);
 
-    fy_mutex lock; /* guards what follows; the atomics are set once under it and read without */
-    _Atomic(cl_command_queue) private_queues[FY_QUEUE_ROLES];
-    _Atomic(struct fy_engine *) engine; /* made by the transfer room when it first needs threads */
-    void (*destroy_engine)(struct fy_engine *);
+    atomic_size_t references; /* dropped with acquire-release, so that `destroy` sees every user's stores */
+    /* Raised with release after a wait and read with acquire, so that a reader sees what the commands stored. */
+    _Atomic uint64_t marks_issued, marks_passed; /* see fy_queue_mark */
+
+    /* Relaxed: these publish nothing else. */
+    atomic_size_t process_cpus, usable_cpus; /* see fy_device_recount_cpus */
+    _Atomic(enum fy_proof) release_proof;    /* see fy_keeps_released_pages; threads that race find the same */
+    atomic_uint dropped_host_buffers;        /* that the pool could not take */
+
+    fy_mutex lock; /* guards what follows */
+    cl_command_queue private_queues[FY_QUEUE_ROLES];
     cl_event stalled; /* the latest that fy_queue_is_stalled gave up on */
     uint64_t fallbacks;
     char last_fallback[sizeof((struct ferry_device_info *)NULL)->last_fallback];
 };
-
-ferry_status fy_device_open(const cl_icd_dispatch *cl, const struct ferry_open_params *params, ferry_device **dev,
-                            ferry_error *err);
-
-/* For fy_move alone, on a queue of its own. That needs fewer experiments, so it opens sooner. */
-ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
-                                          ferry_device **dev, ferry_error *err);
 
 ferry_device *fy_device_retain(ferry_device *dev);
 void fy_device_release(ferry_device *dev);
@@ -76,6 +60,11 @@ void fy_device_release(ferry_device *dev);
 /* Counts the process's CPUs, if the calling thread has more than the process had when they were last counted. A thread
  * that is pinned while it opens a device then costs no workers once it is free again. */
 void fy_device_recount_cpus(ferry_device *dev);
+
+/* How many CPUs the process could use when they were last counted. */
+static inline size_t fy_device_cpus(const ferry_device *dev) {
+    return atomic_load_explicit(&dev->usable_cpus, memory_order_relaxed);
+}
 
 /* How many threads may copy, the caller's included. */
 size_t fy_copy_threads(const ferry_device *dev);
@@ -85,7 +74,11 @@ void fy_log(const ferry_device *dev, ferry_log_level level, const char *format, 
 /* Counts, keeps and logs the reason why a slower way was taken. */
 void fy_fallback(ferry_device *dev, const char *format, ...) FY_PRINTF(2);
 
+/* Creates the queue at the first call. */
 ferry_status fy_private_queue(ferry_device *dev, enum fy_queue_role role, cl_command_queue *queue, ferry_error *err);
+
+/* For undoing what was done on the service queue, which therefore exists. */
+cl_command_queue fy_service_queue(ferry_device *dev);
 
 /* Marks tell that a command on the device's queue has ended without an event, which costs NVIDIA's driver 2.5 us.
  * Take a mark after enqueueing the command. Before any call that waits for the whole queue read fy_queue_latest, and

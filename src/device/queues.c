@@ -1,40 +1,39 @@
 /* The device's own queues, and what is known of the progress of the caller's. */
 #include "device/device.h"
 
-/* Beside a wait this long, the slower way that a stall leads to costs nothing. */
-#define STALL_SECONDS 1.0
-
-/* Polling spins this long, and then sleeps for a hundredth of the time that it has waited. */
-#define SPIN_SECONDS 2e-3
-
 ferry_status fy_private_queue(ferry_device *dev, enum fy_queue_role role, cl_command_queue *queue, ferry_error *err) {
     cl_int code = CL_SUCCESS;
-    if (!dev->private_queues[role]) {
-        fy_mutex_lock(&dev->lock);
-        if (!dev->private_queues[role])
-            dev->private_queues[role] = dev->cl->clCreateCommandQueue(dev->context, dev->caps.id, 0, &code);
-        fy_mutex_unlock(&dev->lock);
-    }
+    fy_mutex_lock(&dev->lock);
+    if (!dev->private_queues[role])
+        dev->private_queues[role] = dev->cl->clCreateCommandQueue(dev->context, dev->caps.id, 0, &code);
     *queue = dev->private_queues[role];
+    fy_mutex_unlock(&dev->lock);
     return fy_cl(code, "create a queue", err);
 }
 
+cl_command_queue fy_service_queue(ferry_device *dev) {
+    cl_command_queue queue;
+    fy_private_queue(dev, FY_QUEUE_SERVICE, &queue, NULL);
+    return queue;
+}
+
 uint64_t fy_queue_mark(ferry_device *dev) {
-    return atomic_fetch_add(&dev->marks_issued, 1) + 1;
+    return atomic_fetch_add_explicit(&dev->marks_issued, 1, memory_order_release) + 1;
 }
 
 uint64_t fy_queue_latest(const ferry_device *dev) {
-    return dev->marks_issued;
+    return atomic_load_explicit(&dev->marks_issued, memory_order_acquire);
 }
 
 void fy_queue_passed(ferry_device *dev, uint64_t mark) {
-    uint64_t known = dev->marks_passed;
-    while (known < mark && !atomic_compare_exchange_weak(&dev->marks_passed, &known, mark))
+    uint64_t known = atomic_load_explicit(&dev->marks_passed, memory_order_relaxed);
+    while (known < mark && !atomic_compare_exchange_weak_explicit(&dev->marks_passed, &known, mark,
+                                                                  memory_order_release, memory_order_relaxed))
         continue;
 }
 
 bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark) {
-    return dev->marks_passed >= mark;
+    return atomic_load_explicit(&dev->marks_passed, memory_order_acquire) >= mark;
 }
 
 ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err) {
@@ -67,10 +66,10 @@ static bool outlasts(ferry_device *dev, cl_event event, double seconds) {
     for (double start = fy_seconds(), waited; !(has_ended = fy_event_has_ended(dev, event));) {
         if ((waited = fy_seconds() - start) >= seconds)
             break;
-        if (waited < SPIN_SECONDS)
+        if (waited < FY_POLL_SPIN_SECONDS)
             fy_yield();
         else
-            nanosleep(&(struct timespec){.tv_nsec = (long)(waited * 1e7)}, NULL);
+            fy_sleep(waited / 100);
     }
     cl_event spare = has_ended ? event : exchange_stalled(dev, event);
     if (spare)
@@ -86,7 +85,7 @@ bool fy_queue_is_stalled(ferry_device *dev, cl_event event) {
     if ((event ? dev->cl->clRetainEvent(event) : dev->cl->clEnqueueMarkerWithWaitList(dev->queue, 0, NULL, &event)) !=
         CL_SUCCESS)
         return false;
-    return outlasts(dev, event, dev->cl->clFlush(dev->queue) == CL_SUCCESS ? STALL_SECONDS : 0);
+    return outlasts(dev, event, dev->cl->clFlush(dev->queue) == CL_SUCCESS ? FY_STALL_SECONDS : 0);
 }
 
 ferry_status fy_events_wait(const ferry_device *dev, cl_uint count, const cl_event *events, const char *action,

@@ -1,24 +1,26 @@
-/* Faults of particular drivers that no quick experiment shows, so that the driver has to be known by its name. */
+/* Faults and habits of particular drivers that no quick experiment shows, so that they are known by name. */
 #pragma once
 
-#include "device/caps.h"
+#include "driver/dispatch.h"
 
-/* `cl`, or a copy of it in which the calls that this driver gets wrong are mended. A process has one table for each
- * copy of the library, so `cl` is the same in every call. */
-const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const struct fy_caps *caps);
+struct fy_workarounds {
+    /* clFinish and blocking calls may return early, and an unmap is refused until its map has run. */
+    bool needs_patched_waits;
+    /* A buffer lives for as long as it is a kernel's argument, so waiting for its destruction would be in vain. */
+    bool kernels_retain_arguments;
+    /* Transfers of an IMAGE1D_BUFFER ignore the origin, so they must not be cut into chunks. */
+    bool ignores_image_buffer_origin;
+    /* A small non-blocking write copies its pageable source at once, ahead of the commands that it follows. */
+    bool reads_sources_early;
+    /* Calls from two threads at once crash the driver, so no thread of clferry's may call it. */
+    bool needs_one_thread;
+    /* Creating a USE_HOST_PTR buffer pins its memory. Mapping that buffer would take as much device memory again, and
+     * lose what other threads store meanwhile. */
+    bool pins_at_creation;
+};
 
-/* Whether a buffer lives on for as long as it is a kernel's argument, so that waiting for its end would be in vain. */
-bool fy_kernels_retain_arguments(const struct fy_caps *caps);
+struct fy_workarounds fy_workarounds_for(const char *platform_name);
 
-/* Whether the driver misplaces a part of such an object, so that a transfer must not be cut into chunks. */
-bool fy_ignores_origin(const struct fy_caps *caps, cl_mem_object_type type);
-
-/* Whether a small non-blocking write copies its pageable source at once, ahead of the commands that it follows. */
-bool fy_reads_sources_early(const struct fy_caps *caps);
-
-/* Whether calls from two threads at once crash the driver, so that no thread of clferry's may call it. */
-bool fy_needs_one_thread(const struct fy_caps *caps);
-
-/* Whether creating a USE_HOST_PTR buffer pins its memory. Such a buffer must not be mapped for that: the map takes as
- * much device memory again, and loses what other threads store meanwhile. */
-bool fy_pins_at_creation(const struct fy_caps *caps);
+/* `cl`, or a copy of it with the calls patched that this driver gets wrong. A process has one table for each copy of
+ * the library, so `cl` is the same in every call. */
+const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const struct fy_workarounds *workarounds);

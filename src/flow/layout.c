@@ -70,9 +70,8 @@ static bool shares_windows(struct fy_run *run, const struct fy_array *array, siz
 }
 
 static bool is_pinned(const struct fy_run *run, size_t index) {
-    const struct fy_array *array = &run->plan->arrays[index];
-    struct fy_span span = fy_linear_span(FY_TO_DEVICE, NULL, 0, array->extent, run->placements[index].data);
-    return span.host && fy_is_pinned(run->dev, &span);
+    const char *data = run->placements[index].data;
+    return data && fy_is_pinned(run->dev->context, data, run->plan->arrays[index].extent);
 }
 
 /* Bands gain nothing where nothing moves. */

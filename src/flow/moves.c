@@ -55,15 +55,14 @@ static void start_copy(struct fy_slot *slot, size_t index, enum fy_direction dir
     cell->task.span = &cell->span;
     cell->task.bytes = cell->span.bytes;
     cell->task.packed = cell->host + offset;
-    const struct fy_ring *ring = &run->engine->rings[direction];
-    cell->task.copier =
-        direction == FY_TO_DEVICE && fy_ring_caches_uploads(run->dev, ring) ? ring->sharing_copier : NULL;
+    const struct fy_ring *ring = &run->dev->engine->rings[direction];
+    cell->task.copier = direction == FY_TO_DEVICE && fy_ring_caches_uploads(ring) ? ring->sharing_copier : NULL;
     run->info.host_copied_bytes += cell->span.bytes;
     if (!slot->is_copying)
-        fy_copy_workers_begin(run->engine->workers);
+        fy_copy_workers_begin(run->dev->engine->workers);
     slot->is_copying = true;
-    fy_copy_workers_post(run->engine->workers, &cell->task);
-    fy_copy_workers_wake(run->engine->workers, fy_threads_for(run->dev, run->plan->arrays[index].extent));
+    fy_copy_workers_post(run->dev->engine->workers, &cell->task);
+    fy_copy_workers_wake(run->dev->engine->workers, fy_threads_for(run->dev, run->plan->arrays[index].extent));
 }
 
 static ferry_status start_direct(struct fy_slot *slot, size_t index, enum fy_direction direction, ferry_ticket *ticket,
@@ -174,7 +173,7 @@ ferry_status fy_slot_move_to_host(struct fy_slot *slot, size_t stage, ferry_erro
     slot->is_on_device = false;
     if (!slot->ticket)
         return was_on_device || batch.needs_wait ? fy_queue_finish(run->dev, err) : FERRY_OK;
-    bool needs_marker = was_on_device && (batch.needs_wait || !fy_ticket_is_gated(slot->ticket));
+    bool needs_marker = was_on_device && (batch.needs_wait || !fy_ticket_depends_on_queue(slot->ticket));
     return needs_marker ? fy_ticket_cover_queue(slot->ticket, err) : FERRY_OK;
 }
 

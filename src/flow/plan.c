@@ -4,6 +4,7 @@
 #include "base/params.h"
 #include "base/text.h"
 #include "buffer/buffer.h"
+#include "memory/heap.h"
 
 #include <stdio.h>
 #include <string.h>

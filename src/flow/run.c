@@ -106,7 +106,7 @@ ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct 
     FY_TRY(create_slots(run, err));
     if (run->is_straight)
         return FERRY_OK;
-    FY_TRY(fy_engine_of(dev, &run->engine, err));
+    fy_device_recount_cpus(dev);
     /* Slots are filled off the queue, and their memory's last owner may have left kernels on it. */
     return fy_queue_finish(dev, err);
 }

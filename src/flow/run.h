@@ -24,8 +24,7 @@ struct fy_placement {
     enum fy_strategy lending; /* if kernels work on the caller's memory: shared or import, until it is refused */
     ferry_buffer *lent;
     struct fy_block block;
-    void *bounce;     /* pinned memory that a small copied array passes through... */
-    bool has_bounced; /* ...and whether its latest move did */
+    struct fy_transfer transfer; /* the latest of a copied array */
     size_t slot_bytes;
     bool is_streamed; /* a buffer whose bands move from and to its host side, if there are several */
     bool loads_directly, stores_directly; /* between `data` and the slot's cl_mem, past the slot's host side */
@@ -73,13 +72,12 @@ struct fy_run {
     struct ferry_flow_info info;
     struct fy_placement placements[FY_MOST_ARRAYS];
     struct fy_unshared unshared;
-    struct fy_region claims[FY_MOST_ARRAYS];
+    struct fy_host_range *claims[FY_MOST_ARRAYS];
     bool has_cpu_stage;
     bool has_awaited_queue; /* since loading began, so the caller's earlier commands have filled the inputs */
     bool is_straight;       /* one band of device stages on whole arrays, which needs no scheduler */
 
-    struct fy_slot *slots; /* band n uses slot n % depth */
-    struct fy_engine *engine;
+    struct fy_slot *slots;                           /* band n uses slot n % depth */
     struct fy_stage_thread *threads[FY_MOST_STAGES]; /* each starts with its stage's first band */
     size_t started, finished;                        /* bands */
     size_t entered[FY_MOST_STAGES];                  /* how many bands each stage has had */
@@ -150,7 +148,7 @@ ferry_status fy_copied_load(struct fy_run *run, size_t index, ferry_error *err);
 ferry_status fy_copied_store(struct fy_run *run, size_t index, bool is_last, ferry_error *err);
 
 /* These two accept an array in any place. */
-void fy_copied_deliver(const struct fy_run *run, size_t index);
+void fy_copied_deliver(struct fy_run *run, size_t index);
 void fy_copied_release(struct fy_run *run, size_t index);
 
 /* ---- moves.c: each may leave the slot something to wait for ---- */

@@ -18,8 +18,8 @@ static bool would_block(struct fy_slot *slot) {
 ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err) {
     if (slot->is_copying) {
         for (size_t i = 0; i < slot->run->plan->array_count; i++)
-            fy_copy_workers_join(slot->run->engine->workers, &slot->cells[i].task);
-        fy_copy_workers_end(slot->run->engine->workers);
+            fy_copy_workers_join(slot->run->dev->engine->workers, &slot->cells[i].task);
+        fy_copy_workers_end(slot->run->dev->engine->workers);
         slot->is_copying = false;
     }
     if (slot->thread)
@@ -81,7 +81,7 @@ ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err) {
             oldest = slot;
     }
     /* A wait would leave this core idle, or spinning in the driver, while the copies are what holds the flow up. */
-    if (is_copying && fy_copy_workers_help(run->engine->workers))
+    if (is_copying && fy_copy_workers_help(run->dev->engine->workers))
         return FERRY_OK;
     return oldest ? fy_slot_settle(oldest, err) : FERRY_OK;
 }

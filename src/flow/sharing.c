@@ -42,7 +42,7 @@ static uint32_t claim_memory(struct fy_run *run) {
 
 static void release_claims(struct fy_run *run) {
     for (size_t i = 0; i < run->plan->array_count; i++)
-        fy_adoption_unreserve(&run->claims[i]);
+        fy_registry_remove(&run->claims[i]);
 }
 
 static ferry_status lend_whole(struct fy_run *run, size_t index, ferry_error *err) {

@@ -1,6 +1,6 @@
 #include "measure/data_path.h"
 
-#include "driver/workarounds.h"
+#include "device/caps.h"
 
 /* Where glibc's malloc puts a large allocation. */
 #define MALLOC_OFFSET 16

@@ -1,7 +1,7 @@
 /* The raw paths are written as an OpenCL programmer would write them. */
 #include "measure/path_buffer.h"
 
-#include "driver/workarounds.h"
+#include "memory/block.h"
 #include "memory/lent_memory.h"
 
 #include <string.h>
@@ -211,7 +211,7 @@ void fy_path_buffer_close(struct fy_path_buffer *buf) {
         return;
     unmap(buf, NULL);
     fy_queue_finish(dev, NULL);
-    if (fy_kernels_retain_arguments(&dev->caps))
+    if (dev->caps.workarounds.kernels_retain_arguments)
         fy_kernels_unbind(buf->kernels);
     release(buf, &buf->pinned);
     if (buf->path->api == FY_API_FERRY)

@@ -1,22 +1,12 @@
 #include "memory/block.h"
 
-#include "device/device.h"
 #include "memory/lent_memory.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-
-/* Huge pages fault in and pin several times faster. */
-#define HUGE_PAGE_BYTES (2 * MiB)
 
 static ferry_status create_pages(struct fy_block *block, ferry_error *err) {
-    bool is_huge = block->bytes >= HUGE_PAGE_BYTES;
-    size_t bytes = fy_round_up(block->bytes, fy_page_bytes());
-    if (posix_memalign(&block->host, is_huge ? HUGE_PAGE_BYTES : fy_page_bytes(), bytes) != 0)
-        return fy_no_host_memory(block->bytes, err);
-    if (is_huge)
-        madvise(block->host, bytes, MADV_HUGEPAGE);
-    return FERRY_OK;
+    block->host = fy_pages_alloc(block->bytes);
+    return block->host ? FERRY_OK : fy_no_host_memory(block->bytes, err);
 }
 
 /* Always READ_WRITE: with narrower flags some drivers hand out memory that the CPU reads very slowly. */
@@ -132,7 +122,7 @@ ferry_status fy_block_create(ferry_device *dev, enum fy_block_kind kind, size_t 
 void fy_block_destroy(ferry_device *dev, struct fy_block *block) {
     const cl_icd_dispatch *cl = dev->cl;
     if (block->kind == FY_BLOCK_PINNED && block->host) {
-        cl_command_queue queue = dev->private_queues[FY_QUEUE_SERVICE];
+        cl_command_queue queue = fy_service_queue(dev);
         cl->clEnqueueUnmapMemObject(queue, block->mem, block->host, 0, NULL, NULL);
         cl->clFinish(queue);
     }

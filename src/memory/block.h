@@ -1,7 +1,7 @@
 /* One allocation of each kind of memory that clferry uses. */
 #pragma once
 
-#include "base/error.h"
+#include "device/device.h"
 
 enum fy_block_kind {
     /* The host side of transfers: `host` is set. */

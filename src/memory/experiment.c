@@ -4,22 +4,20 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MARK_BYTES = 64 };
+enum { SAMPLE_BYTES = 64 };
 
-struct lab {
+struct experiment {
     ferry_device *dev;
     cl_command_queue queue;
-    cl_mem witness;
+    cl_mem scratch;
     cl_int failure;
 };
 
-static bool succeeded(struct lab *lab, cl_int code) {
-    if (lab->failure == CL_SUCCESS)
-        lab->failure = code;
+static bool succeeded(struct experiment *test, cl_int code) {
+    if (test->failure == CL_SUCCESS)
+        test->failure = code;
     return code == CL_SUCCESS;
 }
 
@@ -34,61 +32,62 @@ static void write_back(const char *memory, size_t bytes) {
 #endif
 }
 
-bool fy_scribble(void *memory, size_t bytes) {
-    /* The kernel does the store. The C library's getrandom may do it in this process. */
-    if (syscall(SYS_getrandom, memory, bytes, GRND_NONBLOCK) != (long)bytes)
+bool fy_store_random_for_device(void *memory, size_t bytes) {
+    if (!fy_store_random(memory, bytes))
         return false;
     write_back(memory, bytes);
     return true;
 }
 
 /* What the device finds at the start of `mem`. */
-static bool look(struct lab *lab, cl_mem mem, char seen[MARK_BYTES]) {
-    const cl_icd_dispatch *cl = lab->dev->cl;
-    return succeeded(lab, cl->clEnqueueCopyBuffer(lab->queue, mem, lab->witness, 0, 0, MARK_BYTES, 0, NULL, NULL)) &&
-           succeeded(lab,
-                     cl->clEnqueueReadBuffer(lab->queue, lab->witness, CL_TRUE, 0, MARK_BYTES, seen, 0, NULL, NULL));
+static bool read_on_device(struct experiment *test, cl_mem mem, char seen[SAMPLE_BYTES]) {
+    const cl_icd_dispatch *cl = test->dev->cl;
+    return succeeded(test,
+                     cl->clEnqueueCopyBuffer(test->queue, mem, test->scratch, 0, 0, SAMPLE_BYTES, 0, NULL, NULL)) &&
+           succeeded(test, cl->clEnqueueReadBuffer(test->queue, test->scratch, CL_TRUE, 0, SAMPLE_BYTES, seen, 0, NULL,
+                                                   NULL));
 }
 
 /* Does the device see a store that the driver was never told of? A read map gives it no cause to copy. */
-static bool aliases(struct lab *lab, cl_mem mem, size_t bytes) {
-    const cl_icd_dispatch *cl = lab->dev->cl;
-    char seen[MARK_BYTES] = {0};
+static bool aliases(struct experiment *test, cl_mem mem, size_t bytes) {
+    const cl_icd_dispatch *cl = test->dev->cl;
+    char seen[SAMPLE_BYTES] = {0};
     /* The first use lets a lazy driver make its device copy. */
-    if (!succeeded(lab, cl->clEnqueueWriteBuffer(lab->queue, mem, CL_TRUE, 0, MARK_BYTES, seen, 0, NULL, NULL)) ||
-        !look(lab, mem, seen))
+    if (!succeeded(test, cl->clEnqueueWriteBuffer(test->queue, mem, CL_TRUE, 0, SAMPLE_BYTES, seen, 0, NULL, NULL)) ||
+        !read_on_device(test, mem, seen))
         return false;
     cl_int code;
-    void *mapped = cl->clEnqueueMapBuffer(lab->queue, mem, CL_TRUE, CL_MAP_READ, 0, bytes, 0, NULL, NULL, &code);
-    if (!succeeded(lab, code))
+    void *mapped = cl->clEnqueueMapBuffer(test->queue, mem, CL_TRUE, CL_MAP_READ, 0, bytes, 0, NULL, NULL, &code);
+    if (!succeeded(test, code))
         return false;
-    bool shared = fy_scribble(mapped, MARK_BYTES) && look(lab, mem, seen) && !memcmp(seen, mapped, MARK_BYTES);
-    succeeded(lab, cl->clEnqueueUnmapMemObject(lab->queue, mem, mapped, 0, NULL, NULL));
-    succeeded(lab, cl->clFinish(lab->queue));
+    bool shared = fy_store_random_for_device(mapped, SAMPLE_BYTES) && read_on_device(test, mem, seen) &&
+                  !memcmp(seen, mapped, SAMPLE_BYTES);
+    succeeded(test, cl->clEnqueueUnmapMemObject(test->queue, mem, mapped, 0, NULL, NULL));
+    succeeded(test, cl->clFinish(test->queue));
     return shared;
 }
 
-static bool allocation_aliases(struct lab *lab, cl_mem_flags flags) {
+static bool allocation_aliases(struct experiment *test, cl_mem_flags flags) {
     cl_int code;
-    cl_mem mem = lab->dev->cl->clCreateBuffer(lab->dev->context, flags, fy_page_bytes(), NULL, &code);
-    if (!succeeded(lab, code))
+    cl_mem mem = test->dev->cl->clCreateBuffer(test->dev->context, flags, fy_page_bytes(), NULL, &code);
+    if (!succeeded(test, code))
         return false;
-    bool shared = aliases(lab, mem, fy_page_bytes());
-    lab->dev->cl->clReleaseMemObject(mem);
+    bool shared = aliases(test, mem, fy_page_bytes());
+    test->dev->cl->clReleaseMemObject(mem);
     return shared;
 }
 
-/* Leaves a mark in the pages through a write map, as the end of an adoption does. */
-static bool leave_mark(struct lab *lab, cl_mem mem, size_t bytes, char mark) {
-    const cl_icd_dispatch *cl = lab->dev->cl;
+/* Fills the pages through a write map, as the end of an adoption does. */
+static bool fill_through_map(struct experiment *test, cl_mem mem, size_t bytes, char pattern) {
+    const cl_icd_dispatch *cl = test->dev->cl;
     cl_int code;
     void *mapped =
-        cl->clEnqueueMapBuffer(lab->queue, mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL, &code);
-    if (!succeeded(lab, code))
+        cl->clEnqueueMapBuffer(test->queue, mem, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL, &code);
+    if (!succeeded(test, code))
         return false;
-    memset(mapped, mark, bytes);
-    return succeeded(lab, cl->clEnqueueUnmapMemObject(lab->queue, mem, mapped, 0, NULL, NULL)) &&
-           succeeded(lab, cl->clFinish(lab->queue));
+    memset(mapped, pattern, bytes);
+    return succeeded(test, cl->clEnqueueUnmapMemObject(test->queue, mem, mapped, 0, NULL, NULL)) &&
+           succeeded(test, cl->clFinish(test->queue));
 }
 
 struct lend_result {
@@ -96,33 +95,33 @@ struct lend_result {
 };
 
 /* Lends the driver pages whose address and size are multiples of `alignment` and of nothing larger. */
-static struct lend_result lend_pages(struct lab *lab, size_t alignment) {
-    const char mark = 0x5C;
+static struct lend_result lend_pages(struct experiment *test, size_t alignment) {
+    const char pattern = 0x5C;
     size_t page = fy_page_bytes();
     size_t bytes = page + alignment % page;
     struct lend_result result = {false, false};
     char *pages = aligned_alloc(page, 2 * page);
     if (!pages) {
-        succeeded(lab, CL_OUT_OF_HOST_MEMORY);
+        succeeded(test, CL_OUT_OF_HOST_MEMORY);
         return result;
     }
     char *start = memset(pages + alignment % page, 0, bytes);
 
     /* A refusal is an answer here. Only a lack of memory is a failure. */
     struct fy_lent_memory *lent;
-    ferry_status status = fy_lend(lab->dev, FY_LEND_USE, start, bytes, &lent, NULL);
+    ferry_status status = fy_lend(test->dev, FY_LEND_USE, start, bytes, &lent, NULL);
     if (status == FERRY_NO_MEMORY && alignment == page)
-        succeeded(lab, CL_OUT_OF_HOST_MEMORY);
+        succeeded(test, CL_OUT_OF_HOST_MEMORY);
     if (status == FERRY_OK) {
-        result.shared = aliases(lab, lent->mem, bytes);
+        result.shared = aliases(test, lent->mem, bytes);
         /* After a failure the buffer may still be mapped, and waiting for its end would be in vain. */
-        if (lab->failure != CL_SUCCESS || !leave_mark(lab, lent->mem, bytes, mark)) {
-            fy_lent_release_async(lab->dev, lent, pages);
+        if (test->failure != CL_SUCCESS || !fill_through_map(test, lent->mem, bytes, pattern)) {
+            fy_lent_release_async(test->dev, lent, pages);
             return result;
         }
-        if (!fy_lent_release(lab->dev, lent, pages))
+        if (!fy_lent_release(test->dev, lent, pages))
             return result;
-        result.kept = start[0] == mark && !memcmp(start, start + 1, bytes - 1);
+        result.kept = start[0] == pattern && !memcmp(start, start + 1, bytes - 1);
     }
     free(pages);
     return result;
@@ -133,13 +132,13 @@ static void record_release(ferry_device *dev, bool is_kept) {
 }
 
 /* Looks no further than `least`. */
-static void find_alignment(struct lab *lab, size_t least, struct fy_profile *profile) {
+static void find_alignment(struct experiment *test, size_t least, struct fy_profile *profile) {
     const size_t alignments[] = {fy_page_bytes(), 256, 128, 64, 16, 1};
     profile->shares_use_alignment = FY_NEVER;
     for (size_t i = 0; i < FY_COUNT(alignments) && (i == 0 || alignments[i] >= least); i++) {
-        struct lend_result result = lend_pages(lab, alignments[i]);
+        struct lend_result result = lend_pages(test, alignments[i]);
         if (i == 0)
-            record_release(lab->dev, result.kept);
+            record_release(test->dev, result.kept);
         if (!result.shared)
             break;
         profile->shares_use_alignment = alignments[i];
@@ -147,55 +146,57 @@ static void find_alignment(struct lab *lab, size_t least, struct fy_profile *pro
 }
 
 /* Tests the kinds of allocation that the profile says are shared. */
-static void check_allocations(struct lab *lab, struct fy_profile *profile) {
-    profile->shares_alloc = profile->shares_alloc && allocation_aliases(lab, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
+static void check_allocations(struct experiment *test, struct fy_profile *profile) {
+    profile->shares_alloc =
+        profile->shares_alloc && allocation_aliases(test, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
     profile->shares_plain =
-        profile->shares_plain && profile->shares_alloc && allocation_aliases(lab, CL_MEM_READ_WRITE);
+        profile->shares_plain && profile->shares_alloc && allocation_aliases(test, CL_MEM_READ_WRITE);
 }
 
-static void find_everything(struct lab *lab, struct fy_profile *profile) {
-    find_alignment(lab, 1, profile);
-    profile->keeps_released_pages = atomic_load_explicit(&lab->dev->release_proof, memory_order_relaxed) == FY_PROVED;
+static void find_everything(struct experiment *test, struct fy_profile *profile) {
+    find_alignment(test, 1, profile);
+    profile->keeps_released_pages = atomic_load_explicit(&test->dev->release_proof, memory_order_relaxed) == FY_PROVED;
     profile->shares_alloc = profile->shares_plain = true;
-    check_allocations(lab, profile);
+    check_allocations(test, profile);
 }
 
 /* Plain buffers first: where they are not shared, which is usual, that one experiment settles the route. */
-static void find_route(struct lab *lab, struct fy_profile *profile) {
-    profile->shares_plain = allocation_aliases(lab, CL_MEM_READ_WRITE);
-    profile->shares_alloc = profile->shares_plain && allocation_aliases(lab, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
+static void find_route(struct experiment *test, struct fy_profile *profile) {
+    profile->shares_plain = allocation_aliases(test, CL_MEM_READ_WRITE);
+    profile->shares_alloc =
+        profile->shares_plain && allocation_aliases(test, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
 }
 
-static void check_sharing(struct lab *lab, struct fy_profile *profile) {
+static void check_sharing(struct experiment *test, struct fy_profile *profile) {
     if (fy_shares_lent_pages(profile)) {
-        struct lend_result result = lend_pages(lab, fy_min(profile->shares_use_alignment, fy_page_bytes()));
+        struct lend_result result = lend_pages(test, fy_min(profile->shares_use_alignment, fy_page_bytes()));
         if (result.shared)
-            record_release(lab->dev, result.kept);
+            record_release(test->dev, result.kept);
         else
-            find_alignment(lab, fy_min(profile->shares_use_alignment, fy_page_bytes()) * 2, profile);
+            find_alignment(test, fy_min(profile->shares_use_alignment, fy_page_bytes()) * 2, profile);
         profile->keeps_released_pages &=
-            atomic_load_explicit(&lab->dev->release_proof, memory_order_relaxed) == FY_PROVED;
+            atomic_load_explicit(&test->dev->release_proof, memory_order_relaxed) == FY_PROVED;
     }
-    check_allocations(lab, profile);
+    check_allocations(test, profile);
 }
 
-static void check_release(struct lab *lab, struct fy_profile *unused) {
+static void check_release(struct experiment *test, struct fy_profile *unused) {
     (void)unused;
-    struct lend_result result = lend_pages(lab, fy_page_bytes());
-    if (lab->failure == CL_SUCCESS)
-        record_release(lab->dev, result.kept);
+    struct lend_result result = lend_pages(test, fy_page_bytes());
+    if (test->failure == CL_SUCCESS)
+        record_release(test->dev, result.kept);
 }
 
-static ferry_status run(ferry_device *dev, void (*experiments)(struct lab *, struct fy_profile *),
+static ferry_status run(ferry_device *dev, void (*experiments)(struct experiment *, struct fy_profile *),
                         struct fy_profile *profile, ferry_error *err) {
-    struct lab lab = {.dev = dev};
-    FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &lab.queue, err));
-    lab.witness = dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE, MARK_BYTES, NULL, &lab.failure);
-    if (lab.failure == CL_SUCCESS) {
-        experiments(&lab, profile);
-        dev->cl->clReleaseMemObject(lab.witness);
+    struct experiment test = {.dev = dev};
+    FY_TRY(fy_private_queue(dev, FY_QUEUE_SERVICE, &test.queue, err));
+    test.scratch = dev->cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE, SAMPLE_BYTES, NULL, &test.failure);
+    if (test.failure == CL_SUCCESS) {
+        experiments(&test, profile);
+        dev->cl->clReleaseMemObject(test.scratch);
     }
-    return fy_cl(lab.failure, "complete an experiment on shared memory", err);
+    return fy_cl(test.failure, "complete an experiment on shared memory", err);
 }
 
 ferry_status fy_quick_profile(ferry_device *dev, enum fy_purpose purpose, struct fy_profile *profile,

@@ -18,5 +18,5 @@ ferry_status fy_check_profile(ferry_device *dev, ferry_error *err);
  * leave such memory alone on release. The first call may run that experiment, so hold no lock. */
 bool fy_keeps_released_pages(ferry_device *dev);
 
-/* Writes random bytes through a pointer that may be read-only, where it returns false instead of crashing. */
-bool fy_scribble(void *memory, size_t bytes);
+/* fy_store_random, and then past the CPU's caches where a GPU would not look into them. */
+bool fy_store_random_for_device(void *memory, size_t bytes);

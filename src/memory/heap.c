@@ -1,49 +1,48 @@
 #include "memory/heap.h"
 
-#include "device/device.h"
-#include "memory/adoption.h"
+#include "memory/pool.h"
+#include "memory/registry.h"
 
 #include <stdlib.h>
 
-/* Pinning costs a millisecond however little is pinned, so small allocations are cells of a shared slab. */
-#define SLAB_BYTES (1 * MiB)
-#define SMALLEST_CELL_BYTES ((size_t)256)
-#define LARGEST_CELL_BYTES (SMALLEST_CELL_BYTES << (FY_HEAP_CLASSES - 1))
-
-/* Larger ones have a block each, rounded up to one of this many sizes per doubling so that the pool finds matches. */
-enum { SIZES_PER_DOUBLING = 8 };
+/* Small allocations are cells of a shared slab. Larger ones have a block each. */
+#define LARGEST_CELL_BYTES (FY_SMALLEST_CELL_BYTES << (FY_HEAP_CLASSES - 1))
 
 enum { WORD_BITS = 64 };
 
 struct fy_slab {
-    struct fy_region region; /* first, so that a region found is its slab */
+    struct fy_host_range *range;
     ferry_device *dev;
     struct fy_block block;
     size_t cell_bytes, cells, used_cells;
-    struct fy_slab **home; /* the list that it is on while it has a free cell; NULL for a single cell */
+    struct fy_slab **free_list; /* the list that it is on while it has a free cell; NULL for a single cell */
     struct fy_slab *next, *previous;
     size_t *lengths; /* what was asked for in each cell; 0 while it is free */
     uint64_t used[];
 };
 
-/* Process-wide, because ferry_free is given only a pointer. The lock also guards each device's fy_heap. */
+/* Guards every slab and each device's fy_heap. Process-wide, because ferry_free is given only a pointer. */
 static fy_mutex lock = FY_MUTEX_INIT;
-static struct fy_regions slabs;
 
-static void open_slab(struct fy_slab *slab) {
-    if (!slab->home)
-        return;
-    slab->previous = NULL;
-    slab->next = *slab->home;
-    if (slab->next)
-        slab->next->previous = slab;
-    *slab->home = slab;
+static struct fy_slab *slab_at(const void *memory) {
+    const struct fy_host_range *range = fy_registry_find(FY_HOST_HEAP, memory, 1);
+    return range ? range->owner : NULL;
 }
 
-static void close_slab(struct fy_slab *slab) {
-    if (!slab->home)
+static void link_slab(struct fy_slab *slab) {
+    if (!slab->free_list)
         return;
-    *(slab->previous ? &slab->previous->next : slab->home) = slab->next;
+    slab->previous = NULL;
+    slab->next = *slab->free_list;
+    if (slab->next)
+        slab->next->previous = slab;
+    *slab->free_list = slab;
+}
+
+static void unlink_slab(struct fy_slab *slab) {
+    if (!slab->free_list)
+        return;
+    *(slab->previous ? &slab->previous->next : slab->free_list) = slab->next;
     if (slab->next)
         slab->next->previous = slab->previous;
 }
@@ -56,7 +55,7 @@ static void *take_cell(struct fy_slab *slab, size_t bytes) {
     slab->used[word] |= (uint64_t)1 << bit;
     slab->lengths[word * WORD_BITS + bit] = bytes;
     if (++slab->used_cells == slab->cells)
-        close_slab(slab);
+        unlink_slab(slab);
     return (char *)slab->block.host + (word * WORD_BITS + bit) * slab->cell_bytes;
 }
 
@@ -69,19 +68,20 @@ static void destroy_slab(struct fy_slab *slab) {
 
 /* Makes a slab of `cells` cells and takes `bytes` of the first. */
 static ferry_status alloc_in_new_slab(ferry_device *dev, enum fy_block_kind kind, size_t bytes, size_t cell_bytes,
-                                      size_t cells, struct fy_slab **home, void **memory, ferry_error *err) {
+                                      size_t cells, struct fy_slab **free_list, void **memory, ferry_error *err) {
     size_t words = fy_divide_up(cells, WORD_BITS);
     struct fy_slab *slab = calloc(1, sizeof *slab + words * sizeof *slab->used + cells * sizeof *slab->lengths);
     if (!slab)
         return fy_no_host_memory(sizeof *slab, err);
-    *slab = (struct fy_slab){.dev = fy_device_retain(dev), .cell_bytes = cell_bytes, .cells = cells, .home = home};
+    *slab = (struct fy_slab){
+        .dev = fy_device_retain(dev), .cell_bytes = cell_bytes, .cells = cells, .free_list = free_list};
     slab->lengths = (size_t *)(slab->used + words);
     ferry_status status = fy_pool_take(dev, kind, cell_bytes * cells, &slab->block, err);
     if (status == FERRY_OK) {
-        slab->region = (struct fy_region){(uintptr_t)slab->block.host, slab->block.bytes};
         fy_mutex_lock(&lock);
-        if (fy_regions_add(&slabs, &slab->region)) {
-            open_slab(slab);
+        if (fy_registry_add(FY_HOST_HEAP, slab->block.host, slab->block.bytes, slab, &slab->range) == FERRY_OK) {
+            fy_registry_set_pinned(slab->range, kind == FY_BLOCK_PINNED, dev->context);
+            link_slab(slab);
             *memory = take_cell(slab, bytes);
         } else {
             status = fy_no_host_memory(sizeof *slab, err);
@@ -99,8 +99,8 @@ static ferry_status alloc_large(ferry_device *dev, enum fy_block_kind kind, size
     if (bytes > most)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%zu bytes is more than the %zu that one allocation can hold", bytes,
                        most);
-    size_t step = LARGEST_CELL_BYTES / SIZES_PER_DOUBLING;
-    while (bytes / step >= (size_t)2 * SIZES_PER_DOUBLING)
+    size_t step = LARGEST_CELL_BYTES / FY_BLOCK_SIZES_PER_DOUBLING;
+    while (bytes / step >= (size_t)2 * FY_BLOCK_SIZES_PER_DOUBLING)
         step *= 2;
     return alloc_in_new_slab(dev, kind, bytes, fy_min(fy_round_up(bytes, step), most), 1, NULL, memory, err);
 }
@@ -111,16 +111,17 @@ static ferry_status alloc(ferry_device *dev, enum fy_block_kind kind, size_t byt
     if (bytes > LARGEST_CELL_BYTES)
         return alloc_large(dev, kind, bytes, memory, err);
     size_t size_class = 0;
-    while (SMALLEST_CELL_BYTES << size_class < fy_max(bytes, alignment))
+    while (FY_SMALLEST_CELL_BYTES << size_class < fy_max(bytes, alignment))
         size_class++;
-    struct fy_slab **home = &dev->heap.open[kind][size_class];
+    struct fy_slab **free_list = &dev->heap->open[kind][size_class];
 
     fy_mutex_lock(&lock);
-    *memory = *home ? take_cell(*home, bytes) : NULL;
+    *memory = *free_list ? take_cell(*free_list, bytes) : NULL;
     fy_mutex_unlock(&lock);
-    size_t cell_bytes = SMALLEST_CELL_BYTES << size_class;
-    return *memory ? FERRY_OK
-                   : alloc_in_new_slab(dev, kind, bytes, cell_bytes, SLAB_BYTES / cell_bytes, home, memory, err);
+    size_t cell_bytes = FY_SMALLEST_CELL_BYTES << size_class;
+    return *memory
+               ? FERRY_OK
+               : alloc_in_new_slab(dev, kind, bytes, cell_bytes, FY_SLAB_BYTES / cell_bytes, free_list, memory, err);
 }
 
 ferry_status fy_heap_alloc(ferry_device *dev, enum fy_block_kind kind, size_t bytes, void **memory, ferry_error *err) {
@@ -129,8 +130,8 @@ ferry_status fy_heap_alloc(ferry_device *dev, enum fy_block_kind kind, size_t by
 
 ferry_status fy_heap_check_bounds(const void *memory, size_t bytes, ferry_error *err) {
     fy_mutex_lock(&lock);
-    const struct fy_slab *slab = (const struct fy_slab *)fy_regions_find(&slabs, memory, 1);
-    size_t in_slab = slab ? (uintptr_t)memory - slab->region.start : 0;
+    const struct fy_slab *slab = slab_at(memory);
+    size_t in_slab = slab ? (uintptr_t)memory - (uintptr_t)slab->block.host : 0;
     size_t offset = slab ? in_slab % slab->cell_bytes : 0;
     size_t length = slab ? slab->lengths[in_slab / slab->cell_bytes] : SIZE_MAX;
     fy_mutex_unlock(&lock);
@@ -141,15 +142,6 @@ ferry_status fy_heap_check_bounds(const void *memory, size_t bytes, ferry_error 
                        "offset %zu + %zu bytes passes the end of the %zu bytes that clferry allocated at %p", offset,
                        bytes, length, (const void *)((const char *)memory - offset));
     return FERRY_OK;
-}
-
-bool fy_heap_is_pinned(const ferry_device *dev, const void *memory, size_t bytes) {
-    fy_mutex_lock(&lock);
-    const struct fy_slab *slab = (const struct fy_slab *)fy_regions_find(&slabs, memory, bytes);
-    bool is_pinned = slab && slab->dev == dev && slab->block.kind == FY_BLOCK_PINNED &&
-                     fy_region_covers(&slab->region, memory, bytes);
-    fy_mutex_unlock(&lock);
-    return is_pinned;
 }
 
 void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err) {
@@ -175,19 +167,19 @@ void *ferry_alloc(ferry_device *dev, size_t bytes, ferry_error *err) {
 
 /* Called with the lock held. */
 static ferry_status give_cell(struct fy_slab *slab, const void *memory, ferry_error *err) {
-    size_t offset = slab ? (uintptr_t)memory - slab->region.start : 0;
+    size_t offset = slab ? (uintptr_t)memory - (uintptr_t)slab->block.host : 0;
     size_t cell = slab ? offset / slab->cell_bytes : 0;
     uint64_t bit = (uint64_t)1 << cell % WORD_BITS;
     if (!slab || offset % slab->cell_bytes || !(slab->used[cell / WORD_BITS] & bit))
         return fy_fail(err, FERRY_INVALID, "free: %p did not come from ferry_alloc, or has been freed already", memory);
-    if (fy_adoption_overlaps(memory, slab->cell_bytes))
+    if (fy_registry_find(FY_HOST_ADOPTED, memory, slab->cell_bytes))
         return fy_fail(err, FERRY_INVALID, "free: a buffer holds or has adopted %p; detach or destroy it first",
                        memory);
 
     slab->used[cell / WORD_BITS] &= ~bit;
     slab->lengths[cell] = 0;
     if (slab->used_cells-- == slab->cells)
-        open_slab(slab);
+        link_slab(slab);
     return FERRY_OK;
 }
 
@@ -195,12 +187,12 @@ ferry_status ferry_free(void *memory, ferry_error *err) {
     if (!memory || fy_is_forked)
         return FERRY_OK;
     fy_mutex_lock(&lock);
-    struct fy_slab *slab = (struct fy_slab *)fy_regions_find(&slabs, memory, 1);
+    struct fy_slab *slab = slab_at(memory);
     ferry_status status = give_cell(slab, memory, err);
     bool is_empty = status == FERRY_OK && !slab->used_cells;
     if (is_empty) {
-        close_slab(slab);
-        fy_regions_remove(&slabs, &slab->region);
+        unlink_slab(slab);
+        fy_registry_remove(&slab->range);
     }
     fy_mutex_unlock(&lock);
     if (is_empty)

@@ -15,6 +15,3 @@ ferry_status fy_heap_alloc(ferry_device *dev, enum fy_block_kind kind, size_t by
 
 /* Refuses a range that starts in the heap and does not lie within one live allocation. Other memory passes. */
 ferry_status fy_heap_check_bounds(const void *memory, size_t bytes, ferry_error *err);
-
-/* True if the whole range is heap memory that is pinned for this device. */
-bool fy_heap_is_pinned(const ferry_device *dev, const void *memory, size_t bytes);

@@ -1,23 +1,20 @@
 #include "memory/lent_memory.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-enum { PATIENCE_SECONDS = 1 };
-
-static void let_go(struct fy_lent_memory *lent) {
-    if (atomic_fetch_sub(&lent->holders, 1) != 1)
+static void drop_reference(struct fy_lent_memory *lent) {
+    if (atomic_fetch_sub_explicit(&lent->references, 1, memory_order_acq_rel) != 1)
         return;
     free(lent->orphan);
-    sem_destroy(&lent->returned);
+    fy_semaphore_destroy(&lent->returned);
     free(lent);
 }
 
 static void CL_CALLBACK on_destroyed(cl_mem mem, void *user) {
     (void)mem;
     struct fy_lent_memory *lent = user;
-    sem_post(&lent->returned);
-    let_go(lent);
+    fy_semaphore_post(&lent->returned);
+    drop_reference(lent);
 }
 
 static cl_mem lend(const ferry_device *dev, enum fy_lend_mode lend_mode, void *memory, size_t bytes, cl_int *code) {
@@ -33,8 +30,8 @@ ferry_status fy_lend(ferry_device *dev, enum fy_lend_mode lend_mode, void *memor
     struct fy_lent_memory *made = calloc(1, sizeof *made);
     if (!made)
         return fy_no_host_memory(sizeof *made, err);
-    sem_init(&made->returned, 0, 0);
-    atomic_init(&made->holders, 2);
+    fy_semaphore_init(&made->returned);
+    atomic_init(&made->references, 2);
 
     cl_int code;
     made->mem = lend(dev, lend_mode, memory, bytes, &code);
@@ -52,21 +49,15 @@ ferry_status fy_lend(ferry_device *dev, enum fy_lend_mode lend_mode, void *memor
 
 bool fy_lent_release(ferry_device *dev, struct fy_lent_memory *lent, void *orphan) {
     dev->cl->clReleaseMemObject(lent->mem);
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
-    bool returned;
-    do
-        returned = sem_timedwait(&lent->returned, &deadline) == 0;
-    while (!returned && errno == EINTR);
+    bool returned = fy_semaphore_wait_for(&lent->returned, FY_LENT_RELEASE_SECONDS);
     if (!returned)
         lent->orphan = orphan;
-    let_go(lent);
+    drop_reference(lent);
     return returned;
 }
 
 void fy_lent_release_async(ferry_device *dev, struct fy_lent_memory *lent, void *orphan) {
     lent->orphan = orphan;
     dev->cl->clReleaseMemObject(lent->mem);
-    let_go(lent);
+    drop_reference(lent);
 }

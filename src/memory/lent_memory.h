@@ -4,8 +4,6 @@
 
 #include "device/device.h"
 
-#include <semaphore.h>
-
 enum fy_lend_mode {
     FY_LEND_USE,         /* CL_MEM_USE_HOST_PTR */
     FY_LEND_FORCED_HOST, /* the same, with Intel's flag that forbids a copy in device memory */
@@ -15,9 +13,9 @@ enum fy_lend_mode {
 
 struct fy_lent_memory {
     cl_mem mem;
-    sem_t returned;
-    atomic_int holders; /* the borrower's callback and the lender; the last one frees */
-    void *orphan;
+    fy_semaphore returned;
+    atomic_int references; /* the destructor callback's and the lender's. Acquire-release: the last one frees */
+    void *orphan;          /* memory to free once the driver has let go */
 };
 
 ferry_status fy_lend(ferry_device *dev, enum fy_lend_mode lend_mode, void *memory, size_t bytes,

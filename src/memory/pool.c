@@ -1,20 +1,14 @@
 #include "memory/pool.h"
 
-#include "device/device.h"
-
 #include <string.h>
 #include <unistd.h>
-
-/* The default holds a few large round trips' worth, and leaves most memory to the program. */
-#define LARGEST_DEFAULT_BYTES (2 * GiB)
-enum { MEMORY_PER_POOL = 8 };
 
 size_t fy_pool_limit(size_t wanted, uint64_t device_bytes) {
     if (wanted)
         return wanted;
-    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * fy_page_bytes();
-    uint64_t share = (host_bytes < device_bytes ? host_bytes : device_bytes) / MEMORY_PER_POOL;
-    return share < LARGEST_DEFAULT_BYTES ? (size_t)share : LARGEST_DEFAULT_BYTES;
+    uint64_t host_bytes = fy_physical_memory_bytes();
+    uint64_t share = (host_bytes < device_bytes ? host_bytes : device_bytes) / FY_MEMORY_PER_POOL;
+    return share < FY_LARGEST_DEFAULT_POOL_BYTES ? (size_t)share : FY_LARGEST_DEFAULT_POOL_BYTES;
 }
 
 static struct fy_block remove_at(struct fy_pool *pool, size_t index) {
@@ -27,10 +21,10 @@ static struct fy_block remove_at(struct fy_pool *pool, size_t index) {
 
 /* Called with the lock held. It is dropped around the driver's call, which can take milliseconds. */
 static void evict_oldest(ferry_device *dev) {
-    struct fy_block block = remove_at(&dev->pool, 0);
-    fy_mutex_unlock(&dev->pool.lock);
+    struct fy_block block = remove_at(dev->pool, 0);
+    fy_mutex_unlock(&dev->pool->lock);
     fy_block_destroy(dev, &block);
-    fy_mutex_lock(&dev->pool.lock);
+    fy_mutex_lock(&dev->pool->lock);
 }
 
 /* 0 if the driver does not say. */
@@ -42,7 +36,7 @@ static cl_uint references_to(const ferry_device *dev, cl_mem mem) {
 
 bool fy_pool_sees_sub_buffers(ferry_device *dev) {
     const cl_icd_dispatch *cl = dev->cl;
-    atomic_int *answer = &dev->pool.sees_sub_buffers;
+    atomic_int *answer = &dev->pool->sees_sub_buffers;
     if (atomic_load_explicit(answer, memory_order_relaxed))
         return atomic_load_explicit(answer, memory_order_relaxed) > 0;
     cl_mem parent = cl->clCreateBuffer(dev->context, CL_MEM_READ_WRITE, 1, NULL, NULL);
@@ -66,7 +60,7 @@ static bool serves(const ferry_device *dev, const struct fy_block *block, enum f
 }
 
 static bool reuse(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block) {
-    struct fy_pool *pool = &dev->pool;
+    struct fy_pool *pool = dev->pool;
     fy_mutex_lock(&pool->lock);
     size_t end = pool->count;
     while (end && !serves(dev, &pool->blocks[end - 1], kind, bytes))
@@ -92,7 +86,7 @@ ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t byt
 }
 
 void fy_pool_give(ferry_device *dev, struct fy_block *block) {
-    struct fy_pool *pool = &dev->pool;
+    struct fy_pool *pool = dev->pool;
     if (!block->bytes || block->bytes > pool->limit_bytes) {
         fy_block_destroy(dev, block);
         return;
@@ -107,15 +101,10 @@ void fy_pool_give(ferry_device *dev, struct fy_block *block) {
 }
 
 bool fy_pool_empty(ferry_device *dev) {
-    fy_mutex_lock(&dev->pool.lock);
-    bool had_blocks = dev->pool.count != 0;
-    while (dev->pool.count)
+    fy_mutex_lock(&dev->pool->lock);
+    bool had_blocks = dev->pool->count != 0;
+    while (dev->pool->count)
         evict_oldest(dev);
-    fy_mutex_unlock(&dev->pool.lock);
+    fy_mutex_unlock(&dev->pool->lock);
     return had_blocks;
-}
-
-void ferry_trim(ferry_device *dev) {
-    if (dev && !fy_is_forked)
-        fy_pool_empty(dev);
 }

@@ -3,10 +3,6 @@
 
 #include "memory/block.h"
 
-#include <stdatomic.h>
-
-enum { FY_POOL_BLOCKS = 256 };
-
 struct fy_pool {
     fy_mutex lock;
     size_t limit_bytes, bytes, count;

@@ -1,13 +1,23 @@
-/* Finds or joins a queue, and settles the device's profile. */
+/* Finds or joins a queue, settles the device's profile, and puts the rooms' state together. */
+#include "open/open.h"
+
 #include "base/params.h"
-#include "device/device.h"
 #include "device/discover.h"
 #include "driver/retry.h"
-#include "driver/workarounds.h"
 #include "memory/experiment.h"
+#include "memory/heap.h"
+#include "memory/pool.h"
+#include "transfer/engine.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+/* One allocation, which the device's pointer frees. */
+struct whole_device {
+    ferry_device dev;
+    struct fy_pool pool;
+    struct fy_heap heap;
+};
 
 static ferry_status check_usable(const struct fy_caps *caps, ferry_error *err) {
     if (!caps->meets_floor)
@@ -116,7 +126,7 @@ static ferry_log_level load_profile(ferry_device *dev) {
 
 static void settle(ferry_device *dev, enum fy_purpose purpose) {
     fy_device_recount_cpus(dev);
-    dev->pool.limit_bytes = fy_pool_limit(dev->settings.pool_bytes, dev->caps.memory_bytes);
+    dev->pool->limit_bytes = fy_pool_limit(dev->settings.pool_bytes, dev->caps.memory_bytes);
 
     ferry_log_level level = load_profile(dev);
     fy_log(dev, level, "%s", dev->profile_note);
@@ -135,25 +145,46 @@ static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *pa
                            ferry_error *err) {
     FY_TRY(fy_settings_read(params, &dev->settings, err));
     FY_TRY(params->queue ? join_queue(dev, params, err) : create_queue(dev, params->context, id, err));
-    dev->cl = fy_patched_dispatch(dev->cl, &dev->caps);
+    dev->cl = fy_patched_dispatch(dev->cl, &dev->caps.workarounds);
     /* The queue is no caller's then, and each further one costs NVIDIA's driver 0.4 ms. */
     if (id && dev->cl->clRetainCommandQueue(dev->queue) == CL_SUCCESS)
         dev->private_queues[FY_QUEUE_SERVICE] = dev->queue;
     settle(dev, id ? FY_FOR_TRANSFERS : FY_FOR_EVERYTHING);
-    return FERRY_OK;
+    return fy_engine_create(dev, err);
+}
+
+static void destroy(ferry_device *dev) {
+    fy_engine_destroy(dev->engine);
+    fy_pool_empty(dev);
+    if (dev->stalled)
+        dev->cl->clReleaseEvent(dev->stalled);
+    for (size_t role = 0; role < FY_QUEUE_ROLES; role++)
+        if (dev->private_queues[role])
+            dev->cl->clReleaseCommandQueue(dev->private_queues[role]);
+    if (dev->queue)
+        dev->cl->clReleaseCommandQueue(dev->queue);
+    if (dev->context)
+        dev->cl->clReleaseContext(dev->context);
+    fy_mutex_destroy(&dev->pool->lock);
+    fy_mutex_destroy(&dev->lock);
+    free(dev);
 }
 
 static ferry_status open_device(const cl_icd_dispatch *cl, const struct ferry_open_params *params, cl_device_id id,
                                 ferry_device **dev, ferry_error *err) {
-    ferry_device *made = calloc(1, sizeof *made);
-    if (!made)
-        return fy_no_host_memory(sizeof *made, err);
+    struct whole_device *whole = calloc(1, sizeof *whole);
+    if (!whole)
+        return fy_no_host_memory(sizeof *whole, err);
+    ferry_device *made = &whole->dev;
+    made->pool = &whole->pool;
+    made->heap = &whole->heap;
+    made->destroy = destroy;
     made->cl = fy_retrying_dispatch(cl);
     made->log = params->log;
     made->log_user = params->log_user;
     atomic_init(&made->references, 1);
     fy_mutex_init(&made->lock);
-    fy_mutex_init(&made->pool.lock);
+    fy_mutex_init(&made->pool->lock);
 
     ferry_status status = set_up(made, params, id, err);
     if (status == FERRY_OK)
@@ -180,4 +211,17 @@ ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context 
                                           ferry_device **dev, ferry_error *err) {
     *dev = NULL;
     return open_device(cl, &(struct ferry_open_params){.context = context}, id, dev, err);
+}
+
+void ferry_trim(ferry_device *dev) {
+    if (dev && !fy_is_forked)
+        fy_pool_empty(dev);
+}
+
+void ferry_close(ferry_device **dev) {
+    if (!dev || !*dev)
+        return;
+    if (!fy_is_forked)
+        fy_device_release(*dev);
+    *dev = NULL;
 }

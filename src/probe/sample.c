@@ -122,7 +122,7 @@ static ferry_status test_aliasing(struct fy_path_buffer *buf, bool *aliases, fer
     FY_TRY(fy_path_buffer_to_host(buf, FERRY_READ, err));
     uint32_t stored[4];
     uint32_t seen[4];
-    if (buf->path->creates_each || !fy_scribble(buf->host, sizeof stored))
+    if (buf->path->creates_each || !fy_store_random_for_device(buf->host, sizeof stored))
         return FERRY_OK;
     memcpy(stored, buf->host, sizeof stored);
     FY_TRY(fy_kernels_launch(buf->kernels, FY_ADD_ONE, buf->arg, result, 0, FY_SIZE_STEP, err));

@@ -19,10 +19,6 @@ struct sweep {
     double step_began, deadline;
 };
 
-static size_t usable_cpus(const ferry_device *dev) {
-    return atomic_load_explicit(&dev->usable_cpus, memory_order_relaxed);
-}
-
 /* Each threshold may take half of what is left. */
 static double allowed_seconds(const struct fy_tuning *tuning) {
     return (tuning->deadline - fy_seconds()) / 2;
@@ -86,8 +82,8 @@ static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_timed_transfe
     ferry_device *dev = tuning->kernels->dev;
     struct fy_transfer_case cases[FY_DIRECTIONS][FY_COUNT(counts)];
     size_t count = 0;
-    for (size_t threads = 0; count < FY_COUNT(counts) && threads < usable_cpus(dev); count++) {
-        threads = fy_min(counts[count], usable_cpus(dev));
+    for (size_t threads = 0; count < FY_COUNT(counts) && threads < fy_device_cpus(dev); count++) {
+        threads = fy_min(counts[count], fy_device_cpus(dev));
         cases[FY_TO_DEVICE][count] = cases[FY_TO_HOST][count] = (struct fy_transfer_case){kind, threads, 0};
     }
     if (count < 2 || !has_time_for(tuning, FY_DIRECTIONS * count, tuning->top_trip_seconds))
@@ -108,7 +104,7 @@ static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_timed_transfe
     if (kind == FY_TIME_STAGED)
         winner *= 2;
     /* If only the lack of CPUs stopped the count, a program that is allowed more should use more. */
-    dev->profile.copy_threads = winner < usable_cpus(dev) ? winner : fy_max(winner, dev->profile.copy_threads);
+    dev->profile.copy_threads = winner < fy_device_cpus(dev) ? winner : fy_max(winner, dev->profile.copy_threads);
     return FERRY_OK;
 }
 
@@ -133,7 +129,7 @@ ferry_status fy_tune_transfers(struct fy_tuning *tuning, ferry_error *err) {
     size_t *used = profile->shares_plain ? profile->map_copy_min_bytes : profile->stage_min_bytes;
     size_t *unused = profile->shares_plain ? profile->stage_min_bytes : profile->map_copy_min_bytes;
     unused[FY_TO_DEVICE] = unused[FY_TO_HOST] = FY_NEVER;
-    if (usable_cpus(dev) < 2 || !tuning->report->paths[FY_RW_PINNED].is_available)
+    if (fy_device_cpus(dev) < 2 || !tuning->report->paths[FY_RW_PINNED].is_available)
         return FERRY_OK;
     FY_TRY(tune_threads(tuning, kind, err));
     for (enum fy_direction direction = 0; direction < FY_DIRECTIONS; direction++)

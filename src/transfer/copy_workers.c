@@ -3,48 +3,35 @@
 #include "base/sanitizers.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A piece begins with nothing prefetched, which calls for long ones. The last of a task leaves the other threads idle,
- * which calls for two to each thread. Only a very long task has pieces beyond the usual size. */
-#define SMALLEST_PIECE_BYTES (32 * KiB)
-#define USUAL_PIECE_BYTES (128 * KiB)
-enum { FEWEST_PIECES_A_TASK = 32, MOST_PIECES_A_TASK = 128 };
-
-/* A sleeping worker needs about 100 us to start, in which the caller copies this much alone. */
-#define BYTES_PER_WORKER (256 * KiB)
-
-/* Workers stay awake this long after a shift, because transfers come in bursts. */
-#define LINGER_SECONDS 200e-6
-
-enum { BOARD_PIECES = 2048, SPINS_PER_YIELD = 128 };
+enum { QUEUE_PIECES = 2048 };
 
 struct fy_copy_workers { /* NOLINT(clang-analyzer-optin.performance.Padding): hot counters have a cache line each */
-    /* Pieces waiting for a thread, first in first out. An entry is the right to one piece of its task. */
-    alignas(FY_LINE_BYTES) atomic_size_t claimed;
-    alignas(FY_LINE_BYTES) atomic_size_t posted;
-    alignas(FY_LINE_BYTES) _Atomic(struct fy_task *) board[BOARD_PIECES];
-    atomic_flag is_posting;
+    /* Pieces that wait for a thread, first in first out. An entry is the right to one piece of its task. Raising `tail`
+     * releases the entries and their task to claim, and raising `head` releases an entry to be written again. */
+    alignas(FY_LINE_BYTES) atomic_size_t head;
+    alignas(FY_LINE_BYTES) atomic_size_t tail;
+    alignas(FY_LINE_BYTES) _Atomic(struct fy_task *) queue[QUEUE_PIECES];
+    atomic_flag is_posting; /* a spin lock among those who post */
 
-    alignas(FY_LINE_BYTES) atomic_size_t shifts;
+    alignas(FY_LINE_BYTES) atomic_size_t transfers; /* between begin and end. Relaxed: `lock` settles who sleeps */
     ferry_device *dev;
     const struct fy_copier *copier;
     double linger_seconds;
 
     fy_mutex lock;
-    sem_t alarm; /* one post for each worker that is counted awake but still sleeps */
+    fy_semaphore wakeups; /* one post for each worker that is counted awake but still sleeps */
     size_t started, awake;
     size_t process_cpus; /* as counted when the workers last got their affinity */
-    atomic_bool is_stopping;
-    fy_thread workers[FY_MOST_COPY_THREADS];
+    bool is_stopping;    /* set before the last wakeups */
+    fy_thread threads[FY_MOST_COPY_THREADS];
 };
 
-/* Yields now and then: the thread being waited for may be waiting for this CPU. */
 static void relax(unsigned *spins) {
-    if (++*spins % SPINS_PER_YIELD == 0)
+    if (++*spins % FY_SPINS_PER_YIELD == 0)
         fy_yield();
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
@@ -54,10 +41,11 @@ static void relax(unsigned *spins) {
 }
 
 static struct fy_task *claim(struct fy_copy_workers *workers) {
-    size_t index = workers->claimed;
-    while (index != workers->posted) {
-        struct fy_task *task = atomic_load_explicit(&workers->board[index % BOARD_PIECES], memory_order_relaxed);
-        if (atomic_compare_exchange_weak(&workers->claimed, &index, index + 1))
+    size_t index = atomic_load_explicit(&workers->head, memory_order_acquire);
+    while (index != atomic_load_explicit(&workers->tail, memory_order_acquire)) {
+        struct fy_task *task = atomic_load_explicit(&workers->queue[index % QUEUE_PIECES], memory_order_relaxed);
+        if (atomic_compare_exchange_weak_explicit(&workers->head, &index, index + 1, memory_order_acq_rel,
+                                                  memory_order_acquire))
             return task;
     }
     return NULL;
@@ -68,109 +56,123 @@ bool fy_copy_workers_help(struct fy_copy_workers *workers) {
     if (!task)
         return false;
     fy_annotate_acquire(workers);
-    size_t start = atomic_fetch_add(&task->next_piece, 1) * task->piece_bytes;
+    size_t start = atomic_fetch_add_explicit(&task->next_piece, 1, memory_order_relaxed) * task->piece_bytes;
     fy_span_copy(task->span, task->copier ? task->copier : workers->copier, task->offset + start,
                  fy_min(task->piece_bytes, task->bytes - start), task->packed + start);
     /* The fence and the count together publish the bytes to fy_copy_workers_join, after which the task may be gone. */
     fy_copy_fence();
     fy_annotate_release(workers);
-    atomic_fetch_sub(&task->unfinished_pieces, 1);
+    atomic_fetch_sub_explicit(&task->unfinished_pieces, 1, memory_order_release);
     return true;
 }
 
 void fy_copy_workers_post(struct fy_copy_workers *workers, struct fy_task *task) {
-    size_t piece_bytes = fy_max(fy_min(fy_divide_up(task->bytes, FEWEST_PIECES_A_TASK), USUAL_PIECE_BYTES),
-                                fy_divide_up(task->bytes, MOST_PIECES_A_TASK));
-    task->piece_bytes = fy_round_up(piece_bytes, SMALLEST_PIECE_BYTES);
+    size_t piece_bytes = fy_max(fy_min(fy_divide_up(task->bytes, FY_FEWEST_PIECES_A_TASK), FY_USUAL_PIECE_BYTES),
+                                fy_divide_up(task->bytes, FY_MOST_PIECES_A_TASK));
+    task->piece_bytes = fy_round_up(piece_bytes, FY_SMALLEST_PIECE_BYTES);
     size_t pieces = fy_divide_up(task->bytes, task->piece_bytes);
     atomic_store_explicit(&task->next_piece, 0, memory_order_relaxed);
     atomic_store_explicit(&task->unfinished_pieces, pieces, memory_order_relaxed);
 
-    for (unsigned spins = 0; atomic_flag_test_and_set(&workers->is_posting);)
+    for (unsigned spins = 0; atomic_flag_test_and_set_explicit(&workers->is_posting, memory_order_acquire);)
         relax(&spins);
-    size_t first = workers->posted;
-    while (first + pieces - workers->claimed > BOARD_PIECES)
+    size_t first = atomic_load_explicit(&workers->tail, memory_order_relaxed);
+    while (first + pieces - atomic_load_explicit(&workers->head, memory_order_acquire) > QUEUE_PIECES)
         fy_copy_workers_help(workers);
     for (size_t i = 0; i < pieces; i++)
-        atomic_store_explicit(&workers->board[(first + i) % BOARD_PIECES], task, memory_order_relaxed);
+        atomic_store_explicit(&workers->queue[(first + i) % QUEUE_PIECES], task, memory_order_relaxed);
     fy_annotate_release(workers);
-    workers->posted = first + pieces; /* publishes the entries and the task to claim */
-    atomic_flag_clear(&workers->is_posting);
+    atomic_store_explicit(&workers->tail, first + pieces, memory_order_release);
+    atomic_flag_clear_explicit(&workers->is_posting, memory_order_release);
 }
 
 void fy_copy_workers_join(struct fy_copy_workers *workers, struct fy_task *task) {
     /* Once all its pieces are claimed, helping with a later task would only delay this one's next step. */
-    for (unsigned spins = 0; task->unfinished_pieces;)
-        if (task->next_piece * task->piece_bytes >= task->bytes || !fy_copy_workers_help(workers))
+    for (unsigned spins = 0; !fy_task_is_done(task);)
+        if (atomic_load_explicit(&task->next_piece, memory_order_relaxed) * task->piece_bytes >= task->bytes ||
+            !fy_copy_workers_help(workers))
             relax(&spins);
     fy_annotate_acquire(workers);
 }
 
+static bool has_transfers(const struct fy_copy_workers *workers) {
+    return atomic_load_explicit(&workers->transfers, memory_order_relaxed) != 0;
+}
+
 /* Decided under the lock, so that fy_copy_workers_wake never counts on a worker that is about to sleep. */
-static bool try_to_retire(struct fy_copy_workers *workers) {
+static bool may_sleep(struct fy_copy_workers *workers) {
     fy_mutex_lock(&workers->lock);
-    bool retires = workers->shifts == 0;
-    workers->awake -= retires;
+    bool sleeps = !has_transfers(workers);
+    workers->awake -= sleeps;
     fy_mutex_unlock(&workers->lock);
-    return retires;
+    return sleeps;
 }
 
 static void work_until_idle(struct fy_copy_workers *workers) {
     do {
         unsigned spins = 0;
-        while (workers->shifts)
+        while (has_transfers(workers))
             if (!fy_copy_workers_help(workers))
                 relax(&spins);
-        for (double until = fy_seconds() + workers->linger_seconds; !workers->shifts && fy_seconds() < until;)
+        for (double until = fy_seconds() + workers->linger_seconds; !has_transfers(workers) && fy_seconds() < until;)
             relax(&spins);
-    } while (workers->shifts || !try_to_retire(workers));
+    } while (has_transfers(workers) || !may_sleep(workers));
 }
 
 static void *work(void *argument) {
     struct fy_copy_workers *workers = argument;
     for (;;) {
-        while (sem_wait(&workers->alarm) != 0)
-            continue;
-        if (workers->is_stopping)
+        fy_semaphore_wait(&workers->wakeups);
+        fy_mutex_lock(&workers->lock);
+        bool is_stopping = workers->is_stopping;
+        fy_mutex_unlock(&workers->lock);
+        if (is_stopping)
             return NULL;
         work_until_idle(workers);
     }
 }
 
 size_t fy_threads_for(const ferry_device *dev, size_t bytes) {
-    return fy_min(fy_copy_threads(dev), 1 + bytes / BYTES_PER_WORKER);
+    return fy_min(fy_copy_threads(dev), 1 + bytes / FY_BYTES_PER_WORKER);
 }
 
 /* With the lock held. */
-static int hire(struct fy_copy_workers *workers) {
-    int code = fy_thread_start(&workers->workers[workers->started], "clferry-copy", work, workers);
+static int start_thread(struct fy_copy_workers *workers) {
+    int code = fy_thread_start(&workers->threads[workers->started], "clferry-copy", work, workers);
     workers->started += code == 0;
     return code;
 }
 
 bool fy_copy_workers_start(struct fy_copy_workers *workers) {
     fy_mutex_lock(&workers->lock);
-    bool is_staffed = workers->started || fy_copy_threads(workers->dev) < 2 || hire(workers) == 0;
+    bool is_ready = workers->started || fy_copy_threads(workers->dev) < 2 || start_thread(workers) == 0;
     fy_mutex_unlock(&workers->lock);
-    return is_staffed;
+    return is_ready;
+}
+
+size_t fy_copy_workers_started(struct fy_copy_workers *workers) {
+    fy_mutex_lock(&workers->lock);
+    size_t started = workers->started;
+    fy_mutex_unlock(&workers->lock);
+    return started;
 }
 
 void fy_copy_workers_begin(struct fy_copy_workers *workers) {
-    workers->shifts++;
+    atomic_fetch_add_explicit(&workers->transfers, 1, memory_order_relaxed);
 }
 
 void fy_copy_workers_wake(struct fy_copy_workers *workers, size_t threads) {
     int code = 0;
     fy_mutex_lock(&workers->lock);
-    size_t process_cpus = workers->dev->process_cpus;
+    size_t process_cpus = atomic_load_explicit(&workers->dev->process_cpus, memory_order_relaxed);
     for (size_t i = 0; i < workers->started && workers->process_cpus != process_cpus; i++)
-        fy_unpin_thread(workers->workers[i]);
+        fy_unpin_thread(workers->threads[i]);
     workers->process_cpus = process_cpus;
     while (workers->awake + 1 < threads) {
-        if (workers->awake == workers->started && (code = hire(workers)) != 0)
+        if (workers->awake == workers->started && (code = start_thread(workers)) != 0)
             break;
         workers->awake++;
-        sem_post(&workers->alarm);
+        fy_semaphore_post(&workers->wakeups);
     }
     size_t working = workers->awake + 1;
     fy_mutex_unlock(&workers->lock);
@@ -181,7 +183,7 @@ void fy_copy_workers_wake(struct fy_copy_workers *workers, size_t threads) {
 }
 
 void fy_copy_workers_end(struct fy_copy_workers *workers) {
-    workers->shifts--;
+    atomic_fetch_sub_explicit(&workers->transfers, 1, memory_order_relaxed);
 }
 
 void fy_copy_workers_copy(struct fy_copy_workers *workers, const struct fy_span *span, void *packed) {
@@ -201,19 +203,21 @@ struct fy_copy_workers *fy_copy_workers_create(ferry_device *dev) {
     workers->dev = dev;
     workers->copier = fy_best_copier();
     /* A CPU device's kernels need the cores at once. */
-    workers->linger_seconds = dev->caps.type & CL_DEVICE_TYPE_CPU ? 0 : LINGER_SECONDS;
+    workers->linger_seconds = dev->caps.type & CL_DEVICE_TYPE_CPU ? 0 : FY_LINGER_SECONDS;
     fy_mutex_init(&workers->lock);
-    sem_init(&workers->alarm, 0, 0);
+    fy_semaphore_init(&workers->wakeups);
     return workers;
 }
 
 void fy_copy_workers_destroy(struct fy_copy_workers *workers) {
+    fy_mutex_lock(&workers->lock);
     workers->is_stopping = true;
+    fy_mutex_unlock(&workers->lock);
     for (size_t i = 0; i < workers->started; i++)
-        sem_post(&workers->alarm);
+        fy_semaphore_post(&workers->wakeups);
     for (size_t i = 0; i < workers->started; i++)
-        fy_thread_join(workers->workers[i]);
-    sem_destroy(&workers->alarm);
+        fy_thread_join(workers->threads[i]);
+    fy_semaphore_destroy(&workers->wakeups);
     fy_mutex_destroy(&workers->lock);
     free(workers);
 }

@@ -1,10 +1,10 @@
-/* Threads that share out copies. Any number of transfers may use a workers at once, and each one's own thread helps, so
- * a copy ends even if no worker ever wakes. Workers spin during a shift and sleep between shifts. */
+/* Threads that share out copies. Thread-safe. Each transfer's own thread copies too, so a copy ends even if no worker
+ * ever wakes. */
 #pragma once
 
 #include "transfer/span.h"
 
-/* Bytes `offset` onwards of a span, to or from `packed`. It must stay in place from post until join. */
+/* A copy of bytes `offset` onwards of a span, to or from `packed`. It must stay in place from post until join. */
 struct fy_task {
     const struct fy_span *span;
     size_t offset, bytes;
@@ -12,8 +12,13 @@ struct fy_task {
     const struct fy_copier *copier; /* default: the best streaming one */
 
     size_t piece_bytes;
-    atomic_size_t next_piece, unfinished_pieces;
+    atomic_size_t next_piece;        /* relaxed: it only hands out numbers */
+    atomic_size_t unfinished_pieces; /* lowered with release after a copy, and read with acquire */
 };
+
+static inline bool fy_task_is_done(const struct fy_task *task) {
+    return atomic_load_explicit(&task->unfinished_pieces, memory_order_acquire) == 0;
+}
 
 struct fy_copy_workers;
 
@@ -26,16 +31,20 @@ size_t fy_threads_for(const ferry_device *dev, size_t bytes);
 
 /* Starts the first worker. False if one is wanted and none can start. */
 bool fy_copy_workers_start(struct fy_copy_workers *workers);
+size_t fy_copy_workers_started(struct fy_copy_workers *workers);
 
+/* Between begin and end, workers that have been woken busy-wait for tasks: a futex wake costs more than a chunk. */
 void fy_copy_workers_begin(struct fy_copy_workers *workers);
-void fy_copy_workers_wake(struct fy_copy_workers *workers, size_t threads); /* during a shift */
+void fy_copy_workers_wake(struct fy_copy_workers *workers, size_t threads);
 void fy_copy_workers_end(struct fy_copy_workers *workers);
 
 void fy_copy_workers_post(struct fy_copy_workers *workers, struct fy_task *task);
+
+/* Helps with the task until it is done. */
 void fy_copy_workers_join(struct fy_copy_workers *workers, struct fy_task *task);
 
 /* Copies one piece of any task. False if none is waiting. */
 bool fy_copy_workers_help(struct fy_copy_workers *workers);
 
-/* A whole shift that copies all of a span to or from `packed`. */
+/* All of the above, for a whole span. */
 void fy_copy_workers_copy(struct fy_copy_workers *workers, const struct fy_span *span, void *packed);

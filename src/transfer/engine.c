@@ -1,102 +1,87 @@
 #include "transfer/engine.h"
 
-#include "driver/workarounds.h"
-#include "memory/adoption.h"
+#include "memory/heap.h"
+#include "memory/pool.h"
 
 #include <stdlib.h>
 
-/* Up to this size NVIDIA's non-blocking write copies pageable memory at once. Past it, it is some 30 us slower than the
- * blocking one. */
-#define LARGEST_QUEUED_BYTES (64 * KiB)
-
-static void destroy_engine(struct fy_engine *engine) {
-    fy_lanes_destroy(&engine->lanes);
-    for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-        fy_block_destroy(engine->dev, &engine->rings[direction].block);
-        fy_mutex_destroy(&engine->rings[direction].lock);
-    }
-    fy_copy_workers_destroy(engine->workers);
-    free(engine);
-}
-
-static struct fy_engine *create_engine(ferry_device *dev) {
+ferry_status fy_engine_create(ferry_device *dev, ferry_error *err) {
     struct fy_engine *engine = calloc(1, sizeof *engine);
     struct fy_copy_workers *workers = engine ? fy_copy_workers_create(dev) : NULL;
     if (!workers) {
         free(engine);
-        return NULL;
+        return fy_no_host_memory(sizeof *engine, err);
     }
     engine->dev = dev;
     engine->workers = workers;
     fy_lanes_init(&engine->lanes, dev);
-    for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-        engine->rings[direction].direction = (enum fy_direction)direction;
-        engine->rings[direction].sharing_copier = fy_sharing_copier((enum fy_direction)direction);
-        fy_mutex_init(&engine->rings[direction].lock);
-    }
-    return engine;
+    for (int direction = 0; direction < FY_DIRECTIONS; direction++)
+        fy_ring_init(&engine->rings[direction], dev, workers, (enum fy_direction)direction);
+    dev->engine = engine;
+    return FERRY_OK;
 }
 
-ferry_status fy_engine_of(ferry_device *dev, struct fy_engine **engine, ferry_error *err) {
-    fy_device_recount_cpus(dev);
-    fy_mutex_lock(&dev->lock);
-    if (!dev->engine) {
-        dev->destroy_engine = destroy_engine;
-        dev->engine = create_engine(dev);
-    }
-    *engine = dev->engine;
-    fy_mutex_unlock(&dev->lock);
-    return *engine ? FERRY_OK : fy_no_host_memory(sizeof **engine, err);
+void fy_engine_destroy(struct fy_engine *engine) {
+    if (!engine)
+        return;
+    fy_lanes_destroy(&engine->lanes);
+    for (int direction = 0; direction < FY_DIRECTIONS; direction++)
+        fy_ring_destroy(&engine->rings[direction]);
+    fy_copy_workers_destroy(engine->workers);
+    free(engine);
 }
 
-bool fy_is_pinned(ferry_device *dev, const struct fy_span *span) {
-    size_t extent = fy_span_host_extent(span);
-    return fy_heap_is_pinned(dev, span->host, extent) || fy_adoption_is_pinned(dev, span->host, extent);
+uint64_t fy_moved_bytes(const ferry_device *dev, enum fy_route route) {
+    return atomic_load_explicit(&dev->engine->moved_bytes[route], memory_order_relaxed);
 }
 
-static bool is_pageable_upload(ferry_device *dev, const struct fy_span *span) {
-    return span->direction == FY_TO_DEVICE && !span->is_direct_only && !fy_is_pinned(dev, span);
+size_t fy_ring_bytes(const ferry_device *dev) {
+    return fy_ring_size(&dev->engine->rings[FY_TO_DEVICE]) + fy_ring_size(&dev->engine->rings[FY_TO_HOST]);
 }
 
-bool fy_is_better_blocking(ferry_device *dev, const struct fy_span *span) {
-    return span->bytes > LARGEST_QUEUED_BYTES && is_pageable_upload(dev, span);
-}
+/* ---- The driver's own command ---- */
 
-bool fy_would_be_read_early(ferry_device *dev, const struct fy_span *span) {
-    return span->bytes <= LARGEST_QUEUED_BYTES && fy_reads_sources_early(&dev->caps) && is_pageable_upload(dev, span);
-}
-
-enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {
-    bool may_map = span->is_mappable && span->bytes >= dev->profile.map_copy_min_bytes[span->direction];
-    bool may_stage = span->bytes >= dev->profile.stage_min_bytes[span->direction];
-    if (!(may_map || may_stage) || span->is_direct_only)
-        return FY_ROUTE_DIRECT;
-    fy_device_recount_cpus(dev);
-    /* One thread gains nothing over the driver's own copy. */
-    if (fy_copy_threads(dev) < 2)
-        return FY_ROUTE_DIRECT;
-    if (may_map)
-        return FY_ROUTE_MAPPED;
-    return fy_is_pinned(dev, span) || fy_ignores_origin(&dev->caps, span->type) ? FY_ROUTE_DIRECT : FY_ROUTE_STAGED;
-}
-
-ferry_status fy_move_direct(ferry_device *dev, const struct fy_span *span, struct fy_command command,
+static ferry_status enqueue(ferry_device *dev, const struct fy_span *span, struct fy_command command,
                             ferry_error *err) {
     uint64_t latest = fy_queue_latest(dev);
     FY_TRY(fy_span_enqueue(dev, span, command, err));
     /* An OpenCL 1.2 driver may return from a blocking write as soon as it has copied the source. */
     if (command.blocks && command.queue == dev->queue && span->direction == FY_TO_HOST)
         fy_queue_passed(dev, latest);
-    atomic_fetch_add_explicit(&dev->moved_bytes[FY_ROUTE_DIRECT], span->bytes, memory_order_relaxed);
     return FERRY_OK;
 }
 
-static ferry_status move_blocking(ferry_device *dev, const struct fy_span *span, ferry_error *err) {
-    return fy_move_direct(dev, span, (struct fy_command){.queue = dev->queue, .blocks = true}, err);
+static ferry_status start_direct(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
+    transfer->route = FY_ROUTE_DIRECT;
+    return enqueue(transfer->dev, &transfer->span, command, err);
 }
 
-static ferry_status move_mapped(struct fy_engine *engine, const struct fy_span *span, ferry_error *err) {
-    ferry_device *dev = engine->dev;
+static bool is_pinned(ferry_device *dev, const struct fy_span *span) {
+    return span->is_direct_only || fy_is_pinned(dev->context, span->host, fy_span_host_extent(span));
+}
+
+static ferry_status start_pinned(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
+    const struct fy_span *span = &transfer->span;
+    if (!transfer->held && !span->is_direct_only)
+        transfer->held = fy_registry_hold(transfer->dev->context, span->host, fy_span_host_extent(span));
+    return enqueue(transfer->dev, span, command, err);
+}
+
+/* ---- Copy workers ---- */
+
+/* One thread gains nothing over the driver's own copy. */
+static bool has_workers(ferry_device *dev) {
+    fy_device_recount_cpus(dev);
+    return fy_copy_threads(dev) >= 2;
+}
+
+static bool can_map(ferry_device *dev, const struct fy_span *span) {
+    return span->is_mappable && span->bytes >= dev->profile.map_copy_min_bytes[span->direction] && has_workers(dev);
+}
+
+static ferry_status start_mapped(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
+    ferry_device *dev = transfer->dev;
+    const struct fy_span *span = &transfer->span;
     cl_map_flags flags = span->direction == FY_TO_DEVICE ? CL_MAP_WRITE_INVALIDATE_REGION : CL_MAP_READ;
     cl_int code;
     void *mapped =
@@ -104,33 +89,136 @@ static ferry_status move_mapped(struct fy_engine *engine, const struct fy_span *
     ferry_error refusal;
     if (fy_cl(code, "map the buffer", &refusal) != FERRY_OK) {
         fy_fallback(dev, "the driver copies alone: %s", refusal.text);
-        return move_blocking(dev, span, err);
+        command.blocks = true;
+        return start_direct(transfer, command, err);
     }
-    fy_copy_workers_copy(engine->workers, span, mapped);
+    fy_copy_workers_copy(dev->engine->workers, span, mapped);
     FY_TRY(
         fy_cl(dev->cl->clEnqueueUnmapMemObject(dev->queue, span->mem, mapped, 0, NULL, NULL), "unmap the buffer", err));
-    dev->moved_bytes[FY_ROUTE_MAPPED] += span->bytes;
     return fy_queue_finish(dev, err);
 }
 
-bool fy_engine_is_ready(ferry_device *dev, const struct fy_span *span, enum fy_route route) {
-    struct fy_engine *engine;
-    return fy_engine_of(dev, &engine, NULL) == FERRY_OK && fy_copy_workers_start(engine->workers) &&
-           (route != FY_ROUTE_STAGED || fy_ring_is_ready(dev, &engine->rings[span->direction], span->bytes));
+static bool can_stage(ferry_device *dev, const struct fy_span *span) {
+    return span->bytes >= dev->profile.stage_min_bytes[span->direction] && fy_span_can_be_cut(dev, span) &&
+           has_workers(dev);
+}
+
+static ferry_status start_staged(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
+    ferry_device *dev = transfer->dev;
+    /* Earlier kernels may run for long or wait for the program, so no ring is held and no worker spins meanwhile. */
+    if (command.queue)
+        FY_TRY(fy_queue_finish(dev, err));
+    bool is_staged;
+    FY_TRY(fy_ring_move(&dev->engine->rings[transfer->span.direction], &transfer->span, &is_staged, err));
+    transfer->route = is_staged ? FY_ROUTE_STAGED : FY_ROUTE_DIRECT;
+    return FERRY_OK;
+}
+
+/* ---- A bounce buffer ---- */
+
+static bool can_bounce(ferry_device *dev, const struct fy_span *span) {
+    if (!span->may_bounce || span->bytes < FY_SMALLEST_BOUNCE_BYTES || span->bytes > FY_LARGEST_BOUNCE_BYTES ||
+        dev->profile.stage_min_bytes[span->direction] == FY_NEVER || dev->pool->limit_bytes < FY_BOUNCE_POOL_BYTES)
+        return false;
+    atomic_int *to_skip = &dev->engine->bounces_to_skip;
+    return atomic_load_explicit(to_skip, memory_order_relaxed) <= 0 ||
+           atomic_fetch_sub_explicit(to_skip, 1, memory_order_relaxed) <= 0;
+}
+
+static ferry_status start_bounced(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
+    ferry_device *dev = transfer->dev;
+    const struct fy_span *span = &transfer->span;
+    ferry_error refusal;
+    if (!transfer->bounce && fy_heap_alloc(dev, FY_BLOCK_PINNED, span->bytes, &transfer->bounce, &refusal)) {
+        atomic_store_explicit(&dev->engine->bounces_to_skip, FY_BOUNCES_BETWEEN_TRIES, memory_order_relaxed);
+        fy_fallback(dev, "small arrays move from memory that is not pinned: %s", refusal.text);
+        return start_direct(transfer, command, err);
+    }
+    if (span->direction == FY_TO_DEVICE) {
+        fy_span_copy(span, fy_best_copier(), 0, span->bytes, transfer->bounce);
+        fy_copy_fence();
+    }
+    struct fy_span packed = fy_span_part(span, 0, span->bytes, transfer->bounce);
+    return enqueue(dev, &packed, command, err);
+}
+
+static void finish_bounced(const struct fy_transfer *transfer) {
+    /* The caller is about to read the results, so they stay in its cache. */
+    if (transfer->span.direction == FY_TO_HOST)
+        fy_span_copy(&transfer->span, fy_plain_copier(), 0, transfer->span.bytes, transfer->bounce);
+}
+
+/* ---- The table ---- */
+
+static const struct {
+    const char *name;
+    bool (*can_serve)(ferry_device *dev, const struct fy_span *span); /* NULL: always */
+    ferry_status (*start)(struct fy_transfer *transfer, struct fy_command command, ferry_error *err);
+    void (*finish)(const struct fy_transfer *transfer); /* NULL: the bytes are in place when the commands end */
+} routes[FY_ROUTES] = {
+    [FY_ROUTE_PINNED] = {"pinned", is_pinned, start_pinned, NULL},
+    [FY_ROUTE_MAPPED] = {"mapped", can_map, start_mapped, NULL},
+    [FY_ROUTE_STAGED] = {"staged", can_stage, start_staged, NULL},
+    [FY_ROUTE_BOUNCED] = {"bounced", can_bounce, start_bounced, finish_bounced},
+    [FY_ROUTE_DIRECT] = {"direct", NULL, start_direct, NULL},
+};
+
+enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span) {
+    enum fy_route route = 0;
+    while (routes[route].can_serve && !routes[route].can_serve(dev, span))
+        route++;
+    return route;
+}
+
+const char *fy_route_name(enum fy_route route) {
+    return routes[route].name;
+}
+
+bool fy_route_is_ready(ferry_device *dev, const struct fy_span *span, enum fy_route route) {
+    return !fy_route_uses_workers(route) ||
+           (fy_copy_workers_start(dev->engine->workers) &&
+            (route != FY_ROUTE_STAGED || fy_ring_is_ready(&dev->engine->rings[span->direction], span->bytes)));
+}
+
+static bool is_pageable_upload(const struct fy_span *span, enum fy_route route) {
+    return span->direction == FY_TO_DEVICE && route != FY_ROUTE_PINNED;
+}
+
+bool fy_is_better_blocking(const ferry_device *dev, const struct fy_span *span, enum fy_route route) {
+    (void)dev;
+    return fy_route_uses_workers(route) ||
+           (route == FY_ROUTE_DIRECT && span->direction == FY_TO_DEVICE && span->bytes > FY_LARGEST_QUEUED_BYTES);
+}
+
+bool fy_would_be_read_early(const ferry_device *dev, const struct fy_span *span, enum fy_route route) {
+    return is_pageable_upload(span, route) &&
+           (route == FY_ROUTE_BOUNCED ||
+            (span->bytes <= FY_LARGEST_QUEUED_BYTES && dev->caps.workarounds.reads_sources_early));
+}
+
+ferry_status fy_transfer_start(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
+    FY_TRY(routes[transfer->route].start(transfer, command, err));
+    atomic_fetch_add_explicit(&transfer->dev->engine->moved_bytes[transfer->route], transfer->span.bytes,
+                              memory_order_relaxed);
+    return FERRY_OK;
+}
+
+void fy_transfer_finish(struct fy_transfer *transfer, bool has_arrived) {
+    if (has_arrived && routes[transfer->route].finish)
+        routes[transfer->route].finish(transfer);
+    fy_registry_release(&transfer->held);
+    ferry_free(transfer->bounce, NULL);
+    transfer->bounce = NULL;
+}
+
+ferry_status fy_move_with(ferry_device *dev, const struct fy_span *span, enum fy_route route, struct fy_command command,
+                          ferry_error *err) {
+    struct fy_transfer transfer = {.dev = dev, .span = *span, .route = route};
+    ferry_status status = fy_transfer_start(&transfer, command, err);
+    fy_transfer_finish(&transfer, status == FERRY_OK);
+    return status;
 }
 
 ferry_status fy_move(ferry_device *dev, const struct fy_span *span, enum fy_route route, ferry_error *err) {
-    if (route == FY_ROUTE_DIRECT)
-        return move_blocking(dev, span, err);
-    struct fy_engine *engine;
-    ferry_error refusal;
-    if (fy_engine_of(dev, &engine, &refusal) != FERRY_OK) {
-        fy_fallback(dev, "the driver copies alone: %s", refusal.text);
-        return move_blocking(dev, span, err);
-    }
-    if (route == FY_ROUTE_MAPPED)
-        return move_mapped(engine, span, err);
-    /* Earlier kernels may run for long or wait for the program, so no ring is held and no worker spins meanwhile. */
-    FY_TRY(fy_queue_finish(dev, err));
-    return fy_ring_carry(dev, &engine->rings[span->direction], engine->workers, span, err);
+    return fy_move_with(dev, span, route, (struct fy_command){.queue = dev->queue, .blocks = true}, err);
 }

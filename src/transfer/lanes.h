@@ -13,9 +13,6 @@ enum fy_lane {
     FY_LANE_EXCLUSIVE = FY_SHARED_LANES, /* waits for any other event, so it has a lane to itself */
 };
 
-/* A queue costs NVIDIA's driver 0.4 ms, so enough exclusive lanes are kept for a deep pipeline. */
-enum { FY_MOST_IDLE_LANES = 16 };
-
 /* Queues and threads start when first used. */
 struct fy_lane_state {
     cl_command_queue queues[FY_DIRECTIONS];

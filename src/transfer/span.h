@@ -21,6 +21,7 @@ struct fy_span {
 
     bool is_direct_only; /* the host memory is known to be pinned, or belongs to `mem` */
     bool is_mappable;    /* it covers all of a plain buffer, so a mapping disturbs no one */
+    bool may_bounce;     /* the caller will call fy_transfer_finish, and heeds fy_would_be_read_early */
 };
 
 struct fy_span fy_linear_span(enum fy_direction direction, cl_mem mem, size_t offset, size_t bytes, void *host);
@@ -31,6 +32,11 @@ ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const 
 
 /* From the first host byte to the last. */
 size_t fy_span_host_extent(const struct fy_span *span);
+
+/* Whether the driver can move it in parts. */
+static inline bool fy_span_can_be_cut(const ferry_device *dev, const struct fy_span *span) {
+    return span->type != CL_MEM_OBJECT_IMAGE1D_BUFFER || !dev->caps.workarounds.ignores_image_buffer_origin;
+}
 
 /* The largest box that starts at byte `offset` and holds at most `most` bytes, with `packed` as its host side. */
 struct fy_span fy_span_part(const struct fy_span *span, size_t offset, size_t most, void *packed);

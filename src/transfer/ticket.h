@@ -1,4 +1,4 @@
-/* A ticket gathers work that runs behind the caller's back. It is no user event: while a command waits on one of those,
+/* A ticket stands for transfers that run in the background. It is no user event: while a command waits on one of those,
  * the program may release nothing. */
 #pragma once
 
@@ -25,7 +25,7 @@ typedef ferry_status fy_ticket_step(void *argument, ferry_error *err);
 ferry_status fy_ticket_finish_with(ferry_ticket *ticket, fy_ticket_step *step, void *argument, ferry_error *err);
 
 /* True if some of its work waits for what was on the device's queue. */
-bool fy_ticket_is_gated(const ferry_ticket *ticket);
+bool fy_ticket_depends_on_queue(const ferry_ticket *ticket);
 
 /* Makes later commands on the device's queue wait for the ticket's uploads. That cannot be done for staged ones, which
  * `is_ordered` then says. */

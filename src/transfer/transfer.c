@@ -1,5 +1,6 @@
 /* The public transfer calls. */
 #include "base/params.h"
+#include "memory/heap.h"
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
 

@@ -56,8 +56,8 @@ static ferry_status overflow(const char *side, ferry_error *err) {
 }
 
 /* Fills in the defaults. `side` names the pitches in messages. */
-static ferry_status settle_pitches(const size_t region[3], bool has_slices, bool is_buffer, const char *side,
-                                   struct fy_pitches *pitches, ferry_error *err) {
+static ferry_status resolve_pitches(const size_t region[3], bool has_slices, bool is_buffer, const char *side,
+                                    struct fy_pitches *pitches, ferry_error *err) {
     size_t packed_slice;
     if (!pitches->row)
         pitches->row = region[0];
@@ -113,7 +113,7 @@ static ferry_status shape_box(const struct ferry_transfer_params *params, const 
         span->region[axis] = params->region[axis];
     }
     span->pitches = (struct fy_pitches){params->row_pitch, params->slice_pitch};
-    FY_TRY(settle_pitches(span->region, span->region[2] > 1 || span->origin[2], true, "buffer", &span->pitches, err));
+    FY_TRY(resolve_pitches(span->region, span->region[2] > 1 || span->origin[2], true, "buffer", &span->pitches, err));
     size_t end;
     if (!find_end(span->origin, span->region, span->pitches, &end))
         return overflow("buffer", err);
@@ -164,8 +164,8 @@ static ferry_status shape_image(const cl_icd_dispatch *cl, const struct ferry_tr
 
 static ferry_status shape_host(const struct ferry_transfer_params *params, struct fy_span *span, ferry_error *err) {
     span->host_pitches = (struct fy_pitches){params->host_row_pitch, params->host_slice_pitch};
-    FY_TRY(settle_pitches(span->region, span->region[2] > 1, span->type == CL_MEM_OBJECT_BUFFER, "host",
-                          &span->host_pitches, err));
+    FY_TRY(resolve_pitches(span->region, span->region[2] > 1, span->type == CL_MEM_OBJECT_BUFFER, "host",
+                           &span->host_pitches, err));
     size_t end;
     if (!find_end((const size_t[3]){(uintptr_t)span->host, 0, 0}, span->region, span->host_pitches, &end))
         return overflow("host", err);
@@ -204,11 +204,8 @@ ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const 
     return FERRY_OK;
 }
 
-/* Beside the check's system calls: even pinned memory needs 40 us for this much. */
-#define SMALLEST_CHECKED_BYTES (2 * MiB)
-
 ferry_status fy_check_writable(const void *memory, size_t bytes, ferry_error *err) {
-    if (bytes >= SMALLEST_CHECKED_BYTES && fy_page_is_read_only(memory))
+    if (bytes >= FY_SMALLEST_CHECKED_BYTES && fy_page_is_read_only(memory))
         return fy_fail(err, FERRY_INVALID, "the memory at %p is read-only", memory);
     return FERRY_OK;
 }

@@ -1,4 +1,4 @@
-/* A thread that runs items in order while their senders go on. Thread-safe. */
+/* Runs queued items in order on one background thread. Submitting never blocks. Thread-safe. */
 #pragma once
 
 #include "base/error.h"
@@ -16,9 +16,9 @@ struct fy_work_queue {
     struct fy_work_item *first, *last;
 };
 
-void fy_work_queue_init(struct fy_work_queue *courier);
+void fy_work_queue_init(struct fy_work_queue *queue);
 
 /* Fails only if the thread cannot start. */
-ferry_status fy_work_queue_submit(struct fy_work_queue *courier, struct fy_work_item *item, ferry_error *err);
+ferry_status fy_work_queue_submit(struct fy_work_queue *queue, struct fy_work_item *item, ferry_error *err);
 
-void fy_work_queue_stop(struct fy_work_queue *courier);
+void fy_work_queue_stop(struct fy_work_queue *queue);

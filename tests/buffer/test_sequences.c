@@ -114,7 +114,7 @@ TEST(small_buffers_of_each_strategy_match_plain_arrays) {
     FOR_EACH_STRATEGY (strategy) {
         for (uint64_t seed = 1; seed <= 3; seed++) {
             seed_random(seed);
-            force_route((enum fy_route)(seed % FY_ROUTES));
+            force_route(nth_route(seed));
             random_sequence(dev, strategy, 20 * KiB, 450);
         }
     }
@@ -123,7 +123,7 @@ TEST(small_buffers_of_each_strategy_match_plain_arrays) {
 TEST(large_buffers_of_mixed_strategies_match_plain_arrays) {
     for (uint64_t seed = 1; seed <= 6; seed++) {
         seed_random(seed);
-        force_route((enum fy_route)(seed % FY_ROUTES));
+        force_route(nth_route(seed));
         random_sequence(dev, NULL, 3 * MiB, 45);
     }
 }

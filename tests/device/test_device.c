@@ -106,9 +106,9 @@ TEST(the_environment_gives_defaults_that_params_override) {
     OK(reopen_with("CLFERRY_THREADS", "5", queue));
     assert_int_equal(device_info().copy_threads, 5);
     OK(reopen_with("CLFERRY_POOL", "64 mb", queue));
-    assert_int_equal(dev->pool.limit_bytes, 64 * MiB);
+    assert_int_equal(dev->pool->limit_bytes, 64 * MiB);
     OK(reopen_with("CLFERRY_POOL", "0", queue));
-    assert_int_equal(dev->pool.limit_bytes, 1);
+    assert_int_equal(dev->pool->limit_bytes, 1);
     REFUSED(reopen_with("CLFERRY_POOL", "lots", queue), FERRY_INVALID, "CLFERRY_POOL: \"lots\"");
     REFUSED(reopen_with("CLFERRY_THREADS", "-1", queue), FERRY_INVALID, "CLFERRY_THREADS");
     REFUSED(reopen_with("CLFERRY_DEVICE", "abacus", NULL), FERRY_NO_DEVICE, "CLFERRY_DEVICE");

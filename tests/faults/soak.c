@@ -26,7 +26,7 @@ enum { LEAKY_MAPS = 20000 };
 enum { MOST_THREADS = 64, ROUNDS = 10, FEWEST_COPY_THREADS = 3, WARM_UP_TRANSFERS = 64 };
 
 /* One device for each route, and one that chooses for itself. */
-enum { NATURAL = FY_ROUTES, DEVICES };
+enum { NATURAL = FORCED_ROUTES, DEVICES };
 
 static struct {
     size_t operations, seconds, threads, largest_bytes, seed;
@@ -112,8 +112,7 @@ static void reach_full_size(void) {
         for (size_t kind = 1; kind < JOB_KINDS; kind++)
             run_job(&job, &job_kinds[kind], kind);
         /* Only a flow wakes the workers of a device whose transfers are all direct. */
-        struct fy_engine *engine;
-        OK(fy_engine_of(devices[i], &engine, &err));
+        struct fy_engine *engine = devices[i]->engine;
         fy_copy_workers_begin(engine->workers);
         fy_copy_workers_wake(engine->workers, fy_threads_for(devices[i], options.largest_bytes));
         fy_copy_workers_end(engine->workers);
@@ -125,11 +124,12 @@ static void reach_full_size(void) {
 static void open_devices(void) {
     OK(ferry_open(ferry_open_params(.profile = "none", .pool_bytes = POOL_BYTES), &devices[NATURAL], &err));
     size_t threads = fy_max(fy_copy_threads(devices[NATURAL]), FEWEST_COPY_THREADS);
-    for (enum fy_route route = 0; route < FY_ROUTES; route++) {
+    for (size_t n = 0; n < FORCED_ROUTES; n++) {
+        enum fy_route route = nth_route(n);
         OK(ferry_open(ferry_open_params(.context = ferry_cl_context(devices[NATURAL]), .profile = "none",
                                         .copy_threads = threads, .pool_bytes = POOL_BYTES),
-                      &devices[route], &err));
-        force_route(devices[route], route);
+                      &devices[n], &err));
+        force_route(devices[n], route);
     }
     program = build_program(devices[NATURAL]);
 }

@@ -66,7 +66,7 @@ static void attempt(const void *argument) {
     OK(ferry_open(
         ferry_open_params(.queue = ferry_cl_queue(owner), .profile = profile, .copy_threads = 3, .log = count_warning),
         &job.dev, &err));
-    force_route(job.dev, (enum fy_route)(variant->seed % FY_ROUTES));
+    force_route(job.dev, nth_route(variant->seed));
     failures = warnings = 0;
 
     faults_begin();

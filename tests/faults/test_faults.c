@@ -81,7 +81,7 @@ TEST(a_rebind_without_memory_keeps_the_contents) {
 }
 
 TEST(a_rebind_whose_loan_is_refused_has_kept_device_memory_in_reserve) {
-    dev->pool.limit_bytes = 1;
+    dev->pool->limit_bytes = 1;
     uint8_t *memory = random_bytes(SIZE);
     uint8_t *model = copy_of(memory, SIZE);
     ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "shared");
@@ -231,7 +231,8 @@ static void attempt_transfers(const char *with_ticket, size_t after) {
 }
 
 TEST(a_transfer_fails_cleanly_or_succeeds_whichever_call_fails) {
-    for (enum fy_route route = 0; route < FY_ROUTES; route++) {
+    for (size_t n = 0; n < FORCED_ROUTES; n++) {
+        enum fy_route route = nth_route(n);
         force_route(route);
         fail_each_call_in_turn(attempt_transfers, NULL);
         fail_each_call_in_turn(attempt_transfers, "with a ticket");

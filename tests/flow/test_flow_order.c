@@ -106,7 +106,8 @@ static void picture(const uint8_t *model, size_t bytes) {
 /* The mistake shows as a hang. */
 TEST(flows_and_snapshots_pass_a_ticket_behind_its_gate) {
     const size_t bytes = 512 * KiB;
-    for (enum fy_route route = FY_ROUTE_DIRECT; route <= FY_ROUTE_STAGED; route++) {
+    for (int is_staged = 0; is_staged < 2; is_staged++) {
+        enum fy_route route = is_staged ? FY_ROUTE_STAGED : FY_ROUTE_DIRECT;
         force_route(route);
         uint8_t *data = random_bytes(bytes);
         uint8_t *model = copy_of(data, bytes);

@@ -89,7 +89,7 @@ TEST(a_small_array_crosses_the_bus_from_pinned_memory_and_keeps_its_gaps) {
         apply_affine(model + row * ROW, ROW_BYTES, 3, 1);
     SAME(data, model, SIZE);
     assert_int_equal(info.host_copied_bytes, 2 * ROWS * ROW_BYTES);
-    assert_null(dev->engine);
+    assert_true(engine_is_unused(dev));
     if (strict)
         assert_int_equal(strict->counts().pageable_bytes, pageable_before);
     free(data);
@@ -140,7 +140,7 @@ TEST(a_small_call_waits_once_and_starts_no_thread) {
     OK(ferry_call(dev, ferry_call_params(.enqueue = change, .user = &script, .rows = 1, FERRY_ARRAYS(arrays)), &err));
     if (strict)
         assert_int_equal(strict->counts().waits - waits, 1);
-    assert_null(dev->engine);
+    assert_true(engine_is_unused(dev));
     apply_affine(model, ROW, 3, 1);
     SAME(data, model, ROW);
     free(data), free(model);

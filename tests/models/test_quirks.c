@@ -349,8 +349,8 @@ TEST(a_mapped_buffer_stays_host_until_it_returns_from_the_device_and_is_not_pool
     assert_int_equal(*on_host(buf, FERRY_READ), 7);
     assert_true(has_strategy(buf, "pinned"));
     ferry_buffer_destroy(&buf);
-    assert_int_equal(dev->pool.count, 1);
-    assert_int_equal(dev->pool.blocks->kind, FY_BLOCK_PINNED);
+    assert_int_equal(dev->pool->count, 1);
+    assert_int_equal(dev->pool->blocks->kind, FY_BLOCK_PINNED);
 }
 
 TEST(a_flow_says_that_its_slots_have_stopped_being_mapped) {

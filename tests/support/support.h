@@ -2,8 +2,8 @@
  * adds the checks that only it can make. */
 #pragma once
 
-#include "device/device.h"
 #include "strict/strict.h"
+#include "support/routes.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

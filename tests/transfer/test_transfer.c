@@ -18,7 +18,7 @@ TEST(random_linear_transfers_match_a_plain_array) {
     uint8_t *host = random_bytes(size + 64);
     cl_mem mem = new_buffer(CL_MEM_COPY_HOST_PTR, size, expected);
     for (int round = 0; round < 90; round++) {
-        force_route((enum fy_route)(round % FY_ROUTES));
+        force_route(nth_route((size_t)round));
         size_t bytes = round % 5 ? 1 + random_below(size >> random_below(16)) : size;
         size_t offset = random_below(size - bytes + 1);
         uint8_t *at = host + random_below(63);
@@ -61,7 +61,7 @@ static void copy_box(struct box to, struct box from, const size_t region[3], siz
 /* Writes and reads random boxes of `mem`, whose packed contents `model` mirrors. */
 static void exercise_boxes(cl_mem mem, bool is_image, const size_t size[3], size_t element_bytes, uint8_t *model) {
     for (int round = 0; round < 12; round++) {
-        force_route((enum fy_route)(round % FY_ROUTES));
+        force_route(nth_route((size_t)round));
         struct ferry_transfer_params params = *ferry_transfer_params(.mem = mem);
         for (int axis = 0; axis < 3; axis++) {
             params.region[axis] = random_below(2) ? size[axis] : 1 + random_below(size[axis]);
@@ -150,7 +150,8 @@ TEST(a_sub_buffer_is_written_within_its_parent_and_never_mapped) {
     uint8_t *found = random_bytes(3 * MiB);
     cl_mem parent = new_buffer(CL_MEM_COPY_HOST_PTR, 3 * MiB, expected);
     cl_mem part = clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){MiB, MiB}, NULL);
-    for (enum fy_route route = 0; route < FY_ROUTES; route++) {
+    for (size_t n = 0; n < FORCED_ROUTES; n++) {
+        enum fy_route route = nth_route(n);
         force_route(route);
         fill_random(expected + MiB, MiB);
         OK(ferry_write(dev, part, 0, MiB, expected + MiB, &err));
@@ -167,7 +168,7 @@ TEST(small_and_pinned_transfers_go_straight_to_the_driver) {
     uint8_t *pageable = random_bytes(2 * MiB);
     cl_mem mem = new_buffer(0, 2 * MiB, NULL);
     OK(ferry_write(dev, mem, 0, 64 * KiB, pageable, &err));
-    assert_null(dev->engine);
+    assert_true(engine_is_unused(dev));
 
     force_route(FY_ROUTE_STAGED);
     void *pinned;

@@ -1,8 +1,8 @@
 #include "layer/run/ports.h"
 
-#include "driver/workarounds.h"
 #include "layer/run/host_memory.h"
 #include "layer/run/offload.h"
+#include "open/open.h"
 #include "transfer/engine.h"
 
 #include <stdlib.h>
@@ -75,8 +75,9 @@ struct fy_blocking *fy_port_blocking(struct fy_port *port) {
 
 static enum fy_route choose_route(ferry_device *dev, const struct fy_span *span, bool blocks) {
     enum fy_route route = fy_choose_route(dev, span);
+    route = fy_route_uses_workers(route) ? route : FY_ROUTE_DIRECT;
     if (fy_is_forced)
-        return route == FY_ROUTE_DIRECT && !fy_ignores_origin(&dev->caps, span->type) ? FY_ROUTE_STAGED : route;
+        return route == FY_ROUTE_DIRECT && fy_span_can_be_cut(dev, span) ? FY_ROUTE_STAGED : route;
     /* A mapped copy is the work of the same cores as the driver's, which can overlap it with the program's. */
     return route == FY_ROUTE_MAPPED && !blocks ? FY_ROUTE_DIRECT : route;
 }
@@ -196,8 +197,8 @@ static enum fy_reason move(struct fy_port *port, struct engine *engine, const st
     enum fy_route route = choose_route(engine->dev, span, blocks);
     if (route == FY_ROUTE_DIRECT)
         return FY_PASS_NO_GAIN;
-    bool is_ready = fy_engine_is_ready(engine->dev, span, route);
-    size_t ring_bytes = engine->dev->ring_bytes;
+    bool is_ready = fy_route_is_ready(engine->dev, span, route);
+    size_t ring_bytes = fy_ring_bytes(engine->dev);
     fy_count(FY_PINNED_BYTES, (uint64_t)ring_bytes - atomic_exchange(&engine->counted_ring_bytes, ring_bytes));
     if (!is_ready)
         return rest(port, FY_PASS_NO_RESOURCES);

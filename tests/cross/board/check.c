@@ -124,7 +124,7 @@ int main(int count, char **words) {
             copier_acts_like_memcpy(&fy_copiers[i]);
 
     OK(ferry_open(ferry_open_params(.profile = "none", .copy_threads = 3), &dev, &err));
-    EXPECT(dev->caps.largest_buffer_bytes >= GiB && dev->pool.limit_bytes > MiB);
+    EXPECT(dev->caps.largest_buffer_bytes >= GiB && dev->pool->limit_bytes > MiB);
     only_whole_pages_are_taken_to_be_shared();
     threads_stage_a_transfer();
     ferry_close(&dev);

@@ -122,9 +122,9 @@ void calls_after_fork(void) {
                       &err));
 
     pthread_mutex_lock(&dev->lock);
-    pthread_mutex_lock(&dev->pool.lock);
+    pthread_mutex_lock(&dev->pool->lock);
     pid_t child = start_child(use_everything);
-    pthread_mutex_unlock(&dev->pool.lock);
+    pthread_mutex_unlock(&dev->pool->lock);
     pthread_mutex_unlock(&dev->lock);
     await_child(child);
 

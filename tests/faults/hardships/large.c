@@ -114,7 +114,8 @@ void large_offsets(void) {
     cl_mem mem = new_mem(dev, HUGE_BYTES);
     char *host = sparse_pages();
     uint64_t seed = 0;
-    for (enum fy_route route = FY_ROUTE_DIRECT; route <= FY_ROUTE_STAGED; route++) {
+    for (int is_staged = 0; is_staged < 2; is_staged++) {
+        enum fy_route route = is_staged ? FY_ROUTE_STAGED : FY_ROUTE_DIRECT;
         force_route(dev, route);
         move_edges(mem, host, false, ++seed);
         move_edges(mem, host, true, ++seed);
@@ -143,7 +144,8 @@ void large_sizes(void) {
     char *host = sparse_pages();
     madvise(host, HUGE_BYTES, MADV_HUGEPAGE);
     uint64_t seed = 0;
-    for (enum fy_route route = 0; route < FY_ROUTES; route++) {
+    for (size_t n = 0; n < FORCED_ROUTES; n++) {
+        enum fy_route route = nth_route(n);
         force_route(dev, route);
         fill(host, 0, HUGE_BYTES, ++seed);
         transfer(*ferry_transfer_params(.mem = mem, .bytes = HUGE_BYTES, .from = host), false);
@@ -152,7 +154,7 @@ void large_sizes(void) {
         memset(host, 0, HUGE_BYTES);
         transfer(*ferry_transfer_params(.mem = mem, .bytes = HUGE_BYTES, .to = host), route == FY_ROUTE_STAGED);
         check(host, 0, HUGE_BYTES, seed);
-        REQUIRE(dev->moved_bytes[route] == 2 * HUGE_BYTES, "the bytes took another route, or were miscounted");
+        REQUIRE(fy_moved_bytes(dev, route) == 2 * HUGE_BYTES, "the bytes took another route, or were miscounted");
     }
     CL(clReleaseMemObject(mem));
 

@@ -95,7 +95,8 @@ void read_only_destinations(void) {
     struct job job = new_job((struct ferry_open_params){0}, bytes);
     void *read_only = (void *)any_noise(&job);
     cl_mem mem = new_mem(job.dev, bytes);
-    for (enum fy_route route = 0; route < FY_ROUTES; route++) {
+    for (size_t n = 0; n < FORCED_ROUTES; n++) {
+        enum fy_route route = nth_route(n);
         ferry_ticket *ticket;
         force_route(job.dev, route);
         REFUSED(ferry_read(job.dev, mem, 0, bytes, read_only, &err), FERRY_INVALID, "read-only");

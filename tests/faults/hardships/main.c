@@ -39,7 +39,7 @@ struct job new_job(struct ferry_open_params params, size_t bytes) {
 
 void run_all_jobs(struct job *job, uint64_t seeds) {
     for (uint64_t seed = 0; seed < seeds; seed++) {
-        force_route(job->dev, (enum fy_route)(seed % FY_ROUTES));
+        force_route(job->dev, nth_route(seed));
         for (size_t kind = 0; kind < JOB_KINDS; kind++)
             run_job(job, &job_kinds[kind], seed);
     }

@@ -2,8 +2,8 @@
  * side, and the sweeps run them with a fault in each place. A seed settles all of a job's choices. */
 #pragma once
 
+#include "../../support/routes.h"
 #include "../check.h"
-#include "device/device.h"
 
 /* ---- Data ---- */
 

@@ -99,7 +99,7 @@ void allocate(struct job *job) {
         ferry_trim(job->dev);
     struct ferry_device_info info = FERRY_INIT(ferry_device_info);
     STEP(ferry_device_query(job->dev, &info, &err));
-    REQUIRE(info.pooled_bytes <= job->dev->pool.limit_bytes, "the pool has passed its bound");
+    REQUIRE(info.pooled_bytes <= job->dev->pool->limit_bytes, "the pool has passed its bound");
 }
 
 /* Opens a device on the same queue, in the same context or afresh, and runs another job there. */
@@ -113,7 +113,7 @@ void open_device(struct job *job) {
         params.context = ferry_cl_context(job->dev);
     STEP(ferry_open(&params, &job->things.own_device, &err));
     job->dev = job->things.own_device;
-    force_route(job->dev, (enum fy_route)below(job, FY_ROUTES));
+    force_route(job->dev, nth_route(below(job, FORCED_ROUTES)));
     REQUIRE(ferry_cl_device(job->dev), "the device has no id");
 
     const struct job_kind *kind = any_kind(job);
