@@ -48,7 +48,8 @@ static ferry_status time_transfer(const struct transfer *transfer, char *host, d
     return uploads ? fy_plain_read(buf->dev, buf->arg.mem, transfer->pinned, buf->bytes, err) : FERRY_OK;
 }
 
-static ferry_status time_host_copy(const struct transfer *transfer, char *host, double *seconds) {
+static ferry_status time_host_copy(const struct transfer *transfer, char *host, double *seconds, ferry_error *err) {
+    (void)err;
     const struct fy_path_buffer *buf = transfer->pageable;
     struct fy_engine *engine = buf->dev->engine;
     struct fy_span span = fy_linear_span(transfer->direction, buf->arg.mem, 0, buf->bytes, host);
