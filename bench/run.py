@@ -1,6 +1,18 @@
 #!/usr/bin/env python3
 """Times the cases of tests/programs/legacy.c bare and under `clferry run` in turns, beside its `pinned` case run bare.
-See docs/benchmarks.md."""
+CASE_PLATFORM is a part of the platform's name. It needs taskset.
+
+Loads:
+  idle         the program has all the cores
+  one-core     it has the last of them
+  busy         each core also runs a spinning process
+
+Columns:
+  steady trip  the median after four trips of warm-up
+  share        the steady time of `pinned` over that of `run`; `vs bare` is the same for `bare`
+  first trip   the process's first upload, kernel and download
+  next three   the sum of the rest of the warm-up, which shows a set-up that is put off
+  CPU          the whole process's, with its start and with making and checking the data"""
 
 import argparse
 import os
@@ -48,7 +60,7 @@ def row_list(text: str) -> list[Row]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", metavar="CASE,...:KIB,...[:LOAD,...]", nargs="*", type=row_list,
                         default=[row_list(text) for text in TABLE],
                         help=f"the loads are {', '.join(LOADS)}, and all if left out (default: {' '.join(TABLE)})")

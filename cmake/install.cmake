@@ -24,7 +24,7 @@ install_library(library ${CMAKE_INSTALL_LIBDIR})
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME common)
 install(FILES include/clferry.h TYPE INCLUDE)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
 if(CLFERRY_COMMAND)
     install(TARGETS clferry-preload clferry-run clferry-record DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)

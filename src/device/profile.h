@@ -1,4 +1,4 @@
-/* What was measured on a device, and the file that keeps it. docs/profile.md describes each key. */
+/* What was measured on a device, and the file that keeps it. docs/commands.md describes each key. */
 #pragma once
 
 #include "base/base.h"

@@ -1,4 +1,4 @@
-/* The records of a trace. docs/trace.md describes the format; a released field keeps its place and meaning.
+/* The records of a trace. docs/doctor.md describes the file; a released field keeps its place and meaning.
  *
  * A record is a kind, a count of numbers, the numbers, and a text. A reader takes numbers that it does not find as 0,
  * and skips those that it does not know, so both records and the list of kinds can grow. */

@@ -7,7 +7,14 @@ from pathlib import Path
 from launching import BUILD, COMMAND, LaunchTest
 
 SOURCE = Path(__file__).resolve().parents[2]
-PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
+
+
+def pages_in(root):
+    return [root / "README.md", root / "CHANGELOG.md", *sorted(root.glob("docs/*.md"))]
+
+
+PAGES = pages_in(SOURCE)
+MANUAL = [page for page in PAGES if page.name != "CHANGELOG.md"]
 
 
 class Help(LaunchTest):
@@ -94,17 +101,45 @@ def prose(page):
     return re.sub(r"^```.*?^```|<!--.*?-->", "", page.read_text(), flags=re.M | re.S)
 
 
-class Docs(unittest.TestCase):
-    def test_links_resolve(self):
-        links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose(page))]
+class Docs(LaunchTest):
+    def expect_working_links(self, root):
+        links = [(page, *link) for page in pages_in(root)
+                 for link in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose(page))]
         self.assertGreater(len(links), len(PAGES))
         for page, path, anchor in links:
             with self.subTest(page=page.name, link=f"{path}#{anchor}"):
-                target = page.parent / path if path else page
-                self.assertTrue(target.exists())
+                target = (page.parent / path if path else page).resolve()
+                self.assertTrue(target.exists() and target.is_relative_to(root.resolve()))
                 if anchor:
                     headings = re.findall(r"^#+ (.*)", prose(target), re.M)
                     self.assertIn(anchor, [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings])
+
+    def test_links_resolve(self):
+        self.expect_working_links(SOURCE)
+
+    def test_links_resolve_in_the_installed_copy(self):
+        self.execute("cmake", "--install", BUILD, "--component", "common", "--prefix", self.folder)
+        installed = self.folder / "share/doc/clferry"
+        self.assertEqual([page.name for page in pages_in(installed)], [page.name for page in PAGES])
+        self.expect_working_links(installed)
+
+    def test_the_readme_leads_to_every_page(self):
+        for page in PAGES[1:]:
+            self.assertIn(f"]({page.relative_to(SOURCE)})", PAGES[0].read_text())
+
+    def test_paths_in_the_source_tree_exist(self):
+        """They are not links, since the installed copy has no sources."""
+        paths = re.findall(r"`((?:src|tests|bench|abi|\.ci)/[\w./-]+)[` ]", "".join(map(prose, MANUAL)))
+        self.assertTrue(paths)
+        self.assertEqual([path for path in paths if not (SOURCE / path).exists()], [])
+
+    def test_every_function_and_flag_of_the_header_is_named(self):
+        header = (SOURCE / "include/clferry.h").read_text()
+        names = re.findall(r"^FERRY_API [^(]*\b(ferry_\w+)\(", header, re.M)
+        names += re.findall(r"^    (FERRY_\w+) =", re.search(r"enum ferry_flag {.*?}", header, re.S)[0], re.M)
+        self.assertIn("FERRY_TRY", names)
+        words = set(re.findall(r"\w+", "".join(page.read_text() for page in MANUAL)))
+        self.assertEqual(set(names) - words, set())
 
     def test_snippets_are_in_their_sources(self):
         """A comment before a snippet names its file. Spacing may differ, and a line of "..." skips code."""
@@ -117,7 +152,7 @@ class Docs(unittest.TestCase):
             self.assertTrue(is_there, f"{page.name} has what {path} has not:\n{snippet}")
 
     def test_every_snippet_of_the_guides_names_its_source(self):
-        for name in "guide.md", "flows.md":
+        for name in "guide.md", "library.md":
             text = (SOURCE / "docs" / name).read_text()
             self.assertEqual(text.count("-->\n```c\n"), text.count("```c\n"), name)
 

@@ -227,8 +227,10 @@ class Findings(LaunchTest):
         sources = "".join(path.read_text() for path in (ROOT / "src/doctor/rules").glob("*.c"))
         rules = re.findall(r'\.id = "(.*)",\s*\.severity = FY_(\w+)', sources)
         page = (ROOT / "docs/findings.md").read_text()
-        rows = re.findall(r"^\| \[`(.*)`\]\(#\1\) \| (\w+) \|", page, re.MULTILINE)
-        self.assertCountEqual(rows, [(id_, severity.lower()) for id_, severity in rules])
+        errors, waste = page.split("\n## Errors\n")[1].split("\n## Waste\n")
+        entry = re.compile(r"^### (\S+)\n[^#]*// wrong[^#]*// right", re.MULTILINE)
+        entries = [(id_, "ERROR") for id_ in entry.findall(errors)] + [(id_, "WASTE") for id_ in entry.findall(waste)]
+        self.assertCountEqual(entries, rules)
         self.assertCountEqual(re.findall(r"^### (.*)", page, re.MULTILINE), dict(rules).keys())
         self.assertCountEqual(TABLE, dict(rules).keys())
         for id_ in TABLE:
