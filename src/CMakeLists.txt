@@ -12,6 +12,9 @@ target_link_libraries(clferry_objects PRIVATE clferry_internals)
 file(GLOB flow_sources CONFIGURE_DEPENDS flow/*.c)
 set_source_files_properties(${flow_sources} PROPERTIES COMPILE_OPTIONS -funwind-tables)
 
+# It reads and writes other modules' memory.
+set_source_files_properties(os/linux/elf.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+
 add_library(clferry SHARED $<TARGET_OBJECTS:clferry_objects>)
 add_library(clferry_static STATIC $<TARGET_OBJECTS:clferry_objects>)
 foreach(library clferry clferry_static)

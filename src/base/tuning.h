@@ -186,6 +186,15 @@ enum { FY_MOST_IDLE_LANES = 16 };
 #define FY_MAPS_PENALTY 1.1         /* against SVM, whose free hand-overs count for more in programs than here */
 #define FY_HOST_INPUT_PENALTY 1.08  /* a kernel that reads across the bus suffers more from load than an upload */
 
+/* ---- Getting into a program ---- */
+
+/* The preloaded library searches an OpenCL library's constants for signs of a loader, up to this size. Loaders are far
+ * smaller, and a board's driver can be too large to read through at every start. */
+#define FY_LARGEST_LOADER_BYTES (2 * MiB)
+
+/* The doctor's logs are in memory. By default they may take what the program could have, divided by this. */
+#define FY_LOG_MEMORY_DIVISOR 16
+
 /* ---- clferry run ---- */
 
 /* Below this no profile stages, so nothing need be looked up. */

@@ -1,7 +1,5 @@
 #include "cli/report/doctor.h"
 
-#include "cli/launch/absence.h"
-#include "cli/launch/attach.h"
 #include "cli/launch/recording.h"
 #include "cli/report/html.h"
 #include "cli/report/output.h"
@@ -95,10 +93,9 @@ static bool needs_recording(const struct arguments *arguments) {
 
 static int run(const struct arguments *arguments) {
     struct report report;
-    if (!are_settings_sound() || !attach(FY_RECORD_LIBRARY, !arguments->skips_preload) ||
-        !open_outputs(arguments, report.outputs))
+    if (!attach_layer(FY_RECORD_LIBRARY, arguments) || !open_outputs(arguments, report.outputs))
         return EXIT_FAILURE;
-    const char *absence = cause_of_absence(arguments);
+    const char *absence = why_unattached(arguments);
     struct recording recording = record_program(arguments);
     bool succeeded = !needs_recording(arguments);
     if (has_results(&recording)) {
@@ -115,7 +112,7 @@ static int run(const struct arguments *arguments) {
     }
     fy_channel_close(&recording.channel);
     discard_outputs(report.outputs);
-    return succeeded || recording.child.status ? end_like(recording.child) : EXIT_FAILURE;
+    return pass_status_on(recording.child, succeeded);
 }
 
 int run_doctor(const struct arguments *arguments) {
@@ -127,6 +124,6 @@ int run_doctor(const struct arguments *arguments) {
                                                        : "no program is given");
         return EXIT_USAGE;
     }
-    reserve_standard_files();
+    fy_reserve_standard_files();
     return arguments->load_path ? load(arguments) : run(arguments);
 }

@@ -1,6 +1,4 @@
-#include "cli/launch/absence.h"
-#include "cli/launch/attach.h"
-#include "cli/launch/child.h"
+#include "cli/launch/launch.h"
 #include "cli/report/files.h"
 #include "cli/report/output.h"
 #include "cli/report/reports.h"
@@ -39,21 +37,20 @@ int run_program(const struct arguments *arguments) {
         complain("no program is given (see clferry run --help)");
         return EXIT_USAGE;
     }
-    reserve_standard_files();
+    fy_reserve_standard_files();
     struct output outputs[OUTPUT_KINDS];
-    if (!are_settings_sound() || !attach(FY_RUN_LIBRARY, !arguments->skips_preload) ||
-        !open_outputs(arguments, outputs))
+    if (!attach_layer(FY_RUN_LIBRARY, arguments) || !open_outputs(arguments, outputs))
         return EXIT_FAILURE;
     struct fy_channel channel;
     const struct fy_stats *stats = share_stats(arguments, &channel);
-    setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0", 1);
+    fy_setenv(FY_FORCE_VARIABLE, arguments->is_forced ? "1" : "0");
 
-    const char *absence = cause_of_absence(arguments);
-    struct child child = run_child(arguments->program);
+    const char *absence = why_unattached(arguments);
+    struct fy_child child = launch_program(arguments);
     /* A program that was mistyped behind a wrapper is no reason to replace the old statistics. */
-    bool has_run = child.has_started && stats && (stats->rows_taken || !has_failed_to_launch(child));
+    bool has_run = stats && has_program_run(child, atomic_load_explicit(&stats->rows_taken, memory_order_relaxed));
     bool succeeded = has_run ? report(arguments, stats, absence, &outputs[JSON_OUTPUT]) : !arguments->json_path;
     fy_channel_close(&channel);
     discard_outputs(outputs);
-    return succeeded || child.status ? end_like(child) : EXIT_FAILURE;
+    return pass_status_on(child, succeeded);
 }

@@ -14,15 +14,17 @@ function(add_guest name)
     set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-# It is loaded into programs that have no sanitizer, and reads other objects' memory.
+# It is loaded into programs that have no sanitizer, so it compiles its part of src/os for itself. The recorder unwinds
+# through it, and 32-bit ARM has no unwind tables by default.
 file(GLOB preload_sources CONFIGURE_DEPENDS preload/*.c)
+set(preload_os elf.c environment.c sync.c guest/free_hooks.c guest/modules.c guest/setenv.c)
+list(TRANSFORM preload_os PREPEND ../os/linux/)
 set(preload_exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
-add_guest(clferry-preload ${preload_sources})
-target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all)
-target_link_options(clferry-preload PRIVATE -fno-sanitize=all LINKER:-z,now LINKER:--version-script=${preload_exports})
+add_guest(clferry-preload ${preload_sources} ${preload_os})
+target_compile_options(clferry-preload PRIVATE -O2 -fno-sanitize=all -funwind-tables -ffunction-sections)
+target_link_options(clferry-preload PRIVATE -fno-sanitize=all LINKER:--gc-sections LINKER:-z,defs
+                    LINKER:--version-script=${preload_exports})
 set_target_properties(clferry-preload PROPERTIES LINK_DEPENDS ${preload_exports})
-# 32-bit ARM has none by default, and the recorder unwinds through this library.
-target_compile_options(clferry-preload PRIVATE -funwind-tables)
 
 # The command puts $PLATFORM into LD_PRELOAD. These are glibc's names for it on x86: a 64-bit process finds a link to the
 # library, and a 32-bit one an empty library instead of a warning. The linker makes that without a 32-bit C library.

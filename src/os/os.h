@@ -123,7 +123,65 @@ void fy_folder_unlock(const struct fy_folder_lock *lock);
 
 /* ---- Inside other programs ---- */
 
-/* Only the layers and the command link the functions of this section. */
+/* Sends all calls of a library's function, such as libc's madvise, to `replacement`: those of loaded modules, the
+ * caller's included, and of modules loaded later. `*original` is set first. Not covered: aliases, calls within that
+ * library, addresses that a program has stored, and a call that another thread binds lazily at that very moment.
+ * False if the program defines the name itself or the system forbids the change; a part may then be done. There is no
+ * way back, so the caller must stay loaded. It waits for other threads that are loading a library. */
+bool fy_hook_function(const char *name, void *replacement, void **original);
+
+/* A program or shared library in memory. The pointer is good only during a visit. */
+struct fy_module;
+
+/* Visits the modules in the order of loading, and returns true as soon as `visit` does. Visits may nest. */
+bool fy_modules_each(bool (*visit)(const struct fy_module *module, void *argument), void *argument);
+
+/* The function that it exports under this name. NULL if there is none, or if it is data or an IFUNC. */
+void *fy_module_function(const struct fy_module *module, const char *name);
+
+/* Only the layers and the command link the rest of this section. */
+
+/* The segment that holds the address. Empty if there is none, or if the module is the program. */
+struct fy_address_range {
+    uintptr_t start, bytes;
+} fy_library_segment(const struct fy_module *module, const void *address);
+
+/* Whether the text is among its constants. Segments of more than `most_bytes` are not searched. */
+bool fy_module_has_string(const struct fy_module *module, const char *text, size_t most_bytes);
+
+/* Like fy_hook_function, for one module's exports. Its own references that are bound already stay as they are. */
+struct fy_redirection {
+    const char *name;
+    void *from, *to;
+};
+bool fy_module_redirect(const struct fy_module *module, const struct fy_redirection *list, size_t count);
+
+/* A preloaded library learns of new modules in a function that it defines as `FY_LOAD_HOOK(name) { ... }`, and that
+ * calls fy_visit_new_modules. The callbacks run under the dynamic linker's lock, perhaps before any allocator works. */
+struct fy_load_watch {
+    void (*hook)(void);  /* that function */
+    void (*start)(void); /* once, before the first visit */
+    void (*visit)(const struct fy_module *module);
+};
+void fy_visit_new_modules(const struct fy_load_watch *watch);
+
+/* During such a visit: false if it comes before the module's constructors. Slow. */
+bool fy_module_may_have_run(const struct fy_module *module);
+
+/* The first keeps the library that holds `address` loaded for good. The second loads one, and gives its function or
+ * NULL. Both keep errno and leave no dlerror. */
+bool fy_library_keep_loaded(const void *address);
+void *fy_load_function(const char *path, const char *name);
+
+/* For a preloaded library's `start`. From then on an observer, once set, sees each range just before the program frees
+ * or unmaps it. It does not see its own. */
+typedef void fy_free_observer(const void *start, size_t bytes);
+void fy_hook_frees(void);
+void fy_observe_frees(fy_free_observer *function);
+
+/* A NULL value removes the variable. The second joins two lists, of which either may be empty or NULL. */
+bool fy_setenv(const char *name, const char *value);
+bool fy_setenv_list(const char *name, const char *head, const char *tail);
 
 /* Puts off the calling thread's asynchronous signals. Faults still reach their handlers. */
 void fy_signals_block(fy_signal_mask *previous);
@@ -211,6 +269,48 @@ int fy_terminal_columns(FILE *stream); /* 0 if unknown */
 /* ---- Starting programs ---- */
 
 /* Only the command links the functions of this section. */
+
+/* Call before opening any file, which would otherwise take the place of a closed standard stream. A program that is
+ * started still finds that closed. */
+void fy_reserve_standard_files(void);
+
+/* The exit codes of a shell that cannot start a program. */
+enum { FY_EXIT_CANNOT_RUN = 126, FY_EXIT_NOT_FOUND = 127 };
+
+struct fy_child {
+    int start_error;       /* an errno value, if it never began */
+    int exit_code, signal; /* at most one is not 0 */
+};
+
+/* Runs a program to its end, and forwards signals to it. `words` are the last of the command's own arguments.
+ * Afterwards the command has no standard input or output. */
+struct fy_child fy_run_program(char **words);
+
+/* Ends the command as the signal ended the program. Returns an exit code if that fails. */
+int fy_die_of_signal(int number);
+
+/* Calls `run` in a process of its own, with a zeroed result. False, with `result` untouched, if that process fails. */
+bool fy_run_isolated(void (*run)(const void *argument, void *result), const void *argument, void *result,
+                     size_t result_bytes);
+
+/* The file that fy_run_program would start. */
+bool fy_find_program(const char *name, char path[FY_PATH_BYTES]);
+
+/* A sentence on why that program cannot load our libraries, or NULL if its file shows no reason. */
+const char *fy_preload_obstacle(const char *name);
+
+/* Resolves a path that is relative to the command's own folder. After false, `folder` is the path that was tried. */
+bool fy_folder_near_command(const char *relative, char folder[FY_PATH_BYTES]);
+bool fy_folder_has(const char *folder, const char *name);
+
+/* If not every child could load the two libraries from `folder`, replaces it by a path where they can. Sets errno. */
+bool fy_make_loadable(char folder[FY_PATH_BYTES], const char *preload, const char *layer);
+
+/* Has every program that starts from now on load the library before its own. Sets errno. */
+bool fy_preload_in_children(const char *folder, const char *name);
+
+/* How much memory a program that starts now can expect: what is available, or its control group's limit. */
+uint64_t fy_memory_limit(void);
 
 /* Memory in which the layers in a program and its children leave their results. Only written pages take up room. */
 struct fy_channel {

@@ -1,22 +1,16 @@
 #include "cli/launch/recording.h"
 
-#include "cli/launch/memory_limit.h"
+#include "base/tuning.h"
 #include "cli/opencl.h"
 #include "cli/report/output.h"
 #include "doctor/collect/merge_logs.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-/* The logs are in memory, and may take one part in so many of what the program could have. */
-enum { MEMORY_SHARES = 16 };
 
 static uint64_t log_limit(const struct arguments *arguments) {
-    uint64_t bytes = arguments->max_trace ? arguments->max_trace : (memory_limit() / MEMORY_SHARES / MiB + 1) * MiB;
+    uint64_t bytes = arguments->max_trace;
+    if (!bytes)
+        bytes = (fy_memory_limit() / FY_LOG_MEMORY_DIVISOR / MiB + 1) * MiB;
     return bytes < FY_MOST_LOG_BYTES ? bytes : FY_MOST_LOG_BYTES;
 }
 
@@ -30,26 +24,23 @@ struct recording record_program(const struct arguments *arguments) {
     else
         complain("the program runs unrecorded: %s", recording.channel.failure);
     if (arguments->skips_hashing)
-        setenv(FY_NO_HASH_VARIABLE, "1", 1);
+        fy_setenv(FY_NO_HASH_VARIABLE, "1");
     const struct fy_logs_head *head = recording.channel.start;
     uint64_t began = head ? head->epoch : 0;
-    recording.child = run_child(arguments->program);
-    int status = recording.child.status;
-    recording.run =
-        (struct fy_run_record){fy_nanoseconds() - began, WIFEXITED(status) ? (uint64_t)WEXITSTATUS(status) : 0,
-                               WIFSIGNALED(status) ? (uint64_t)WTERMSIG(status) : 0, !fy_getenv(FY_NO_HASH_VARIABLE)};
+    struct fy_child child = recording.child = launch_program(arguments);
+    recording.run = (struct fy_run_record){fy_nanoseconds() - began, (uint64_t)child.exit_code, (uint64_t)child.signal,
+                                           !fy_getenv(FY_NO_HASH_VARIABLE)};
     fy_channel_stop(&recording.channel);
-    /* The command's own use of the device is for no layer to see, and names are not to be fetched from a server. */
-    unsetenv("OPENCL_LAYERS");
-    unsetenv("DEBUGINFOD_URLS");
+    /* The command measures the device without layers, and must not fetch debug information from a server. */
+    fy_setenv("OPENCL_LAYERS", NULL);
+    fy_setenv("DEBUGINFOD_URLS", NULL);
     return recording;
 }
 
 bool has_results(const struct recording *recording) {
     const struct fy_logs_head *head = recording->channel.start;
-    return head && recording->child.has_started &&
-           (atomic_load_explicit(&head->pages_taken, memory_order_relaxed) > 1 ||
-            !has_failed_to_launch(recording->child));
+    return head &&
+           has_program_run(recording->child, atomic_load_explicit(&head->pages_taken, memory_order_relaxed) > 1);
 }
 
 static ferry_device *open_same_device(const struct fy_record *device) {
@@ -69,27 +60,23 @@ static ferry_device *open_same_device(const struct fy_record *device) {
     return dev;
 }
 
+struct measuring {
+    const struct fy_record *device;
+    uint64_t largest_bytes;
+};
+
+static void open_and_measure(const void *argument, void *measurement) {
+    const struct measuring *job = argument;
+    ferry_device *dev = open_same_device(job->device);
+    if (dev)
+        fy_measure(dev, job->largest_bytes, measurement);
+    ferry_close(&dev);
+}
+
 /* In a process of its own: a driver's compiler exits when it cannot write its files, and would take the report and the
  * program's status with it. */
 static void measure(const struct fy_record *device, uint64_t largest_bytes, struct fy_measurement *measurement) {
-    struct fy_measurement *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
-        return;
-    fflush(NULL); /* or an exit in the child would write the outputs' buffers a second time */
-    pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        ferry_device *dev = open_same_device(device);
-        if (dev)
-            fy_measure(dev, largest_bytes, shared);
-        ferry_close(&dev);
-        _exit(0);
-    }
-    int status;
-    if (child > 0 && waitpid(child, &status, 0) == child && status == 0)
-        *measurement = *shared;
-    munmap(shared, sizeof *shared);
+    fy_run_isolated(open_and_measure, &(struct measuring){device, largest_bytes}, measurement, sizeof *measurement);
 }
 
 void diagnose_recording(const struct arguments *arguments, const struct recording *recording, FILE *trace,

@@ -1,13 +1,12 @@
 /* Runs a program under the recorder, and turns its logs into a trace and a diagnosis. */
 #pragma once
 
-#include "cli/command.h"
-#include "cli/launch/child.h"
+#include "cli/launch/launch.h"
 #include "doctor/diagnosis.h"
 
 struct recording {
     struct fy_channel channel;
-    struct child child;
+    struct fy_child child;
     struct fy_run_record run;
 };
 

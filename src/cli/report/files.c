@@ -1,6 +1,5 @@
 #include "cli/report/files.h"
 
-#include "cli/launch/program.h"
 #include "cli/report/output.h"
 #include "trace/format.h"
 
@@ -37,7 +36,7 @@ static bool is_earlier_output(const char *head) {
  * a report may be passed to the program. */
 static const char *reason_to_keep(const char *path, struct fy_file_status file, char **program) {
     char program_path[FY_PATH_BYTES];
-    if (program && find_program(program[0], program_path) && fy_is_same_file(program_path, path))
+    if (program && fy_find_program(program[0], program_path) && fy_is_same_file(program_path, path))
         return "it is the program to run";
     char head[1024] = "";
     size_t bytes;

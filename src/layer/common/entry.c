@@ -5,7 +5,6 @@
 #include "base/sanitizers.h"
 #include "layer/common/protocol.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 cl_icd_dispatch fy_next;
@@ -23,13 +22,6 @@ cl_int fy_answer(const void *value, size_t bytes, size_t room, void *to, size_t 
     if (needed)
         *needed = bytes;
     return CL_SUCCESS;
-}
-
-/* `fy_next` points into the loader, so a program's dlclose must leave it loaded. */
-static void keep_loaded(const void *loader) {
-    Dl_info library;
-    if (dladdr(loader, &library) && !dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
-        dlerror(); /* the loader is part of the program, and the error is not */
 }
 
 /* In a program with MemorySanitizer, each call comes to the layer through one of these. */
@@ -59,8 +51,8 @@ static void start(uintptr_t library, bool is_loader, cl_uint count, const cl_icd
     if (fy_has_memory_sanitizer())
         pause_memory_checks_in(&for_first_loader);
 
-        /* A process may hold two loaders, as when a Python wheel brings its own. Objects can go through the first,
-         * unless that is one driver's own library. */
+        /* A process may hold two loaders, as when a Python wheel brings its own. The second's calls on objects can
+         * go through the first, unless that is one driver's own library. */
 #define SHARE(result, name, ...) for_other_loaders.name = for_first_loader.name;
     if (is_loader) {
         FY_OBJECT_CALLS(SHARE)
@@ -71,7 +63,7 @@ static cl_int join(const void *loader, bool stops_layer, cl_uint count, const cl
                    const cl_icd_dispatch **ours) {
     if (!next || !our_count || !ours)
         return CL_INVALID_VALUE;
-    keep_loaded(loader);
+    fy_library_keep_loaded(loader); /* `fy_next` points into it */
     fy_mutex_lock(&lock);
     *ours = first_library ? &for_other_loaders : &for_first_loader;
     if (!first_library) {
@@ -83,8 +75,8 @@ static cl_int join(const void *loader, bool stops_layer, cl_uint count, const cl
     return CL_SUCCESS;
 }
 
-/* A later library that is no loader may have a driver of its own, or forward to the first, so it is left alone. So is
- * one that has started the layer by itself. */
+/* Of the libraries after the first, only loaders get a table: any other may have a driver of its own, or forward to the
+ * first. Nor does a library that has started the layer by itself. */
 static cl_int join_for_preload(struct fy_join_request *request) {
     fy_mutex_lock(&lock);
     request->is_first = !first_library;

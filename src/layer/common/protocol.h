@@ -2,8 +2,7 @@
 #pragma once
 
 #include "driver/dispatch.h"
-
-#include <stdbool.h>
+#include "os/os.h"
 
 #define FY_PRELOAD_LIBRARY "libclferry-preload.so"
 #define FY_RECORD_LIBRARY "libclferry-record.so"
@@ -12,9 +11,8 @@
 /* A copy of OPENCL_LAYERS, whose first entry is ours. ocl-icd cuts the original short in each process that uses it. */
 #define FY_LAYERS_VARIABLE "CLFERRY_LAYERS"
 
+/* Lets AddressSanitizer start behind the preloaded library. */
 #define FY_ASAN_OPTION "verify_asan_link_order=0"
-
-#define FY_EXPORT __attribute__((visibility("default")))
 
 /* From cl_loader_layers, whose header changes from one release to the next. */
 enum { FY_LAYER_API_VERSION = 0x4240, FY_LAYER_NAME = 0x4241 };
@@ -34,8 +32,7 @@ struct fy_join_request {
     const cl_icd_dispatch *table; /* NULL if the library's calls are not to be sent through the layer */
 };
 
-/* The preloaded library shows the observer each range just before free or munmap gives it up. */
-typedef void fy_free_observer(const void *start, size_t bytes);
+/* fy_observe_frees of the preloaded library, which has the hooks. */
 FY_EXPORT void fy_preload_observe_frees(fy_free_observer *function);
 
 #define FY_TABLE_SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

@@ -13,7 +13,7 @@ struct fy_totals fy_stats_sum(const struct fy_stats_row *rows, size_t count) {
     struct fy_totals totals = {0};
     for (size_t row = 0; row < count; row++)
         for (int counter = 0; counter < FY_COUNTERS; counter++)
-            totals.counts[counter] += rows[row].counts[counter];
+            totals.counts[counter] += atomic_load_explicit(&rows[row].counts[counter], memory_order_relaxed);
     for (int reason = FY_NO_REASON + 1; reason < FY_REASON_END; reason++)
         totals.passed_calls += totals.counts[reason];
     return totals;

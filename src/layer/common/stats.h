@@ -44,7 +44,7 @@ enum fy_counter {
     FY_COUNTERS
 };
 
-/* Processes take rows in turn, so that they seldom share a cache line. */
+/* Processes take rows in turn, so that they seldom share a cache line. The atomics are relaxed: each stands alone. */
 struct fy_stats {
     alignas(64) uint64_t channel_proof;
     uint32_t row_count; /* fewer than all under a low limit on a file's size */

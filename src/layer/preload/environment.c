@@ -1,32 +1,25 @@
-#include "layer/preload/environment.h"
+/* What the command has left in the environment. */
+#include "layer/preload/preload.h"
 
-#include "layer/common/protocol.h"
-
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
-static char layer_path[PATH_MAX] = "$ORIGIN/" FY_RUN_LIBRARY;
+char fy_layer_path[FY_PATH_BYTES] = FY_OWN_FOLDER FY_RUN_LIBRARY;
 
-void fy_read_environment(void) {
-    const char *layers = secure_getenv(FY_LAYERS_VARIABLE);
-    size_t length = layers ? strcspn(layers, ":") : 0;
-    if (!length || length >= sizeof layer_path)
+void fy_read_layer_path(void) {
+    const char *layers = fy_getenv(FY_LAYERS_VARIABLE);
+    size_t length = layers ? strcspn(layers, FY_LIST_SEPARATOR) : 0;
+    if (!length || length >= sizeof fy_layer_path)
         return;
-    memcpy(layer_path, layers, length);
-    layer_path[length] = '\0';
+    memcpy(fy_layer_path, layers, length);
+    fy_layer_path[length] = '\0';
 }
 
-/* ocl-icd cuts OPENCL_LAYERS short in each process that uses it, and so for the children. This allocates, so it waits
- * for the constructors of the program's libraries. */
+/* ocl-icd cuts OPENCL_LAYERS after its first entry in each process that uses it, and so for the children. This
+ * allocates, so it waits for the constructors of the program's libraries. */
 __attribute__((constructor)) static void restore_layer_list(void) {
-    const char *whole = secure_getenv(FY_LAYERS_VARIABLE);
-    const char *inherited = getenv("OPENCL_LAYERS");
-    size_t length = inherited ? strlen(inherited) : 0;
-    if (whole && length && !strncmp(whole, inherited, length) && whole[length] == ':' && !strchr(inherited, ':'))
-        setenv("OPENCL_LAYERS", whole, 1);
-}
-
-const char *fy_layer_path(void) {
-    return layer_path;
+    const char *whole = fy_getenv(FY_LAYERS_VARIABLE);
+    const char *inherited = fy_getenv("OPENCL_LAYERS");
+    size_t first = whole ? strcspn(whole, FY_LIST_SEPARATOR) : 0;
+    if (first && whole[first] && inherited && strlen(inherited) == first && !strncmp(whole, inherited, first))
+        fy_setenv("OPENCL_LAYERS", whole);
 }

@@ -1,11 +1,10 @@
 #include "os/linux/cpus.h"
 
+#include "os/linux/cgroup.h"
+
 #include <dirent.h>
-#include <limits.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* The kernel refuses a mask narrower than its own, and this is its widest. */
@@ -15,53 +14,16 @@ static size_t least(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-/* The number in column 0 or 1 of a file's first line; 0 for "max" and for a missing file. */
-static long long read_number(const char *folder, const char *name, int column) {
-    char path[PATH_MAX + 32];
-    char line[64] = "";
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    bool has_line = fgets(line, sizeof line, file);
-    fclose(file);
-    return has_line ? strtoll(column ? line + strcspn(line, " ") : line, NULL, 10) : 0;
-}
-
-static size_t quota_of(const char *folder, bool is_version_2) {
-    long long quota = read_number(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
-    long long period = is_version_2 ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
+static uint64_t quota_of(const char *folder, bool is_version_2) {
+    long long quota = fy_cgroup_number(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    long long period = fy_cgroup_number(folder, is_version_2 ? "cpu.max" : "cpu.cfs_period_us", is_version_2);
     /* Rounded down: spinning threads that pass the quota get the whole group stopped for the rest of the period. */
-    return quota > 0 && period > 0 ? (size_t)(quota < period ? 1 : quota / period) : SIZE_MAX;
-}
-
-/* A parent's limit binds its children, and a container sees its own group at the root. */
-static size_t tightest_quota(const char *root, const char *controllers, const char *group) {
-    char folder[PATH_MAX];
-    if (snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, group) >= (int)sizeof folder)
-        return SIZE_MAX;
-    size_t tightest = SIZE_MAX;
-    for (char *slash; (slash = strrchr(folder + strlen(root), '/')); *slash = '\0')
-        tightest = least(tightest, quota_of(folder, !*controllers));
-    return tightest;
+    return quota > 0 && period > 0 ? (uint64_t)(quota < period ? 1 : quota / period) : UINT64_MAX;
 }
 
 size_t fy_cpu_quota(const char *membership_file, const char *cgroup_root) {
-    FILE *file = fopen(membership_file, "re");
-    if (!file)
-        return SIZE_MAX;
-    size_t quota = SIZE_MAX;
-    char line[PATH_MAX];
-    while (fgets(line, sizeof line, file)) {
-        char *group = line;
-        line[strcspn(line, "\n")] = '\0';
-        strsep(&group, ":");
-        const char *controllers = strsep(&group, ":");
-        if (group && (!*controllers || strstr(controllers, "cpu")))
-            quota = least(quota, tightest_quota(cgroup_root, controllers, group));
-    }
-    fclose(file);
-    return quota;
+    uint64_t quota = fy_cgroup_limit(membership_file, cgroup_root, "cpu", quota_of);
+    return quota < SIZE_MAX ? (size_t)quota : SIZE_MAX;
 }
 
 struct mask {

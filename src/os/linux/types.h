@@ -25,3 +25,13 @@ typedef int fy_descriptor;
 #define FY_ONCE_INIT PTHREAD_ONCE_INIT
 
 #define FY_PATH_BYTES PATH_MAX
+#define FY_LIST_SEPARATOR ":"    /* between the paths in a variable */
+#define FY_OWN_FOLDER "$ORIGIN/" /* begins the path of a library beside the calling one */
+
+#define FY_EXPORT __attribute__((visibility("default")))
+
+#define FY_LOAD_HOOK_SYMBOL "__gmon_start__"
+#define FY_LOAD_HOOK(name)                                                                        \
+    __attribute__((constructor)) static void name(void);                                          \
+    FY_EXPORT void fy_load_hook(void) __asm__(FY_LOAD_HOOK_SYMBOL) __attribute__((alias(#name))); \
+    static void name(void)

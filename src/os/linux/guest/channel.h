@@ -9,7 +9,7 @@
 #include <sys/un.h>
 
 /* A variable holds these three random numbers in hexadecimal, with a "-" between them. Anyone can list the name. The
- * proof is never sent: it begins the memory, and tells it from that of a stranger who has taken over the name. */
+ * proof is never sent: it is the memory's first word, which another process that binds the name later cannot forge. */
 struct fy_channel_key {
     uint64_t name, password, proof;
 };

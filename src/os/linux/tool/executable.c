@@ -1,18 +1,53 @@
-#include "cli/launch/absence.h"
-
-#include "cli/launch/program.h"
+/* Finds a program's file, and tells from it whether the dynamic linker will preload a library. */
+#include "os/os.h"
 
 #include <fcntl.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* The kernel's limit on scripts that interpret scripts. */
-enum { MOST_INTERPRETERS = 4 };
+/* The kernel's limits: on a script's first line, and on scripts that interpret scripts. */
+enum { SCRIPT_HEAD_BYTES = 256, MOST_INTERPRETERS = 4 };
 
 extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
+
+static bool is_executable(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+bool fy_find_program(const char *name, char path[FY_PATH_BYTES]) {
+    if (strchr(name, '/'))
+        return snprintf(path, FY_PATH_BYTES, "%s", name) < FY_PATH_BYTES && is_executable(path);
+    const char *folder = getenv("PATH");
+    for (folder = folder ? folder : "/bin:/usr/bin";; folder++) {
+        int length = (int)strcspn(folder, ":");
+        if (snprintf(path, FY_PATH_BYTES, "%.*s%s%s", length, folder, length ? "/" : "", name) < FY_PATH_BYTES &&
+            is_executable(path))
+            return true;
+        folder += length;
+        if (!*folder)
+            return false;
+    }
+}
+
+/* Replaces the path of a script by that of the interpreter on its first line. False if it is no script. */
+static bool find_interpreter(char path[FY_PATH_BYTES]) {
+    char head[SCRIPT_HEAD_BYTES + 1] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    bool is_script = read(file, head, SCRIPT_HEAD_BYTES) > 2 && head[0] == '#' && head[1] == '!';
+    close(file);
+    if (!is_script)
+        return false;
+    const char *name = head + 2 + strspn(head + 2, " \t");
+    snprintf(path, FY_PATH_BYTES, "%.*s", (int)strcspn(name, " \t\n"), name);
+    return true;
+}
 
 static bool gains_privileges(const char *path) {
     struct stat status;
@@ -36,9 +71,9 @@ static const char *obstacle_in(int file) {
     return "the program is statically linked, so it loads no library of ours";
 }
 
-static const char *obstacle(const char *name) {
+const char *fy_preload_obstacle(const char *name) {
     char path[FY_PATH_BYTES];
-    if (!find_program(name, path))
+    if (!fy_find_program(name, path))
         return NULL;
     for (int i = 0; i < MOST_INTERPRETERS && find_interpreter(path); i++)
         continue;
@@ -50,14 +85,4 @@ static const char *obstacle(const char *name) {
     const char *found = obstacle_in(file);
     close(file);
     return found;
-}
-
-const char *cause_of_absence(const struct arguments *arguments) {
-    const char *found = obstacle(arguments->program[0]);
-    if (found)
-        return found;
-    if (arguments->skips_preload)
-        return "the program made no OpenCL call, or its OpenCL library takes no layers; try without --no-preload";
-    return "the program made no OpenCL call on a device, or made them through a loader of its own, or in a child that "
-           "is setuid, has a cleared environment, may not read clferry's libraries or may not use sockets";
 }

@@ -1,0 +1,64 @@
+/* fy_hook_function, in a program that is already running. */
+#include "support/support.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+/* Functions of the C library that no sanitizer replaces. Each test has its own, since a hook stays. */
+typedef pid_t function(void);
+static void *real_getppid;
+
+static pid_t next_parent(void) {
+    return ((function *)real_getppid)() + 1;
+}
+
+static void bound_and_later_references_reach_the_hook(void **state) {
+    (void)state;
+    pid_t parent = getppid();
+    void *before = dlsym(RTLD_DEFAULT, "getppid");
+    assert_true(fy_hook_function("getppid", (void *)next_parent, &real_getppid));
+    assert_ptr_equal(real_getppid, before);
+    assert_int_equal(getppid(), parent + 1);
+    assert_ptr_equal(dlsym(RTLD_DEFAULT, "getppid"), (void *)next_parent);
+}
+
+static void *inner_next;
+static void *outer_next;
+
+static pid_t inner(void) {
+    return ((function *)inner_next)() + 1;
+}
+
+static pid_t outer(void) {
+    return ((function *)outer_next)() * 2;
+}
+
+static void a_second_hook_leads_to_the_first(void **state) {
+    (void)state;
+    pid_t group = getpgid(0);
+    assert_true(fy_hook_function("getpgrp", (void *)inner, &inner_next));
+    assert_true(fy_hook_function("getpgrp", (void *)outer, &outer_next));
+    assert_int_equal(getpgrp(), (group + 1) * 2);
+}
+
+FY_EXPORT void defined_by_the_program(void);
+void defined_by_the_program(void) {}
+
+static void what_cannot_be_hooked_is_refused(void **state) {
+    (void)state;
+    void *original = NULL;
+    assert_non_null(dlsym(RTLD_DEFAULT, "defined_by_the_program"));
+    assert_false(fy_hook_function("defined_by_the_program", (void *)next_parent, &original));
+    assert_false(fy_hook_function("defined_nowhere", (void *)next_parent, &original));
+    assert_false(fy_hook_function("opterr", (void *)next_parent, &original));
+    assert_null(original);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bound_and_later_references_reach_the_hook),
+        cmocka_unit_test(a_second_hook_leads_to_the_first),
+        cmocka_unit_test(what_cannot_be_hooked_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
