@@ -11,7 +11,8 @@ static bool blocks_reads, blocks_writes, blocks_behind_kernels;
 static atomic_bool has_launched_since_finish;
 
 static cl_bool blocks_anyway(bool is_chosen, const void *host) {
-    return is_chosen && !is_inside_mapping(host) && (blocks_behind_kernels || !has_launched_since_finish);
+    return is_chosen && !is_inside_mapping(host) && !lies_in_pin(linear_range(host, 1)) &&
+           (blocks_behind_kernels || !has_launched_since_finish);
 }
 
 #define DEFINE(name, call, is_chosen, pointer, arguments, ...)                                                 \

@@ -69,7 +69,9 @@ static cl_mem allocate(cl_context context, struct object object, void *host, cl_
     object.is_shared |=
         object.flags & CL_MEM_FORCE_HOST_MEMORY_INTEL || is(asks_for_host ? SHARES_ALLOC : SHARES_PLAIN);
     object.is_write_combined = is(COMBINES_WRITES) && asks_for_host && flags & WRITE_COMBINING_FLAGS;
-    object.mem = create_filled(context, flags, object.bytes, host, result);
+    void *held = host ? copy_from_pin(linear_range(host, object.bytes)) : NULL;
+    object.mem = create_filled(context, flags, object.bytes, held ? held : host, result);
+    free(held);
     if (object.mem && host)
         tallies.moved_bytes += object.bytes;
     if (object.mem && object.is_shared && is(MOVES_SHARED_MAPS)) {
@@ -78,6 +80,18 @@ static cl_mem allocate(cl_context context, struct object object, void *host, cl_
         object.shadow = new_pages(object.bytes, MAP_PRIVATE);
         unmap_with(object.mem, object.shadow, object.bytes);
     }
+    return enlist(object);
+}
+
+/* Neither reads the memory nor takes any of the device's. */
+static cl_mem create_pinning(cl_context context, struct object object, void *host, cl_int *result) {
+    object.lent = host;
+    object.unfilled = new_pages(object.bytes, MAP_PRIVATE);
+    if (!object.unfilled)
+        return refuse(CL_INVALID_BUFFER_SIZE, result);
+    object.mem = pocl.clCreateBuffer(context, object.flags, object.bytes, object.unfilled, result);
+    unmap_with(object.mem, object.unfilled, object.bytes);
+    object.pin = object.mem ? create_pin(host, object.bytes) : NULL;
     return enlist(object);
 }
 
@@ -93,6 +107,8 @@ static cl_mem borrow(cl_context context, struct object object, void *host, cl_in
     if (shares_pages && !(flags & CL_MEM_READ_ONLY) && !is_writable(host))
         return refuse(CL_OUT_OF_HOST_MEMORY, result);
     object.is_shared = shares_pages || svm_bytes(host);
+    if (!object.is_shared && is(PINS_AT_CREATION))
+        return create_pinning(context, object, host, result);
     if (!object.is_shared) {
         object.lent = host;
         flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
@@ -107,7 +123,8 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t bytes
     if ((flags & CL_MEM_USE_HOST_PTR && flags & (CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) ||
         (flags & CL_MEM_FORCE_HOST_MEMORY_INTEL && !has_extension("cl_intel_mem_force_host_memory")))
         return refuse(CL_INVALID_VALUE, result);
-    if (!has_room(bytes, flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_FORCE_HOST_MEMORY_INTEL)))
+    size_t taken = flags & CL_MEM_USE_HOST_PTR && is(PINS_AT_CREATION) ? 0 : bytes;
+    if (!has_room(taken, flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_FORCE_HOST_MEMORY_INTEL)))
         return refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, result);
     struct object object = {.bytes = bytes, .flags = flags};
     return (flags & CL_MEM_USE_HOST_PTR ? borrow : allocate)(context, object, host, result);

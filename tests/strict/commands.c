@@ -1,88 +1,8 @@
-/* Transfers and kernels: checked, counted, held back, and then PoCL's. */
+/* Copies, fills and kernels: checked, counted, held back, and then PoCL's. */
 #include "state.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define TRANSFER(call, use, bytes, ...)    \
-    FAIL_IF_INJECTED(call);                \
-    FAIL_IF_FOR_KERNELS_ONLY(mem);         \
-    count_transfer(mem, use, bytes, host); \
-    PASS_ON(call, blocks, mem, CL_FALSE, __VA_ARGS__, host, )
-
-static void count_transfer(cl_mem mem, enum use use, size_t bytes, const void *host) {
-    check_unmapped(mem, use);
-    tallies.moved_bytes += bytes;
-    if (!is_pinned(host))
-        tallies.pageable_bytes += bytes;
-    if (use == READS && (uintptr_t)host % CACHE_LINE_BYTES)
-        tallies.misaligned_bytes += bytes;
-}
-
-static size_t volume(const size_t *region) {
-    return region ? region[0] * region[1] * region[2] : 0;
-}
-
-static size_t image_bytes(cl_mem mem, const size_t *region) {
-    size_t element_bytes = 0;
-    pocl.clGetImageInfo(mem, CL_IMAGE_ELEMENT_SIZE, sizeof element_bytes, &element_bytes, NULL);
-    return volume(region) * element_bytes;
-}
-
-#define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
-
-static void CL_CALLBACK free_source(cl_event event, cl_int state, void *source) {
-    (void)event, (void)state;
-    free(source);
-}
-
-static cl_int write_a_copy(TARGET, size_t offset, size_t bytes, const void *host, WAITS) {
-    FAIL_IF_INJECTED(clEnqueueWriteBuffer);
-    count_transfer(mem, WRITES, bytes, host);
-    void *source = memcpy(malloc(bytes), host, bytes);
-    struct hold hold = hold_back(queue, wait_count, wait_list);
-    cl_event done = NULL;
-    cl_int code = pocl.clEnqueueWriteBuffer(queue, mem, CL_FALSE, offset, bytes, source, hold.count, hold.list, &done);
-    if (code == CL_SUCCESS)
-        pocl.clSetEventCallback(done, CL_COMPLETE, free_source, source);
-    else
-        free(source);
-    return conclude(hold, code, done, blocks, event);
-}
-
-static cl_int write_buffer(TARGET, size_t offset, size_t bytes, const void *host, WAITS) {
-    if (is(READS_SOURCES_EARLY) && !blocks && host && bytes && bytes <= 65536 && !is_pinned(host))
-        return write_a_copy(queue, mem, blocks, offset, bytes, host, wait_count, wait_list, event);
-    TRANSFER(clEnqueueWriteBuffer, WRITES, bytes, offset, bytes);
-}
-
-static cl_int read_buffer(TARGET, size_t offset, size_t bytes, void *host, WAITS) {
-    TRANSFER(clEnqueueReadBuffer, READS, bytes, offset, bytes);
-}
-
-#define RECT                                                                                                          \
-    const size_t *origin, const size_t *host_origin, const size_t *region, size_t row, size_t slice, size_t host_row, \
-        size_t host_slice
-
-static cl_int write_rect(TARGET, RECT, const void *host, WAITS) {
-    TRANSFER(clEnqueueWriteBufferRect, WRITES, volume(region), origin, host_origin, region, row, slice, host_row,
-             host_slice);
-}
-
-static cl_int read_rect(TARGET, RECT, void *host, WAITS) {
-    TRANSFER(clEnqueueReadBufferRect, READS, volume(region), origin, host_origin, region, row, slice, host_row,
-             host_slice);
-}
-
-static cl_int write_image(TARGET, const size_t *origin, const size_t *region, size_t row, size_t slice,
-                          const void *host, WAITS) {
-    TRANSFER(clEnqueueWriteImage, WRITES, image_bytes(mem, region), origin, region, row, slice);
-}
-
-static cl_int read_image(TARGET, const size_t *origin, const size_t *region, size_t row, size_t slice, void *host,
-                         WAITS) {
-    TRANSFER(clEnqueueReadImage, READS, image_bytes(mem, region), origin, region, row, slice);
-}
 
 #define COPY(call, ...)             \
     FAIL_IF_INJECTED(call);         \
@@ -196,6 +116,8 @@ static _Thread_local struct {
 } arguments;
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
+    if (value && bytes == sizeof(cl_mem))
+        fill_at_first_use(*(const cl_mem *)value);
     if (value && bytes == sizeof(cl_mem) && look_up(*(const cl_mem *)value).mem &&
         arguments.count < sizeof arguments.buffers / sizeof(cl_mem))
         arguments.buffers[arguments.count++] = *(const cl_mem *)value;
@@ -258,12 +180,6 @@ static cl_int native_kernel(cl_command_queue queue, void(CL_CALLBACK *function)(
 }
 
 void install_commands(void) {
-    table.clEnqueueWriteBuffer = write_buffer;
-    table.clEnqueueReadBuffer = read_buffer;
-    table.clEnqueueWriteBufferRect = write_rect;
-    table.clEnqueueReadBufferRect = read_rect;
-    table.clEnqueueWriteImage = write_image;
-    table.clEnqueueReadImage = read_image;
     table.clEnqueueCopyBuffer = copy_buffer;
     table.clEnqueueCopyBufferRect = copy_rect;
     table.clEnqueueCopyImage = copy_image;

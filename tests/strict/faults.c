@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 struct tallies tallies;
+bool pins_small_transfers;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct strict_faults faults;
@@ -78,6 +79,12 @@ static struct strict_counts counts(void) {
         .misaligned_bytes = tallies.misaligned_bytes,
         .lent_map_bytes = tallies.lent_map_bytes,
         .polled_events = tallies.polled_events,
+        .pins = tallies.pins,
+        .useless_pins = tallies.useless_pins,
+        .unheld_pins = tallies.unheld_pins,
+        .pinned_bytes = tallies.pinned_bytes,
+        .peak_pinned_bytes = tallies.peak_pinned_bytes,
+        .pin_moved_bytes = tallies.pin_moved_bytes,
         .nanoseconds = modelled_nanoseconds(),
     };
 }
@@ -115,6 +122,7 @@ void read_environment(void) {
         parse_failure(failure, &wanted);
     inject(wanted);
     is_paced = setting("STRICT_PACED");
+    pins_small_transfers = setting("STRICT_PINS_SMALL");
     reporter = getpid();
 }
 
@@ -135,5 +143,11 @@ __attribute__((destructor)) static void write_report(void) {
     REPORT(failures);
     REPORT(kernel_bus_bytes);
     REPORT(uncached_bytes);
+    REPORT(pins);
+    REPORT(useless_pins);
+    REPORT(unheld_pins);
+    REPORT(pinned_bytes);
+    REPORT(peak_pinned_bytes);
+    REPORT(pin_moved_bytes);
     fclose(file);
 }

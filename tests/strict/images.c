@@ -1,11 +1,37 @@
 /* The four ways to create an image. Images are PoCL's own, and count against the memory limit. */
 #include "state.h"
 
+#include <stdlib.h>
+
+/* Replaces an image that was filled from the current pages by one from the held pages, if they are a pin's. */
+static cl_mem refill_from_pin(cl_context context, cl_mem_flags flags, const cl_image_format *format,
+                              const cl_image_desc *shape, void *host, cl_mem image) {
+    cl_mem_object_type type = shape->image_type;
+    size_t region[3] = {shape->image_width, 1, 1};
+    if (type == CL_MEM_OBJECT_IMAGE2D || type == CL_MEM_OBJECT_IMAGE2D_ARRAY || type == CL_MEM_OBJECT_IMAGE3D)
+        region[1] = shape->image_height;
+    if (type == CL_MEM_OBJECT_IMAGE1D_ARRAY || type == CL_MEM_OBJECT_IMAGE2D_ARRAY)
+        region[2] = shape->image_array_size;
+    if (type == CL_MEM_OBJECT_IMAGE3D)
+        region[2] = shape->image_depth;
+    struct host_range range = pixel_range(image, region, shape->image_row_pitch, shape->image_slice_pitch, host);
+    /* The program has to supply the last row's padding too. */
+    void *held = copy_from_pin(linear_range(host, range.slice_pitch * range.slices));
+    if (!held)
+        return image;
+    pocl.clReleaseMemObject(image);
+    image = pocl.clCreateImage(context, flags, format, shape, held, NULL);
+    free(held);
+    return image;
+}
+
 static cl_mem create_image(cl_context context, cl_mem_flags flags, const cl_image_format *format,
                            const cl_image_desc *shape, void *host, cl_int *result) {
     REFUSE_IF_INJECTED(clCreateImage, result);
     struct object object = {.flags = flags, .is_shared = true};
     object.mem = pocl.clCreateImage(context, flags, format, shape, host, result);
+    if (object.mem && flags & CL_MEM_COPY_HOST_PTR)
+        object.mem = refill_from_pin(context, flags, format, shape, host, object.mem);
     if (!object.mem)
         return NULL;
     object.parent = shape->buffer;

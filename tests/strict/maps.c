@@ -31,6 +31,7 @@ cl_uint count_mappings(cl_mem mem) {
 }
 
 void check_unmapped(cl_mem mem, enum use use) {
+    fill_at_first_use(mem);
     if (count_matching(mem, use == READS))
         violation("a command uses a buffer that is mapped");
     struct object object = look_up(mem);
@@ -136,6 +137,12 @@ static void CL_CALLBACK close_view(void *argument) {
     pthread_mutex_unlock(&lock);
 }
 
+static cl_int enqueue_copy(struct hold hold, const struct mapping *mapping, enum use use, cl_event *done) {
+    struct transfer transfer = linear_transfer(mapping->mem, use, mapping->offset, mapping->bytes, mapping->pointer);
+    transfer.is_for_map = true;
+    return enqueue_transfer(hold, &transfer, done);
+}
+
 static cl_int enqueue_map(struct hold hold, struct mapping *mapping, cl_map_flags flags, cl_event *done) {
     struct object object = look_up(mapping->mem);
     cl_int code;
@@ -165,8 +172,7 @@ static cl_int enqueue_map(struct hold hold, struct mapping *mapping, cl_map_flag
         code = enqueue_poison(hold, (struct poisoning){mapping->pointer, mapping->bytes, false}, done);
     } else {
         tallies.moved_bytes += mapping->bytes;
-        code = pocl.clEnqueueReadBuffer(hold.queue, mapping->mem, CL_FALSE, mapping->offset, mapping->bytes,
-                                        mapping->pointer, hold.count, hold.list, done);
+        code = enqueue_copy(hold, mapping, READS, done);
     }
     return code;
 }
@@ -238,8 +244,7 @@ static cl_int enqueue_unmap(struct hold hold, const struct mapping *mapping, cl_
     cl_event written = NULL;
     cl_int code;
     if (mapping->is_writable) {
-        code = pocl.clEnqueueWriteBuffer(hold.queue, mapping->mem, CL_FALSE, mapping->offset, mapping->bytes,
-                                         mapping->pointer, hold.count, hold.list, &written);
+        code = enqueue_copy(hold, mapping, WRITES, &written);
         if (code != CL_SUCCESS)
             return code;
         tallies.moved_bytes += mapping->bytes;

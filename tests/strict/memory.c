@@ -35,6 +35,7 @@ struct object look_up(cl_mem mem) {
 cl_mem enlist(struct object object) {
     if (!object.mem)
         return NULL;
+    fill_at_first_use(object.parent);
     struct object *record = malloc(sizeof *record);
     pthread_mutex_lock(&lock);
     struct object *parent = *link_to(object.parent);
@@ -47,7 +48,7 @@ cl_mem enlist(struct object object) {
     object.next = objects;
     *record = object;
     objects = record;
-    allocated_bytes += object.bytes;
+    allocated_bytes += object.unfilled ? 0 : object.bytes;
     pthread_mutex_unlock(&lock);
     tallies.created_buffers++;
     return hand_out(object.mem);
@@ -83,13 +84,16 @@ bool shares_page_with_import(const char *start, size_t bytes) {
     return found;
 }
 
-bool is_pinned(const void *pointer) {
-    bool found = is_inside_mapping(pointer);
+void fill_at_first_use(cl_mem mem) {
     pthread_mutex_lock(&lock);
-    for (const struct object *object = objects; object && is(PINS_AT_CREATION); object = object->next)
-        found |= object->lent && (uintptr_t)pointer - (uintptr_t)object->lent < object->bytes;
+    struct object *object = *link_to(mem);
+    if (object && object->unfilled) {
+        move_host_range(linear_range(object->lent, object->bytes), WRITES, object->unfilled);
+        object->unfilled = NULL;
+        allocated_bytes += object->bytes;
+        tallies.moved_bytes += object->bytes;
+    }
     pthread_mutex_unlock(&lock);
-    return found;
 }
 
 void set_acquired(cl_mem mem, bool is_acquired) {
@@ -130,7 +134,7 @@ static struct object *count_owners(cl_mem mem, int more_handles, int more_childr
             object = NULL;
         } else {
             *link = object->next;
-            allocated_bytes -= object->bytes;
+            allocated_bytes -= object->unfilled ? 0 : object->bytes;
         }
     }
     pthread_mutex_unlock(&lock);
@@ -150,6 +154,7 @@ static cl_int release_mem(cl_mem mem) {
             memset(ended->lent, STRICT_POISON, ended->bytes);
         if (ended->is_acquired && !tallies.failures)
             violation("external memory is destroyed while it is acquired");
+        destroy_pin(ended->pin);
         free(ended);
         ended = parent ? count_owners(parent, 0, -1) : NULL;
     }

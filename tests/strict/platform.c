@@ -163,6 +163,7 @@ static void load(void) {
     install_buffers();
     install_images();
     install_maps();
+    install_transfers();
     install_commands();
     install_programs();
     install_intel();

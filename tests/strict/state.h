@@ -25,7 +25,8 @@ enum trait {
     REFUSES_ADJACENT_MAPS = 1 << 8,     /* a write map that ends where a live one begins */
     REFUSES_OWN_MEMORY = 1 << 9,        /* USE_HOST_PTR on a pointer that a map gave */
     IMPORTS_FOR_KERNELS_ONLY = 1 << 10, /* cl_arm_import_memory before 1.1.0 */
-    READS_SOURCES_EARLY = 1 << 11,      /* of small non-blocking writes. Its platform has NVIDIA's name */
+    READS_SOURCES_EARLY = 1 << 11,      /* of small non-blocking writes */
+    PINS_NOTHING = 1 << 12,             /* a pointer that a map gave is as pageable as any other */
     PINS_AT_CREATION = 1 << 14,         /* USE_HOST_PTR memory, whose map then takes device memory of its own */
     HIDES_CHILDREN = 1 << 15,           /* sub-buffers and images do not show in their parent's reference count */
     LACKS_HOST_ATOMICS = 1 << 16,       /* a kernel's atomics fault or go wrong in host memory */
@@ -54,10 +55,12 @@ struct tallies {
     _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
     _Atomic uint64_t lent_map_bytes, polled_events;
     _Atomic uint64_t kernel_host_bytes;
+    _Atomic uint64_t pins, useless_pins, unheld_pins, pinned_bytes, peak_pinned_bytes, pin_moved_bytes;
 };
 
 extern cl_icd_dispatch pocl, table;
 extern struct tallies tallies;
+extern bool pins_small_transfers;
 
 /* Routes the calls on one of PoCL's objects, or NULL, through `table`. */
 void *capture(void *object);
@@ -145,6 +148,8 @@ struct object {
     char *storage;      /* shared memory that each map shows at a new address */
     char *imported;     /* host memory that clImportMemoryARM was given */
     char *external;     /* the dma-buf behind cl_khr_external_memory */
+    struct pin *pin;    /* of `lent` */
+    char *unfilled;     /* the device's copy of `lent`, until its first use */
     bool is_acquired, is_write_combined, is_for_kernels_only, leaks_when_mapped;
     struct object *next;
 };
@@ -162,8 +167,8 @@ size_t svm_bytes(const void *pointer);
 /* With a live import that is not whole pages. */
 bool shares_page_with_import(const char *start, size_t bytes);
 
-/* Whether a transfer at this address runs at the speed of the bus. */
-bool is_pinned(const void *pointer);
+/* Gives a pinning buffer its device memory and its contents, unless it has them. */
+void fill_at_first_use(cl_mem mem);
 void set_acquired(cl_mem mem, bool is_acquired);
 
 /* ---- buffers.c and imports.c ---- */
@@ -178,7 +183,7 @@ void *import_function(const char *name);
 
 enum use { READS, WRITES };
 
-/* Counts a violation if a command may not use the object now. Kernels count as reading. */
+/* Counts a violation if a command may not use the object now, and else readies it. Kernels count as reading. */
 void check_unmapped(cl_mem mem, enum use use);
 cl_uint count_mappings(cl_mem mem);
 void abandon_mappings(cl_mem mem);
@@ -186,6 +191,64 @@ bool is_inside_mapping(const void *pointer);
 
 /* The same, but not for the program's memory that it has lent. */
 bool is_drivers_own(const void *pointer);
+
+/* ---- pins.c ---- */
+
+/* The host's side of a transfer. */
+struct host_range {
+    char *start;
+    size_t row_bytes, rows, slices, row_pitch, slice_pitch;
+};
+
+struct host_range linear_range(const void *start, size_t bytes);
+size_t bytes_in(struct host_range range);
+
+/* From the first byte to the last, with the gaps. */
+size_t span_of(struct host_range range);
+void for_each_row(struct host_range range, void (*visit)(void *user, size_t offset, size_t bytes), void *user);
+
+/* NULL for a pin that gains nothing, which destroy_pin accepts. */
+struct pin *create_pin(void *start, size_t bytes);
+void destroy_pin(struct pin *pin);
+bool lies_in_pin(struct host_range range);
+
+/* Whether a map has made transfers at this address run at the speed of the bus. */
+bool is_pinned_by_driver(const void *pointer);
+
+/* Fills `copy`, which has the range's pitches, for a write, or empties it for a read. Returns whether that went through
+ * a pin. */
+bool move_host_range(struct host_range range, enum use use, char *copy);
+
+/* What a write would take from the range, to be freed. NULL unless it lies in a pin. */
+void *copy_from_pin(struct host_range range);
+
+/* ---- pages.c. One call at a time ---- */
+
+enum { NO_SLOT = -1 };
+
+/* Returns NO_SLOT if io_uring is forbidden, RLIMIT_MEMLOCK is reached, or the pages are read-only or a disk file's. */
+int hold_pages(void *start, size_t bytes);
+void release_pages(int slot);
+void move_held_pages(int slot, struct host_range range, enum use use, char *copy);
+
+/* ---- transfers.c ---- */
+
+struct transfer {
+    cl_mem mem;
+    enum use use;
+    enum { LINEAR, RECTANGLE, IMAGE } shape;
+    struct host_range host;
+    bool is_for_map; /* and so never counts as pageable */
+    /* As the program gave them. */
+    const size_t *origin, *host_origin, *region;
+    size_t offset, row, slice, host_row, host_slice;
+};
+
+struct transfer linear_transfer(cl_mem mem, enum use use, size_t offset, size_t bytes, const void *host);
+struct host_range pixel_range(cl_mem image, const size_t *region, size_t row, size_t slice, const void *host);
+
+/* Neither checks nor counts. */
+cl_int enqueue_transfer(struct hold hold, const struct transfer *transfer, cl_event *done);
 
 /* For the commands that old imports cannot take part in. */
 #define FAIL_IF_FOR_KERNELS_ONLY(mem)         \
@@ -200,6 +263,7 @@ void install_memory(void);
 void install_buffers(void);
 void install_images(void);
 void install_maps(void);
+void install_transfers(void);
 void install_commands(void);
 void install_programs(void);
 void install_intel(void);

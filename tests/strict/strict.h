@@ -11,6 +11,11 @@
  * STRICT_MODEL names the driver that it acts like, and so which memory it shares after all. models.c has the table.
  * The default, `discrete`, shares only fine-grained SVM and what cl_nv_create_buffer keeps in host memory.
  *
+ * On `nvidia`, creating a USE_HOST_PTR buffer pins: it holds the pages until the buffer is released, and whatever is
+ * copied from or to those addresses, in any context, moves the held pages if it is more than 16 KiB. That takes
+ * io_uring and, without CAP_IPC_LOCK, room under RLIMIT_MEMLOCK. A test that is to catch a stale pin must not pass
+ * unless `unheld_pins` is 0. All objects share one dispatch table, which is writable, as NVIDIA's is.
+ *
  * For programs that cannot reach `strict_controls`:
  *   STRICT_MEMORY_LIMIT=BYTES
  *   STRICT_REFUSES_PINNING=1
@@ -18,6 +23,7 @@
  *   STRICT_BLOCKS=idle                 all do, but not between a launch and the next clFinish
  *   STRICT_DEEP_COMMANDS=1             markers, writes and fills take 15 KiB of their caller's stack
  *   STRICT_PACED=1                     commands really take their `nanoseconds`
+ *   STRICT_PINS_SMALL=1                transfers of 16 KiB and less move a pin's held pages too
  *   STRICT_FAIL=CALL:AFTER:TIMES:CODE  as in `strict_faults`
  *   STRICT_REPORT=FILE                 receives `strict_counts` at exit, as "key value" lines
  */
@@ -32,7 +38,7 @@
 
 struct strict_counts {
     uint64_t moved_bytes;    /* copied by transfers, maps and unmaps, and from a new buffer's host pointer */
-    uint64_t pageable_bytes; /* the part of that which was transferred from or to memory outside any mapping */
+    uint64_t pageable_bytes; /* the part of that which was transferred from or to memory in no mapping and no one pin */
     uint64_t waits;          /* calls that blocked */
     uint64_t violations;
     uint64_t created_buffers;
@@ -45,7 +51,13 @@ struct strict_counts {
     uint64_t misaligned_bytes;  /* of reads into memory that starts no cache line */
     uint64_t lent_map_bytes;    /* of device memory, taken by maps of USE_HOST_PTR memory that was pinned already */
     uint64_t polled_events;     /* seen to be complete since the last wait, which alone synchronises memory */
-    uint64_t nanoseconds;       /* what all of that would have taken, by fixed prices */
+    uint64_t pins;              /* made so far, without the useless ones */
+    uint64_t useless_pins;      /* that overlapped another or had read-only pages, and so gained nothing */
+    uint64_t unheld_pins;       /* whose pages the system would not hold. They follow the address and cannot go stale */
+    uint64_t pinned_bytes;      /* in pins now */
+    uint64_t peak_pinned_bytes;
+    uint64_t pin_moved_bytes; /* the part of `moved_bytes` that lay in a pin when it moved */
+    uint64_t nanoseconds;     /* what all of that would have taken, by fixed prices */
 };
 
 struct strict_faults {
