@@ -22,7 +22,8 @@ file(GENERATE OUTPUT ${here}/pocl/pocl.icd CONTENT "${pocl_library}\n")
 file(GENERATE OUTPUT ${here}/strict/strict.icd CONTENT "$<TARGET_FILE:strict_driver>\n")
 set(on_pocl OCL_ICD_VENDORS=${here}/pocl)
 # tests/strict/models.c describes these.
-set(models mali mali-old mali-plain intel-old intel-new intel-arc amd-apu amd-discrete old-apu shadow)
+set(models mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu amd-discrete
+           old-apu shadow)
 foreach(model discrete bare nvidia ${models})
     set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
 endforeach()
@@ -71,7 +72,7 @@ endfunction()
 
 set(drivers_for_ownership pocl discrete nvidia)
 if(NOT CLFERRY_SANITIZE)
-    list(APPEND drivers_for_ownership bare mali intel-new intel-arc amd-apu amd-discrete)
+    list(APPEND drivers_for_ownership bare mali intel-new intel-arc amd-apu amd-discrete mali-incoherent)
 endif()
 
 # Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.

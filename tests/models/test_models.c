@@ -27,6 +27,7 @@ static const struct truth {
     {"bare",         false, false, false, NO, COPIES, "pinned", "pinned", "staged", "staged", "staged", "staged"},
     {"mali",         true,  false, true,  NO, SHARES, "shared", "shared", "import", "import", "staged", "import"},
     {"mali-old",     true,  false, true,  NO, SHARES, "svm",    "svm",    "staged", "staged", "staged", "staged"},
+    {"mali-incoherent", true, false, true, NO, SHARES, "shared", "shared", "staged", "staged", "staged", "staged"},
     {"mali-plain",   true,  false, true,  NO, SHARES, "shared", "shared", "staged", "staged", "staged", "staged"},
     {"intel-old",    true,  true,  true,  64, SHARES, "shared", "shared", "shared", "shared", "staged", "import"},
     {"intel-new",    true,  false, false, 64, SHARES, "shared", "shared", "shared", "shared", "staged", "import"},

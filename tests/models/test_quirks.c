@@ -90,7 +90,7 @@ TEST(each_map_of_shared_memory_has_a_new_address) {
 }
 
 TEST(an_old_import_is_used_only_with_the_promise_that_it_needs) {
-    bool is_old = is_model("mali-old");
+    bool is_old = !is_model("mali");
     uint8_t *memory = random_bytes(SIZE);
     ADOPT(is_old ? "staged" : "import", is_old ? "FERRY_KERNELS_ONLY" : "maps", .bytes = SIZE, .adopt = memory);
     ADOPT("import", "maps", .bytes = SIZE, .adopt = memory, PROMISED);
@@ -406,7 +406,7 @@ int main(void) {
     };
     if (is_model("nvidia"))
         return RUN_WITH_CONTEXT(nvidia);
-    if (is_model("mali") || is_model("mali-old"))
+    if (is_model("mali") || is_model("mali-old") || is_model("mali-incoherent"))
         return RUN_WITH_CONTEXT(mali);
     if (is_model("intel-old") || is_model("intel-new") || is_model("intel-arc"))
         return RUN_WITH_CONTEXT(intel);

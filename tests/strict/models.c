@@ -9,6 +9,7 @@
 #define FINE (COARSE | CL_DEVICE_SVM_FINE_GRAIN_BUFFER)
 #define ANY_SVM (FINE | CL_DEVICE_SVM_FINE_GRAIN_SYSTEM | CL_DEVICE_SVM_ATOMICS)
 
+#define NV_BUFFER " cl_nv_create_buffer"
 #define ARM_IMPORT " cl_arm_import_memory cl_arm_import_memory_host cl_arm_import_memory_dma_buf"
 #define INTEL " cl_intel_mem_force_host_memory cl_khr_external_memory cl_khr_external_memory_dma_buf"
 
@@ -16,21 +17,29 @@
 #define NEO (KEEPS_SHADOW | REFUSES_ADJACENT_MAPS | REFUSES_OWN_MEMORY | HIDES_CHILDREN)
 
 /* clang-format off */
+static const struct vendor
+    none    = {"Strict",                              "Strict",                       "Strict",                       0},
+    nvidia  = {"NVIDIA CUDA",                         "NVIDIA Corporation",           "NVIDIA Corporation",           0x10DE},
+    arm     = {"ARM Platform",                        "ARM",                          "ARM",                          0x13B5},
+    intel   = {"Intel(R) OpenCL Graphics",            "Intel(R) Corporation",         "Intel(R) Corporation",         0x8086},
+    amd     = {"AMD Accelerated Parallel Processing", "Advanced Micro Devices, Inc.", "Advanced Micro Devices, Inc.", 0x1002};
+
 static const struct model models[] = {
-    /* name          device                    OpenCL SVM   UHP  extensions              traits */
-    {"discrete",     "Discrete GPU",           "3.0", ANY_SVM, 0, " cl_nv_create_buffer", BUS},
-    {"nvidia",       "NVIDIA",                 "3.0", COARSE, 0, " cl_nv_create_buffer", BUS | READS_SOURCES_EARLY | PINS_AT_CREATION | HIDES_CHILDREN},
-    {"bare",         "Bare GPU",               "1.2", 0,       0, "",         BUS | DAMAGES_LENT_MEMORY},
-    {"mali",         "Mali",                   "3.0", 0,       0, ARM_IMPORT, MALI},
-    {"mali-old",     "Mali with Import 1.0",   "2.1", FINE,    0, ARM_IMPORT, MALI | IMPORTS_FOR_KERNELS_ONLY},
-    {"mali-plain",   "Mali without Import",    "1.2", 0,       0, "",         MALI},
-    {"intel-old",    "Intel Tiger Lake",       "3.0", COARSE, 64, INTEL,      NEO | UNIFIED | SHARES_PLAIN | SHARES_ALLOC},
-    {"intel-new",    "Intel Meteor Lake",      "3.0", COARSE, 64, INTEL,      NEO | UNIFIED},
-    {"intel-arc",    "Intel Arc",              "3.0", COARSE,  0, INTEL,      NEO | BUS | LACKS_HOST_ATOMICS},
-    {"amd-apu",      "AMD APU",                "2.0", FINE,    1, "",         UNIFIED | SHARES_ALLOC | COMBINES_WRITES},
-    {"amd-discrete", "AMD Radeon",             "2.0", FINE,    1, "",         BUS | SHARES_ALLOC | COMBINES_WRITES | LACKS_HOST_ATOMICS},
-    {"old-apu",      "Old APU",                "1.2", 0,       0, "",         UNIFIED},
-    {"shadow",       "Unified GPU that Copies", "3.0", 0,      0, "",         UNIFIED | KEEPS_SHADOW},
+    /* name             device                     OpenCL SVM     UHP  extensions  vendor   traits */
+    {"discrete",        "Discrete GPU",            "3.0", ANY_SVM,  0, NV_BUFFER,  &none,   BUS},
+    {"nvidia",          "NVIDIA",                  "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | READS_SOURCES_EARLY | PINS_AT_CREATION | HIDES_CHILDREN},
+    {"bare",            "Bare GPU",                "1.2", 0,        0, "",         &none,   BUS | DAMAGES_LENT_MEMORY},
+    {"mali",            "Mali",                    "3.0", 0,        0, ARM_IMPORT, &arm,    MALI},
+    {"mali-old",        "Mali with Import 1.0",    "2.1", FINE,     0, ARM_IMPORT, &arm,    MALI | IMPORTS_FOR_KERNELS_ONLY},
+    {"mali-incoherent", "Mali without Coherence",  "1.2", 0,        0, ARM_IMPORT, &arm,    MALI | IMPORTS_FOR_KERNELS_ONLY},
+    {"mali-plain",      "Mali without Import",     "1.2", 0,        0, "",         &arm,    MALI},
+    {"intel-old",       "Intel Tiger Lake",        "3.0", COARSE,  64, INTEL,      &intel,  NEO | UNIFIED | SHARES_PLAIN | SHARES_ALLOC},
+    {"intel-new",       "Intel Meteor Lake",       "3.0", COARSE,  64, INTEL,      &intel,  NEO | UNIFIED},
+    {"intel-arc",       "Intel Arc",               "3.0", COARSE,   0, INTEL,      &intel,  NEO | BUS | LACKS_HOST_ATOMICS},
+    {"amd-apu",         "AMD APU",                 "2.0", FINE,     1, "",         &amd,    UNIFIED | SHARES_ALLOC | COMBINES_WRITES},
+    {"amd-discrete",    "AMD Radeon",              "2.0", FINE,     1, "",         &amd,    BUS | SHARES_ALLOC | COMBINES_WRITES | LACKS_HOST_ATOMICS},
+    {"old-apu",         "Old APU",                 "1.2", 0,        0, "",         &none,   UNIFIED},
+    {"shadow",          "Unified GPU that Copies", "3.0", 0,        0, "",         &none,   UNIFIED | KEEPS_SHADOW},
 };
 /* clang-format on */
 

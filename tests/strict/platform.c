@@ -37,7 +37,9 @@ static cl_int answer_text(const char *text, size_t room, void *to, size_t *neede
 
 static cl_int get_platform_info(cl_platform_id id, cl_platform_info what, size_t room, void *to, size_t *needed) {
     if (what == CL_PLATFORM_NAME)
-        return answer_text(is(READS_SOURCES_EARLY) ? "NVIDIA CUDA" : "Strict", room, to, needed);
+        return answer_text(model->vendor->platform, room, to, needed);
+    if (what == CL_PLATFORM_VENDOR)
+        return answer_text(model->vendor->platform_vendor, room, to, needed);
     return pocl.clGetPlatformInfo(id, what, room, to, needed);
 }
 
@@ -74,6 +76,10 @@ static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room,
     switch (what) {
     case CL_DEVICE_NAME:
         return answer_joined("Strict ", model->device_name, "", room, to, needed);
+    case CL_DEVICE_VENDOR:
+        return answer_text(model->vendor->device_vendor, room, to, needed);
+    case CL_DEVICE_VENDOR_ID:
+        return answer(&model->vendor->id, sizeof(cl_uint), room, to, needed);
     case CL_DEVICE_VERSION:
         return answer_joined("OpenCL ", model->version, " strict", room, to, needed);
     case CL_DEVICE_EXTENSIONS:

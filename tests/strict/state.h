@@ -32,11 +32,17 @@ enum trait {
     LACKS_HOST_ATOMICS = 1 << 16,       /* a kernel's atomics fault or go wrong in host memory */
 };
 
+struct vendor {
+    const char *platform, *platform_vendor, *device_vendor;
+    cl_uint id;
+};
+
 struct model {
     const char *name, *device_name, *version;
     cl_device_svm_capabilities svm; /* fine-grained means that the caches are coherent */
     size_t use_alignment;           /* USE_HOST_PTR is shared if address and size are multiples of this; 0 for never */
     const char *extensions;
+    const struct vendor *vendor;
     unsigned traits;
 };
 

@@ -9,7 +9,8 @@ endfunction()
 
 set(models discrete bare amd-discrete)
 if(NOT CLFERRY_SANITIZE)
-    list(APPEND models nvidia mali mali-old mali-plain intel-old intel-new intel-arc amd-apu old-apu shadow)
+    list(APPEND models nvidia mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu
+                       old-apu shadow)
 endif()
 add_profile_suite(profile_reading pocl)
 add_profile_suite(profile_saving pocl)
