@@ -1,7 +1,6 @@
 #include "memory/pool.h"
 
 #include <string.h>
-#include <unistd.h>
 
 size_t fy_pool_limit(size_t wanted, uint64_t device_bytes) {
     if (wanted)
