@@ -145,6 +145,8 @@ enum { FY_MOST_IDLE_LANES = 16 };
 #define FY_BENCH_REPEATS .seconds = 0.7, .least = 11, .most = 1024
 #define FY_QUICK_BENCH_REPEATS .seconds = 0.05, .least = 3, .most = 101
 #define FY_TUNING_REPEATS .seconds = 0.06, .least = 5, .most = 101
+#define FY_DRIFT_REPEATS .seconds = 0.2, .least = 5, .most = 101
+#define FY_DRIFT_SLOW_TRIP_SECONDS 0.1 /* from which one run has to do */
 
 #define FY_BENCH_IDLE_SECONDS 0.2   /* long enough to show a thread that keeps spinning */
 #define FY_BENCH_CALLS_TO_PIN 5     /* untimed, since adopted memory is pinned only once it has moved often enough */

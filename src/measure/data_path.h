@@ -43,14 +43,14 @@ enum fy_path_api { FY_API_READ_WRITE, FY_API_MAP, FY_API_IMPORT, FY_API_SVM, FY_
 struct fy_data_path {
     const char *name;
     const char *recipe; /* how a programmer gets this path; the reports show it */
-    enum fy_path_api api;
     cl_mem_flags mem_flags;
     cl_map_flags write_map_flags;
     const char *strategy; /* of a ferry_buffer; NULL lets it choose */
-    bool has_own_memory;  /* the program allocates the host side, not the driver or clferry */
-    size_t misalignment;  /* of that memory, from a page */
-    bool is_untouched;    /* reads go into pages that have never been touched */
-    bool creates_each;    /* each round trip creates new buffers */
+    size_t misalignment;  /* of its own memory, from a page */
+    enum fy_path_api api;
+    bool has_own_memory; /* the program allocates the host side, not the driver or clferry */
+    bool is_untouched;   /* reads go into pages that have never been touched */
+    bool creates_each;   /* each round trip creates new buffers */
     bool is_pinned, is_vendor_host, is_fine_svm;
 };
 

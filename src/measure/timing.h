@@ -20,6 +20,7 @@ struct fy_repeats {
     size_t least, most;
 };
 
+/* Refuses more than FY_MOST_CASES cases or FY_MOST_RUNS runs. */
 ferry_status fy_time_cases(struct fy_case *cases, size_t count, struct fy_repeats repeats, ferry_error *err);
 
 /* Sorts the values. */

@@ -104,9 +104,10 @@ static ferry_status choose_sizes(struct probe *probe, size_t most_bytes, ferry_e
 
 /* Taken first and last, to notice a change in clock speed or load. */
 static ferry_status time_drift_reference(struct probe *probe, double *seconds, ferry_error *err) {
-    size_t bytes = fy_min(fy_top_bytes(probe->report), 8 * MiB);
-    size_t runs = probe->top_trip_seconds < 0.1 ? 5 : 1;
-    return time_usual_trip(probe, bytes, (struct fy_repeats){0.2, runs, 101}, seconds, err);
+    struct fy_repeats repeats = {FY_DRIFT_REPEATS};
+    if (probe->top_trip_seconds >= FY_DRIFT_SLOW_TRIP_SECONDS)
+        repeats.least = 1;
+    return time_usual_trip(probe, fy_min(fy_top_bytes(probe->report), 8 * MiB), repeats, seconds, err);
 }
 
 /* One for each kind of memory. The others are variants, or clferry's own ways. */

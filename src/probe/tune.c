@@ -28,7 +28,7 @@ static bool fits(const struct fy_tuning *tuning, size_t case_count, double trip_
     return (double)(case_count * (repeats.least + 1)) * trip_seconds < allowed_seconds(tuning);
 }
 
-/* Notes in the report if not. */
+/* Sets `kept_defaults` if not. */
 static bool has_time_for(struct fy_tuning *tuning, size_t case_count, double trip_seconds) {
     bool has_time = fits(tuning, case_count, trip_seconds);
     tuning->kept_defaults |= !has_time;
@@ -65,7 +65,7 @@ static size_t crossover(const struct sweep *sweep, double penalty) {
     return fy_crossover(sweep->sizes, sweep->below, sweep->above, sweep->count, penalty);
 }
 
-/* Losing at small sizes says nothing against a default that lies beyond them. */
+/* A default above the measured sizes stays if the alternative lost at all of them. */
 static void set_threshold(const struct sweep *sweep, size_t found, size_t *min_bytes) {
     if (sweep->is_complete && (found != FY_NEVER || *min_bytes <= sweep->sizes[sweep->count - 1]))
         *min_bytes = found;
@@ -100,7 +100,7 @@ static ferry_status tune_threads(struct fy_tuning *tuning, enum fy_timed_transfe
             winner = cases[FY_TO_DEVICE][i].copy_threads;
         }
     }
-    /* That many fill the bus one kind, and a flow copies both ways at once. A transfer wakes only what it needs. */
+    /* That many fill the bus one way, and a flow copies both ways at once. A transfer wakes only what it needs. */
     if (kind == FY_TIME_STAGED)
         winner *= 2;
     /* If only the lack of CPUs stopped the count, a program that is allowed more should use more. */
@@ -178,6 +178,18 @@ static ferry_status tune_host_memory(struct fy_tuning *tuning, ferry_error *err)
     return FERRY_OK;
 }
 
+/* Times round trips on two paths over all sizes. */
+static ferry_status sweep_paths(struct fy_tuning *tuning, const struct fy_data_path *below,
+                                const struct fy_data_path *above, struct sweep *sweep, ferry_error *err) {
+    *sweep = begin_sweep(tuning, 2, FY_SIZE_STEP);
+    while (sweep->bytes) {
+        struct fy_round_trip_case cases[] = {{.in = below, .out = below}, {.in = above, .out = above}};
+        FY_TRY(fy_time_round_trips(tuning->kernels, cases, 2, sweep->bytes, fy_round_trip_run, repeats, err));
+        record(tuning, sweep, cases[0].seconds, cases[1].seconds, 4);
+    }
+    return FERRY_OK;
+}
+
 static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
     ferry_device *dev = tuning->kernels->dev;
     size_t usual = dev->profile.svm_max_bytes;
@@ -185,14 +197,8 @@ static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
     dev->profile.svm_max_bytes = 0;
     if (!tuning->report->paths[FY_SVM_FINE].is_available || !fy_has_host_atomics(&dev->caps))
         return FERRY_OK;
-    struct sweep sweep = begin_sweep(tuning, 2, FY_SIZE_STEP);
-    while (sweep.bytes) {
-        struct fy_round_trip_case cases[] = {fy_round_trip_case(FY_FERRY_SVM, FY_FERRY_SVM),
-                                             fy_round_trip_case(FY_FERRY_AUTO, FY_FERRY_AUTO)};
-        FY_TRY(
-            fy_time_round_trips(tuning->kernels, cases, FY_COUNT(cases), sweep.bytes, fy_round_trip_run, repeats, err));
-        record(tuning, &sweep, cases[0].seconds, cases[1].seconds, 4);
-    }
+    struct sweep sweep;
+    FY_TRY(sweep_paths(tuning, &fy_data_paths[FY_FERRY_SVM], &fy_data_paths[FY_FERRY_AUTO], &sweep, err));
     size_t loses_from = crossover(&sweep, FY_MAPS_PENALTY);
     for (size_t i = 0; i < sweep.count && sweep.sizes[i] < loses_from; i++)
         dev->profile.svm_max_bytes = loses_from == FY_NEVER ? FY_NEVER : sweep.sizes[i];
@@ -201,31 +207,23 @@ static ferry_status tune_svm(struct fy_tuning *tuning, ferry_error *err) {
     return FERRY_OK;
 }
 
-/* Leaves the default, 0, if the time does not last. */
-static ferry_status sweep_import(struct fy_tuning *tuning, bool creates_each, ferry_error *err) {
-    struct fy_data_path imported = fy_data_paths[FY_FERRY_IMPORT];
-    imported.creates_each = creates_each;
-    struct fy_data_path staged = imported;
-    staged.strategy = "staged";
-    struct sweep sweep = begin_sweep(tuning, 2, FY_SIZE_STEP);
-    while (sweep.bytes) {
-        struct fy_round_trip_case cases[] = {{.in = &staged, .out = &staged}, {.in = &imported, .out = &imported}};
-        FY_TRY(
-            fy_time_round_trips(tuning->kernels, cases, FY_COUNT(cases), sweep.bytes, fy_round_trip_run, repeats, err));
-        record(tuning, &sweep, cases[0].seconds * FY_SECOND_COPY_PENALTY, cases[1].seconds, 4);
-    }
-    tuning->kernels->dev->profile.import_min_bytes = sweep.is_complete ? crossover(&sweep, 1) : 0;
-    return FERRY_OK;
-}
-
-/* A call imports its arrays for one trip. Where that never pays, an import that lasts may still do. */
+/* First for imports that last one round trip, as a call's do. Where those never pay, one that is kept may still. */
 static ferry_status tune_import(struct fy_tuning *tuning, ferry_error *err) {
-    struct fy_profile *profile = &tuning->kernels->dev->profile;
-    profile->import_min_bytes = FY_NEVER;
+    size_t *min_bytes = &tuning->kernels->dev->profile.import_min_bytes;
+    *min_bytes = FY_NEVER;
     if (!tuning->report->paths[FY_ARM_IMPORT].is_available)
         return FERRY_OK;
-    FY_TRY(sweep_import(tuning, true, err));
-    return profile->import_min_bytes == FY_NEVER ? sweep_import(tuning, false, err) : FERRY_OK;
+    for (int pass = 0; pass < 2 && *min_bytes == FY_NEVER; pass++) {
+        struct fy_data_path imported = fy_data_paths[FY_FERRY_IMPORT];
+        imported.creates_each = pass == 0;
+        struct fy_data_path staged = imported;
+        staged.strategy = "staged";
+        struct sweep sweep;
+        FY_TRY(sweep_paths(tuning, &staged, &imported, &sweep, err));
+        /* 0 is the default. */
+        *min_bytes = sweep.is_complete ? crossover(&sweep, 1 / FY_SECOND_COPY_PENALTY) : 0;
+    }
+    return FERRY_OK;
 }
 
 static ferry_status tune_pinning(struct fy_tuning *tuning, ferry_error *err) {

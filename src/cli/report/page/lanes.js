@@ -1,4 +1,4 @@
-/* Sorts the spans of a timeline into rows, in which those of any moment are quick to find. Times are microseconds. */
+/* Sorts the spans of a timeline into rows that can be searched by time. Times are microseconds. */
 /* global CATEGORIES */
 /* exported arrangeLanes, firstReaching */
 
