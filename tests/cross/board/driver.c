@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* NOLINTBEGIN(misc-unused-parameters,readability-inconsistent-declaration-parameter-name) */
 typedef void CL_CALLBACK destructor(cl_mem, void *);
@@ -133,7 +134,7 @@ SUCCEEDS(clWaitForEvents, cl_uint count, const cl_event *events)
 
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host, cl_int *code) {
     cl_mem mem = malloc(sizeof *mem);
-    size_t page = fy_page_bytes();
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
     bool is_lent = flags & CL_MEM_USE_HOST_PTR;
     bool shares = is_lent && (uintptr_t)host % page == 0;
     *mem = (struct _cl_mem){1, flags, bytes, .host = is_lent ? host : NULL};
