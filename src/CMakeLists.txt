@@ -8,9 +8,8 @@ file(GLOB library_sources CONFIGURE_DEPENDS os/linux/*.c base/*.c driver/*.c dev
      buffer/*.c flow/*.c open/*.c)
 add_library(clferry_objects OBJECT ${library_sources})
 target_link_libraries(clferry_objects PRIVATE clferry_internals)
-# A stage's exception passes through these, and 32-bit ARM has no unwind tables by default.
-file(GLOB flow_sources CONFIGURE_DEPENDS flow/*.c)
-set_source_files_properties(${flow_sources} PROPERTIES COMPILE_OPTIONS -funwind-tables)
+# A stage's exception passes through the library, and 32-bit ARM has no unwind tables by default.
+target_compile_options(clferry_objects PRIVATE -funwind-tables)
 
 # It reads and writes other modules' memory.
 set_source_files_properties(os/linux/elf.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

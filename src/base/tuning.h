@@ -124,7 +124,51 @@ enum { FY_MOST_IDLE_LANES = 16 };
 
 /* ---- Buffers ---- */
 
+/* From this size an upload gets an event and a flush, 6 us together: it starts at once, and the host can have its
+ * memory back while kernels still run. */
+#define FY_TRACKED_UPLOAD_BYTES (1 * MiB)
+
+/* Less adopted memory moves too fast for pinning, which costs a millisecond, ever to pay. */
+#define FY_ADOPTED_PIN_MIN_BYTES (64 * KiB)
+
+/* Pinning in place costs about what this many unpinned transfers lose. Waiting until they have happened is never more
+ * than twice as slow as knowing the future. */
+enum { FY_TRANSFERS_BEFORE_PINNING = 4 };
+
+/* Once this many `host` buffers could not be pooled, new ones are `pinned`: creating a `host` buffer costs as much as
+ * thirty transfers, while the pinned side of a mirror always returns to the pool. */
+enum { FY_MOST_DROPPED_HOST_BUFFERS = 4 };
+
+/* The wait for a dma-buf's fence. Linux resets a GPU whose fence takes longer. */
+enum { FY_FENCE_SECONDS = 10 };
+
+/* A thread that has yet to make its first call cannot be told from one that does not exist. So a snapshot reports a
+ * deadlock only after this many seconds in a row, in each of which the process has used less CPU time than this. */
+enum { FY_DEADLOCK_SECONDS = 3 };
+#define FY_IDLE_CPU_SECONDS 0.005
+
 /* ---- Flows ---- */
+
+/* Band sizes count all arrays together. The first band's upload and the last one's download overlap with nothing, which
+ * calls for many bands; each costs some 30 us of driver calls, which calls for large ones. */
+enum { FY_BANDS_PER_RUN = 8 };
+#define FY_BAND_MIN_BYTES (4 * MiB)
+#define FY_BAND_MAX_BYTES (16 * MiB)
+#define FY_CPU_BAND_MAX_BYTES (8 * MiB) /* a band that the CPU fills or reads should stay in its cache */
+
+/* A band is at least this many times its halos, which are moved and computed twice. */
+enum { FY_ROWS_PER_HALO_ROW = 8 };
+
+/* A band may grow this many times so that each starts aligned, and kernels can use it in place. */
+enum { FY_BAND_GROWTH_FOR_ALIGNMENT = 16 };
+
+/* Bands in flight: upload, kernel, download and one to spare. Each CPU stage and direction of copying adds one. */
+enum { FY_DEVICE_DEPTH = 4 };
+
+/* ferry_tune tries each strategy with these band sizes, of which 0 is the flow's own choice. It takes the median of
+ * this many runs. */
+#define FY_TUNE_BAND_SIZES 0, 1 * MiB, 4 * MiB, 16 * MiB, 64 * MiB
+enum { FY_TUNE_RUNS = 3 };
 
 /* ---- Measuring ---- */
 

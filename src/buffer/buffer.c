@@ -5,62 +5,22 @@
 #include "base/params.h"
 #include "base/text.h"
 #include "buffer/map_allowance.h"
-#include "memory/lent_memory.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-ferry_status fy_buffer_result(const ferry_buffer *buf, const char *call, ferry_status status, ferry_error *err) {
-    if (status != FERRY_OK && *buf->name)
-        fy_error_prefix(err, "%s of buffer \"%s\"", call, buf->name);
-    else if (status != FERRY_OK)
-        fy_error_prefix(err, "%s of a buffer", call);
-    return status;
-}
-
-static void give_way(ferry_buffer *buf, enum fy_strategy wanted, const char *obstacle) {
-    snprintf(buf->reason, sizeof buf->reason, "%s was not possible: %.340s", fy_strategy_name(wanted), obstacle);
-    fy_fallback(buf->dev, "a buffer is %s because %s", fy_strategy_name(buf->choice.strategy), buf->reason);
-}
-
-void fy_buffer_demote(ferry_buffer *buf, const ferry_error *cause) {
-    enum fy_strategy wanted = buf->choice.strategy;
-    buf->choice = (struct fy_choice){.strategy = FY_STAGED, .kind = FY_BLOCK_DEVICE};
-    give_way(buf, wanted, cause->text);
-}
-
-void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
-    enum fy_strategy wanted = buf->choice.strategy;
-    buf->choice.strategy = FY_PINNED;
-    buf->mechanism = &fy_mirrored;
-    buf->mirror = (struct fy_mirror){0};
-    fy_ranges_add(&buf->mirror.stale[FY_TO_HOST], fy_whole(buf));
-    buf->mirror.stale_before[FY_TO_HOST] = buf->mirror.stale[FY_TO_HOST];
-    give_way(buf, wanted, cause);
-}
-
-void fy_buffer_end_lending(ferry_buffer *buf) {
-    if (buf->dev->caps.workarounds.kernels_retain_arguments)
-        fy_lent_release_async(buf->dev, buf->lent, NULL);
-    else if (!fy_lent_release(buf->dev, buf->lent, NULL))
-        fy_log(buf->dev, FERRY_LOG_WARNING,
-               "the driver still holds adopted memory at %p; the cl_mem, a sub-buffer or an event of it is retained",
-               buf->request.adopt);
-    buf->lent = NULL;
-}
 
 ferry_status fy_buffer_declare_idle(ferry_buffer *buf, ferry_error *err) {
     return fy_private_queue(buf->dev, FY_QUEUE_SERVICE, &buf->idle_queue, err);
 }
 
-/* Spares the end of an adoption the wait for commands that have nothing to do with it. */
-static void settle_for_unbinding(ferry_buffer *buf) {
-    fy_buffer_settle(buf);
+/* If no kernel can be using the adopted memory, taking it back need not wait for the device's queue. */
+static void prepare_unbind(ferry_buffer *buf) {
+    fy_buffer_wait(buf);
     if (buf->mechanism == &fy_in_place && buf->lent && !buf->may_be_in_use)
         fy_buffer_declare_idle(buf, NULL);
 }
 
-/* The pool sees that the caller has retained a cl_mem by its reference count, in which sub-buffers may not show. */
+/* The pool tells by the reference count whether the caller still holds a cl_mem. Not every driver counts sub-buffers.
+ */
 static bool may_be_pooled(const ferry_buffer *buf) {
     bool may_have_children = buf->block.mem && buf->is_exposed && !buf->request.is_recyclable;
     return !fy_is_unmappable(buf->dev, &buf->block) && (!may_have_children || fy_pool_sees_sub_buffers(buf->dev));
@@ -68,7 +28,7 @@ static bool may_be_pooled(const ferry_buffer *buf) {
 
 static void unbind(ferry_buffer *buf) {
     if (buf->mechanism) {
-        settle_for_unbinding(buf);
+        prepare_unbind(buf);
         buf->mechanism->unbind(buf);
     }
     fy_registry_remove(&buf->adoption);
@@ -86,18 +46,14 @@ static void unbind(ferry_buffer *buf) {
 }
 
 static ferry_status bind_choice(ferry_buffer *buf, ferry_error *err) {
-    if (buf->request.is_dma_buf) {
-        buf->mechanism = &fy_on_dma_buf;
-        return buf->mechanism->bind(buf, err);
-    }
     ferry_error refusal;
-    if (fy_is_in_place(buf->choice.strategy)) {
+    if (fy_is_in_place(buf->choice.strategy) && !buf->request.is_dma_buf) {
         buf->mechanism = &fy_in_place;
         if (buf->mechanism->bind(buf, &refusal) == FERRY_OK)
             return FERRY_OK;
-        fy_buffer_demote(buf, &refusal);
+        fy_buffer_fall_back(buf, &refusal);
     }
-    buf->mechanism = &fy_mirrored;
+    buf->mechanism = buf->request.is_dma_buf ? &fy_on_dma_buf : &fy_mirrored;
     return buf->mechanism->bind(buf, err);
 }
 
@@ -107,9 +63,9 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     buf->choice = fy_choose_strategy(buf->dev, &buf->request);
     buf->reason[0] = '\0';
     if (buf->choice.obstacle)
-        give_way(buf, buf->request.forced, buf->choice.obstacle);
+        fy_buffer_note_fallback(buf, buf->request.forced, buf->choice.obstacle);
     else if (buf->request.is_dma_buf && buf->request.forced == FY_AUTO && buf->choice.strategy != FY_IMPORT)
-        give_way(buf, FY_IMPORT, buf->choice.reason);
+        fy_buffer_note_fallback(buf, FY_IMPORT, buf->choice.reason);
     ferry_status status = bind_choice(buf, err);
     if (status != FERRY_OK)
         unbind(buf);
@@ -150,6 +106,14 @@ static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_pa
     return params->dma_buf ? fy_dma_buf_open(buf, *params->dma_buf, err) : FERRY_OK;
 }
 
+static ferry_status create(ferry_device *dev, ferry_buffer **buf, ferry_error *err) {
+    *buf = calloc(1, sizeof **buf);
+    if (!*buf)
+        return fy_no_host_memory(sizeof **buf, err);
+    (*buf)->dev = fy_device_retain(dev);
+    return FERRY_OK;
+}
+
 static void destroy(ferry_buffer *buf) {
     unbind(buf);
     fy_device_release(buf->dev);
@@ -166,12 +130,9 @@ ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_pa
         return fy_fail(err, FERRY_INVALID, "creation of a buffer: the device is NULL");
     struct ferry_buffer_params given;
     FY_TRY(fy_params_read(FY_LAYOUT(ferry_buffer_params, reserved), params, &given, err));
-    ferry_buffer *made = calloc(1, sizeof *made);
-    if (!made)
-        return fy_no_host_memory(sizeof *made, err);
-    made->dev = fy_device_retain(dev);
-    if (given.name)
-        fy_copy_trimmed(made->name, sizeof made->name, given.name);
+    ferry_buffer *made;
+    FY_TRY(create(dev, &made, err));
+    fy_copy_trimmed(made->name, sizeof made->name, given.name);
 
     ferry_status status = read_request(made, &given, err);
     if (status == FERRY_OK)
@@ -185,10 +146,8 @@ ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_pa
 
 ferry_status fy_buffer_create_in_place(ferry_device *dev, const struct fy_request *request, struct fy_choice choice,
                                        ferry_buffer **buf, ferry_error *err) {
-    ferry_buffer *made = calloc(1, sizeof *made);
-    if (!made)
-        return fy_no_host_memory(sizeof *made, err);
-    made->dev = fy_device_retain(dev);
+    ferry_buffer *made;
+    FY_TRY(create(dev, &made, err));
     made->request = *request;
     made->choice = choice;
     ferry_status status = fy_adoption_begin(&made->adoption, request->adopt, request->bytes, err);
@@ -213,8 +172,8 @@ static void *destroy_on_thread(void *buf) {
     return NULL;
 }
 
-/* A buffer's own memory can outlive the call, which then does not hang behind an event that its caller has yet to set.
- */
+/* Waiting for a stalled transfer would hang if it is behind a user event that the caller sets later. A buffer's own
+ * memory may outlive the call, so another thread waits instead. */
 static bool destroy_later(ferry_buffer *buf) {
     fy_thread thread;
     if (!has_own_memory(buf) || !fy_buffer_is_stalled(buf) || buf->dev->caps.workarounds.needs_one_thread ||
@@ -237,11 +196,11 @@ void ferry_buffer_discard(ferry_buffer **buf) {
     *buf = NULL;
 }
 
-/* OpenCL leaves lent memory undefined once its buffer dies. The pages are brought up to date first, and memory is only
- * ever lent to a driver that was seen to leave them alone afterwards (keeps_released_pages). */
+/* OpenCL leaves USE_HOST_PTR memory undefined once its buffer dies. The pages are brought up to date first, and memory
+ * is only ever lent to a driver that was seen to leave them alone afterwards (keeps_released_pages). */
 static ferry_status detach(ferry_buffer *buf, ferry_error *err) {
     void *current;
-    settle_for_unbinding(buf);
+    prepare_unbind(buf);
     FY_TRY(buf->request.is_dma_buf ? ferry_buffer_external(buf, FERRY_READ, err)
                                    : ferry_buffer_host(buf, FERRY_READ, &current, err));
     unbind(buf);

@@ -6,7 +6,15 @@
 #define ITEM_LAYOUT FY_LAYOUT(ferry_turn, mem)
 #define CALL "hand-over"
 
-void fy_buffer_settle(ferry_buffer *buf) {
+ferry_status fy_buffer_result(const ferry_buffer *buf, const char *call, ferry_status status, ferry_error *err) {
+    if (status != FERRY_OK && *buf->name)
+        fy_error_prefix(err, "%s of buffer \"%s\"", call, buf->name);
+    else if (status != FERRY_OK)
+        fy_error_prefix(err, "%s of a buffer", call);
+    return status;
+}
+
+void fy_buffer_wait(ferry_buffer *buf) {
     if (ferry_ticket_wait(&buf->pending, NULL) != FERRY_OK)
         buf->mechanism->undo(buf);
 }
@@ -54,40 +62,41 @@ static ferry_status check_item(const struct ferry_turn *item, const ferry_device
     return buf->request.is_dma_buf || item->side == FERRY_EXTERNAL ? fy_dma_buf_check(item, has_ticket, err) : FERRY_OK;
 }
 
-struct survey {
+struct checked_items {
     ferry_device *dev;
-    size_t checked;
-    bool reaches_host;
+    size_t count;
+    bool reaches_host; /* the CPU is going to touch the data of one */
 };
 
-static ferry_status check_items(const struct ferry_handover_params *params, struct survey *survey, ferry_error *err) {
-    for (; survey->checked < params->count; survey->checked++) {
+static ferry_status check_items(const struct ferry_handover_params *params, struct checked_items *checked,
+                                ferry_error *err) {
+    for (; checked->count < params->count; checked->count++) {
         struct ferry_turn item;
-        FY_TRY(read_item(params, survey->checked, &item, err));
+        FY_TRY(read_item(params, checked->count, &item, err));
         clear_outputs(&item);
         FY_TRY(fy_refuse_if_forked(err));
         if (!item.buffer)
             return fy_fail(err, FERRY_INVALID, CALL ": the buffer is NULL");
-        if (!survey->dev)
-            survey->dev = item.buffer->dev;
-        FY_TRY(fy_buffer_result(item.buffer, CALL, check_item(&item, survey->dev, params->ticket != NULL, err), err));
+        if (!checked->dev)
+            checked->dev = item.buffer->dev;
+        FY_TRY(fy_buffer_result(item.buffer, CALL, check_item(&item, checked->dev, params->ticket != NULL, err), err));
         if (!params->ticket || ferry_ticket_done(item.buffer->pending))
-            fy_buffer_settle(item.buffer);
+            fy_buffer_wait(item.buffer);
         item.buffer->is_in_batch = true;
         /* The CPU reads a dma-buf that is copied. */
-        survey->reaches_host |=
+        checked->reaches_host |=
             item.side != FERRY_DEVICE || (item.buffer->request.is_dma_buf && item.buffer->choice.strategy != FY_IMPORT);
     }
     return FERRY_OK;
 }
 
-static ferry_status obey_wait_list(const struct ferry_handover_params *params, const struct survey *survey,
-                                   ferry_error *err) {
-    const ferry_device *dev = survey->dev;
+static ferry_status apply_wait_list(const struct ferry_handover_params *params, const struct checked_items *checked,
+                                    ferry_error *err) {
+    const ferry_device *dev = checked->dev;
     FY_TRY(fy_wait_list_check(dev, params->wait_list, params->wait_count, err));
     if (!params->wait_count)
         return FERRY_OK;
-    if (survey->reaches_host && !params->ticket)
+    if (checked->reaches_host && !params->ticket)
         return fy_events_wait(dev, params->wait_count, params->wait_list, "complete the wait list", err);
     return fy_cl(dev->cl->clEnqueueBarrierWithWaitList(dev->queue, params->wait_count, params->wait_list, NULL),
                  "enqueue the wait list", err);
@@ -105,13 +114,15 @@ static void follow_pending(ferry_buffer *buf, ferry_ticket *ticket) {
         return;
     }
     fy_fallback(buf->dev, "a hand-over waits for its buffer's previous ticket: %s", refusal.text);
-    fy_buffer_settle(buf);
+    fy_buffer_wait(buf);
 }
 
 static ferry_status begin_item(const struct ferry_turn *item, struct fy_batch *batch, ferry_error *err) {
     ferry_buffer *buf = item->buffer;
-    if (item->side == FERRY_EXTERNAL)
-        return fy_buffer_result(buf, CALL, fy_dma_buf_hand_out(buf, (ferry_access)item->access, batch, err), err);
+    if (item->side == FERRY_EXTERNAL) {
+        batch->needs_wait = true;
+        return fy_dma_buf_begin_external(buf, (ferry_access)item->access, err);
+    }
     struct fy_turn turn = {
         .direction = item->side == FERRY_HOST ? FY_TO_HOST : FY_TO_DEVICE,
         .access = (ferry_access)item->access,
@@ -120,7 +131,7 @@ static ferry_status begin_item(const struct ferry_turn *item, struct fy_batch *b
     buf->is_exposed |= item->side == FERRY_DEVICE;
     if (item->mem)
         *item->mem = buf->mem;
-    return fy_buffer_result(buf, CALL, buf->mechanism->hand_over(buf, &turn, batch, item->pointer, err), err);
+    return buf->mechanism->hand_over(buf, &turn, batch, item->pointer, err);
 }
 
 static ferry_status end_items(const struct ferry_handover_params *params, ferry_ticket *ticket, ferry_error *err) {
@@ -128,7 +139,7 @@ static ferry_status end_items(const struct ferry_handover_params *params, ferry_
         struct ferry_turn item = item_at(params, i);
         item.buffer->may_be_in_use &= item.side == FERRY_DEVICE;
         if (item.side == FERRY_EXTERNAL)
-            FY_TRY(fy_buffer_result(item.buffer, CALL, fy_dma_buf_end_hand_out(item.buffer, ticket, err), err));
+            FY_TRY(fy_buffer_result(item.buffer, CALL, fy_dma_buf_finish_external(item.buffer, ticket, err), err));
     }
     return FERRY_OK;
 }
@@ -145,7 +156,7 @@ static ferry_status run(const struct ferry_handover_params *params, ferry_device
         struct ferry_turn item = item_at(params, begun++);
         batch.is_last_item = begun == params->count;
         follow_pending(item.buffer, batch.ticket);
-        status = begin_item(&item, &batch, err);
+        status = fy_buffer_result(item.buffer, CALL, begin_item(&item, &batch, err), err);
         item.buffer->is_chained = false;
     }
     if (status == FERRY_OK && batch.ticket)
@@ -172,13 +183,13 @@ static ferry_status run(const struct ferry_handover_params *params, ferry_device
 }
 
 ferry_status fy_hand_over(const struct ferry_handover_params *params, enum fy_lane lane, ferry_error *err) {
-    struct survey survey = {0};
-    ferry_status status = check_items(params, &survey, err);
-    for (size_t i = 0; i < survey.checked; i++)
+    struct checked_items checked = {0};
+    ferry_status status = check_items(params, &checked, err);
+    for (size_t i = 0; i < checked.count; i++)
         item_at(params, i).buffer->is_in_batch = false;
     FY_TRY(status);
-    FY_TRY(obey_wait_list(params, &survey, err));
-    return run(params, survey.dev, lane, err);
+    FY_TRY(apply_wait_list(params, &checked, err));
+    return run(params, checked.dev, lane, err);
 }
 
 ferry_status ferry_handover(const struct ferry_handover_params *params, ferry_error *err) {

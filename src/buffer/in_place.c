@@ -1,8 +1,8 @@
 /* The mechanism with one copy of the data, which the host reaches through a map or directly. */
 #include "buffer/buffer.h"
 #include "buffer/map_allowance.h"
-#include "memory/lent_memory.h"
 
+/* Some drivers copy behind each map and unmap. */
 static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
     if (buf->choice.maps_copy)
         buf->copied_bytes += range.end - range.start;
@@ -11,14 +11,13 @@ static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     if (buf->request.adopt) {
         FY_TRY(fy_lend(buf->dev, buf->choice.lend_mode, buf->request.adopt, buf->request.bytes, &buf->lent, err));
-        /* Only now, since a refusal would have left the buffer in need of it. */
+        /* A block left by a rebind was kept until now, for a mirror in case the driver refused. */
         fy_pool_give(buf->dev, &buf->block);
+        count_driver_copy(buf, fy_whole(buf));
     } else {
         FY_TRY(fy_pool_take(buf->dev, buf->choice.kind, buf->request.bytes, &buf->block, err));
     }
     buf->mem = buf->lent ? buf->lent->mem : buf->block.mem;
-    if (buf->lent)
-        count_driver_copy(buf, fy_whole(buf));
     return FERRY_OK;
 }
 
@@ -47,7 +46,7 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     };
     ferry_device *dev = buf->dev;
     bool blocks = buf->idle_queue || (batch->is_last_item && !batch->ticket);
-    /* Until the batch is sure to succeed, a driver that copies must not be let off fetching the old contents. */
+    /* A later item may still fail and undo this map. On a driver that copies, invalidating would then lose data. */
     ferry_access access =
         turn->access == FERRY_OVERWRITE && buf->choice.maps_copy && !blocks ? FERRY_READ_WRITE : turn->access;
     uint64_t latest = fy_queue_latest(dev);
@@ -80,7 +79,7 @@ static void unbind(ferry_buffer *buf) {
     buf->mapping = (struct fy_mapping){0};
 }
 
-static bool serves(const struct fy_mapping *mapping, const struct fy_turn *turn) {
+static bool mapping_covers(const struct fy_mapping *mapping, const struct fy_turn *turn) {
     return mapping->pointer && mapping->range.start <= turn->range.start && turn->range.end <= mapping->range.end &&
            (mapping->is_writable || turn->access == FERRY_READ);
 }
@@ -105,7 +104,7 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
         fy_buffer_start_mirroring(buf, FY_OUT_OF_MAPS);
         return buf->mechanism->hand_over(buf, turn, batch, pointer, err);
     }
-    if (!serves(&buf->mapping, turn)) {
+    if (!mapping_covers(&buf->mapping, turn)) {
         FY_TRY(unmap(buf, err));
         FY_TRY(map(buf, turn, batch, err));
     }

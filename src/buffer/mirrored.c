@@ -1,20 +1,10 @@
 /* The mechanism with two copies of the data, and the ranges in which each is stale. */
+#include "base/tuning.h"
 #include "buffer/buffer.h"
-#include "memory/heap.h"
-#include "memory/lent_memory.h"
 #include "transfer/engine.h"
 #include "transfer/ticket.h"
 
-#include <stdio.h>
 #include <string.h>
-
-/* From this size an upload gets an event and a flush, 6 us together on NVIDIA: it starts at once, and the host can have
- * its memory back while kernels still run. */
-#define TRACKED_UPLOAD_BYTES (1 * MiB)
-
-/* Pinning in place costs about what this many unpinned crossings lose. Waiting until they have happened is never more
- * than twice as slow as knowing the future. */
-enum { CROSSINGS_BEFORE_PINNING = 4 };
 
 /* ---- The host side ---- */
 
@@ -49,23 +39,24 @@ static void unpin(ferry_buffer *buf) {
 
 static void pin_if_it_pays(ferry_buffer *buf) {
     uint64_t copied = buf->copied_bytes - buf->mirror.copied_before_binding;
-    if (!buf->choice.pins_when_it_pays || copied / CROSSINGS_BEFORE_PINNING < buf->request.bytes)
+    if (!buf->choice.pins_when_it_pays || copied / FY_TRANSFERS_BEFORE_PINNING < buf->request.bytes)
         return;
     ferry_error refusal;
     buf->choice.pins_when_it_pays = false;
     buf->choice.strategy = FY_PINNED;
-    snprintf(buf->reason, sizeof buf->reason, "the adopted pages moved often enough to pay for pinning them in place");
+    buf->choice.reason = "the adopted pages moved often enough to pay for pinning them in place";
+    buf->reason[0] = '\0';
     if (pin_in_place(buf, &refusal) != FERRY_OK)
-        fy_buffer_demote(buf, &refusal);
+        fy_buffer_fall_back(buf, &refusal);
 }
 
-/* Put off until the host first asks, which for many buffers is never. */
+/* Called at the first hand-over to the host, which many buffers never have. */
 static ferry_status allocate_host_side(ferry_buffer *buf, ferry_error *err) {
     void *memory = NULL;
     ferry_error refusal;
     if (buf->choice.strategy == FY_PINNED &&
         fy_heap_alloc(buf->dev, FY_BLOCK_PINNED, buf->request.bytes, &memory, &refusal) != FERRY_OK)
-        fy_buffer_demote(buf, &refusal);
+        fy_buffer_fall_back(buf, &refusal);
     if (!memory)
         FY_TRY(fy_heap_alloc(buf->dev, FY_BLOCK_PAGES, buf->request.bytes, &memory, err));
     /* Registered like adopted memory, so that the caller can neither free it nor give it to another buffer. */
@@ -96,7 +87,7 @@ bool fy_buffer_is_stalled(ferry_buffer *buf) {
     return is_uploading(buf) && fy_queue_is_stalled(buf->dev, buf->mirror.upload_event);
 }
 
-static ferry_status await_upload(ferry_buffer *buf, ferry_error *err) {
+static ferry_status wait_for_upload(ferry_buffer *buf, ferry_error *err) {
     ferry_device *dev = buf->dev;
     ferry_status status = FERRY_OK;
     if (is_uploading(buf) && buf->mirror.upload_event)
@@ -111,7 +102,7 @@ static ferry_status await_upload(ferry_buffer *buf, ferry_error *err) {
 static ferry_status start_upload(ferry_buffer *buf, const struct fy_span *span, enum fy_route route, ferry_error *err) {
     ferry_device *dev = buf->dev;
     cl_event event = NULL;
-    bool is_tracked = span->bytes >= TRACKED_UPLOAD_BYTES;
+    bool is_tracked = span->bytes >= FY_TRACKED_UPLOAD_BYTES;
     FY_TRY(fy_move_with(dev, span, route, (struct fy_command){.queue = dev->queue, .event = is_tracked ? &event : NULL},
                         err));
     forget_upload(buf);
@@ -129,8 +120,8 @@ char *fy_buffer_streaming_side(const ferry_buffer *buf, bool is_loaded, bool is_
     if (buf->mechanism != &fy_mirrored || (is_stored && !streams_out))
         return NULL;
     const struct fy_ranges *stale = buf->mirror.stale;
-    bool is_with_host = stale[FY_TO_DEVICE].count && !stale[FY_TO_HOST].count;
-    return !is_loaded || (streams_in && is_with_host) ? buf->mirror.host : NULL;
+    bool is_host_newer = stale[FY_TO_DEVICE].count && !stale[FY_TO_HOST].count;
+    return !is_loaded || (streams_in && is_host_newer) ? buf->mirror.host : NULL;
 }
 
 void fy_buffer_count_streamed(ferry_buffer *buf, uint64_t bytes) {
@@ -162,16 +153,14 @@ static ferry_status move_span(ferry_buffer *buf, const struct fy_span *span, boo
         return fy_ticket_add(batch->ticket, span, err);
 
     enum fy_route route = fy_choose_route(dev, span);
-    bool is_faster_blocking = fy_is_better_blocking(dev, span, route);
-    /* A hand-over to the device promises no wait, so its caller may be about to set an event that holds up the queue.
-     */
-    if (is_faster_blocking && span->direction == FY_TO_DEVICE && fy_queue_is_stalled(dev, NULL)) {
+    bool waits = fy_is_better_blocking(dev, span, route);
+    /* A hand-over to the device must not hang: the queue may wait for a user event that the caller sets later. */
+    if (waits && span->direction == FY_TO_DEVICE && fy_queue_is_stalled(dev, NULL)) {
         fy_fallback(dev, "the driver uploads a buffer alone, since earlier commands hold up the queue");
         route = FY_ROUTE_DIRECT;
-    } else if (is_faster_blocking) {
-        return fy_move(dev, span, route, err);
+        waits = false;
     }
-    if (batch->has_wait_list && fy_would_be_read_early(dev, span, route))
+    if (waits || (batch->has_wait_list && fy_would_be_read_early(dev, span, route)))
         return fy_move(dev, span, route, err);
     if (span->direction == FY_TO_DEVICE)
         return start_upload(buf, span, route, err);
@@ -181,7 +170,7 @@ static ferry_status move_span(ferry_buffer *buf, const struct fy_span *span, boo
 }
 
 /* Works out what must move for the turn, and updates the stale ranges as if it had. */
-static void plan(ferry_buffer *buf, const struct fy_turn *turn, struct fy_ranges *moves) {
+static void plan_moves(ferry_buffer *buf, const struct fy_turn *turn, struct fy_ranges *moves) {
     struct fy_ranges *incoming = &buf->mirror.stale[turn->direction];
     struct fy_ranges *outgoing = &buf->mirror.stale[!turn->direction];
     bool writes = turn->access != FERRY_READ;
@@ -189,7 +178,8 @@ static void plan(ferry_buffer *buf, const struct fy_turn *turn, struct fy_ranges
     if (turn->access == FERRY_OVERWRITE && turn->range.end - turn->range.start == buf->request.bytes)
         incoming->count = 0;
     if (fy_ranges_are_full(incoming) || (writes && fy_ranges_are_full(outgoing))) {
-        /* Out of entries. Once this side is current all over, any gap may be called stale on the other. */
+        /* A set is out of entries. Bring all of this side up to date: then it does no harm to mark more of the other
+         * side stale, and two of its ranges can be joined. */
         *moves = *incoming;
         incoming->count = 0;
         if (turn->access == FERRY_OVERWRITE && !fy_ranges_are_full(moves))
@@ -219,7 +209,7 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
         FY_TRY(allocate_host_side(buf, err));
 
     struct fy_ranges moves;
-    plan(buf, turn, &moves);
+    plan_moves(buf, turn, &moves);
     /* Lending the memory may make the driver copy it, so no transfer may be using it. */
     if (moves.count && !is_uploading(buf) && !buf->is_chained)
         pin_if_it_pays(buf);
@@ -235,7 +225,7 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
     if (turn->access == FERRY_READ || !is_uploading(buf))
         return FERRY_OK;
     if (mirror->upload_event && !batch->ticket)
-        return await_upload(buf, err);
+        return wait_for_upload(buf, err);
     batch->needs_wait = true;
     return FERRY_OK;
 }
@@ -257,12 +247,22 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     if (buf->choice.strategy == FY_PINNED &&
         fy_registry_pinner(buf->dev->context, buf->request.adopt, buf->request.bytes) != FY_HOST_HEAP &&
         pin_in_place(buf, &refusal) != FERRY_OK)
-        fy_buffer_demote(buf, &refusal);
+        fy_buffer_fall_back(buf, &refusal);
     return FERRY_OK;
 }
 
+void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
+    enum fy_strategy wanted = buf->choice.strategy;
+    buf->choice.strategy = FY_PINNED;
+    buf->mechanism = &fy_mirrored;
+    buf->mirror = (struct fy_mirror){0};
+    fy_ranges_add(&buf->mirror.stale[FY_TO_HOST], fy_whole(buf));
+    buf->mirror.stale_before[FY_TO_HOST] = buf->mirror.stale[FY_TO_HOST];
+    fy_buffer_note_fallback(buf, wanted, cause);
+}
+
 static void unbind(ferry_buffer *buf) {
-    await_upload(buf, NULL);
+    wait_for_upload(buf, NULL);
     forget_upload(buf);
     if (buf->lent)
         unpin(buf);

@@ -1,4 +1,4 @@
-/* A small set of byte ranges, sorted and apart. It never allocates. */
+/* A small set of byte ranges, sorted and disjoint. It never allocates. */
 #pragma once
 
 #include <stdbool.h>

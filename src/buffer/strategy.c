@@ -1,14 +1,9 @@
 #include "buffer/strategy.h"
 
+#include "base/tuning.h"
 #include "buffer/map_allowance.h"
 #include "memory/experiment.h"
 #include "memory/registry.h"
-
-/* A smaller adoption moves too fast for pinning, which costs a millisecond, ever to pay. */
-#define SMALLEST_PIN_BYTES (64 * KiB)
-
-/* Pinning a `host` buffer costs as much as thirty transfers, where the pool keeps the pinned side of a mirror. */
-enum { MOST_DROPPED_HOST_BUFFERS = 4 };
 
 ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
                                 ferry_error *err) {
@@ -33,8 +28,10 @@ static bool is_pinned_already(const ferry_device *dev, const struct fy_request *
     return fy_registry_pinner(dev->context, request->adopt, request->bytes) == FY_HOST_HEAP;
 }
 
+/* ---- Obstacles: each of these returns why a strategy cannot work, or NULL ---- */
+
 /* `alignment` is the cache line, or 1. */
-static const char *obstacle_of_lines(const struct fy_request *request, size_t alignment) {
+static const char *obstacle_of_alignment(const struct fy_request *request, size_t alignment) {
     if ((uintptr_t)request->adopt % alignment)
         return "the address is not a multiple of the cache line; align it, or use ferry_alloc";
     return request->bytes % alignment ? "the size is not a multiple of the cache line; round it up" : NULL;
@@ -49,7 +46,7 @@ static const char *obstacle_to_arm_import(const ferry_device *dev, const struct 
 static const char *obstacle_to_importing(const ferry_device *dev, const struct fy_request *request) {
     if (!dev->caps.import_host)
         return "the driver cannot import host memory";
-    const char *obstacle = request->adopt ? obstacle_of_lines(request, fy_import_alignment(&dev->caps)) : NULL;
+    const char *obstacle = request->adopt ? obstacle_of_alignment(request, fy_import_alignment(&dev->caps)) : NULL;
     return obstacle ? obstacle : obstacle_to_arm_import(dev, request);
 }
 
@@ -58,7 +55,7 @@ static const char *obstacle_to_staying_in_host(const ferry_device *dev, const st
         return NULL;
     if (!dev->caps.forces_host_memory)
         return "the driver cannot keep this adopted memory on the host's side";
-    return obstacle_of_lines(request, dev->caps.cache_line_bytes);
+    return obstacle_of_alignment(request, dev->caps.cache_line_bytes);
 }
 
 static const char *obstacle_to_adopting(ferry_device *dev, const struct fy_request *request,
@@ -89,7 +86,6 @@ static const char *obstacle_for_dma_buf(const ferry_device *dev, const struct fy
     return dev->caps.import_dma_buf ? obstacle_to_arm_import(dev, request) : "the driver cannot import a dma-buf";
 }
 
-/* Why a strategy cannot work at all, or NULL. */
 static const char *obstacle_to(ferry_device *dev, const struct fy_request *request, enum fy_strategy strategy) {
     if (request->is_dma_buf)
         return obstacle_for_dma_buf(dev, request, strategy);
@@ -103,6 +99,8 @@ static const char *obstacle_to(ferry_device *dev, const struct fy_request *reque
         return FY_OUT_OF_MAPS;
     return strategy == FY_IMPORT ? obstacle_to_importing(dev, request) : NULL;
 }
+
+/* ---- Choosing ---- */
 
 static struct fy_choice because(enum fy_strategy strategy, const char *reason) {
     return (struct fy_choice){.strategy = strategy, .reason = reason};
@@ -144,7 +142,8 @@ static const char *reason_for_device_memory(const ferry_device *dev, const struc
 }
 
 static struct fy_choice mirror_adopted(ferry_device *dev, const struct fy_request *request, const char *reason) {
-    if (!dev->profile.pins_in_place || request->bytes < SMALLEST_PIN_BYTES || obstacle_to(dev, request, FY_PINNED))
+    if (!dev->profile.pins_in_place || request->bytes < FY_ADOPTED_PIN_MIN_BYTES ||
+        obstacle_to(dev, request, FY_PINNED))
         return because(FY_STAGED, reason);
     struct fy_choice choice =
         because(FY_STAGED, "the adopted pages get pinned once they have moved often enough to pay");
@@ -170,7 +169,7 @@ static struct fy_choice choose_for_adopted(ferry_device *dev, const struct fy_re
                                       ? "the driver shares only memory that is better aligned; use ferry_alloc"
                                       : "the driver shares only sizes that are a multiple of its alignment, which "
                                         "`clferry probe` gives");
-    if (!avoids_host && request->bytes >= SMALLEST_PIN_BYTES && streams_best_from_host(dev, request))
+    if (!avoids_host && request->bytes >= FY_ADOPTED_PIN_MIN_BYTES && streams_best_from_host(dev, request))
         return because(FY_HOST, ACROSS_THE_BUS);
     return mirror_adopted(dev, request,
                           "kernels cannot work on the adopted pages at full speed, and pinning them would not pay");
@@ -186,7 +185,7 @@ static struct fy_choice choose_for_own(ferry_device *dev, const struct fy_reques
         if (profile->zero_copy && fy_shares_pages(profile))
             return because(FY_SHARED, "kernels and the host share pages at full speed");
         if (streams_best_from_host(dev, request) && !request->is_recyclable &&
-            atomic_load_explicit(&dev->dropped_host_buffers, memory_order_relaxed) >= MOST_DROPPED_HOST_BUFFERS)
+            atomic_load_explicit(&dev->dropped_host_buffers, memory_order_relaxed) >= FY_MOST_DROPPED_HOST_BUFFERS)
             return because(FY_PINNED, "buffers come and go, and without FERRY_RECYCLE each would pin host memory anew");
         if (streams_best_from_host(dev, request))
             return because(FY_HOST, ACROSS_THE_BUS);
@@ -225,7 +224,7 @@ static void choose_allocator(const ferry_device *dev, const struct fy_request *r
     }
 }
 
-static struct fy_choice choose_freely(ferry_device *dev, const struct fy_request *request) {
+static struct fy_choice choose_automatically(ferry_device *dev, const struct fy_request *request) {
     if (request->is_dma_buf)
         return or_else_staged(dev, request, FY_IMPORT, "the driver maps the dma-buf for kernels");
     return request->adopt ? choose_for_adopted(dev, request) : choose_for_own(dev, request);
@@ -235,7 +234,7 @@ struct fy_choice fy_choose_strategy(ferry_device *dev, const struct fy_request *
     struct fy_choice choice = because(request->forced, "it was asked for");
     const char *obstacle = request->forced == FY_AUTO ? NULL : obstacle_to(dev, request, request->forced);
     if (request->forced == FY_AUTO || obstacle)
-        choice = choose_freely(dev, request);
+        choice = choose_automatically(dev, request);
     choice.obstacle = obstacle;
     choose_allocator(dev, request, &choice);
     return choice;

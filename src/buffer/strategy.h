@@ -5,10 +5,11 @@
 #include "memory/block.h"
 #include "memory/lent_memory.h"
 
-/* What a param names, or without one CLFERRY_STRATEGY. */
+/* Parses `given`, or if that is NULL the value of CLFERRY_STRATEGY. FY_AUTO without either. */
 ferry_status fy_strategy_forced(const ferry_device *dev, const char *given, enum fy_strategy *strategy,
                                 ferry_error *err);
 
+/* A ferry_buffer_params, checked. */
 struct fy_request {
     size_t bytes;
     void *adopt;
@@ -23,11 +24,11 @@ struct fy_request {
 struct fy_choice {
     enum fy_strategy strategy;
     const char *reason;
-    const char *obstacle;        /* why the forced strategy gave way, or NULL */
+    const char *obstacle;        /* why the forced strategy was not possible, or NULL */
     enum fy_block_kind kind;     /* what kernels work on, unless it is the adopted memory itself */
     enum fy_lend_mode lend_mode; /* how adopted memory is lent, for kernels or to pin it */
-    bool maps_copy;              /* in place by name only: this driver copies behind a map */
-    bool pins_when_it_pays;
+    bool maps_copy;              /* `shared` was forced, but this driver copies behind each map */
+    bool pins_when_it_pays;      /* `staged` for now, and `pinned` after enough transfers */
 };
 
 static inline bool fy_is_in_place(enum fy_strategy strategy) {
@@ -37,7 +38,8 @@ static inline bool fy_is_in_place(enum fy_strategy strategy) {
 /* Why clferry must not pick a strategy by itself, by a profile or by tuning, or NULL. A caller may still ask for it. */
 const char *fy_strategy_hazard(const ferry_device *dev, enum fy_strategy strategy);
 
-/* The use that a flow's bands count as. They pass through, so they stay shared where reused data does not. */
+/* The use of a flow's slots. A band is used once, so it stays shared where the profile moves reused data to the device.
+ */
 static inline enum ferry_use fy_band_use(const ferry_device *dev) {
     return dev->profile.reuse_device_min_bytes == FY_NEVER ? FERRY_USE_REUSED : FERRY_USE_STREAM_BOTH;
 }

@@ -1,3 +1,4 @@
+/* The rows that a band needs. They are counted in 64 bits, also where size_t has 32. */
 #include "flow/plan.h"
 
 /* In granules: further from row 0 than any sum of halos reaches. */
@@ -48,7 +49,7 @@ static void shape_within(const struct fy_plan *plan, struct fy_rows own, uint64_
 
         for (size_t i = 0; i < plan->array_count; i++) {
             const struct fy_array *array = &plan->arrays[i];
-            if (!((stage->reads | stage->writes) & FERRY_BIT(i)) || !fy_is_banded(array))
+            if (!(stage->uses & FERRY_BIT(i)) || !fy_is_banded(array))
                 continue;
             struct fy_rows used = fy_array_rows(array, *computed);
             uint64_t halo = stage->writes & FERRY_BIT(i) ? 0 : array->halo;

@@ -3,17 +3,12 @@
 #include "flow/run.h"
 #include "transfer/ticket.h"
 
-size_t fy_pitch_of(const struct fy_run *run, size_t index) {
-    enum fy_place place = run->placements[index].place;
-    const struct fy_array *array = &run->plan->arrays[index];
-    return place == FY_IN_SLOTS || place == FY_COPIED ? array->row_bytes : array->pitch;
-}
-
 /* A lone band has nothing to overlap with, so it stays on the device's queue and does without tickets. */
-static bool overlaps(const struct fy_run *run) {
+static bool is_pipelined(const struct fy_run *run) {
     return run->plan->is_stream || run->info.bands > 1;
 }
 
+/* From the first byte that the band holds of the array to the last. */
 static size_t held_bytes(const struct fy_slot *slot, size_t index) {
     return (fy_row_count(slot->shape.arrays[index]) - 1) * fy_pitch_of(slot->run, index) +
            slot->run->plan->arrays[index].row_bytes;
@@ -21,20 +16,20 @@ static size_t held_bytes(const struct fy_slot *slot, size_t index) {
 
 static ferry_status hand_over(struct fy_slot *slot, size_t index, enum fy_direction direction, ferry_access access,
                               struct fy_batch *batch, ferry_error *err) {
-    struct fy_cell *cell = &slot->cells[index];
-    /* The bytes between a window's rows are the caller's, and have to survive. */
+    struct fy_slot_array *part = &slot->arrays[index];
+    /* The bytes between a lent band's rows are the caller's, and have to survive. */
     if (access == FERRY_OVERWRITE && fy_pitch_of(slot->run, index) != slot->run->plan->arrays[index].row_bytes)
         access = FERRY_READ_WRITE;
     struct fy_turn turn = {direction, access, {0, held_bytes(slot, index)}};
     void *pointer = NULL;
-    const struct fy_mechanism *mechanism = cell->buffer->mechanism;
-    ferry_status status = mechanism->hand_over(cell->buffer, &turn, batch, &pointer, err);
-    if (cell->buffer->mechanism != mechanism) {
-        slot->run->info.strategy = fy_strategy_name(cell->buffer->choice.strategy);
+    const struct fy_mechanism *mechanism = part->buffer->mechanism;
+    ferry_status status = mechanism->hand_over(part->buffer, &turn, batch, &pointer, err);
+    if (part->buffer->mechanism != mechanism) {
+        slot->run->info.strategy = fy_strategy_name(part->buffer->choice.strategy);
         slot->run->info.reason = FY_OUT_OF_MAPS;
     }
     FY_TRY(status);
-    cell->host = pointer;
+    part->host = pointer;
     return FERRY_OK;
 }
 
@@ -44,27 +39,29 @@ static struct fy_span span_of(const struct fy_slot *slot, size_t index, enum fy_
     struct fy_rows held = slot->shape.arrays[index];
     struct fy_rows rows = direction == FY_TO_DEVICE ? held : fy_array_rows(array, slot->shape.own);
     *offset = (size_t)(rows.first - held.first) * array->row_bytes;
-    return fy_rows_span(slot->run, index, direction, rows, slot->cells[index].buffer->mem, *offset);
+    return fy_rows_span(slot->run, index, direction, rows, slot->arrays[index].buffer->mem, *offset);
 }
 
+/* The copy workers move the rows between the caller's memory and the slot's host side. */
 static void start_copy(struct fy_slot *slot, size_t index, enum fy_direction direction) {
     struct fy_run *run = slot->run;
-    struct fy_cell *cell = &slot->cells[index];
+    struct fy_slot_array *part = &slot->arrays[index];
     size_t offset;
-    cell->span = span_of(slot, index, direction, &offset);
-    cell->task.span = &cell->span;
-    cell->task.bytes = cell->span.bytes;
-    cell->task.packed = cell->host + offset;
+    part->span = span_of(slot, index, direction, &offset);
+    part->task.span = &part->span;
+    part->task.bytes = part->span.bytes;
+    part->task.packed = part->host + offset;
     const struct fy_ring *ring = &run->dev->engine->rings[direction];
-    cell->task.copier = direction == FY_TO_DEVICE && fy_ring_caches_uploads(ring) ? ring->sharing_copier : NULL;
-    run->info.host_copied_bytes += cell->span.bytes;
+    part->task.copier = direction == FY_TO_DEVICE && fy_ring_caches_uploads(ring) ? ring->sharing_copier : NULL;
+    run->info.host_copied_bytes += part->span.bytes;
     if (!slot->is_copying)
         fy_copy_workers_begin(run->dev->engine->workers);
     slot->is_copying = true;
-    fy_copy_workers_post(run->dev->engine->workers, &cell->task);
+    fy_copy_workers_post(run->dev->engine->workers, &part->task);
     fy_copy_workers_wake(run->dev->engine->workers, fy_threads_for(run->dev, run->plan->arrays[index].extent));
 }
 
+/* The engine moves them between the caller's memory and the slot's cl_mem. */
 static ferry_status start_direct(struct fy_slot *slot, size_t index, enum fy_direction direction, ferry_ticket *ticket,
                                  ferry_error *err) {
     size_t offset;
@@ -74,18 +71,10 @@ static ferry_status start_direct(struct fy_slot *slot, size_t index, enum fy_dir
     return ticket ? fy_ticket_add(ticket, &span, err) : fy_move(dev, &span, fy_choose_route(dev, &span), err);
 }
 
-static ferry_status open_window(struct fy_slot *slot, size_t index, ferry_error *err) {
-    const struct fy_array *array = &slot->run->plan->arrays[index];
-    ferry_buffer **buffer = &slot->cells[index].buffer;
-    char *start = array->data + (size_t)slot->shape.arrays[index].first * array->pitch;
-    FY_TRY(fy_window_open(slot->run, index, start, held_bytes(slot, index), buffer, err));
-    return fy_buffer_declare_idle(*buffer, err);
-}
-
 static ferry_status declare_idle(struct fy_slot *slot, ferry_error *err) {
     for (size_t i = 0; i < slot->run->plan->array_count; i++)
-        if (slot->cells[i].buffer)
-            FY_TRY(fy_buffer_declare_idle(slot->cells[i].buffer, err));
+        if (slot->arrays[i].buffer)
+            FY_TRY(fy_buffer_declare_idle(slot->arrays[i].buffer, err));
     return FERRY_OK;
 }
 
@@ -94,8 +83,8 @@ ferry_status fy_slot_load(struct fy_slot *slot, ferry_error *err) {
     FY_TRY(declare_idle(slot, err));
     for (size_t i = 0; i < run->plan->array_count; i++) {
         const struct fy_placement *placement = &run->placements[i];
-        if (placement->place == FY_IN_WINDOWS)
-            FY_TRY(open_window(slot, i, err));
+        if (placement->place == FY_LENT_BANDS)
+            FY_TRY(fy_slot_lend(slot, i, held_bytes(slot, i), err));
         if (placement->place != FY_IN_SLOTS || !fy_is_loaded(&run->plan->arrays[i]) || placement->loads_directly)
             continue;
         FY_TRY(hand_over(slot, i, FY_TO_HOST, FERRY_OVERWRITE, &(struct fy_batch){0}, err));
@@ -120,20 +109,21 @@ static bool find_access(const struct fy_plan *plan, size_t index, size_t first, 
     return is_used;
 }
 
-/* Serves a whole row of device stages, so that nothing returns to the host between them. The slot is idle, so the
+/* Serves all consecutive device stages, so that nothing returns to the host between them. The slot is idle, so the
  * uploads wait for no kernel of another band, and the queue waits for them. */
-ferry_status fy_slot_move_to_device(struct fy_slot *slot, size_t first, ferry_error *err) {
+static ferry_status move_to_device(struct fy_slot *slot, ferry_error *err) {
     const struct fy_run *run = slot->run;
+    size_t first = slot->stage;
     size_t end = first;
     while (end < run->plan->stage_count && run->plan->stages[end].on_device)
         end++;
-    if (overlaps(run))
+    if (is_pipelined(run))
         FY_TRY(fy_ticket_create(run->dev, FY_LANE_FLOWS, NULL, 0, false, &slot->uploads, err));
     struct fy_batch batch = {.ticket = slot->uploads};
     for (size_t i = 0; i < run->plan->array_count; i++) {
         ferry_access access = FERRY_READ;
         ferry_access earlier = FERRY_READ;
-        if (!slot->cells[i].buffer || !find_access(run->plan, i, first, end, &access))
+        if (!slot->arrays[i].buffer || !find_access(run->plan, i, first, end, &access))
             continue;
         bool loads = run->placements[i].loads_directly && !find_access(run->plan, i, 0, first, &earlier);
         FY_TRY(hand_over(slot, i, FY_TO_DEVICE, loads ? FERRY_OVERWRITE : access, &batch, err));
@@ -150,18 +140,20 @@ ferry_status fy_slot_move_to_device(struct fy_slot *slot, size_t first, ferry_er
     return FERRY_OK;
 }
 
-/* For a CPU stage, or with `stage` past the last for the results. Afterwards none of the band's kernels is running. */
-ferry_status fy_slot_move_to_host(struct fy_slot *slot, size_t stage, ferry_error *err) {
+/* For a CPU stage, or after the last stage for the results. Once the slot has waited, none of the band's kernels is
+ * running. */
+static ferry_status move_to_host(struct fy_slot *slot, ferry_error *err) {
     const struct fy_run *run = slot->run;
+    size_t stage = slot->stage;
     bool stores = stage == run->plan->stage_count;
     if (!slot->is_on_device)
         FY_TRY(declare_idle(slot, err));
-    if (overlaps(run))
+    if (is_pipelined(run))
         FY_TRY(fy_ticket_create(run->dev, FY_LANE_FLOWS, NULL, 0, slot->is_on_device, &slot->ticket, err));
     struct fy_batch batch = {.ticket = slot->ticket};
     for (size_t i = 0; i < run->plan->array_count; i++) {
         ferry_access access = FERRY_READ;
-        if (!slot->cells[i].buffer ||
+        if (!slot->arrays[i].buffer ||
             !(stores ? fy_is_stored(&run->plan->arrays[i]) : find_access(run->plan, i, stage, stage + 1, &access)))
             continue;
         if (stores && run->placements[i].stores_directly)
@@ -175,6 +167,13 @@ ferry_status fy_slot_move_to_host(struct fy_slot *slot, size_t stage, ferry_erro
         return was_on_device || batch.needs_wait ? fy_queue_finish(run->dev, err) : FERRY_OK;
     bool needs_marker = was_on_device && (batch.needs_wait || !fy_ticket_depends_on_queue(slot->ticket));
     return needs_marker ? fy_ticket_cover_queue(slot->ticket, err) : FERRY_OK;
+}
+
+ferry_status fy_slot_move(struct fy_slot *slot, ferry_error *err) {
+    const struct fy_plan *plan = slot->run->plan;
+    if (slot->stage == plan->stage_count || !plan->stages[slot->stage].on_device)
+        return move_to_host(slot, err);
+    return slot->is_on_device ? FERRY_OK : move_to_device(slot, err);
 }
 
 void fy_slot_copy_out(struct fy_slot *slot) {

@@ -4,7 +4,7 @@
 #include "base/params.h"
 #include "base/text.h"
 #include "buffer/buffer.h"
-#include "memory/heap.h"
+#include "transfer/span.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,17 +28,17 @@ static void set_label(char label[FY_LABEL_BYTES], const char *kind, size_t index
 
 #define REFUSE(part, format, ...) fy_fail(err, FERRY_INVALID, "%s " format, (part)->label, ##__VA_ARGS__)
 
-static ferry_status check_flags(const char *label, uint32_t flags, uint32_t allowed, ferry_error *err) {
-    ferry_status status = fy_flags_check(flags, allowed, 0, err);
-    if (status != FERRY_OK)
-        fy_error_prefix(err, "%s", label);
-    return status;
-}
-
 ferry_status fy_check_buffer_size(const struct fy_array *array, ferry_error *err) {
     if (array->buffer && array->extent > array->buffer->request.bytes)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s spans %zu bytes, but its buffer has %zu", array->label,
                        array->extent, array->buffer->request.bytes);
+    return FERRY_OK;
+}
+
+ferry_status fy_check_outputs(const struct fy_plan *plan, ferry_error *err) {
+    for (const struct fy_array *array = plan->arrays; array < plan->arrays + plan->array_count; array++)
+        if (array->data && fy_is_stored(array))
+            FY_TRY(fy_check_writable(array->data, array->extent, err));
     return FERRY_OK;
 }
 
@@ -50,11 +50,8 @@ static ferry_status measure_array(const ferry_device *dev, size_t flow_rows, str
         __builtin_add_overflow(array->extent, array->row_bytes, &array->extent) ||
         __builtin_add_overflow((uintptr_t)array->data, array->extent, &end))
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s overflows the address space", array->label);
-    ferry_status status = array->data ? fy_heap_check_bounds(array->data, array->extent, err) : FERRY_OK;
-    if (status != FERRY_OK) {
-        fy_error_prefix(err, "%s", array->label);
-        return status;
-    }
+    if (array->data)
+        FY_TRY(fy_prefixed(array->label, fy_heap_check_bounds(array->data, array->extent, err), err));
     if (array->buffer && array->buffer->dev != dev)
         return REFUSE(array, "is a buffer of another device");
     return fy_check_buffer_size(array, err);
@@ -78,7 +75,7 @@ static ferry_status read_array(const struct ferry_array *given, size_t index, st
     bool has_memory = array->data || array->buffer;
     if (given->role < FERRY_IN || given->role > FERRY_SCRATCH)
         return REFUSE(array, "has no known role");
-    FY_TRY(check_flags(array->label, given->flags, FERRY_KERNELS_ONLY, err));
+    FY_TRY(fy_prefixed(array->label, fy_flags_check(given->flags, FERRY_KERNELS_ONLY, 0, err), err));
     if (!array->row_bytes)
         return REFUSE(array, "has rows of 0 bytes");
     if (array->pitch < array->row_bytes)
@@ -115,11 +112,11 @@ static bool share_a_byte(const struct fy_array *a, const struct fy_array *b) {
 }
 
 static ferry_status check_overlap(struct fy_array *a, struct fy_array *b, ferry_error *err) {
-    bool entangled = fy_overlaps(address_of(a), a->extent, address_of(b), b->extent);
-    a->is_entangled |= entangled;
-    b->is_entangled |= entangled;
+    bool overlaps = fy_overlaps(address_of(a), a->extent, address_of(b), b->extent);
+    a->overlaps_another |= overlaps;
+    b->overlaps_another |= overlaps;
     if ((a->buffer && a->buffer == b->buffer) ||
-        (entangled && (fy_is_stored(a) || fy_is_stored(b)) && share_a_byte(a, b)))
+        (overlaps && (fy_is_stored(a) || fy_is_stored(b)) && share_a_byte(a, b)))
         return REFUSE(a, "overlaps %s; to work in place, give one array as FERRY_IN_OUT", b->label);
     return FERRY_OK;
 }
@@ -138,6 +135,7 @@ static ferry_status read_arrays(const ferry_device *dev, const struct ferry_pipe
                        FY_MOST_ARRAYS);
     plan->array_count = params->array_count;
     plan->granule = 1;
+    plan->accumulators = 0;
     const struct fy_array *with_memory = NULL;
     const struct fy_array *without = NULL;
     for (size_t i = 0; i < plan->array_count; i++) {
@@ -149,6 +147,7 @@ static ferry_status read_arrays(const ferry_device *dev, const struct ferry_pipe
         FY_TRY(measure_array(dev, plan->rows, array, err));
         for (size_t earlier = 0; earlier < i; earlier++)
             FY_TRY(check_overlap(array, &plan->arrays[earlier], err));
+        plan->accumulators |= array->role == FERRY_ACCUMULATOR ? FERRY_BIT(i) : 0;
         plan->granule = common_multiple(plan->granule, array->divide);
         if (plan->granule > MOST_GRANULE)
             return REFUSE(array, "has a row ratio that would need bands of more than %d rows", MOST_GRANULE);
@@ -167,6 +166,7 @@ static ferry_status read_stage(const struct ferry_stage *given, size_t index, st
                                .user = given->user,
                                .reads = given->reads,
                                .writes = given->writes,
+                               .uses = given->reads | given->writes,
                                .on_device = given->side == FERRY_DEVICE,
                                .is_threaded = given->flags & FERRY_THREADED};
     set_label(stage->label, "stage", index, given->name);
@@ -174,10 +174,10 @@ static ferry_status read_stage(const struct ferry_stage *given, size_t index, st
         return REFUSE(stage, "has no function");
     if (given->side != FERRY_HOST && given->side != FERRY_DEVICE)
         return REFUSE(stage, "has a side that is neither FERRY_HOST nor FERRY_DEVICE");
-    FY_TRY(check_flags(stage->label, given->flags, FERRY_THREADED, err));
+    FY_TRY(fy_prefixed(stage->label, fy_flags_check(given->flags, FERRY_THREADED, 0, err), err));
     if (stage->on_device && stage->is_threaded)
         return REFUSE(stage, "runs on the device, and only a CPU stage can be FERRY_THREADED");
-    if ((uint64_t)(stage->reads | stage->writes) >> plan->array_count)
+    if ((uint64_t)stage->uses >> plan->array_count)
         return REFUSE(stage, "uses an array that the flow does not have");
     return FERRY_OK;
 }
@@ -188,7 +188,7 @@ static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array
     size_t users = 0;
     bool is_in_one_pass = true; /* no other band can come between its users */
     for (const struct fy_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
-        if (!((stage->reads | stage->writes) & bit))
+        if (!(stage->uses & bit))
             continue;
         if (stage->reads & bit && !has_contents)
             return REFUSE(stage, "reads %s before any stage has written it", array->label);
@@ -197,8 +197,7 @@ static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array
         has_contents = true;
         is_only_read_somewhere |= !(stage->writes & bit);
         *(stage->on_device ? &array->on_device : &array->on_host) = true;
-        is_in_one_pass &=
-            !users++ || (stage->on_device && stage[-1].on_device && (stage[-1].reads | stage[-1].writes) & bit);
+        is_in_one_pass &= !users++ || (stage->on_device && stage[-1].on_device && stage[-1].uses & bit);
     }
     if (!users)
         return REFUSE(array, "is used by no stage");
@@ -240,12 +239,10 @@ static ferry_status read_options(const ferry_device *dev, const struct ferry_pip
     plan->rows = params->rows;
     plan->band_rows = params->band_rows;
     plan->depth = params->depth;
-    plan->name[0] = '\0';
     if (params->name && (strlen(params->name) >= sizeof plan->name || strpbrk(params->name, "\r\n")))
         return fy_fail(err, fy_count_status(strlen(params->name), sizeof plan->name - 1),
                        "a flow's name is one line of at most %zu bytes", sizeof plan->name - 1);
-    if (params->name)
-        fy_copy_trimmed(plan->name, sizeof plan->name, params->name);
+    fy_copy_trimmed(plan->name, sizeof plan->name, params->name);
     FY_TRY(fy_strategy_forced(dev, params->strategy, &plan->strategy, err));
     plan->may_import_gaps = params->strategy && plan->strategy == FY_IMPORT;
     return FERRY_OK;

@@ -1,4 +1,5 @@
-/* A flow's stages and arrays, checked, and the rows that each band needs of them. Nothing here touches a device. */
+/* A flow (a call, a pipeline or a stream) cuts its arrays into bands of rows, and takes each band through its stages.
+ * Its plan is the checked params, and the rows that each band needs. Nothing here touches a device. */
 #pragma once
 
 #include "buffer/strategy.h"
@@ -15,18 +16,18 @@ struct fy_array {
     ferry_buffer *buffer;
     enum ferry_role role;
     size_t row_bytes, pitch, rows, halo, multiply, divide, type_bytes;
-    size_t extent; /* from its first byte to its last */
-    bool on_host, on_device;
+    size_t extent;           /* bytes from its first to its last */
+    bool on_host, on_device; /* where the stages that use it run */
     bool is_for_kernels_only;
-    bool has_margin;   /* a band needs more than its own rows */
-    bool is_entangled; /* its extent overlaps another array's */
+    bool has_margin;       /* halos, its own or of later stages, make a band hold more than its own rows */
+    bool overlaps_another; /* its extent overlaps another array's */
 };
 
 struct fy_stage {
     char label[FY_LABEL_BYTES];
     ferry_stage_fn *run;
     void *user;
-    uint32_t reads, writes;
+    uint32_t reads, writes, uses; /* a bit for each array; `uses` is either */
     bool on_device, is_threaded;
 };
 
@@ -36,8 +37,9 @@ struct fy_plan {
     size_t band_rows, depth; /* as given */
     enum fy_strategy strategy;
     char name[FY_TUNED_NAME_BYTES];
-    bool is_stream;
-    bool may_import_gaps; /* the params themselves ask for import, which promises that nothing uses the gaps */
+    bool is_stream;        /* the arrays have no memory: the caller fills each band, and collects it */
+    bool may_import_gaps;  /* the params themselves ask for import, which promises that nothing uses the gaps */
+    uint32_t accumulators; /* a bit for each array of that role */
     size_t array_count, stage_count;
     struct fy_array arrays[FY_MOST_ARRAYS];
     struct fy_stage stages[FY_MOST_STAGES];
@@ -53,20 +55,32 @@ ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_param
 /* A buffer can be rebound to less memory after it has been planned with. */
 ferry_status fy_check_buffer_size(const struct fy_array *array, ferry_error *err);
 
+/* Refuses outputs in read-only memory. Call just before a run: the memory may change till then. */
+ferry_status fy_check_outputs(const struct fy_plan *plan, ferry_error *err);
+
 static inline bool fy_is_banded(const struct fy_array *array) {
     return array->role != FERRY_TABLE && array->role != FERRY_ACCUMULATOR;
 }
 
+/* Whether there are bytes between its rows, which belong to someone else. */
 static inline bool fy_has_gaps(const struct fy_array *array) {
     return array->rows * array->row_bytes < array->extent;
 }
 
+/* Whether the caller's contents go in, and whether results come back. */
 static inline bool fy_is_loaded(const struct fy_array *array) {
     return array->role != FERRY_OUT && array->role != FERRY_SCRATCH;
 }
 
 static inline bool fy_is_stored(const struct fy_array *array) {
     return array->role == FERRY_OUT || array->role == FERRY_IN_OUT || array->role == FERRY_ACCUMULATOR;
+}
+
+/* Puts `prefix` before the sentence in `err` if `status` is a failure, and returns it. */
+static inline ferry_status fy_prefixed(const char *prefix, ferry_status status, ferry_error *err) {
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "%s", prefix);
+    return status;
 }
 
 /* ---- geometry.c ---- */
@@ -90,8 +104,8 @@ static inline size_t fy_row_count(struct fy_rows rows) {
     return (size_t)(rows.end - rows.first);
 }
 
-/* What one row of the flow amounts to, over all banded arrays. */
+/* The bytes of all banded arrays for one row of the flow. */
 double fy_flow_row_bytes(const struct fy_plan *plan);
 
-/* The band that comes closest to that many bytes. */
+/* The rows of the band that comes closest to that many bytes. */
 size_t fy_band_rows_for(const struct fy_plan *plan, size_t band_bytes);

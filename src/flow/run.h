@@ -1,4 +1,7 @@
-/* One run of a plan: where each array lives, and the slots that its bands rotate through. */
+/* One run of a plan: where each array lives, and the slots that its bands rotate through. Everything here belongs to
+ * the caller's thread, except that a stage's thread reads the slots that it has been sent.
+ *
+ * The sections follow the files, each of which calls only those before it. */
 #pragma once
 
 #include "buffer/buffer.h"
@@ -9,57 +12,68 @@ enum fy_place {
     /* For the whole run. */
     FY_IN_CALLERS_MEMORY, /* only CPU stages use it */
     FY_IN_CALLERS_BUFFER,
-    FY_LENT,   /* kernels work on the caller's memory */
-    FY_COPIED, /* in device memory, moved before the first band and after the last */
+    FY_LENT_WHOLE,   /* kernels work on the caller's memory */
+    FY_COPIED_WHOLE, /* in device memory, moved before the first band and after the last */
 
     /* A cl_mem for each slot, since one mapping makes a whole buffer mapped. */
-    FY_IN_WINDOWS, /* each slot adopts its band of the caller's memory */
-    FY_IN_SLOTS,
+    FY_LENT_BANDS, /* each slot adopts its band of the caller's memory */
+    FY_IN_SLOTS,   /* each slot has memory of its own */
 };
 
 struct fy_placement {
     enum fy_place place;
-    char *data; /* the caller's memory, or the host side of the caller's buffer */
-    cl_mem mem;
-    enum fy_strategy lending; /* if kernels work on the caller's memory: shared or import, until it is refused */
-    ferry_buffer *lent;
+    char *data;        /* the caller's memory, or the host side of the caller's buffer */
+    cl_mem mem;        /* of an array that is used whole */
+    size_t slot_bytes; /* of each copy on the device */
+
+    /* Lent. */
+    enum fy_strategy lending;          /* shared or import, until the driver refuses */
+    struct fy_host_range *reservation; /* keeps buffers and other flows from adopting the memory */
+    ferry_buffer *lent;                /* if whole */
+
+    /* Copied whole. */
     struct fy_block block;
-    struct fy_transfer transfer; /* the latest of a copied array */
-    size_t slot_bytes;
-    bool is_streamed; /* a buffer whose bands move from and to its host side, if there are several */
-    bool loads_directly, stores_directly; /* between `data` and the slot's cl_mem, past the slot's host side */
+    struct fy_transfer transfer; /* the latest */
+
+    /* In slots. */
+    bool is_streamed;                     /* see fy_buffer_streaming_side */
+    bool loads_directly, stores_directly; /* between `data` and the slot's cl_mem, without the slot's host side */
 };
 
 /* One array's part of a slot. */
-struct fy_cell {
-    ferry_buffer *buffer;
-    char *host; /* the first row that the band holds, while the host has it */
+struct fy_slot_array {
+    ferry_buffer *buffer; /* NULL for an array that is used whole */
+    char *host;           /* the first row that the band holds, while the host has it */
     struct fy_span span;
-    struct fy_task task;
+    struct fy_task task; /* of the copy workers */
     struct ferry_view view;
 };
+
+/* A band is loaded; then for each stage moved to its side and run; then moved to the host and copied out. */
+enum fy_step { FY_STEP_LOAD, FY_STEP_MOVE, FY_STEP_RUN, FY_STEP_COPY_OUT, FY_STEP_DONE };
 
 struct fy_slot {
     struct fy_run *run;
     struct fy_band_shape shape;
     struct ferry_band band;
     const struct ferry_view *views[FY_MOST_ARRAYS];
-    struct fy_cell *cells;
-    size_t step;
+    struct fy_slot_array *arrays;
+    enum fy_step step; /* the next one */
+    size_t stage;      /* the next to run; the plan's count once all have */
 
     /* What has to end before the next step: at most one of the three. */
     ferry_ticket *ticket;
     struct fy_stage_thread *thread;
     bool is_copying;
-    uint64_t waiting_since;
+    uint64_t waiting_since; /* by the run's `steps` */
 
     ferry_ticket *uploads; /* the queue waits for these, so the host need not */
     bool is_on_device;     /* kernels of this band may be running */
 };
 
-/* Arrays whose memory kernels cannot work on after all, a bit for each. */
+/* Arrays that turned out not to be lendable, a bit for each. */
 struct fy_unshared {
-    uint32_t taken;   /* a buffer or another flow has adopted it */
+    uint32_t taken;   /* a buffer or another flow has adopted the memory */
     uint32_t refused; /* by the driver, as read-only pages are */
 };
 
@@ -72,129 +86,78 @@ struct fy_run {
     struct ferry_flow_info info;
     struct fy_placement placements[FY_MOST_ARRAYS];
     struct fy_unshared unshared;
-    struct fy_host_range *claims[FY_MOST_ARRAYS];
     bool has_cpu_stage;
-    bool has_awaited_queue; /* since loading began, so the caller's earlier commands have filled the inputs */
-    bool is_straight;       /* one band of device stages on whole arrays, which needs no scheduler */
+    bool has_finished_queue; /* since fy_whole_load began, so the caller's earlier commands have filled the inputs */
+    bool skips_scheduler;    /* one band of device stages on whole arrays */
 
     struct fy_slot *slots;                           /* band n uses slot n % depth */
     struct fy_stage_thread *threads[FY_MOST_STAGES]; /* each starts with its stage's first band */
     size_t started, finished;                        /* bands */
     size_t entered[FY_MOST_STAGES];                  /* how many bands each stage has had */
-    uint64_t clock;
+    uint64_t steps;                                  /* taken by all bands */
 };
 
-/* ---- layout.c ---- */
+static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) {
+    return &run->slots[band % run->info.depth];
+}
 
-/* Settles the strategy, the band size, the depth and each array's place. Allocates nothing. */
+/* ---- layout.c: decides, and allocates nothing. Here and below, `index` is an array's. ---- */
+
+/* Starts `run` afresh, with the strategy, the band size, the depth and each array's place. */
 ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_unshared unshared,
                             struct fy_run *run, ferry_error *err);
 
-/* What adopting these bytes of the array would ask for. */
-struct fy_request fy_request_for(const struct fy_run *run, const struct fy_array *array, size_t offset, size_t bytes);
+/* The request for a buffer that adopts these bytes of the array. */
+struct fy_request fy_request_for(const struct fy_run *run, size_t index, size_t offset, size_t bytes);
 
-/* ---- sharing.c: kernels that work on the caller's own memory ---- */
+/* The pitch of the array as stages see it. */
+size_t fy_pitch_of(const struct fy_run *run, size_t index);
 
-/* Lays the run out, claims the memory that it shares, and lends the driver the arrays in the place FY_LENT. An array
- * that cannot be claimed or lent gets another place. */
-ferry_status fy_run_share(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
-
-/* Undoes that. No command may be using the lent arrays. */
-void fy_run_unshare(struct fy_run *run);
-
-/* Makes or rebinds the buffer through which kernels work on one band of the caller's array. */
-ferry_status fy_window_open(struct fy_run *run, size_t index, char *start, size_t bytes, ferry_buffer **buffer,
-                            ferry_error *err);
-
-/* ---- run.c ---- */
-
-/* Counts what a buffer of the run has copied, and ends it. Accepts an empty handle. */
-void fy_run_retire(struct fy_run *run, ferry_buffer **buffer);
-
-/* Lays the run out, allocates it and loads what is used whole. It needs ending even if this fails. */
-ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
-
-/* Brings what is used whole back to the caller, and waits for the queue. */
-ferry_status fy_run_store(struct fy_run *run, ferry_error *err);
-
-/* After fy_run_store, takes the accumulators from the caller again. */
-ferry_status fy_run_resume(struct fy_run *run, ferry_error *err);
-
-/* Before a device stage of a stream: the caller may have taken an accumulator's buffer to the host since the last. */
-ferry_status fy_run_reclaim(struct fy_run *run, const struct fy_stage *stage, ferry_error *err);
-
-/* Starts nothing more, and waits for the threads and transfers that are under way. */
-void fy_run_drain(struct fy_run *run);
-
-/* Waits for whatever is in flight, and frees everything but `info`. `is_quiet` promises that the queue is idle. */
-void fy_run_end(struct fy_run *run, bool is_quiet);
-
-/* Begin, store and end, with every band between. Call it under fy_with_cleanup, with fy_run_end in the cleanup. */
-ferry_status fy_run_bands(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
-
-/* The same with that cleanup, for a run that the caller does not keep. */
-ferry_status fy_run_plan(ferry_device *dev, const struct fy_plan *plan, struct ferry_flow_info *info, ferry_error *err);
-
-/* Rows of the caller's array, packed at `offset` of `mem`. */
+/* A transfer of rows of the caller's array, which are packed from `offset` of `mem` on. */
 struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_direction direction, struct fy_rows rows,
                             cl_mem mem, size_t offset);
 
-/* ---- copied.c: an array in the place FY_COPIED ---- */
+/* ---- sharing.c: kernels that work on the caller's own memory ---- */
 
-ferry_status fy_copied_load(struct fy_run *run, size_t index, ferry_error *err);
+/* Lays the run out, reserves the memory that it lends, and lends what is FY_LENT_WHOLE. An array for which either fails
+ * gets another place. No command may be using the memory when it is unshared. */
+ferry_status fy_run_share(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+void fy_run_unshare(struct fy_run *run);
 
-/* Enqueues the download, and with `is_last` waits for the queue. Once that has been waited for, fy_copied_deliver puts
- * the results in place. */
-ferry_status fy_copied_store(struct fy_run *run, size_t index, bool is_last, ferry_error *err);
+/* Makes or rebinds the slot's buffer for an array in FY_LENT_BANDS, over the first `bytes` of its band. */
+ferry_status fy_slot_lend(struct fy_slot *slot, size_t index, size_t bytes, ferry_error *err);
 
-/* These two accept an array in any place. */
-void fy_copied_deliver(struct fy_run *run, size_t index);
-void fy_copied_release(struct fy_run *run, size_t index);
+/* Adds what a buffer of the run has copied to `info`, and discards it. Accepts an empty handle. */
+void fy_run_discard_buffer(struct fy_run *run, ferry_buffer **buffer);
 
-/* ---- moves.c: each may leave the slot something to wait for ---- */
+/* ---- whole_arrays.c: what happens to an array before the first band and after the last ---- */
+
+/* Takes the contents of `arrays`, a bit for each, from the caller. It may be repeated. */
+ferry_status fy_whole_load(struct fy_run *run, uint32_t arrays, ferry_error *err);
+
+/* Brings the results back to the caller, and waits for the queue. */
+ferry_status fy_whole_store(struct fy_run *run, ferry_error *err);
+void fy_whole_release(struct fy_run *run);
+
+/* ---- moves.c: a band's data. Each may leave the slot something to wait for. ---- */
 
 ferry_status fy_slot_load(struct fy_slot *slot, ferry_error *err);
-ferry_status fy_slot_move_to_device(struct fy_slot *slot, size_t first, ferry_error *err);
-ferry_status fy_slot_move_to_host(struct fy_slot *slot, size_t stage, ferry_error *err);
+
+/* To the side of the next stage, or after the last one to the host. */
+ferry_status fy_slot_move(struct fy_slot *slot, ferry_error *err);
 void fy_slot_copy_out(struct fy_slot *slot);
 
-/* Of an array's rows where stages see them. */
-size_t fy_pitch_of(const struct fy_run *run, size_t index);
+/* ---- stage.c: what the program's code sees ---- */
 
-/* ---- steps.c: what a band goes through ---- */
+/* Sets `band` and its views for a stage, or to the host side of a stream's inputs or outputs. */
+void fy_set_stage_views(struct fy_slot *slot, size_t stage);
+void fy_set_item_views(struct fy_slot *slot, enum fy_direction direction);
 
-void fy_band_begin(struct fy_slot *slot, size_t index);
-bool fy_band_is_done(const struct fy_slot *slot);
+/* Calls the program's function with those views. Only under fy_with_cleanup. */
+ferry_status fy_stage_call(const struct fy_slot *slot, size_t stage, ferry_error *err);
 
-/* The stage that the next step runs, or NULL if that step moves data. */
-const struct fy_stage *fy_band_next_stage(const struct fy_slot *slot);
-
-/* False while an earlier band has yet to enter the stage that is next for this one. */
-bool fy_band_has_its_turn(const struct fy_slot *slot);
-
-/* Takes the next step, which may leave something to wait for. */
-ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err);
-
-/* Calls a stage on this thread. */
-ferry_status fy_band_run_stage(struct fy_slot *slot, size_t stage, ferry_error *err);
-
-/* Calls the program's function, under fy_with_cleanup, and returns its result. */
-int fy_call_stage(const struct fy_slot *slot, size_t stage);
-
-/* FERRY_FAILED, with a sentence in which the stage did `what` on this band. */
-ferry_status fy_stage_failure(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err);
-
-/* Turns a stage's own result into a status. */
-ferry_status fy_stage_status(const struct fy_slot *slot, size_t stage, int result, ferry_error *err);
-
-/* Names the band and its stage in `err` if `status` is a failure, and returns it. */
-ferry_status fy_band_blame(const struct fy_slot *slot, ferry_status status, ferry_error *err);
-
-/* The stage of the step that was taken last. */
-size_t fy_band_latest_stage(const struct fy_slot *slot);
-
-/* Points the band's views at the host side of a stream's inputs or outputs. */
-void fy_band_show(struct fy_slot *slot, enum fy_direction direction);
+/* Sets `err` to a sentence in which the stage did `what` on this band. */
+void fy_stage_error(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err);
 
 /* ---- stage_thread.c ---- */
 
@@ -210,11 +173,13 @@ void fy_stage_threads_stop(struct fy_run *run);
 
 bool fy_is_stage_thread_of(const struct fy_plan *plan);
 
-/* ---- schedule.c: which band goes next ---- */
+/* ---- schedule.c: which band takes which step next ---- */
 
-static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) {
-    return &run->slots[band % run->info.depth];
-}
+void fy_band_begin(struct fy_slot *slot, size_t band);
+bool fy_band_is_done(const struct fy_slot *slot);
+
+/* Takes the next step, which may leave something to wait for. */
+ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err);
 
 /* Takes the steps that need no wait, with at most one CPU stage among them. */
 ferry_status fy_schedule_advance(struct fy_run *run, bool *has_moved, ferry_error *err);
@@ -222,5 +187,17 @@ ferry_status fy_schedule_advance(struct fy_run *run, bool *has_moved, ferry_erro
 /* Advances, or if no band can, waits for one. */
 ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err);
 
-/* Waits for what the slot has under way, and reports how it went. */
-ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err);
+/* Starts nothing more, and waits for the threads and transfers that are under way. */
+void fy_schedule_drain(struct fy_run *run);
+
+/* ---- run.c ---- */
+
+/* Lays the run out, allocates it and loads what is used whole. It needs ending even if this fails. */
+ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);
+
+/* Waits for whatever is in flight, and frees everything but `info`. `is_idle` promises that the queue is. */
+void fy_run_end(struct fy_run *run, bool is_idle);
+
+/* Begin, every band, store and end. Call it under fy_with_cleanup, with fy_run_end in the cleanup. A cleanup must do
+ * nothing if fy_is_forked: the child of a fork has none of the threads that it would wait for. */
+ferry_status fy_run_bands(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err);

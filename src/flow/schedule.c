@@ -2,23 +2,98 @@
  * first: it is the likeliest to end first, and all that was started since keeps the hardware busy meanwhile. */
 #include "flow/run.h"
 
+/* ---- One band ---- */
+
+void fy_band_begin(struct fy_slot *slot, size_t band) {
+    const struct fy_run *run = slot->run;
+    size_t first = run->plan->is_stream ? 0 : band * run->info.band_rows;
+    fy_shape_band(run->plan, (struct fy_rows){first, fy_min(first + run->info.band_rows, run->plan->rows)},
+                  &slot->shape);
+    slot->band = (struct ferry_band){
+        .struct_size = sizeof slot->band, .index = band, .queue = run->dev->queue, .views = slot->views};
+    for (size_t i = 0; i < run->plan->array_count; i++)
+        slot->views[i] = &slot->arrays[i].view;
+    slot->step = FY_STEP_LOAD;
+    slot->stage = 0;
+}
+
+bool fy_band_is_done(const struct fy_slot *slot) {
+    return slot->step == FY_STEP_DONE && !slot->is_copying;
+}
+
+/* Names the band and its stage in `err` if `status` is a failure, and returns it. */
+static ferry_status band_result(const struct fy_slot *slot, ferry_status status, ferry_error *err) {
+    const struct fy_plan *plan = slot->run->plan;
+    bool is_past = slot->stage == plan->stage_count;
+    if (status != FERRY_OK)
+        fy_error_prefix(err, "band %zu, %s %s", slot->band.index, is_past ? "after" : "before",
+                        plan->stages[slot->stage - is_past].label);
+    return status;
+}
+
+/* Between two items of a stream, the caller may have taken an accumulator's buffer to the host. */
+static ferry_status reload_accumulators(struct fy_run *run, const struct fy_stage *stage, ferry_error *err) {
+    uint32_t buffers = 0;
+    for (size_t i = 0; i < run->plan->array_count; i++)
+        buffers |= run->placements[i].place == FY_IN_CALLERS_BUFFER ? FERRY_BIT(i) : 0;
+    return fy_whole_load(run, buffers & stage->uses & run->plan->accumulators, err);
+}
+
+static ferry_status run_stage(struct fy_slot *slot, ferry_error *err) {
+    struct fy_run *run = slot->run;
+    const struct fy_stage *stage = &run->plan->stages[slot->stage];
+    if (run->plan->is_stream && stage->on_device)
+        FY_TRY(band_result(slot, reload_accumulators(run, stage, err), err));
+    size_t s = slot->stage++;
+    run->entered[s]++;
+    slot->is_on_device |= stage->on_device;
+    fy_set_stage_views(slot, s);
+    if (stage->is_threaded) {
+        ferry_error refusal;
+        if (fy_stage_thread_send(slot, s, &refusal) == FERRY_OK)
+            return FERRY_OK;
+        fy_fallback(run->dev, "%s runs on the caller's thread: %s", stage->label, refusal.text);
+    }
+    return fy_stage_call(slot, s, err);
+}
+
+ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err) {
+    switch (slot->step) {
+    case FY_STEP_LOAD:
+        slot->step = FY_STEP_MOVE;
+        return band_result(slot, fy_slot_load(slot, err), err);
+    case FY_STEP_MOVE:
+        slot->step = slot->stage < slot->run->plan->stage_count ? FY_STEP_RUN : FY_STEP_COPY_OUT;
+        return band_result(slot, fy_slot_move(slot, err), err);
+    case FY_STEP_RUN:
+        slot->step = FY_STEP_MOVE;
+        return run_stage(slot, err);
+    default:
+        slot->step = FY_STEP_DONE;
+        fy_slot_copy_out(slot);
+        return FERRY_OK;
+    }
+}
+
 static bool is_waiting(const struct fy_slot *slot) {
     return slot->ticket || slot->is_copying || slot->thread;
 }
 
+/* The count of pieces is only a hint here: joining the task is what makes its bytes visible. */
 static bool would_block(struct fy_slot *slot) {
     if (slot->thread)
         return !fy_stage_thread_is_done(slot);
     for (size_t i = 0; slot->is_copying && i < slot->run->plan->array_count; i++)
-        if (slot->cells[i].task.unfinished_pieces)
+        if (atomic_load_explicit(&slot->arrays[i].task.unfinished_pieces, memory_order_relaxed))
             return true;
     return !ferry_ticket_done(slot->ticket);
 }
 
-ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err) {
+/* Waits for what the slot has under way, and reports how it went. */
+static ferry_status wait_for_slot(struct fy_slot *slot, ferry_error *err) {
     if (slot->is_copying) {
         for (size_t i = 0; i < slot->run->plan->array_count; i++)
-            fy_copy_workers_join(slot->run->dev->engine->workers, &slot->cells[i].task);
+            fy_copy_workers_join(slot->run->dev->engine->workers, &slot->arrays[i].task);
         fy_copy_workers_end(slot->run->dev->engine->workers);
         slot->is_copying = false;
     }
@@ -27,29 +102,36 @@ ferry_status fy_slot_settle(struct fy_slot *slot, ferry_error *err) {
     if (!slot->ticket)
         return FERRY_OK;
     /* The uploads came before this ticket's work, so only their result is still of interest. */
-    FY_TRY(fy_band_blame(slot, ferry_ticket_wait(&slot->ticket, err), err));
-    return fy_band_blame(slot, ferry_ticket_wait(&slot->uploads, err), err);
+    FY_TRY(band_result(slot, ferry_ticket_wait(&slot->ticket, err), err));
+    return band_result(slot, ferry_ticket_wait(&slot->uploads, err), err);
+}
+
+/* ---- All bands ---- */
+
+/* Each stage takes the bands in order. */
+static bool has_its_turn(const struct fy_slot *slot) {
+    return slot->step != FY_STEP_RUN || slot->run->entered[slot->stage] == slot->band.index;
 }
 
 static bool is_cpu_work_next(const struct fy_slot *slot) {
-    const struct fy_stage *stage = fy_band_next_stage(slot);
-    return stage && !stage->on_device && !stage->is_threaded;
+    const struct fy_stage *stage = slot->run->plan->stages + slot->stage;
+    return slot->step == FY_STEP_RUN && !stage->on_device && !stage->is_threaded;
 }
 
 /* Stops short of a CPU stage unless `may_compute`, which it then clears. */
 static ferry_status advance_band(struct fy_slot *slot, bool *may_compute, bool *has_moved, ferry_error *err) {
-    while (!fy_band_is_done(slot) && fy_band_has_its_turn(slot)) {
+    while (!fy_band_is_done(slot) && has_its_turn(slot)) {
         if (is_waiting(slot)) {
             if (would_block(slot))
                 break;
-            FY_TRY(fy_slot_settle(slot, err));
+            FY_TRY(wait_for_slot(slot, err));
         } else {
             bool computes = is_cpu_work_next(slot);
             if (computes && !*may_compute)
                 break;
             *may_compute &= !computes;
             FY_TRY(fy_band_step(slot, err));
-            slot->waiting_since = slot->run->clock++;
+            slot->waiting_since = slot->run->steps++;
         }
         *has_moved = true;
     }
@@ -83,5 +165,16 @@ ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err) {
     /* A wait would leave this core idle, or spinning in the driver, while the copies are what holds the flow up. */
     if (is_copying && fy_copy_workers_help(run->dev->engine->workers))
         return FERRY_OK;
-    return oldest ? fy_slot_settle(oldest, err) : FERRY_OK;
+    return oldest ? wait_for_slot(oldest, err) : FERRY_OK;
+}
+
+void fy_schedule_drain(struct fy_run *run) {
+    fy_stage_threads_stop(run);
+    size_t slot_count = run->slots ? run->info.depth : 0;
+    for (size_t s = 0; s < slot_count; s++) {
+        run->slots[s].thread = NULL;
+        wait_for_slot(&run->slots[s], NULL);
+    }
+    for (size_t s = 0; s < slot_count; s++)
+        ferry_ticket_wait(&run->slots[s].uploads, NULL);
 }

@@ -1,22 +1,19 @@
 /* The thread of a FERRY_THREADED stage. It takes the bands in order, and ends at the stage's first failure. */
 #include "flow/run.h"
-#include "flow/unwind.h"
 
-#include <errno.h>
 #include <stdlib.h>
-
-enum failure { NONE, RETURNED, THREW, EXITED };
+#include <string.h>
 
 struct fy_stage_thread {
     struct fy_run *run;
     size_t stage;
     fy_thread thread;
-    int result; /* of the latest call; others read it once `failure` is set */
+    ferry_error error; /* others read it once `has_failed` is set */
 
-    fy_mutex lock; /* guards what follows */
+    fy_mutex lock; /* guards what follows; the stage's thread, the only writer of `done`, may read that without */
     fy_cond changed;
-    size_t sent, done;    /* bands */
-    enum failure failure; /* on band `done` */
+    size_t sent, done; /* bands */
+    bool has_failed;   /* on band `done` */
     bool is_stopping;
 };
 
@@ -26,40 +23,42 @@ bool fy_is_stage_thread_of(const struct fy_plan *plan) {
     return served_plan == plan;
 }
 
-static bool await_band(struct fy_stage_thread *thread) {
+static bool wait_for_band(struct fy_stage_thread *thread) {
     fy_mutex_lock(&thread->lock);
     while (!thread->is_stopping && thread->done == thread->sent)
         fy_cond_wait(&thread->changed, &thread->lock);
-    bool has_band = !thread->is_stopping;
+    bool has_band = !thread->is_stopping && !thread->has_failed;
     fy_mutex_unlock(&thread->lock);
     return has_band;
 }
 
-static void report(struct fy_stage_thread *thread, enum failure failure) {
+static void report(struct fy_stage_thread *thread, bool has_failed) {
     fy_mutex_lock(&thread->lock);
-    thread->failure = failure;
-    thread->done += failure == NONE;
+    thread->has_failed = has_failed;
+    thread->done += !has_failed;
     fy_cond_broadcast(&thread->changed);
     fy_mutex_unlock(&thread->lock);
 }
 
+static void report_escape(struct fy_stage_thread *thread, const char *what) {
+    fy_stage_error(fy_slot_of(thread->run, thread->done), thread->stage, what, &thread->error);
+    report(thread, true);
+}
+
 static void report_exit(void *thread) {
-    report(thread, EXITED);
+    if (!fy_is_forked)
+        report_escape(thread, "ended its thread");
 }
 
-static ferry_status call_stage(void *argument) {
+static void call_stage(void *argument) {
     struct fy_stage_thread *thread = argument;
-    thread->result = fy_call_stage(fy_slot_of(thread->run, thread->done), thread->stage);
-    return FERRY_OK;
+    report(thread, fy_stage_call(fy_slot_of(thread->run, thread->done), thread->stage, &thread->error) != FERRY_OK);
 }
 
-static ferry_status serve_bands(void *argument) {
-    struct fy_stage_thread *thread = argument;
-    for (enum failure failure = NONE; failure == NONE && await_band(thread);) {
-        failure = !fy_catch(call_stage, thread) ? THREW : thread->result ? RETURNED : NONE;
-        report(thread, failure);
-    }
-    return FERRY_OK;
+static void serve_bands(void *thread) {
+    while (wait_for_band(thread))
+        if (!fy_catch(call_stage, thread))
+            report_escape(thread, "threw an exception");
 }
 
 static void *serve(void *argument) {
@@ -88,8 +87,7 @@ static ferry_status start(struct fy_run *run, size_t stage, size_t first_band, f
         return FERRY_OK;
     }
     destroy(thread);
-    errno = code;
-    return fy_fail(err, FERRY_FAILED, "a thread could not start: %m");
+    return fy_fail(err, FERRY_FAILED, "a thread could not start: %s", strerror(code));
 }
 
 ferry_status fy_stage_thread_send(struct fy_slot *slot, size_t stage, ferry_error *err) {
@@ -105,7 +103,7 @@ ferry_status fy_stage_thread_send(struct fy_slot *slot, size_t stage, ferry_erro
 
 /* Called with the lock held. */
 static bool is_over(const struct fy_slot *slot) {
-    return slot->thread->done > slot->band.index || slot->thread->failure != NONE;
+    return slot->thread->done > slot->band.index || slot->thread->has_failed;
 }
 
 bool fy_stage_thread_is_done(const struct fy_slot *slot) {
@@ -120,18 +118,15 @@ ferry_status fy_stage_thread_wait(struct fy_slot *slot, ferry_error *err) {
     fy_mutex_lock(&thread->lock);
     while (!is_over(slot))
         fy_cond_wait(&thread->changed, &thread->lock);
-    size_t done = thread->done;
-    enum failure failure = thread->failure;
+    bool is_done = thread->done > slot->band.index;
     fy_mutex_unlock(&thread->lock);
     slot->thread = NULL;
-    if (done > slot->band.index)
-        return FERRY_OK;
-    const struct fy_slot *failed = fy_slot_of(thread->run, done);
-    if (failure == RETURNED)
-        return fy_stage_status(failed, thread->stage, thread->result, err);
-    return fy_stage_failure(failed, thread->stage, failure == THREW ? "threw an exception" : "ended its thread", err);
+    if (!is_done && err)
+        *err = thread->error;
+    return is_done ? FERRY_OK : FERRY_FAILED;
 }
 
+/* All are told first, so that none starts another band while we wait for one. */
 void fy_stage_threads_stop(struct fy_run *run) {
     for (size_t s = 0; s < run->plan->stage_count; s++) {
         struct fy_stage_thread *thread = run->threads[s];
@@ -149,6 +144,4 @@ void fy_stage_threads_stop(struct fy_run *run) {
         destroy(run->threads[s]);
         run->threads[s] = NULL;
     }
-    for (size_t s = 0; run->slots && s < run->info.depth; s++)
-        run->slots[s].thread = NULL;
 }

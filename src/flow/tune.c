@@ -1,25 +1,23 @@
 /* Times the caller's own work under each strategy and band size. */
 #include "base/params.h"
+#include "base/tuning.h"
 #include "buffer/map_allowance.h"
 #include "flow/run.h"
-#include "flow/unwind.h"
-#include "flow/writable.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* 0 stands for the size that the flow would choose by itself. */
-static const size_t band_sizes[] = {0, 1 * MiB, 4 * MiB, 16 * MiB, 64 * MiB};
-
-enum { LAPS = 3, MOST_TRIALS = FY_STRATEGIES * FY_COUNT(band_sizes) };
+static const size_t band_sizes[] = {FY_TUNE_BAND_SIZES};
 
 struct tuning {
     ferry_device *dev;
     ferry_error *err;
+    ferry_status status; /* of the trials */
     struct fy_plan plan;
+    struct fy_run run;
     char *saved[FY_MOST_ARRAYS]; /* what the work overwrites, packed */
     size_t count;
-    struct ferry_trial trials[MOST_TRIALS];
+    struct ferry_trial trials[FY_STRATEGIES * FY_COUNT(band_sizes)];
 };
 
 /* Only the rows are touched: the bytes between them may be another thread's. */
@@ -49,7 +47,7 @@ static ferry_status save(struct tuning *tuning, ferry_error *err) {
     return FERRY_OK;
 }
 
-/* Between laps only what the work also reads matters. */
+/* Between runs only what the work also reads matters. */
 static ferry_status restore(struct tuning *tuning, bool only_inputs, ferry_error *err) {
     for (size_t i = 0; i < tuning->plan.array_count; i++)
         if (tuning->saved[i] && (!only_inputs || fy_is_loaded(&tuning->plan.arrays[i])))
@@ -63,16 +61,16 @@ static int faster(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* False for a strategy that would give way to another, a band that does not fit, and a repeat. */
-static bool is_worth_trying(const struct tuning *tuning, struct ferry_trial *trial) {
-    struct fy_run run;
+/* False for a strategy that is not possible, a band that does not fit, and a repeat. */
+static bool is_worth_trying(struct tuning *tuning, struct ferry_trial *trial) {
     struct fy_request request = {.bytes = 1, .forced = tuning->plan.strategy};
     for (size_t i = 0; i < tuning->plan.array_count; i++)
         request.is_for_kernels_only |= tuning->plan.arrays[i].is_for_kernels_only;
     if (fy_choose_strategy(tuning->dev, &request).obstacle ||
-        fy_run_lay_out(tuning->dev, &tuning->plan, (struct fy_unshared){0}, &run, NULL) != FERRY_OK)
+        fy_run_lay_out(tuning->dev, &tuning->plan, (struct fy_unshared){0}, &tuning->run, NULL) != FERRY_OK)
         return false;
-    *trial = (struct ferry_trial){.strategy = fy_strategy_name(request.forced), .band_rows = run.info.band_rows};
+    *trial =
+        (struct ferry_trial){.strategy = fy_strategy_name(request.forced), .band_rows = tuning->run.info.band_rows};
     for (size_t i = 0; i < tuning->count; i++)
         if (tuning->trials[i].strategy == trial->strategy && tuning->trials[i].band_rows == trial->band_rows)
             return false;
@@ -80,21 +78,17 @@ static bool is_worth_trying(const struct tuning *tuning, struct ferry_trial *tri
 }
 
 static ferry_status time_trial(struct tuning *tuning, struct ferry_trial trial, ferry_error *err) {
-    struct ferry_trial laps[1 + LAPS];
-    for (size_t lap = 0; lap < FY_COUNT(laps); lap++) {
-        struct ferry_flow_info info;
+    struct ferry_trial runs[1 + FY_TUNE_RUNS];
+    for (size_t i = 0; i < FY_COUNT(runs); i++) {
         FY_TRY(restore(tuning, true, err));
         double began = fy_seconds();
-        fy_cancel_allow();
-        ferry_status status = fy_run_plan(tuning->dev, &tuning->plan, &info, err);
-        fy_cancel_forbid();
-        FY_TRY(status);
-        laps[lap] = trial;
-        laps[lap].seconds = fy_seconds() - began;
+        FY_TRY(fy_run_bands(tuning->dev, &tuning->plan, &tuning->run, err));
+        runs[i] = trial;
+        runs[i].seconds = fy_seconds() - began;
     }
-    /* The first lap allocates. */
-    qsort(laps + 1, LAPS, sizeof *laps, faster);
-    tuning->trials[tuning->count++] = laps[1 + LAPS / 2];
+    /* The first run allocates. */
+    qsort(runs + 1, FY_TUNE_RUNS, sizeof *runs, faster);
+    tuning->trials[tuning->count++] = runs[1 + FY_TUNE_RUNS / 2];
     return FERRY_OK;
 }
 
@@ -103,8 +97,9 @@ static ferry_status run_trials(struct tuning *tuning, ferry_error *err) {
     enum fy_strategy forced = plan->strategy;
     size_t given_rows = plan->band_rows;
     for (plan->strategy = 0; plan->strategy < FY_STRATEGIES; plan->strategy++) {
-        bool is_open = forced == FY_AUTO ? !fy_strategy_hazard(tuning->dev, plan->strategy) : forced == plan->strategy;
-        for (size_t i = 0; i < FY_COUNT(band_sizes) && is_open; i++) {
+        bool is_allowed =
+            forced == FY_AUTO ? !fy_strategy_hazard(tuning->dev, plan->strategy) : forced == plan->strategy;
+        for (size_t i = 0; i < FY_COUNT(band_sizes) && is_allowed; i++) {
             struct ferry_trial trial;
             plan->band_rows = given_rows || !band_sizes[i] ? given_rows : fy_band_rows_for(plan, band_sizes[i]);
             if (is_worth_trying(tuning, &trial))
@@ -117,8 +112,8 @@ static ferry_status run_trials(struct tuning *tuning, ferry_error *err) {
     return FERRY_OK;
 }
 
-static ferry_status write_down(const ferry_device *dev, const struct fy_tuned *tuned, const struct fy_profile *profile,
-                               ferry_error *err) {
+static ferry_status save_in_profile(const ferry_device *dev, const struct fy_tuned *tuned,
+                                    const struct fy_profile *profile, ferry_error *err) {
     if (dev->settings.profile_is_off)
         return FERRY_OK;
     if (!*dev->settings.profile)
@@ -141,7 +136,7 @@ static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
     /* Other processes have all their maps, and may do better with `host`. */
     if (fy_is_out_of_maps(&dev->caps))
         fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: " FY_OUT_OF_MAPS, tuned->name);
-    else if (write_down(dev, tuned, &profile, &cause) != FERRY_OK)
+    else if (save_in_profile(dev, tuned, &profile, &cause) != FERRY_OK)
         fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: %s", tuned->name, cause.text);
 }
 
@@ -171,11 +166,17 @@ static void free_saved(struct tuning *tuning) {
         free(tuning->saved[i]);
 }
 
-static ferry_status run_guarded(void *tuning) {
-    return run_trials(tuning, ((struct tuning *)tuning)->err);
+static void run_guarded(void *argument) {
+    struct tuning *tuning = argument;
+    tuning->status = run_trials(tuning, tuning->err);
 }
 
-static void abandon(void *tuning) {
+static void clean_up(void *argument) {
+    struct tuning *tuning = argument;
+    if (fy_is_forked)
+        return;
+    if (tuning->run.plan)
+        fy_run_end(&tuning->run, false);
     restore(tuning, false, NULL);
     free_saved(tuning);
 }
@@ -185,9 +186,9 @@ static ferry_status tune(struct tuning *tuning, const struct ferry_tune_params *
     FY_TRY(read_work(tuning, params, &tuned, err));
     FY_TRY(fy_check_outputs(&tuning->plan, err));
     FY_TRY(save(tuning, err));
-    ferry_status status = fy_with_cleanup(run_guarded, abandon, tuning);
-    ferry_status restored = restore(tuning, false, status == FERRY_OK ? err : NULL);
-    FY_TRY(status);
+    fy_with_cleanup(run_guarded, clean_up, tuning);
+    ferry_status restored = restore(tuning, false, tuning->status == FERRY_OK ? err : NULL);
+    FY_TRY(tuning->status);
     FY_TRY(restored);
     remember(tuning, &tuned);
 
@@ -208,8 +209,6 @@ ferry_status ferry_tune(ferry_device *dev, const struct ferry_tune_params *param
     FY_TRY(fy_params_read(FY_LAYOUT(ferry_tune_params, filled), params, &given, err));
     struct tuning tuning = {.dev = dev, .err = err};
     ferry_status status = tune(&tuning, &given, err);
-    if (status != FERRY_OK)
-        fy_error_prefix(err, "tune");
     free_saved(&tuning);
-    return status;
+    return fy_prefixed("tune", status, err);
 }

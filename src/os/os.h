@@ -18,6 +18,10 @@ void fy_thread_join(fy_thread thread);
 void fy_thread_detach(fy_thread thread);
 void fy_yield(void);
 
+/* Never 0. An id may be used again once its thread has ended. */
+uint64_t fy_thread_id(void);
+bool fy_thread_is_alive(uint64_t id);
+
 void fy_mutex_init(fy_mutex *mutex);
 void fy_mutex_destroy(fy_mutex *mutex);
 void fy_mutex_lock(fy_mutex *mutex);
@@ -27,6 +31,8 @@ void fy_mutex_unlock(fy_mutex *mutex);
 void fy_cond_init(fy_cond *cond);
 void fy_cond_destroy(fy_cond *cond);
 void fy_cond_wait(fy_cond *cond, fy_mutex *mutex);
+/* False after that time. Not for a condition that was made by FY_COND_INIT. */
+bool fy_cond_wait_for(fy_cond *cond, fy_mutex *mutex, double seconds);
 void fy_cond_signal(fy_cond *cond);
 void fy_cond_broadcast(fy_cond *cond);
 
@@ -41,6 +47,17 @@ void fy_once(fy_once_flag *flag, void (*run)(void));
 
 /* Handlers as pthread_atfork takes them. Any may be NULL. */
 int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+
+/* ---- Calling the program's code, which may throw, longjmp, end its thread or be cancelled ---- */
+
+/* Calls body(argument). If that does not return, cleanup(argument) runs while the caller's frames are still intact. The
+ * thread cannot be cancelled meanwhile, except between the body's calls of fy_cancel_allow and fy_cancel_forbid. */
+void fy_with_cleanup(void (*body)(void *), void (*cleanup)(void *), void *argument);
+void fy_cancel_allow(void);
+void fy_cancel_forbid(void);
+
+/* Calls `body`, and returns false if it threw. The exception is destroyed. Calls must not nest on one thread. */
+bool fy_catch(void (*body)(void *), void *argument);
 
 /* ---- Clocks ---- */
 
@@ -120,6 +137,22 @@ struct fy_folder_lock {
  * followed. False only if it stays locked for `seconds`: a folder that cannot be opened or locked goes without. */
 bool fy_folder_lock(const char *path, double seconds, struct fy_folder_lock *lock);
 void fy_folder_unlock(const struct fy_folder_lock *lock);
+
+/* The copy is closed on exec. */
+int fy_descriptor_duplicate(fy_descriptor descriptor, fy_descriptor *copy);
+void fy_descriptor_close(fy_descriptor descriptor);
+
+/* ---- dma-bufs. A memfd serves as one without fences. ---- */
+
+int fy_dma_buf_query(fy_descriptor descriptor, uint64_t *bytes, bool *is_writable);
+int fy_dma_buf_map(fy_descriptor descriptor, size_t bytes, bool is_writable, void **pages);
+void fy_dma_buf_unmap(void *pages, size_t bytes);
+
+/* A reader waits for the fences of writers, and a writer for all. ETIMEDOUT after that time; EIO if a fence failed. */
+int fy_dma_buf_wait(fy_descriptor descriptor, bool writes, int seconds);
+
+/* Keeps the CPU's caches coherent. Call before and after each access to the mapping, with the same `writes`. */
+int fy_dma_buf_sync(fy_descriptor descriptor, bool begins, bool writes);
 
 /* ---- Inside other programs ---- */
 

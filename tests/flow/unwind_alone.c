@@ -1,5 +1,5 @@
 /* The personality routines are partly assembly, so this runs them on other architectures, with no C++ and no driver. */
-#include "flow/unwind.h"
+#include "os/os.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -19,30 +19,29 @@ static void count_deletion(_Unwind_Reason_Code reason, struct _Unwind_Exception 
     deletions++;
 }
 
-static ferry_status raise_exception(void *unused) {
+static void raise_exception(void *unused) {
     static struct _Unwind_Exception exception = {.exception_cleanup = count_deletion};
     (void)unused;
     _Unwind_RaiseException(&exception);
-    return FERRY_FAILED;
 }
 
-static ferry_status jump(void *unused) {
+static void jump(void *unused) {
     (void)unused;
     longjmp(target, 1);
 }
 
-static ferry_status exit_thread(void *unused) {
+static void exit_thread(void *unused) {
     pthread_exit(unused);
 }
 
-static ferry_status (*leave)(void *);
+static void (*leave)(void *);
 
-static ferry_status inner(void *unused) {
-    return fy_with_cleanup(leave, count_cleanup, unused);
+static void inner(void *unused) {
+    fy_with_cleanup(leave, count_cleanup, unused);
 }
 
-static ferry_status outer(void *unused) {
-    return fy_with_cleanup(inner, count_cleanup, unused);
+static void outer(void *unused) {
+    fy_with_cleanup(inner, count_cleanup, unused);
 }
 
 static void *catch_on_thread(void *unused) {

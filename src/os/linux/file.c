@@ -76,6 +76,15 @@ static void make_folders(const char *path) {
     }
 }
 
+int fy_descriptor_duplicate(fy_descriptor descriptor, fy_descriptor *copy) {
+    *copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    return *copy < 0 ? errno : 0;
+}
+
+void fy_descriptor_close(fy_descriptor descriptor) {
+    close(descriptor);
+}
+
 /* ---- Reading ---- */
 
 int fy_file_read(const char *path, void *data, size_t capacity, size_t *bytes) {

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The default follows `ulimit -s` or the program's own choice, and may be too small for the library and a driver. */
 #define SMALLEST_STACK_BYTES ((size_t)256 << 10)
@@ -39,6 +41,14 @@ void fy_thread_detach(fy_thread thread) {
 
 void fy_yield(void) {
     sched_yield();
+}
+
+uint64_t fy_thread_id(void) {
+    return (uint64_t)syscall(SYS_gettid);
+}
+
+bool fy_thread_is_alive(uint64_t id) {
+    return syscall(SYS_tgkill, getpid(), (pid_t)id, 0) == 0;
 }
 
 int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {

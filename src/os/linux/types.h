@@ -11,6 +11,7 @@ typedef pthread_mutex_t fy_mutex;
 typedef pthread_cond_t fy_cond;
 typedef sem_t fy_semaphore;
 typedef pthread_once_t fy_once_flag;
+typedef int fy_descriptor;
 typedef sigset_t fy_signal_mask;
 
 struct fy_channel_handles {
@@ -18,11 +19,13 @@ struct fy_channel_handles {
     pid_t server;      /* the process that hands the memfd out */
     int server_socket; /* the server ends when this closes, however the command ends */
 };
-typedef int fy_descriptor;
 
 #define FY_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
 #define FY_COND_INIT PTHREAD_COND_INITIALIZER
 #define FY_ONCE_INIT PTHREAD_ONCE_INIT
+
+/* This model spares the library a dependency on the dynamic linker, for __tls_get_addr. */
+#define FY_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 #define FY_PATH_BYTES PATH_MAX
 #define FY_LIST_SEPARATOR ":"    /* between the paths in a variable */

@@ -1,4 +1,4 @@
-/* The step of a simulation: two buffers change roles instead of one being copied to the other. */
+/* ferry_swap: ping-pong buffers change roles, instead of one being copied to the other. */
 #include "base/params.h"
 #include "buffer/buffer.h"
 

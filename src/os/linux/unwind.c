@@ -3,9 +3,7 @@
  * whichever unwinder the program has, a statically linked one too.
  *
  * longjmp unwinds nothing, but glibc's runs the handlers of _pthread_cleanup_push in the frames that it leaves. */
-#include "flow/unwind.h"
-
-#include "base/fork.h"
+#include "os/os.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -46,13 +44,11 @@ static void pop(struct guard *guard) {
     innermost = guard->outer;
 }
 
-static void abandon(void *argument) {
+static void run_cleanup(void *argument) {
     struct guard *guard = argument;
     pop(guard);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    /* The child of a fork has none of the threads that a cleanup waits for. */
-    if (!fy_is_forked)
-        guard->cleanup(guard->argument);
+    guard->cleanup(guard->argument);
     pthread_setcancelstate(guard->cancel_state, NULL);
 }
 
@@ -82,7 +78,7 @@ static void abandon(void *argument) {
 
 PERSONALITY(fy_cleanup_personality) {
     if (!IS_SEARCHING)
-        abandon(innermost);
+        run_cleanup(innermost);
     return CONTINUE;
 }
 
@@ -98,31 +94,29 @@ PERSONALITY(fy_catch_personality) {
 }
 
 /* The directive follows the call, so that the call cannot become a jump that leaves no frame. */
-__attribute__((noinline)) static ferry_status call_with_cleanup(ferry_status (*body)(void *), void *argument) {
-    ferry_status status = body(argument);
+__attribute__((noinline)) static void call_with_cleanup(void (*body)(void *), void *argument) {
+    body(argument);
     SET_PERSONALITY(fy_cleanup_personality);
-    return status;
 }
 
-__attribute__((noinline)) static void call_with_catch(ferry_status (*body)(void *), void *argument) {
+__attribute__((noinline)) static void call_with_catch(void (*body)(void *), void *argument) {
     body(argument);
     SET_PERSONALITY(fy_catch_personality);
 }
 
 /* glibc tells by a buffer's address whether a jump leaves it, so AddressSanitizer must not move it off the stack. */
-__attribute__((noinline, no_sanitize_address)) ferry_status fy_with_cleanup(ferry_status (*body)(void *),
-                                                                            void (*cleanup)(void *), void *argument) {
+__attribute__((noinline, no_sanitize_address)) void fy_with_cleanup(void (*body)(void *), void (*cleanup)(void *),
+                                                                    void *argument) {
     struct guard guard = {.outer = innermost, .cleanup = cleanup, .argument = argument};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
-    _pthread_cleanup_push(&guard.buffer, abandon, &guard);
+    _pthread_cleanup_push(&guard.buffer, run_cleanup, &guard);
     innermost = &guard;
-    ferry_status status = call_with_cleanup(body, argument);
+    call_with_cleanup(body, argument);
     pop(&guard);
     pthread_setcancelstate(guard.cancel_state, NULL);
-    return status;
 }
 
-bool fy_catch(ferry_status (*body)(void *), void *argument) {
+bool fy_catch(void (*body)(void *), void *argument) {
     jmp_buf target;
     catcher = &target;
     if (setjmp(target)) {

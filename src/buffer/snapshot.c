@@ -1,13 +1,14 @@
-/* A picture is a copy made on the device, in the queue's order, which then travels to the host beside later steps. */
+/* A snapshot's picture is a device-to-device copy, in the queue's order, which is downloaded while later kernels run.
+ */
 #include "base/params.h"
 #include "buffer/buffer.h"
-#include "flow/wait.h"
+#include "buffer/wait.h"
 
 #include <stdlib.h>
 
 enum { MOST_BUFFERS = 64 };
 
-/* Whoever moves the state away from EMPTY or TAKEN has the picture to itself until it moves the state on. */
+/* The thread that sets TAKING or VIEWING owns the picture, without the lock, until it changes the state again. */
 enum state { EMPTY, TAKING, TAKEN, VIEWING };
 
 struct ferry_snapshot {
@@ -17,11 +18,11 @@ struct ferry_snapshot {
     ferry_ticket *ticket;
     struct ferry_picture picture;
 
-    fy_mutex lock;
+    fy_mutex lock; /* guards what follows */
     fy_cond changed;
     enum state state;
     bool has_ended;
-    pid_t creator, taker, viewer; /* the latest thread of each kind, or 0 */
+    uint64_t creator, taker, viewer; /* the latest thread of each kind, or 0 */
 };
 
 ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot, ferry_error *err) {
@@ -35,12 +36,8 @@ ferry_status ferry_snapshot_create(ferry_device *dev, ferry_snapshot **snapshot,
         return fy_no_host_memory(sizeof *made, err);
     made->dev = fy_device_retain(dev);
     fy_mutex_init(&made->lock);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&made->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
-    made->creator = fy_this_thread();
+    fy_cond_init(&made->changed);
+    made->creator = fy_thread_id();
     *snapshot = made;
     return FERRY_OK;
 }
@@ -68,7 +65,7 @@ static void set_state(ferry_snapshot *snapshot, enum state state) {
     fy_mutex_unlock(&snapshot->lock);
 }
 
-static bool await_partner(ferry_snapshot *snapshot, bool (*is_over)(const void *), const pid_t *partner) {
+static bool wait_for(ferry_snapshot *snapshot, bool (*is_over)(const void *), const uint64_t *partner) {
     return fy_wait_for_partner(
         &(struct fy_wait){&snapshot->lock, &snapshot->changed, is_over, snapshot, partner, snapshot->creator});
 }
@@ -79,14 +76,14 @@ static bool has_room_or_ended(const void *object) {
 }
 
 /* Called with the lock held. */
-static ferry_status await_room(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
-    snapshot->taker = fy_this_thread();
+static ferry_status begin_taking(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
+    snapshot->taker = fy_thread_id();
     if (!has_room_or_ended(snapshot) && tries)
         return fy_fail(err, FERRY_BUSY, "snapshot: the previous picture has not been released");
     if (!has_room_or_ended(snapshot) && snapshot->viewer == snapshot->taker)
         return fy_fail(err, FERRY_INVALID,
                        "snapshot: this thread would wait for itself; view and release the previous picture first");
-    if (!await_partner(snapshot, has_room_or_ended, &snapshot->viewer))
+    if (!wait_for(snapshot, has_room_or_ended, &snapshot->viewer))
         return fy_fail(err, FERRY_BUSY,
                        "snapshot: this call waits for the previous picture to be viewed and released, and no other "
                        "thread is there to do that");
@@ -145,7 +142,7 @@ ferry_status ferry_snapshot_take(ferry_snapshot *snapshot, const struct ferry_sn
             return fy_fail(err, FERRY_INVALID, "snapshot: buffer %zu is NULL or of another device", i);
 
     fy_mutex_lock(&snapshot->lock);
-    ferry_status status = await_room(snapshot, given.flags & FERRY_TRY, err);
+    ferry_status status = begin_taking(snapshot, given.flags & FERRY_TRY, err);
     fy_mutex_unlock(&snapshot->lock);
     FY_TRY(status);
     status = take(snapshot, &given, err);
@@ -159,13 +156,13 @@ static bool has_picture_or_ended(const void *object) {
 }
 
 /* Called with the lock held. */
-static ferry_status await_picture(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
+static ferry_status begin_viewing(ferry_snapshot *snapshot, bool tries, ferry_error *err) {
     if (snapshot->state == VIEWING)
         return fy_fail(err, FERRY_INVALID, "snapshot: the picture is being viewed; release it first");
-    snapshot->viewer = fy_this_thread();
+    snapshot->viewer = fy_thread_id();
     if (tries && (!has_picture_or_ended(snapshot) || !ferry_ticket_done(snapshot->ticket)))
         return fy_fail(err, FERRY_BUSY, "snapshot: no picture is ready");
-    if (!await_partner(snapshot, has_picture_or_ended, &snapshot->taker))
+    if (!wait_for(snapshot, has_picture_or_ended, &snapshot->taker))
         return fy_fail(err, FERRY_BUSY,
                        "snapshot: this call waits for a picture to be taken, and no other thread is there to do that");
     if (snapshot->state == EMPTY)
@@ -183,7 +180,7 @@ ferry_status ferry_snapshot_view(ferry_snapshot *snapshot, uint32_t flags, const
     if (!snapshot || !picture)
         return fy_fail(err, FERRY_INVALID, "snapshot: it or the place for the picture is NULL");
     fy_mutex_lock(&snapshot->lock);
-    ferry_status status = await_picture(snapshot, flags & FERRY_TRY, err);
+    ferry_status status = begin_viewing(snapshot, flags & FERRY_TRY, err);
     fy_mutex_unlock(&snapshot->lock);
     FY_TRY(status);
     status = ferry_ticket_wait(&snapshot->ticket, err);
