@@ -45,7 +45,7 @@ endforeach()
 set_target_properties(clferry-preload PROPERTIES PLATFORMS "${platforms}")
 
 # The layers are objects first, so that tests can link them too.
-file(GLOB run_sources CONFIGURE_DEPENDS run/*.c)
+file(GLOB_RECURSE run_sources CONFIGURE_DEPENDS run/*.c)
 add_guest_code(run_objects OBJECT common/entry.c common/stats.c ${run_sources})
 target_link_libraries(run_objects INTERFACE clferry_os_guest)
 add_guest(clferry-run)

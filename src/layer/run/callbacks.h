@@ -1,38 +1,37 @@
-/* A driver may run callbacks on the very thread that its commands need. If one of them waited for a thread that is
- * waiting for the layer's own commands, neither would go on. So while the layer is at work, a relay thread runs them.
- */
+/* Keeps the program's callbacks and the layer's waits from blocking each other.
+ *
+ * A driver may run callbacks on the very thread that its commands need. If one of them waited for a thread that is
+ * waiting for the layer's own commands, neither would go on. So during such a wait callbacks are deferred to a thread
+ * of the layer's, and no such wait begins during a callback. */
 #pragma once
 
-#include "layer/run/layer.h"
+#include "layer/run/reentry.h"
 
 struct fy_job {
     void (*run)(struct fy_job *job);
     struct fy_job *next;
 };
 
-bool fy_is_in_callback(void);
-
 /* Bracket the time in which the layer waits for commands of its own. Begin gives a reason if it may not. */
-enum fy_reason fy_work_begin(void);
-void fy_work_end(void);
+enum fy_reason fy_own_wait_begin(void);
+void fy_own_wait_end(void);
 
-/* Begins whatever fy_passthrough_reason says. False if a callback is running, which may be holding up the driver. */
-bool fy_work_insist(void);
+/* For clean-up: begins even if the layer is disabled or a user event is unset. False while a callback runs. */
+bool fy_own_wait_begin_anyway(void);
 
-/* Call before the program gives the driver work that may wait for the host, which no relay can take over. The layer
- * stands down, and this returns once its own commands cannot end up behind that work. */
+/* Call before the program gives the driver work that may wait for the host and cannot be deferred. Disables the layer,
+ * and returns once its own commands cannot end up behind that work. */
 void fy_expect_host_work(void);
 
-/* Bracket a callback of the program's that runs on the driver's thread. Begin tells whether it should be relayed. */
+/* Bracket a callback of the program's on the driver's thread. Begin tells whether it should be deferred. */
 bool fy_callback_begin(void);
 void fy_callback_end(void);
 
-/* Runs jobs in order on another thread. False if none can start. */
-bool fy_relay(struct fy_job *job);
+/* Runs jobs in order on another thread, or at once if none can start. */
+void fy_callback_defer(struct fy_job *job);
 
-/* Call after a wait of the program's. Many drivers have run a command's callbacks by then, so this gives those that
- * were relayed a moment to end. */
-void fy_relay_drain(void);
+/* Call after a wait of the program's. Many drivers have run a command's callbacks by then, so this gives the deferred
+ * ones a moment to end. */
+void fy_callbacks_drain(void);
 
-/* In the child of a fork. */
-void fy_callbacks_forget(void);
+void fy_callbacks_reset_after_fork(void);

@@ -1,27 +1,26 @@
 #include "layer/run/contexts.h"
 
 #include "device/settings.h"
-#include "layer/run/events.h"
+#include "layer/run/buffer_cache.h"
+#include "layer/run/engines.h"
 #include "layer/run/fences.h"
-#include "layer/run/notifications.h"
 #include "layer/run/offload.h"
-#include "layer/run/ports.h"
-#include "layer/run/shelf.h"
 #include "memory/pool.h"
 
 #include <stdlib.h>
 
-/* Closing an engine takes longer than this wait for the device to fall idle. */
-#define IDLE_PATIENCE_SECONDS 2e-3
-
-enum { MOST_CONTEXTS_A_DEVICE = 16 };
-
-static struct fy_register contexts;
-static struct fy_context *newest;
-static _Atomic uint64_t last_serial;
+static struct fy_context *contexts;  /* under the lock; newest first */
+static _Atomic uint64_t last_serial; /* relaxed: it publishes nothing */
 
 bool fy_has_seen_context(void) {
-    return last_serial != 0;
+    return atomic_load_explicit(&last_serial, memory_order_relaxed) != 0;
+}
+
+void fy_contexts_stop(void) {
+    fy_shut_down();
+    fy_callbacks_drain();
+    if (!fy_is_forked_child)
+        fy_buffer_cache_stop();
 }
 
 static void describe(struct fy_context *context) {
@@ -41,223 +40,138 @@ static void describe(struct fy_context *context) {
     context->shares_host_memory = unified || type & CL_DEVICE_TYPE_CPU;
     struct fy_settings *settings = malloc(sizeof *settings); /* too large for a small stack */
     if (settings && fy_settings_read(&(struct ferry_open_params){0}, settings, NULL) == FERRY_OK)
-        context->shelf_limit_bytes = fy_pool_limit(settings->pool_bytes, memory_bytes);
+        context->cache_limit_bytes = fy_pool_limit(settings->pool_bytes, memory_bytes);
     free(settings);
 }
 
-struct fy_context *fy_context_begin_call(cl_context handle) {
+/* The link that points to the handle's record, or the list's end. With the lock held. */
+static struct fy_context **find_link(cl_context handle) {
+    struct fy_context **link = &contexts;
+    while (*link && (*link)->handle != handle)
+        link = &(*link)->next;
+    return link;
+}
+
+struct fy_context *fy_context_get(cl_context handle) {
     fy_lock();
-    struct fy_context *context = fy_register_find(&contexts, handle);
+    struct fy_context *context = *find_link(handle);
     if (context)
-        context->calls++;
+        context->references++;
     fy_unlock();
     return context;
 }
 
-struct fy_context *fy_context_meet(cl_context handle) {
-    fy_watch_main_thread_exit();
-    struct fy_context *context = fy_context_begin_call(handle);
-    if (context || !(context = calloc(1, sizeof *context)))
+struct fy_context *fy_context_get_or_add(cl_context handle) {
+    if (!fy_self.watches_exit && fy_is_main_thread())
+        fy_watch_thread_exit();
+    struct fy_context *context = fy_context_get(handle);
+    if (context || !(context = malloc(sizeof *context)))
         return context;
-    *context = (struct fy_context){.handle = handle, .serial = ++last_serial, .calls = 1};
-    if (context->serial == 1)
-        fy_watch_exit();
+    uint64_t serial = atomic_fetch_add_explicit(&last_serial, 1, memory_order_relaxed) + 1;
+    *context = (struct fy_context){.handle = handle, .serial = serial, .references = 1};
+    /* Exit handlers run newest first, so the layer stops before the driver, which is in use by now. */
+    if (serial == 1 && !fy_loader_stops_layer)
+        atexit(fy_contexts_stop);
     describe(context);
     fy_lock();
-    bool is_added = fy_register_add(&contexts, &context->key, handle);
-    if (is_added) {
-        context->next = newest;
-        newest = context;
+    bool is_new = !*find_link(handle);
+    if (is_new) {
+        context->next = contexts;
+        contexts = context;
     }
     fy_unlock();
-    if (is_added)
+    if (is_new)
         return context;
     free(context);
-    return fy_context_begin_call(handle);
+    return fy_context_get(handle);
 }
 
-/* Older fences come first, so that a busy queue does not get a new one for each call. */
-static bool falls_idle(struct fy_context *context, double deadline) {
-    fy_lock();
-    uint64_t last = context->fences.added;
-    fy_unlock();
-    return fy_fences_await(&context->fences, last, deadline) && fy_fence_context(context, &last) &&
-           fy_fences_await(&context->fences, last, deadline);
-}
-
-bool fy_device_is_idle(struct fy_context *context, double patience_seconds) {
-    struct fy_context *others[MOST_CONTEXTS_A_DEVICE];
+bool fy_device_is_idle(struct fy_context *context, double seconds) {
+    struct fy_context *busy[FY_RUN_MAX_BUSY_CONTEXTS];
     size_t count = 0;
     bool is_idle = true;
-    double deadline = fy_seconds() + patience_seconds + (fy_is_forced ? FY_FORCED_PATIENCE_SECONDS : 0);
+    double deadline = fy_seconds() + fy_timeout(seconds);
     fy_lock();
-    for (struct fy_context *other = newest; other && is_idle; other = other->next) {
-        bool is_apart = other->only_device && context->only_device && other->only_device != context->only_device;
-        if (other == context || is_apart || !fy_context_may_be_busy(other) ||
-            !(is_idle = count < MOST_CONTEXTS_A_DEVICE))
-            continue;
-        other->calls++;
-        others[count++] = other;
+    for (struct fy_context *other = contexts; other && is_idle; other = other->next) {
+        bool may_share = !other->only_device || !context->only_device || other->only_device == context->only_device;
+        if (other != context && may_share && fy_context_may_be_busy(other) && (is_idle = count < FY_COUNT(busy))) {
+            other->references++;
+            busy[count++] = other;
+        }
     }
     fy_unlock();
-    is_idle = is_idle && falls_idle(context, deadline);
+    is_idle = is_idle && fy_context_becomes_idle(context, deadline);
     while (count--) {
-        is_idle = is_idle && falls_idle(others[count], deadline);
-        fy_context_end_call(others[count]);
+        is_idle = is_idle && fy_context_becomes_idle(busy[count], deadline);
+        fy_context_put(busy[count]);
     }
     return is_idle;
 }
 
-/* Everything here can be made again on demand. Closing an engine enqueues commands, so the caller waits for that only
- * where they cannot be behind the program's. */
-static void let_go(struct fy_context *context, cl_command_queue own_queue) {
-    fy_shelf_clear(context->serial);
-    if (fy_ports_are_open(context)) {
-        bool is_working = !fy_is_in_callback() && fy_work_insist();
-        bool waits = is_working && fy_device_is_idle(context, IDLE_PATIENCE_SECONDS);
-        /* At exit nothing may be left to run, since the driver is about to go. */
-        if (waits || fy_standing_reason != FY_PASS_LEAVING)
-            fy_ports_close(context);
-        if (waits)
-            fy_ports_await_closing();
-        if (is_working)
-            fy_work_end();
-    }
+/* Closing an engine enqueues commands, so this waits for it only where they cannot be behind the program's. */
+static void close_engines(struct fy_context *context) {
+    bool may_wait = fy_own_wait_begin_anyway();
+    bool waits = may_wait && fy_device_is_idle(context, FY_RUN_IDLE_TO_CLOSE_SECONDS);
+    /* At exit nothing may be left to run, since the driver is about to go. */
+    if (waits || fy_disabled_reason() != FY_PASS_LEAVING)
+        fy_engines_close(context);
+    if (waits)
+        fy_engines_await_closing();
+    if (may_wait)
+        fy_own_wait_end();
+}
+
+void fy_context_trim(struct fy_context *context) {
+    fy_lock();
+    /* With more references than the caller's, another thread may be using it. */
+    cl_command_queue own_queue =
+        context->references <= 1 ? atomic_exchange_explicit(&context->own_queue, NULL, memory_order_acquire) : NULL;
+    fy_unlock();
+    fy_buffer_cache_clear(context);
+    if (fy_engines_are_open(context))
+        close_engines(context);
     if (own_queue)
         fy_next.clReleaseCommandQueue(own_queue);
 }
 
-static void end(void *argument) {
+static void destroy(void *argument) {
     struct fy_context *context = argument;
-    let_go(context, context->own_queue);
-    fy_fences_drop(&context->fences);
-    fy_ports_free(context);
+    fy_context_trim(context);
+    fy_fences_free(&context->fences);
+    fy_engines_free(context);
     free(context);
 }
 
-void fy_context_end_call(struct fy_context *context) {
+void fy_context_put(struct fy_context *context) {
     fy_lock();
-    bool ends =
-        --context->calls == 0 && !context->handles && !context->queues && !fy_is_orphan && !fy_was_interrupted();
-    if (ends) {
-        fy_register_remove(&contexts, &context->key);
-        struct fy_context **link = &newest;
-        while (*link != context)
-            link = &(*link)->next;
-        *link = context->next;
-    }
+    bool ends = --context->references == 0 && !context->handles && !context->queues && fy_may_call_driver();
+    if (ends)
+        *find_link(context->handle) = context->next;
     fy_unlock();
-    if (!ends)
-        return;
-    fy_critical_begin();
-    fy_call_with_stack(end, context);
-    fy_critical_end();
+    if (ends)
+        fy_call_with_stack(destroy, context);
 }
 
-cl_command_queue fy_context_own_queue(struct fy_context *context) {
-    if (!context->own_queue) {
-        cl_command_queue made = fy_next.clCreateCommandQueue(context->handle, context->only_device, 0, NULL);
-        if (made && !atomic_compare_exchange_strong(&context->own_queue, &(cl_command_queue){NULL}, made))
-            fy_next.clReleaseCommandQueue(made);
-    }
-    return context->own_queue;
-}
-
-static cl_context add_handle(cl_context handle, bool is_new) {
-    fy_critical_begin();
-    struct fy_context *context = handle ? fy_context_meet(handle) : NULL;
-    if (context) {
-        fy_lock();
-        context->handles++;
-        if (is_new)
-            context->is_from_first_loader = true;
-        fy_unlock();
-        fy_context_end_call(context);
-    }
-    fy_critical_end();
-    return handle;
-}
-
-static cl_context create_context(const cl_context_properties *properties, cl_uint count, const cl_device_id *ids,
-                                 fy_context_notice *notify, void *user, cl_int *result) {
-    fy_wrap_error_callback(&notify, &user);
-    return add_handle(fy_next.clCreateContext(properties, count, ids, notify, user, result), true);
-}
-
-static cl_context create_context_from_type(const cl_context_properties *properties, cl_device_type type,
-                                           fy_context_notice *notify, void *user, cl_int *result) {
-    fy_wrap_error_callback(&notify, &user);
-    return add_handle(fy_next.clCreateContextFromType(properties, type, notify, user, result), true);
-}
-
-static cl_int retain_context(cl_context handle) {
-    cl_int code = fy_next.clRetainContext(handle);
-    if (code == CL_SUCCESS)
-        add_handle(handle, false);
-    return code;
-}
-
-static cl_int release_context(cl_context handle) {
-    fy_call_begin();
-    fy_critical_begin();
-    struct fy_context *context = fy_context_begin_call(handle);
-    if (context) {
-        fy_lock();
-        context->handles -= context->handles != 0; /* one from a second loader was never counted */
-        fy_unlock();
-        fy_context_end_call(context);
-    }
-    fy_critical_end();
-    cl_int code = fy_next.clReleaseContext(handle);
-    fy_call_end();
-    return code;
-}
-
-/* Drivers differ in which objects count as references, so the exact answer is the one without ours. */
-static void step_aside(void *argument) {
-    struct fy_context *context = argument;
-    fy_lock();
-    cl_command_queue own_queue = context->calls == 1 ? atomic_exchange(&context->own_queue, NULL) : NULL;
-    fy_unlock();
-    let_go(context, own_queue);
-    fy_fences_poll(&context->fences);
-}
-
-static bool may_step_aside(void) {
-    return fy_standing_reason != FY_PASS_LEAVING && !fy_is_in_callback() && !fy_has_unset_user_event();
+/* The program's queue goes last, so that the driver ends the context in that call and not in one of the layer's. */
+cl_int fy_context_put_with_queue(struct fy_queue *queue) {
+    struct fy_context *context = queue->context;
+    cl_command_queue released = fy_queue_put(queue);
+    fy_context_put(context);
+    return released ? fy_next.clReleaseCommandQueue(released) : CL_SUCCESS;
 }
 
 /* Even beside an unset user event, since the program's call fails otherwise. */
-bool fy_make_room(void) {
-    if (fy_is_orphan || fy_was_interrupted())
+bool fy_reclaim_memory(cl_int code) {
+    if ((code != CL_MEM_OBJECT_ALLOCATION_FAILURE && code != CL_OUT_OF_RESOURCES && code != CL_OUT_OF_HOST_MEMORY) ||
+        !fy_may_call_driver())
         return false;
     fy_critical_begin();
-    bool had_any = fy_shelf_clear(0);
-    bool is_working = !fy_is_in_callback() && fy_work_insist();
-    had_any |= fy_ports_close(NULL);
-    fy_ports_await_closing();
-    if (is_working)
-        fy_work_end();
+    bool had_any = fy_buffer_cache_clear(NULL);
+    bool defers_callbacks = fy_own_wait_begin_anyway();
+    had_any |= fy_engines_close(NULL);
+    fy_engines_await_closing();
+    if (defers_callbacks)
+        fy_own_wait_end();
     fy_critical_end();
     return had_any;
-}
-
-static cl_int get_context_info(cl_context handle, cl_context_info what, size_t room, void *to, size_t *needed) {
-    struct fy_context *context = what == CL_CONTEXT_REFERENCE_COUNT ? fy_context_begin_call(handle) : NULL;
-    if (context) {
-        fy_critical_begin();
-        if (may_step_aside())
-            fy_call_with_stack(step_aside, context);
-        fy_context_end_call(context);
-        fy_critical_end();
-    }
-    return fy_next.clGetContextInfo(handle, what, room, to, needed);
-}
-
-void fy_wrap_contexts(cl_icd_dispatch *table) {
-    table->clCreateContext = create_context;
-    table->clCreateContextFromType = create_context_from_type;
-    table->clRetainContext = retain_context;
-    table->clReleaseContext = release_context;
-    table->clGetContextInfo = get_context_info;
 }

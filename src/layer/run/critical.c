@@ -1,34 +1,19 @@
 #include "layer/run/critical.h"
 
-#include <signal.h>
-
 static fy_mutex lock = FY_MUTEX_INIT;
 
+/* The depth changes only while signals are blocked, so a handler always finds it at zero. */
 static _Thread_local struct section {
     unsigned depth;
-    int cancel_state;
-    sigset_t mask; /* the thread's own */
+    int programs_cancellation;
+    fy_signal_mask programs_mask;
 } section;
 
-/* A blocked fault would kill the process past its handler. */
-static void block_signals(sigset_t *previous) {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGFPE);
-    sigdelset(&blocked, SIGILL);
-    sigdelset(&blocked, SIGTRAP);
-    sigdelset(&blocked, SIGSYS);
-    pthread_sigmask(SIG_BLOCK, &blocked, previous);
-}
-
-/* The depth changes only while signals are blocked, so a handler always finds it at zero. */
 void fy_critical_begin(void) {
     struct section *own = &section;
     if (!own->depth) {
-        block_signals(&own->mask);
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &own->cancel_state);
+        fy_signals_block(&own->programs_mask);
+        own->programs_cancellation = fy_cancellation_disable();
     }
     own->depth++;
 }
@@ -37,8 +22,8 @@ void fy_critical_end(void) {
     struct section *own = &section;
     if (--own->depth)
         return;
-    pthread_setcancelstate(own->cancel_state, NULL);
-    pthread_sigmask(SIG_SETMASK, &own->mask, NULL);
+    fy_cancellation_restore(own->programs_cancellation);
+    fy_signals_restore(&own->programs_mask);
 }
 
 bool fy_is_critical(void) {
@@ -48,13 +33,13 @@ bool fy_is_critical(void) {
 void fy_critical_suspend(void (*wait)(void *), void *argument) {
     struct section *own = &section;
     unsigned depth = own->depth;
-    int cancel_state = own->cancel_state;
+    int cancellation = own->programs_cancellation;
     own->depth = 0;
-    pthread_sigmask(SIG_SETMASK, &own->mask, NULL);
+    fy_signals_restore(&own->programs_mask);
     wait(argument);
-    block_signals(&own->mask);
+    fy_signals_block(&own->programs_mask);
     own->depth = depth;
-    own->cancel_state = cancel_state;
+    own->programs_cancellation = cancellation;
 }
 
 void fy_lock(void) {

@@ -1,12 +1,12 @@
-/* A signal handler may call exit at any moment, and the exit handlers then call OpenCL or join threads that do. So no
+/* Critical sections, and the layer's one lock.
+ *
+ * A signal handler may call exit at any moment, and the exit handlers then call OpenCL or join threads that do. So no
  * thread of the program may stop, by a signal or a cancellation, while others depend on it. */
 #pragma once
 
 #include "os/os.h"
-#include <stdbool.h>
 
-/* Bracket the layer's own work. Asynchronous signals and cancellation are put off meanwhile, so keep it short. They
- * nest, and the outermost pair costs two system calls. */
+/* Put off asynchronous signals and cancellation. They nest, and the outermost pair costs two system calls. */
 void fy_critical_begin(void);
 void fy_critical_end(void);
 bool fy_is_critical(void);
@@ -14,8 +14,7 @@ bool fy_is_critical(void);
 /* Inside a critical section, and without the lock: lets signals in during `wait`. Cancellation stays off. */
 void fy_critical_suspend(void (*wait)(void *), void *argument);
 
-/* Guards every record of the layer, and is a critical section. Never hold it during a call of the driver or the
- * program. */
+/* Guards all records of the layer, and is a critical section. Never hold it across a call of the driver or program. */
 void fy_lock(void);
 void fy_unlock(void);
 void fy_lock_wait(fy_cond *condition);

@@ -2,25 +2,32 @@
 
 #include <stdlib.h>
 
-/* Past either, a buffer is released instead of shelved. */
-enum { MOST_BUSY_QUEUES = 16, MOST_OPEN_FENCES = 256 };
-
 struct fy_fence {
     cl_event marker;
     struct fy_fence *next;
 };
 
+static bool needs_fence(const struct fy_queue *queue) {
+    uint64_t covered = atomic_load_explicit(&queue->covered, memory_order_acquire);
+    return covered != atomic_load_explicit(&queue->entered, memory_order_relaxed);
+}
+
+static uint64_t count_added(const struct fy_fences *fences) {
+    fy_lock();
+    uint64_t added = fences->added;
+    fy_unlock();
+    return added;
+}
+
 bool fy_fence_queue(struct fy_queue *queue) {
     struct fy_fences *fences = &queue->context->fences;
-    uint64_t calls = queue->left;
-    if (queue->covered == queue->entered)
+    cl_command_queue handle = atomic_load_explicit(&queue->handle, memory_order_relaxed);
+    uint64_t calls = atomic_load_explicit(&queue->left, memory_order_acquire);
+    if (!needs_fence(queue))
         return true;
-    fy_fences_poll(fences);
-    fy_lock();
-    bool has_room = fences->added - fences->passed < MOST_OPEN_FENCES;
-    fy_unlock();
-    struct fy_fence *fence = has_room ? calloc(1, sizeof *fence) : NULL;
-    if (!fence || fy_next.clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, &fence->marker) != CL_SUCCESS) {
+    uint64_t passed = fy_fences_poll(fences);
+    struct fy_fence *fence = count_added(fences) - passed < FY_RUN_MAX_OPEN_FENCES ? calloc(1, sizeof *fence) : NULL;
+    if (!fence || fy_next.clEnqueueMarkerWithWaitList(handle, 0, NULL, &fence->marker) != CL_SUCCESS) {
         free(fence);
         return false;
     }
@@ -35,30 +42,28 @@ bool fy_fence_queue(struct fy_queue *queue) {
 }
 
 bool fy_fence_context(struct fy_context *context, uint64_t *last) {
-    struct fy_queue *busy[MOST_BUSY_QUEUES];
+    struct fy_queue *busy[FY_RUN_MAX_BUSY_QUEUES];
     size_t count = 0;
+    bool is_fenced = true;
     fy_fences_poll(&context->fences);
     fy_lock();
-    bool is_fenced = true;
-    for (struct fy_queue *queue = context->queues; queue && is_fenced; queue = queue->next_in_context) {
-        if (queue->covered == queue->entered || !(is_fenced = count < MOST_BUSY_QUEUES))
-            continue;
-        queue->pins++;
-        busy[count++] = queue;
-    }
+    for (struct fy_queue *queue = context->queues; queue && is_fenced; queue = queue->next_in_context)
+        if (needs_fence(queue) && (is_fenced = count < FY_COUNT(busy))) {
+            queue->references++;
+            busy[count++] = queue;
+        }
     fy_unlock();
-
     while (count--) {
         is_fenced = is_fenced && fy_fence_queue(busy[count]);
-        fy_queue_unpin(busy[count]);
+        cl_command_queue released = fy_queue_put(busy[count]);
+        if (released)
+            fy_next.clReleaseCommandQueue(released);
     }
-    fy_lock();
-    *last = context->fences.added;
-    fy_unlock();
-    return is_fenced && !fy_has_unseen_queue;
+    *last = count_added(&context->fences);
+    return is_fenced && !atomic_load_explicit(&fy_has_unseen_queue, memory_order_relaxed);
 }
 
-static void drop_oldest(struct fy_fences *fences) {
+static void free_oldest(struct fy_fences *fences) {
     fy_lock();
     struct fy_fence *fence = fences->oldest;
     fences->oldest = fence->next;
@@ -68,7 +73,7 @@ static void drop_oldest(struct fy_fences *fences) {
     free(fence);
 }
 
-void fy_fences_poll(struct fy_fences *fences) {
+uint64_t fy_fences_poll(struct fy_fences *fences) {
     fy_lock();
     for (bool goes_on = !fences->is_polling; goes_on && fences->oldest;) {
         cl_event marker = fences->oldest->marker;
@@ -76,32 +81,37 @@ void fy_fences_poll(struct fy_fences *fences) {
         fy_unlock();
         /* One that has failed never passes: the commands before it may still be running. */
         if ((goes_on = fy_event_status(marker) == CL_COMPLETE))
-            drop_oldest(fences);
+            free_oldest(fences);
         fy_lock();
         fences->is_polling = false;
     }
+    uint64_t passed = fences->passed;
     fy_unlock();
+    return passed;
 }
 
-bool fy_fences_await(struct fy_fences *fences, uint64_t count, double deadline) {
-    for (;; fy_yield()) {
-        fy_fences_poll(fences);
-        fy_lock();
-        bool have_passed = fences->passed >= count;
-        fy_unlock();
-        if (have_passed || fy_seconds() > deadline)
-            return have_passed;
-    }
+static bool pass_by(struct fy_fences *fences, uint64_t count, double deadline) {
+    for (; fy_fences_poll(fences) < count; fy_yield())
+        if (fy_seconds() > deadline)
+            return false;
+    return true;
+}
+
+/* Older fences come first, so that a busy queue does not get a new one for each call. */
+bool fy_context_becomes_idle(struct fy_context *context, double deadline) {
+    uint64_t last = count_added(&context->fences);
+    return pass_by(&context->fences, last, deadline) && fy_fence_context(context, &last) &&
+           pass_by(&context->fences, last, deadline);
 }
 
 bool fy_context_may_be_busy(const struct fy_context *context) {
     const struct fy_queue *queue = context->queues;
-    while (queue && queue->covered == queue->entered)
+    while (queue && !needs_fence(queue))
         queue = queue->next_in_context;
     return queue || context->fences.oldest;
 }
 
-void fy_fences_drop(struct fy_fences *fences) {
+void fy_fences_free(struct fy_fences *fences) {
     while (fences->oldest)
-        drop_oldest(fences);
+        free_oldest(fences);
 }

@@ -1,24 +1,24 @@
-/* Host pointers that the driver has handed out. A mapping is pinned already, and the CPU may not touch some SVM. */
+/* Host ranges that belong to the driver. A mapping or the memory of a USE_HOST_PTR buffer is pinned already, and the
+ * CPU may not touch some SVM. */
 #pragma once
 
-#include "layer/run/objects.h"
-#include "transfer/span.h"
+#include "layer/run/state.h"
 
-/* clGetMemAllocInfoINTEL: with cl_intel_unified_shared_memory, a transfer's pointer may be one to device memory. */
-typedef cl_int CL_API_CALL fy_ask_usm(cl_context, const void *, cl_uint, size_t, void *, size_t *);
+/* The one pinned range that a memory object has. Zero is none. */
+struct fy_pinned_range {
+    struct fy_region region;
+    uintptr_t base; /* the address of the object's offset 0 */
+};
 
-/* NULL if the device has no such memory. */
-fy_ask_usm *fy_find_ask_usm(cl_device_id id);
+/* With the lock held. Add extends the range if `host` and `offset` agree with it, and replaces it otherwise. A range
+ * only ever makes a transfer pass through, so one that is stale or lost costs speed but no byte. */
+void fy_host_memory_add_pinned(struct fy_pinned_range *range, const void *host, size_t offset, size_t bytes);
+void fy_host_memory_remove_pinned(struct fy_pinned_range *range);
 
-bool fy_passes_as_pinned(const char *host, size_t bytes);
+/* The others take the lock. Whether one pinned range covers all the bytes; never if the layer is forced. */
+bool fy_host_memory_is_pinned(const void *host, size_t bytes);
 
-/* Why the span's host side is better left to the driver, if it is. */
-enum fy_reason fy_judge_host_memory(const struct fy_span *span, cl_context context, fy_ask_usm *ask_usm);
-
-/* For a new USE_HOST_PTR buffer. NVIDIA's driver pins its pages, and then moves them without blocking. */
-void fy_note_lent_memory(cl_mem mem, const void *host, size_t bytes);
-
-/* With the lock held. */
-void fy_forget_mapping(struct fy_object *object);
-
-void fy_forget_svm(void *pointer);
+/* Add fails without memory. */
+bool fy_host_memory_add_svm(const void *pointer, size_t bytes);
+void fy_host_memory_remove_svm(const void *pointer);
+bool fy_host_memory_overlaps_svm(const void *host, size_t bytes);

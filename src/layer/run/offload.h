@@ -14,12 +14,9 @@ bool fy_offload(void (*run)(void *), void *argument);
 /* The same without waiting. */
 bool fy_offload_start(struct fy_job *job);
 
-/* Call in a critical section, for short work that calls the driver where the program's own call would not. That may
- * need far more stack, so it is offloaded unless this thread has plenty left. */
+/* For short work that calls the driver where the program's own call would not. That may need far more stack, so it is
+ * offloaded unless this thread has plenty left. Either way it runs in a critical section. */
 void fy_call_with_stack(void (*run)(void *), void *argument);
 
-/* Waits for every job, though not for long. */
-void fy_offload_drain(void);
-
-/* In the child of a fork. */
-void fy_offload_forget(void);
+/* Call at the start, and in the child of a fork. */
+void fy_offload_reset(void);

@@ -6,30 +6,31 @@ static cl_int enqueue(const struct fy_request *request, cl_bool blocks, cl_event
 #define CALL(name, ...)                                                                                 \
     fy_next.name(request->queue, request->mem, blocks, __VA_ARGS__, request->host, request->wait_count, \
                  request->wait_list, event)
-#define LINE request->offset, request->bytes
-#define BOX                                                                                               \
+#define LINEAR request->offset, request->bytes
+#define RECT                                                                                              \
     request->origin, request->host_origin, request->region, request->pitches.row, request->pitches.slice, \
         request->host_pitches.row, request->host_pitches.slice
-#define PIXELS request->origin, request->region, request->host_pitches.row, request->host_pitches.slice
+#define IMAGE request->origin, request->region, request->host_pitches.row, request->host_pitches.slice
     switch (request->type) {
     case CL_COMMAND_READ_BUFFER:
-        return CALL(clEnqueueReadBuffer, LINE);
+        return CALL(clEnqueueReadBuffer, LINEAR);
     case CL_COMMAND_WRITE_BUFFER:
-        return CALL(clEnqueueWriteBuffer, LINE);
+        return CALL(clEnqueueWriteBuffer, LINEAR);
     case CL_COMMAND_READ_BUFFER_RECT:
-        return CALL(clEnqueueReadBufferRect, BOX);
+        return CALL(clEnqueueReadBufferRect, RECT);
     case CL_COMMAND_WRITE_BUFFER_RECT:
-        return CALL(clEnqueueWriteBufferRect, BOX);
+        return CALL(clEnqueueWriteBufferRect, RECT);
     case CL_COMMAND_READ_IMAGE:
-        return CALL(clEnqueueReadImage, PIXELS);
+        return CALL(clEnqueueReadImage, IMAGE);
     default:
-        return CALL(clEnqueueWriteImage, PIXELS);
+        return CALL(clEnqueueWriteImage, IMAGE);
     }
 }
 
 cl_int fy_request_pass(const struct fy_request *request, cl_bool blocks, cl_event *event) {
-    cl_int code = enqueue(request, blocks, event);
-    return fy_relieves(code) ? enqueue(request, blocks, event) : code;
+    cl_int code;
+    FY_RETRY_AFTER_RECLAIM(code, code = enqueue(request, blocks, event));
+    return code;
 }
 
 static bool is_image(cl_command_type type) {
@@ -40,8 +41,8 @@ static bool is_rectangle(cl_command_type type) {
     return type == CL_COMMAND_READ_BUFFER_RECT || type == CL_COMMAND_WRITE_BUFFER_RECT;
 }
 
-/* The engine ignores a slice pitch that it has no use for, but a driver checks it. */
-static bool settle(struct fy_pitches *pitches, fy_sizes region) {
+/* Fills in the defaults. The engine ignores a slice pitch that it has no use for, but a driver checks it. */
+static bool resolve_pitches(struct fy_pitches *pitches, fy_sizes region) {
     size_t packed;
     pitches->row = pitches->row ? pitches->row : region[0];
     if (__builtin_mul_overflow(pitches->row, region[1], &packed))
@@ -50,10 +51,11 @@ static bool settle(struct fy_pitches *pitches, fy_sizes region) {
     return pitches->slice >= packed && pitches->slice % pitches->row == 0;
 }
 
-static bool find_host_corner(const struct fy_request *request, char **host) {
+static bool add_host_origin(const struct fy_request *request, char **host) {
     struct fy_pitches pitches = request->pitches;
     struct fy_pitches host_pitches = request->host_pitches;
-    if (!request->host_origin || !settle(&pitches, request->region) || !settle(&host_pitches, request->region))
+    if (!request->host_origin || !resolve_pitches(&pitches, request->region) ||
+        !resolve_pitches(&host_pitches, request->region))
         return false;
     const size_t steps[3] = {1, host_pitches.row, host_pitches.slice};
     for (int axis = 0; axis < 3; axis++) {
@@ -105,7 +107,7 @@ bool fy_request_span(const struct fy_request *request, cl_context context, struc
         params.region[axis] = request->region[axis];
     }
     char *host = request->host;
-    if (!host || (is_rectangle(type) ? !find_host_corner(request, &host) : !is_image(type) && !request->bytes))
+    if (!host || (is_rectangle(type) ? !add_host_origin(request, &host) : !is_image(type) && !request->bytes))
         return false;
     if (fy_request_reads(request))
         params.to = host;

@@ -1,7 +1,7 @@
 /* One of the six transfer calls, as the program made it. */
 #pragma once
 
-#include "layer/run/layer.h"
+#include "layer/run/state.h"
 #include "transfer/span.h"
 
 struct fy_request {
