@@ -48,19 +48,42 @@ uint32_t word_at(size_t index, uint32_t seed) {
     return (uint32_t)index * 2654435761U + seed * 40503U;
 }
 
+/* Arrays are written and compared a block at a time. A sanitizer checks that many times faster than single words. */
+enum { BLOCK_WORDS = 256 };
+typedef uint32_t four_words __attribute__((vector_size(16)));
+
+__attribute__((no_sanitize("address", "thread", "undefined"))) static void make_block(four_words *block, size_t first,
+                                                                                      uint32_t seed, uint32_t added) {
+    four_words next = {word_at(first, seed), word_at(first + 1, seed), word_at(first + 2, seed),
+                       word_at(first + 3, seed)};
+    uint32_t step = word_at(4, 0);
+    for (size_t i = 0; i < BLOCK_WORDS / 4; i++, next += step)
+        block[i] = next + added;
+}
+
+static size_t block_bytes(size_t words_left) {
+    return (words_left < BLOCK_WORDS ? words_left : BLOCK_WORDS) * sizeof(uint32_t);
+}
+
 void *fill(void *memory, size_t bytes, uint32_t seed) {
-    uint32_t *words = memory;
-    for (size_t i = 0; i < bytes / sizeof *words; i++)
-        words[i] = word_at(i, seed);
+    four_words block[BLOCK_WORDS / 4];
+    for (size_t first = 0, count = bytes / sizeof(uint32_t); first < count; first += BLOCK_WORDS) {
+        make_block(block, first, seed, 0);
+        memcpy((uint32_t *)memory + first, block, block_bytes(count - first));
+    }
     return memory;
 }
 
 bool holds(const void *memory, size_t bytes, uint32_t seed, uint32_t added) {
-    const uint32_t *words = memory;
+    four_words block[BLOCK_WORDS / 4];
     /* From the end, where a copy that is still running arrives last. */
-    for (size_t i = bytes / sizeof *words; i--;)
-        if (words[i] != word_at(i, seed) + added)
+    for (size_t first = bytes / sizeof(uint32_t); first;) {
+        size_t length = block_bytes(first);
+        first -= length / sizeof(uint32_t);
+        make_block(block, first, seed, added);
+        if (memcmp((const uint32_t *)memory + first, block, length) != 0)
             return false;
+    }
     return true;
 }
 
