@@ -2,21 +2,41 @@
 BUILD ?= build/release
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
+CTEST ?= ctest
+CTEST_FLAGS ?=
 JOBS ?= $(shell nproc)
+# Many tests spend most of their time waiting, so it takes more of them than cores to keep the cores busy.
+TEST_JOBS ?= $(shell expr 2 \* $(JOBS))
+# Set it to fail where a missing tool, permission or capability keeps a test from running.
+REQUIRE_ALL ?=
 # Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.
 PYTHON ?= /usr/bin/python3
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev libdw-dev libxxhash-dev
 DEB_PACKAGES = dpkg-dev file
 TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-completion $(DEB_PACKAGES)
+SANITIZER_PACKAGES = clang libclang-rt-dev llvm
+TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv python3-pyopencl chromium oclgrind \
+    mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
+    libc6-dev-armhf-cross
 LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all demo test test-build test-large lint soak bench bench-peers bench-real install package clean
+.PHONY: all demo test test-all test-build test-rest test-address test-thread build-address build-thread test-large \
+    lint soak bench bench-peers bench-real install package clean
+# Each step uses all cores by itself, and several share a build folder.
+.NOTPARALLEL:
 
 define build
 	cmake -S . -B $(BUILD) --log-level=WARNING $(1) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
+endef
+
+# Arguments: the build folder, the name of this part of the tests, and CTest's options that choose it.
+define run_tests
+	@echo "== $(2) tests"
+	$(CTEST) --test-dir $(1) --parallel $(TEST_JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS) \
+	    --test-output-size-passed 1000000 --output-junit $(abspath $(1))/$(2).xml $(3)
 endef
 
 all:
@@ -34,8 +54,32 @@ test-build:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	$(call build,-DCLFERRY_TESTS=ON)
 
+# The quick suite is the tests that have no label. tests/CMakeLists.txt lists the labels.
 test: test-build
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(call run_tests,$(BUILD),quick,--label-exclude .)
+	@scripts/report-skips $(BUILD)/quick.xml
+
+test-all: test test-address test-thread test-rest
+
+test-rest:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(TEST_ALL_PACKAGES)
+	$(call build,-DCLFERRY_TESTS=ON -DCLFERRY_TEST_EVERYTHING=$(if $(REQUIRE_ALL),ON,OFF))
+	$(call run_tests,$(BUILD),rest,--label-regex .)
+	@scripts/report-skips $(if $(REQUIRE_ALL),--require-all) $(wildcard $(BUILD)/quick.xml) $(BUILD)/rest.xml
+
+# With clang, so that both compilers' warnings are seen. All builds share the kernels that PoCL has compiled.
+build-address: SANITIZERS = address,undefined
+build-thread: SANITIZERS = thread
+build-address build-thread: build-%:
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	$(MAKE) test-build BUILD=build/$* CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_C_COMPILER=clang \
+	    -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1 -DNDEBUG' -DCLFERRY_SANITIZE=$(SANITIZERS) \
+	    -DPOCL_CACHE=$(abspath $(BUILD))/tests/pocl-cache"
+
+# Older sanitizer runtimes crash at random under the wider address randomisation of newer kernels.
+test-address test-thread: CTEST = setarch --addr-no-randomize ctest
+test-address test-thread: test-%: build-%
+	$(call run_tests,build/$*,$*)
 
 test-large: test-build
 	$(BUILD)/tests/faults/hardships large_sizes

@@ -1,4 +1,7 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
+# The interpreter itself: a version manager's wrapper takes longer to start than many a test takes to run.
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')"
+                OUTPUT_VARIABLE Python3_EXECUTABLE COMMAND_ERROR_IS_FATAL ANY)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
@@ -38,11 +41,25 @@ set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_IC
 
 include(support/outcomes.cmake)
 
+# A test without a label is part of the quick suite. The labels:
+#   models   on the strict driver's model of a vendor's driver
+#   drivers  on another real driver
+#   cross    on another architecture or page size
+#   tools    needs a program or a permission that the others do not
+#   slow     takes more time than the quick suite can spare
 # The time limit is there to turn a hang into a failure.
 function(add_test_on driver name)
     add_test(NAME ${name}-${driver} COMMAND ${ARGN})
     set_tests_properties(${name}-${driver} PROPERTIES ENVIRONMENT "${environment};${on_${driver}}" TIMEOUT 240)
     report_skips(${name}-${driver})
+    if(NOT driver MATCHES "^(pocl|discrete|bare)$")
+        add_label(models ${name}-${driver})
+    endif()
+endfunction()
+
+# CTest starts the longest tests first, or they would run alone at the end. A fresh build has no times of its own.
+function(takes_about seconds)
+    set_tests_properties(${ARGN} PROPERTIES COST ${seconds})
 endfunction()
 
 add_library(test_support STATIC support/data.c support/fixture.c)

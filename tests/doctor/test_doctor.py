@@ -44,10 +44,6 @@ class Recording(LaunchTest):
             with self.subTest(name):
                 self.assertEqual(errors(self.examine(BUILD / "examples" / name).report), [])
 
-    @unittest.skipUnless((BUILD / "examples" / "blas_stage").exists(), "CLBlast is not installed")
-    def test_blas_example_has_no_error(self):
-        self.assertEqual(errors(self.examine(BUILD / "examples" / "blas_stage").report), [])
-
     def test_every_way_of_attaching_sees_the_same_calls(self):
         layerless = {"LD_LIBRARY_PATH": ATTACH / "layerless"}
         calls = self.examine(CLIENT).report["calls"]

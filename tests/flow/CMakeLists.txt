@@ -16,6 +16,7 @@ foreach(suite stream_state unwinding read_only retained)
     add_suite(${suite} ${drivers})
 endforeach()
 add_suite(deadlocks discrete)
+takes_about(14 deadlocks-discrete)
 target_link_libraries(test_unwinding PRIVATE exceptions stdc++)
 
 if(NOT CLFERRY_SANITIZE)

@@ -39,6 +39,32 @@ class MissingTools(LaunchTest):
         self.assertEqual(self.outcomes("ON"), dict(missing="Failed", empty="Failed", unable="Failed", fine="Passed"))
 
 
+class SkippedCases(LaunchTest):
+    def report(self, status, **tests):
+        """Runs tests that do as their shell commands say under CTest, and then scripts/report-skips."""
+        (self.folder / "CTestTestfile.cmake").write_text("".join(
+            f'add_test({name.replace("_", "-")} sh -c "{command}")\n'
+            f'set_tests_properties({name.replace("_", "-")} PROPERTIES SKIP_RETURN_CODE 77)\n'
+            for name, command in tests.items()))
+        self.execute("ctest", "--test-dir", self.folder, "--output-junit", self.folder / "results.xml")
+        words = sys.executable, TESTS.parent / "scripts/report-skips", self.folder / "results.xml"
+        self.execute(*words)
+        return self.execute(*words, "--require-all", status=status).stdout
+
+    def test_a_case_has_to_run_on_some_driver(self):
+        passes, skips = "echo '[       OK ] maps'", "echo '[  SKIPPED ] maps'"
+        self.assertIn("Skipped on bare", self.report(0, buffer_pocl=passes, buffer_bare=skips))
+        self.assertIn("every driver: buffer: maps", self.report(1, flow_pocl=passes, buffer_bare=skips))
+
+    def test_so_has_a_whole_test(self):
+        self.assertIn("limits-pocl", self.report(1, limits_pocl="exit 77"))
+        self.report(0, left_out="echo 'Left out: 1 tests'; exit 77")
+
+    def test_output_that_was_cut_is_refused(self):
+        self.assertRaisesRegex(AssertionError, "cut the output", self.report, 0,
+                               buffer_pocl="yes '[       OK ] maps' | head -1000")
+
+
 class Violations(LaunchTest):
     def violate(self, *committed, expected):
         self.execute("sh", "-c", 'for each; do echo "strict driver: $each" >&2; done', "-", *committed,

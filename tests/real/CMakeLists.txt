@@ -1,3 +1,5 @@
 foreach(driver pocl discrete)
     add_script(${driver} real-programs test_real_programs.py ${SYSTEM_PYTHON})
+    add_label(tools real-programs-${driver})
+    takes_about(30 real-programs-${driver})
 endforeach()

@@ -17,6 +17,7 @@ find_library(RUSTICL_ICD libRusticlOpenCL.so.1 ${tool_search})
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/rusticl/driver.icd CONTENT "${RUSTICL_ICD}\n")
 set(on_rusticl OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/rusticl RUSTICL_ENABLE=llvmpipe)
 add_script(rusticl recorder test_recorder.py Callbacks)
+set_tests_properties(recorder-rusticl PROPERTIES LABELS drivers)
 disable_without(RUSTICL_ICD recorder-rusticl)
 
 disable_unless_runs(channel-namespaces-pocl unshare -rmn mount -t tmpfs none /dev/shm)
