@@ -13,7 +13,8 @@ enum { FY_MOST_TUNED = 64, FY_TUNED_NAME_BYTES = 64 };
 /* What ferry_tune found for one piece of work. */
 struct fy_tuned {
     char name[FY_TUNED_NAME_BYTES];
-    /* The name and the comment after it, if there is one. Early files have names with an unquoted `#`. */
+    /* The name with the comment that follows it in the file, or empty if none does. Format 1 allows a name with an
+     * unquoted `#`, so "blur #2" may be one name. */
     char with_comment[FY_TUNED_NAME_BYTES];
     const char *strategy; /* from fy_strategy_name */
     size_t band_bytes;    /* 0 leaves it to the flow */
@@ -24,7 +25,7 @@ struct fy_profile {
     bool zero_copy;
     bool shares_plain, shares_alloc;
     size_t shares_use_alignment; /* FY_NEVER where USE_HOST_PTR always copies */
-    bool keeps_released_pages;   /* only a claim: ask fy_keeps_released_pages */
+    bool keeps_released_pages;   /* a file may be wrong: fy_keeps_released_pages tests it */
     bool pins_in_place;
     size_t svm_max_bytes;
     size_t import_min_bytes;
@@ -61,7 +62,7 @@ static inline size_t fy_adoption_alignment(const struct fy_caps *caps, const str
     return fy_imports_pages(caps, profile) ? fy_page_bytes() : FY_NEVER;
 }
 
-/* Whether `host` may be chosen. */
+/* Whether the strategy `host` may be chosen. */
 static inline bool fy_can_stream_from_host(const struct fy_caps *caps, const struct fy_profile *profile) {
     return (fy_has_vendor_host(caps) || profile->shares_alloc) && fy_has_host_atomics(caps);
 }
@@ -69,16 +70,17 @@ static inline bool fy_can_stream_from_host(const struct fy_caps *caps, const str
 /* Sets every threshold from `zero_copy` and the facts on sharing. */
 void fy_profile_set_defaults(const struct fy_caps *caps, struct fy_profile *profile);
 
-/* Switches off each key that lacks what it needs, of the other keys or the device. Returns the first rule that was
+/* Switches off each key that contradicts another key or the device's capabilities. Returns the first rule that was
  * broken, or NULL. Every profile that is loaded or saved passes through here. */
 const char *fy_profile_reconcile(const struct fy_caps *caps, struct fy_profile *profile);
 
 /* ---- Tunings ---- */
 
+/* How well a flow's name fits an entry, from worst to best. */
 enum fy_match { FY_NO_MATCH, FY_MATCH_BEFORE_COMMENT, FY_EXACT_MATCH };
 enum fy_match fy_tuned_match(const struct fy_tuned *tuned, const char *name);
 
-/* The last of the best matches, or NULL. */
+/* The entry that matches best, the newest among equals, or NULL. */
 const struct fy_tuned *fy_tuned_find(const struct fy_profile *profile, const char *name);
 
 /* Replaces the entry of that name, or else the oldest if there is no room. */
@@ -91,16 +93,16 @@ ferry_status fy_profile_path(const struct fy_caps *caps, char path[FY_PATH_BYTES
 
 /* What was wrong with a file that was loaded all the same. */
 struct fy_profile_remarks {
-    ferry_error skipped;       /* the first line that was; the text is empty if none */
+    ferry_error skipped;       /* why the first line that was skipped is wrong; empty if none was */
     const char *contradiction; /* from fy_profile_reconcile */
 };
 
-/* Changes `profile` only if the file is sound and was made for this device and driver. Gives FERRY_ENDED if there is
+/* Changes `profile` only if the file is valid and was made for this device and driver. Gives FERRY_ENDED if there is
  * nothing to read. `remarks` may be NULL. */
 ferry_status fy_profile_load(const char *path, const struct fy_caps *caps, struct fy_profile *profile,
                              struct fy_profile_remarks *remarks, ferry_error *err);
 
-/* Both create the folders, keep the file's comments and other tunings, and exclude other writers meanwhile. A reader
+/* Both create the folders, keep the file's comments and other tunings, and lock out other writers meanwhile. A reader
  * sees the old file or the new one, never a part. */
 ferry_status fy_profile_save(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
                              ferry_error *err);

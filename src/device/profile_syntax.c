@@ -153,8 +153,8 @@ struct fy_value_text fy_format_value(const struct fy_key *key, const struct fy_c
 
 /* ---- Tunings ---- */
 
-/* To a flow, SIZE_MAX would mean one band even where no buffer can hold it. */
-static size_t sensible_band_bytes(size_t bytes) {
+/* A flow takes SIZE_MAX for one band, even where no buffer can hold that, so a file must not give it. */
+static size_t clamp_band_bytes(size_t bytes) {
     return bytes ? fy_clamp(bytes, SMALLEST_BAND_BYTES, SIZE_MAX - 1) : 0;
 }
 
@@ -218,14 +218,14 @@ ferry_status fy_line_read_tuned(struct fy_line *line, struct fy_tuned *tuned, fe
     FY_TRY(fy_strategy_parse(text_of(strategy).text, &known, err));
     tuned->strategy = fy_strategy_name(known);
     FY_TRY(read_number(FY_KEY_SIZE, size, &bytes, err));
-    tuned->band_bytes = sensible_band_bytes(bytes);
+    tuned->band_bytes = clamp_band_bytes(bytes);
     return FERRY_OK;
 }
 
 struct fy_value_text fy_format_tuned(const struct fy_tuned *tuned) {
     struct fy_value_text value = {""};
-    char *at = value.text + snprintf(value.text, sizeof value.text, "%s %zu ", tuned->strategy,
-                                     sensible_band_bytes(tuned->band_bytes));
+    char *at = value.text +
+               snprintf(value.text, sizeof value.text, "%s %zu ", tuned->strategy, clamp_band_bytes(tuned->band_bytes));
     bool needs_quotes = strpbrk(tuned->name, "#\"") != NULL;
     if (needs_quotes)
         *at++ = '"';

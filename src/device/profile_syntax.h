@@ -33,6 +33,7 @@ struct fy_key {
 enum { FY_KEYS = 20 };
 extern const struct fy_key fy_keys[FY_KEYS];
 
+/* A part of the text, which does not end with a 0. */
 struct fy_slice {
     const char *start, *end;
 };
@@ -62,7 +63,7 @@ const struct fy_key *fy_line_key(const struct fy_line *line);
 ferry_status fy_line_read_value(const struct fy_line *line, const struct fy_key *key, const struct fy_caps *caps,
                                 struct fy_profile *profile, ferry_error *err);
 
-/* Also corrects `line->value`, since a quoted name may contain `#`. The name is set whenever the line has one. */
+/* Also corrects `line->value`, since a quoted name may contain `#`. The name is set even if the rest is invalid. */
 ferry_status fy_line_read_tuned(struct fy_line *line, struct fy_tuned *tuned, ferry_error *err);
 
 struct fy_value_text {

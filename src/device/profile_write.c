@@ -13,7 +13,7 @@ struct editor {
     struct fy_profile_text old, draft;
     bool has_overflowed;
     struct fy_folder_lock lock;
-    struct fy_profile profile; /* room for a parsed or reconciled copy */
+    struct fy_profile profile; /* a parsed or reconciled copy, too large for the stack */
 };
 
 static void put(struct editor *editor, const char *start, const char *end) {
@@ -72,6 +72,7 @@ static size_t find_header(const struct fy_profile_text *text) {
     return 0;
 }
 
+/* Whether the line names another platform, device or driver. */
 static bool is_foreign(const struct editor *editor, const struct fy_line *line) {
     const struct fy_key *key = fy_line_key(line);
     return key && key->type == FY_KEY_IDENTITY && fy_line_read_value(line, key, editor->caps, NULL, NULL) != FERRY_OK;
@@ -85,7 +86,7 @@ static void add_missing_keys(struct editor *editor, bool is_present[FY_KEYS]) {
     }
 }
 
-/* Also mends a damaged file. Another device's tunings and repeated keys become comments. */
+/* Writes every key, which also repairs a damaged file. Another device's tunings and repeated keys become comments. */
 static void set_keys(struct editor *editor, const struct fy_profile *profile) {
     editor->profile = *profile;
     fy_profile_reconcile(editor->caps, &editor->profile);
@@ -130,7 +131,7 @@ static void set_keys(struct editor *editor, const struct fy_profile *profile) {
 
 /* ---- Tunings ---- */
 
-/* The same choice as fy_tuned_find's, or a line with number 0. Its value covers what the new one replaces. */
+/* The line that a new tuning of `name` replaces, or one with number 0. `count` receives the number of tunings. */
 static struct fy_line find_tuning(const struct editor *editor, const char *name, size_t *count) {
     struct fy_line found = {0};
     enum fy_match best = FY_MATCH_BEFORE_COMMENT;
@@ -165,10 +166,11 @@ static void set_tuning(struct editor *editor, const struct fy_tuned *tuned) {
             add_line(editor, FY_PROFILE_TUNED, value.text);
             is_new = false;
         }
-        struct fy_tuned dropped;
         if (same.number && line.number == same.number) {
             replace_value(editor, &same, value.text);
         } else if (count > FY_MOST_TUNED && fy_slice_is(line.key, FY_PROFILE_TUNED)) {
+            /* The oldest makes room. If the user has commented on it, it stays as a comment. */
+            struct fy_tuned dropped;
             count--;
             fy_line_read_tuned(&line, &dropped, NULL);
             if (line.value.end != line.rest.end)
@@ -193,11 +195,11 @@ static void set_everything(struct editor *editor, const struct fy_profile *profi
 static ferry_status edit_file(struct editor *editor, const char *path, const struct fy_profile *profile,
                               const struct fy_tuned *tuned, ferry_error *err) {
     ferry_status status = fy_profile_text_read(path, &editor->old, err);
-    /* New measurements replace a file that is no text, but not one that could not be looked at. */
+    /* New measurements replace a file that is too large or no text, but not one that cannot be read. */
     if (status != FERRY_OK && status != FERRY_ENDED && (tuned || status == FERRY_FAILED))
         return status;
     if (status != FERRY_OK)
-        finish_edit(editor);
+        finish_edit(editor); /* start from an empty text */
 
     struct fy_profile_remarks remarks;
     if (tuned && editor->old.length)

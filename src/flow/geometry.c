@@ -1,7 +1,7 @@
 /* The rows that a band needs. They are counted in 64 bits, also where size_t has 32. */
 #include "flow/plan.h"
 
-/* In granules: further from row 0 than any sum of halos reaches. */
+/* In granules: further from row 0 than all halos together can reach. */
 #define FAR_FROM_THE_EDGE ((uint64_t)1 << 24)
 
 static uint64_t divide_up(uint64_t value, uint64_t unit) {

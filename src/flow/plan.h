@@ -33,7 +33,7 @@ struct fy_stage {
 
 struct fy_plan {
     size_t rows;
-    size_t granule;          /* a band of a multiple of this many rows holds whole rows of every array */
+    size_t granule;          /* bands are multiples of this many rows, so that each array has whole ones */
     size_t band_rows, depth; /* as given */
     enum fy_strategy strategy;
     char name[FY_TUNED_NAME_BYTES];
