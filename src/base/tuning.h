@@ -317,3 +317,64 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RUN_MAX_OPEN_FENCES 256
 
 /* ---- clferry doctor ---- */
+
+/* An event costs a driver microseconds. So the recorder times a burst of commands, and then one in each interval. It
+ * holds a bounded number of events for that. */
+#define FY_RECORD_TIMED_BURST 2048
+#define FY_RECORD_TIMING_INTERVAL_NANOSECONDS 200000
+#define FY_RECORD_MOST_TIMED_EVENTS ((size_t)4 * FY_RECORD_TIMED_BURST)
+
+/* The source of a non-blocking write is hashed again at later calls. These bound the cost, and what can be found. */
+#define FY_RECORD_MOST_IN_FLIGHT 64
+#define FY_RECORD_MOST_REHASHES 3
+
+/* Memory that may be gone is hashed through a buffer that stays in the cache, yet needs few system calls. */
+#define FY_RECORD_READ_PIECE_BYTES (128 * KiB)
+
+/* Copies of write mappings take the program's memory. */
+#define FY_RECORD_MOST_SNAPSHOTS 64
+#define FY_RECORD_MOST_SNAPSHOT_BYTES (1 * GiB)
+
+/* Each call of free in the program is compared with this many ranges. */
+#define FY_RECORD_WATCHED_RANGES 32
+
+/* A smaller read causes too few page faults to be worth two system calls. */
+#define FY_RECORD_SMALLEST_PROBED_BYTES (256 * KiB)
+
+/* Each call compares this many return addresses, of which up to six are ours and the loader's. The tree of stacks has
+ * 2^bits nodes of 32 bytes, whose pages are touched as it fills. */
+#define FY_RECORD_MOST_FRAMES 18
+#define FY_RECORD_STACK_NODE_BITS 18
+
+/* A lock is given up after a second. Many short waits, so that time in a debugger or a stopped job counts as one. */
+#define FY_RECORD_LOCK_WAITS 20
+#define FY_RECORD_LOCK_WAIT_SECONDS 0.05
+
+/* The user waits while the device is measured, so no further size is begun after this. */
+#define FY_DOCTOR_MEASURING_SECONDS 1.0
+
+/* A launch that takes this long on a new buffer is a lazy driver allocating it. */
+#define FY_DOCTOR_SLOW_LAUNCH_NANOSECONDS 40000
+
+/* The replay searches these lists for most commands. When one is full it forgets, and findings may be missed. */
+#define FY_REPLAY_LANES 32
+#define FY_REPLAY_THREADS 64
+#define FY_REPLAY_MAPPINGS 64
+#define FY_REPLAY_PINNED_RANGES 64
+#define FY_REPLAY_HOST_USES 256
+#define FY_REPLAY_PENDING_WRITES 64
+#define FY_REPLAY_WAITS 16
+#define FY_REPLAY_EXECUTIONS 32
+#define FY_REPLAY_TIMED_COMMANDS (2 * FY_RECORD_MOST_TIMED_EVENTS)
+
+/* These bound the memory that a leaking program or a damaged trace takes to analyse. What lies past them is ignored. */
+#define FY_REPLAY_MOST_OBJECTS (1 << 16)
+#define FY_REPLAY_MOST_MEMORY_OBJECTS (1 << 17)
+#define FY_REPLAY_MOST_EVENTS (1 << 20)
+#define FY_REPLAY_MOST_DEVICES (1 << 16)
+#define FY_REPLAY_MOST_COST_ROWS 64
+#define FY_REPLAY_MOST_STACKS (1 << 18)
+#define FY_REPLAY_MOST_FRAMES 48
+#define FY_REPLAY_MOST_TEXTS (1 << 18)
+#define FY_DOCTOR_MOST_SITES (1 << 16)
+#define FY_DOCTOR_MOST_INPUTS (1 << 14)

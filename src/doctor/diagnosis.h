@@ -19,14 +19,15 @@ struct fy_stack {
     struct fy_frame *frames; /* innermost first */
     size_t count, number;
 
-    /* Of the objects made here. */
-    uint64_t first_made_at, last_made_at, releases;
+    /* Of the objects created here. Times count commands. */
+    uint64_t first_created_at, last_created_at, releases;
     double latest_cost; /* the seconds that it took to create, first use and release the last one to end */
 };
 
 /* The frame that a programmer would look at, past wrapper libraries and headers. NULL for an empty stack. */
 const struct fy_frame *fy_stack_site(const struct fy_stack *stack);
 
+/* Where a finding occurred, with its sums. */
 struct fy_site {
     const struct fy_stack *stack; /* the most frequent of those that share the frame; never NULL */
     const char *detail;
@@ -67,8 +68,7 @@ struct fy_interval_sink {
     void *user;
 };
 
-enum { FY_RULES = 20 };
-
+/* Reasons why the diagnosis may be incomplete. */
 struct fy_caveats {
     bool is_cut, lost_records, has_unseen_commands, was_sampled, lost_objects, lacks_qualifiers, ended_in_a_wait;
 };
@@ -77,7 +77,7 @@ struct fy_diagnosis {
     const char *command;
     struct fy_run_record run;
     struct fy_caveats caveats;
-    struct fy_loss_record loss; /* the first */
+    struct fy_loss_record loss; /* the earliest, if `lost_records` */
     uint64_t calls, processes;
     struct fy_device_facts **devices; /* one for each process that used it */
     size_t device_count;
@@ -86,7 +86,7 @@ struct fy_diagnosis {
     double seconds[FY_ACTIVITIES], total_seconds, hashing_seconds;
     double device_kernel_seconds, run_gain_seconds;
 
-    struct fy_finding findings[FY_RULES]; /* errors first, then waste by its time */
+    struct fy_finding *findings; /* errors first, then waste by its time */
     size_t finding_count;
 
     /* What the above points into. */
@@ -99,7 +99,7 @@ struct fy_diagnosis {
 ferry_status fy_diagnose(FILE *trace, const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis,
                          ferry_error *err);
 
-/* The same for a trace that is being made: begin, hand over whole records in order, and end. */
+/* The same for a trace that is being written: begin, pass whole encoded records in order, and end. */
 struct fy_analysis;
 struct fy_analysis *fy_analysis_begin(const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis);
 void fy_analysis_take(void *user, const uint8_t *records, size_t bytes);

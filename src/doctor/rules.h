@@ -1,66 +1,85 @@
-/* A rule is a file in rules/ with some of these hooks, and a line in the table of rules.c. */
+/* A rule looks for one finding. To add one, define fy_rule_NAME in rules/NAME.c and add NAME to the list below. */
 #pragma once
 
-#include "doctor/costs.h"
-#include "doctor/replay/model.h"
+#include "doctor/replay/costs.h"
+#include "doctor/replay/process.h"
+
+/* clang-format off */
+#define FY_FOR_EACH_RULE(X) \
+    X(result_never_mapped) \
+    X(kernel_on_mapped_buffer) \
+    X(host_changed_in_flight) \
+    X(freed_in_flight) \
+    X(unordered_access) \
+    X(misaligned_sub_buffer) \
+    X(access_flags_contradicted) \
+    X(leak) \
+    X(pageable_transfer) \
+    X(hidden_copy) \
+    X(avoidable_copy) \
+    X(misaligned_host_pointer) \
+    X(map_without_invalidate) \
+    X(buffer_churn) \
+    X(redundant_upload) \
+    X(round_trip) \
+    X(copy_back) \
+    X(small_transfers) \
+    X(untouched_destination) \
+    X(unqualified_input)
+/* clang-format on */
+
+#define FY_RULE_INDEX(name) FY_RULE_##name,
+enum { FY_FOR_EACH_RULE(FY_RULE_INDEX) FY_RULES };
+
+/* One rule at work on a trace. */
+struct fy_check {
+    const struct fy_rule *rule;
+    size_t index;
+    struct fy_process *process;
+
+    /* For the rule's own use, and cleared for each process: `state_bytes` of memory, and a table of values to free. */
+    void *state;
+    struct fy_table table;
+
+    struct fy_table sites; /* what it has found, by stack and detail */
+};
 
 struct fy_rule {
     const char *id;
     enum fy_severity severity;
     const char *summary, *fix_opencl, *fix_clferry;
 
-    /* Less than this is not worth a programmer's attention. */
+    /* Less than this is not worth a programmer's attention, and is not reported. */
     uint64_t least_count_a_site, least_count, least_bytes;
 
-    /* `memory` is NULL if the driver refused. */
-    void (*on_memory)(struct fy_process *, const struct fy_memory_record *record, struct fy_memory *memory);
-    void (*on_memory_end)(struct fy_process *, struct fy_memory *root);
-    void (*on_svm_free)(struct fy_process *, struct fy_memory *svm, struct fy_stack *stack);
-    void (*on_command)(struct fy_process *, const struct fy_command *command);
-    void (*on_refusal)(struct fy_process *, const struct fy_command *command, const struct fy_memory *memory);
-    void (*on_content)(struct fy_process *, const struct fy_content_record *record);
-    void (*on_host_lost)(struct fy_process *, const struct fy_host_lost_record *record);
-    void (*on_exit)(struct fy_process *); /* before its objects end */
+    size_t state_bytes;
+
+    /* Any hook may be NULL. on_record gets every record, failed calls included, before it is replayed. */
+    void (*on_record)(struct fy_check *, const struct fy_record *record);
+    void (*on_memory)(struct fy_check *, const struct fy_memory_record *record, struct fy_memory *created);
+    void (*on_memory_end)(struct fy_check *, struct fy_memory *root);
+    void (*on_command)(struct fy_check *, const struct fy_command *command); /* accepted, but not yet in effect */
+    void (*on_exit)(struct fy_check *);                                      /* before the process's objects end */
 };
 
-extern const struct fy_rule *const fy_rules[FY_RULES];
+/* The rule's own state for the storage of a memory object. It starts out zeroed, and is freed with the root. */
+void *fy_memory_state(const struct fy_check *check, const struct fy_memory *memory, size_t bytes);
+#define FY_MEMORY_STATE(check, memory, type) ((type *)fy_memory_state(check, memory, sizeof(type)))
 
-#define FY_RUN_HOOKS(process, hook, ...)                                     \
-    for ((process)->rule = 0; (process)->rule < FY_RULES; (process)->rule++) \
-        if (fy_rules[(process)->rule]->hook)                                 \
-    fy_rules[(process)->rule]->hook(process, ##__VA_ARGS__)
-
-/* The running rule's own notes on a process or on a root, which start out zeroed. */
-static inline void *fy_notes(struct fy_process *process, void **notes, size_t bytes) {
-    void **own = &notes[process->rule];
-    return *own ? *own : (*own = fy_allocate(bytes));
-}
-#define FY_NOTES(process, owner, type) ((type *)fy_notes(process, (owner)->notes, sizeof(type)))
-
-/* One occurrence. `what` is a constant text; with a kernel it follows "argument N of KERNEL". */
 struct fy_occurrence {
     const struct fy_stack *stack;
-    const char *what;
-    const struct fy_kernel *kernel;
-    const struct fy_argument *argument;
-    uint64_t bytes, count; /* the count defaults to 1 */
-    double seconds;
-    bool is_suspected;
+    const char *what;                   /* a string constant, or NULL */
+    const struct fy_argument *argument; /* if set, `what` follows "argument N of KERNEL" */
+    uint64_t bytes, count;              /* a count of 0 means 1 */
+    double seconds;                     /* that a fix would save */
+    bool is_suspected;                  /* the trace does not prove it */
 };
 
-void fy_ledger_enter(struct fy_process *process, const struct fy_occurrence *occurrence);
-#define FY_FOUND(process, ...) fy_ledger_enter(process, &(struct fy_occurrence){__VA_ARGS__})
+void fy_findings_add(struct fy_check *check, const struct fy_occurrence *occurrence);
+#define FY_FOUND(check, ...) fy_findings_add(check, &(struct fy_occurrence){__VA_ARGS__})
 
-struct fy_ledger *fy_ledger_create(void);
-
-/* Turns the occurrences into the diagnosis's findings, and frees the ledger. */
-void fy_ledger_close(struct fy_ledger *ledger, struct fy_diagnosis *diagnosis);
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its variable */
-#define FOR_EACH_ACCESS(command, access)                                                                               \
-    for (const struct fy_access *access = (command)->accesses; access < (command)->accesses + (command)->access_count; \
-         access++)
-/* NOLINTEND(bugprone-macro-parentheses) */
+/* Moves the occurrences of all rules into the diagnosis. */
+void fy_findings_collect(struct fy_check checks[FY_RULES], struct fy_diagnosis *diagnosis);
 
 static inline const char *fy_transfer_noun(const struct fy_command *command) {
     return command->operation == FY_OP_WRITE ? "write" : "read";

@@ -1,16 +1,18 @@
 #include "doctor/table.h"
 
-#include <error.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static void *checked(void *memory) {
-    if (!memory)
-        error(EXIT_FAILURE, 0, "out of memory");
+    if (!memory) {
+        fputs("clferry: out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
     return memory;
 }
 
 void *fy_allocate(size_t bytes) {
-    return checked(calloc(1, bytes));
+    return checked(calloc(1, fy_max(bytes, 1)));
 }
 
 void *fy_grow(void *array, size_t count, size_t element_bytes) {
@@ -38,14 +40,20 @@ void fy_table_put(struct fy_table *table, uint64_t key, void *value) {
         struct fy_table grown = {NULL, fy_max(16, 2 * table->capacity), table->count};
         grown.slots = fy_allocate(grown.capacity * sizeof *grown.slots);
         FOR_EACH_SLOT (table, slot)
-            if (slot->key)
-                *find(&grown, slot->key) = *slot;
+            *find(&grown, slot->key) = *slot;
         free(table->slots);
         *table = grown;
     }
     struct fy_slot *slot = find(table, key);
     table->count += !slot->key;
     *slot = (struct fy_slot){key, value};
+}
+
+void *fy_table_ensure(struct fy_table *table, uint64_t key, size_t bytes, size_t limit) {
+    void *value = fy_table_get(table, key);
+    if (!value && table->count < limit)
+        fy_table_put(table, key, value = fy_allocate(bytes));
+    return value;
 }
 
 void fy_table_remove(struct fy_table *table, uint64_t key) {
@@ -66,7 +74,7 @@ void fy_table_remove(struct fy_table *table, uint64_t key) {
 
 void fy_table_clear(struct fy_table *table, void (*dispose)(void *)) {
     FOR_EACH_SLOT (table, slot)
-        if (slot->key && dispose)
+        if (dispose)
             dispose(slot->value);
     free(table->slots);
     *table = (struct fy_table){0};

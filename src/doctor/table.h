@@ -1,4 +1,4 @@
-/* Memory and a hash table for the analysis. Only the command uses them, so running out of memory ends it. */
+/* Allocation and a hash table for the analysis. Only the command uses them, so running out of memory ends it. */
 #pragma once
 
 #include "base/base.h"
@@ -6,10 +6,10 @@
 /* Zeroed. */
 void *fy_allocate(size_t bytes);
 
-/* Makes room for one more element. */
+/* Returns the array of `count` elements with room for one more. Its capacity is the next power of two. */
 void *fy_grow(void *array, size_t count, size_t element_bytes);
 
-/* From keys other than 0 to pointers other than NULL. Starts out zeroed. */
+/* Maps keys other than 0 to pointers other than NULL. A zeroed table is empty. */
 struct fy_table {
     struct fy_slot {
         uint64_t key;
@@ -22,15 +22,20 @@ void *fy_table_get(const struct fy_table *table, uint64_t key);
 void fy_table_put(struct fy_table *table, uint64_t key, void *value);
 void fy_table_remove(struct fy_table *table, uint64_t key);
 
+/* The key's value. A missing one is allocated and zeroed, unless the table has `limit` entries: then NULL. */
+void *fy_table_ensure(struct fy_table *table, uint64_t key, size_t bytes, size_t limit);
+
 /* Passes each value to `dispose`, which may be NULL. */
 void fy_table_clear(struct fy_table *table, void (*dispose)(void *));
 
+/* Visits the slots that are in use. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its variable */
-#define FOR_EACH_SLOT(table, slot) \
-    for (struct fy_slot *slot = (table)->slots; slot && slot < (table)->slots + (table)->capacity; slot++)
+#define FOR_EACH_SLOT(table, slot)                                                                         \
+    for (struct fy_slot *slot = (table)->slots; slot && slot < (table)->slots + (table)->capacity; slot++) \
+        if (slot->key)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Never 0. */
+/* Hashes two numbers into a key. Never 0. */
 static inline uint64_t fy_mix(uint64_t a, uint64_t b) {
     uint64_t mixed = (a ^ a >> 29) * 0x9E3779B97F4A7C15U + b;
     mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;

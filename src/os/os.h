@@ -370,3 +370,13 @@ void fy_channel_stop(struct fy_channel *channel);
 
 /* Frees the pages past `mapped_bytes`, also if a process that outlives the command still has the memory. */
 void fy_channel_close(struct fy_channel *channel);
+
+/* ---- Reading traces ---- */
+
+/* Only the command links the functions of this section. */
+
+/* The size of the file behind a stream. 0 if it has none, as for a pipe. */
+uint64_t fy_stream_bytes(FILE *stream);
+
+/* Loads the library for good, and returns its function of this name. NULL if either is missing. */
+void *fy_library_function(const char *library, const char *name);

@@ -2,16 +2,16 @@
 
 #include "trace/hash.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-/* Little-endian. The length is there twice, so that a damaged one is not taken for a cut. */
-struct block_head {
-    uint32_t bytes, inverted_bytes;
-    uint64_t checksum;
-};
+/* A block's head is two little-endian words: its length and that inverted, then its checksum. The inverse tells a
+ * damaged length from a file that is cut short. */
+enum { HEAD_BYTES = 16 };
+
+static uint64_t length_word(uint32_t bytes) {
+    return bytes | (uint64_t)~bytes << 32;
+}
 
 void fy_trace_begin(struct fy_trace_writer *writer, FILE *file) {
     writer->file = file;
@@ -24,13 +24,14 @@ void fy_trace_begin(struct fy_trace_writer *writer, FILE *file) {
 static void write_block(struct fy_trace_writer *writer) {
     uint32_t bytes = (uint32_t)writer->used;
     if (writer->file) {
-        struct block_head head = {htole32(bytes), htole32(~bytes), htole64(XXH3_64bits(writer->block, bytes))};
-        fwrite(&head, sizeof head, 1, writer->file);
+        const uint64_t head[] = {length_word(bytes), XXH3_64bits(writer->block, bytes)};
+        for (int i = 0; i < HEAD_BYTES; i++)
+            fputc((uint8_t)(head[i / 8] >> i % 8 * 8), writer->file);
         fwrite(writer->block, 1, bytes, writer->file);
     }
     if (writer->take)
         writer->take(writer->user, writer->block, bytes);
-    writer->written_bytes += sizeof(struct block_head) + bytes;
+    writer->written_bytes += HEAD_BYTES + bytes;
     writer->used = 0;
 }
 
@@ -62,10 +63,9 @@ static ferry_status too_large(ferry_error *err) {
 }
 
 ferry_status fy_trace_open(struct fy_trace_reader *reader, FILE *file, ferry_error *err) {
-    struct stat status;
     char line[32] = "";
     reader->file = file;
-    if (fstat(fileno(file), &status) == 0 && (uint64_t)status.st_size > FY_MOST_TRACE_BYTES)
+    if (fy_stream_bytes(file) > FY_MOST_TRACE_BYTES)
         return too_large(err);
     if (!fgets(line, sizeof line, file))
         return ferror(file) ? fy_fail(err, FERRY_FAILED, "%m") : fy_fail(err, FERRY_INVALID, "it is empty");
@@ -90,18 +90,21 @@ static ferry_status damaged(const struct fy_trace_reader *reader, ferry_error *e
 }
 
 static ferry_status read_block(struct fy_trace_reader *reader, ferry_error *err) {
-    struct block_head head;
+    uint8_t raw[HEAD_BYTES];
     reader->used = reader->size = 0;
-    reader->is_cut = fread(&head, sizeof head, 1, reader->file) != 1;
+    reader->is_cut = fread(raw, sizeof raw, 1, reader->file) != 1;
     if (!reader->is_cut) {
-        uint32_t bytes = le32toh(head.bytes);
-        reader->read_bytes += sizeof head;
-        if (bytes != ~le32toh(head.inverted_bytes) || !bytes || bytes > FY_BLOCK_BYTES)
+        uint64_t head[2] = {0};
+        for (int i = 0; i < HEAD_BYTES; i++)
+            head[i / 8] |= (uint64_t)raw[i] << i % 8 * 8;
+        uint32_t bytes = (uint32_t)head[0];
+        reader->read_bytes += HEAD_BYTES;
+        if (head[0] != length_word(bytes) || !bytes || bytes > FY_BLOCK_BYTES)
             return damaged(reader, err);
         reader->size = fread(reader->block, 1, bytes, reader->file);
         reader->read_bytes += reader->size;
         reader->is_cut = reader->size < bytes;
-        if (!reader->is_cut && XXH3_64bits(reader->block, bytes) != le64toh(head.checksum))
+        if (!reader->is_cut && XXH3_64bits(reader->block, bytes) != head[1])
             return damaged(reader, err);
     }
     if (ferror(reader->file))

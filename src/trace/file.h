@@ -20,7 +20,7 @@ struct fy_trace_writer {
     uint8_t block[FY_BLOCK_BYTES];
 };
 
-/* The writer starts out zeroed, but for `take` and `user`. Errors show on the file. */
+/* The writer starts out zeroed, but for `take` and `user`. Check ferror(file) at the end. */
 void fy_trace_begin(struct fy_trace_writer *writer, FILE *file);
 void fy_trace_write(struct fy_trace_writer *writer, enum fy_record_kind kind, const void *numbers, size_t numbers_bytes,
                     const char *text, size_t text_bytes);

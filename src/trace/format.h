@@ -30,11 +30,11 @@ enum fy_record_kind {
     FY_RECORD_FRAME,
     FY_RECORD_TIMES,
     FY_RECORD_CONTENT,
-    FY_RECORD_HOST_LOST,
-    FY_RECORD_HASHING,  /* one number: nanoseconds that the recorder spent on looking at memory */
-    FY_RECORD_FREEING,  /* an fy_call: the time of a release of memory, which was logged before it began */
-    FY_RECORD_UNSEEN,   /* text: a command of an extension that the program has looked up */
-    FY_RECORD_BLOCKING, /* an fy_call that is about to wait, in case it never returns */
+    FY_RECORD_HOST_CHANGE,
+    FY_RECORD_HASHING,   /* one number: nanoseconds that the recorder spent on looking at memory */
+    FY_RECORD_FREEING,   /* an fy_call: the time of a release of memory, which was logged before it began */
+    FY_RECORD_EXTENSION, /* text: a command of an extension that the program has looked up */
+    FY_RECORD_BLOCKING,  /* an fy_call that is about to wait, in case it never returns */
 
     /* The program's calls. */
     FY_FIRST_CALL_RECORD = 32,
@@ -84,7 +84,7 @@ struct fy_device_record {
 
 /* What one operation of this size takes on the latest device, indexed by direction. Sizes ascend. */
 struct fy_costs_record {
-    uint64_t bytes, pageable[FY_DIRECTIONS], pinned[FY_DIRECTIONS], ferried[FY_DIRECTIONS];
+    uint64_t bytes, pageable[FY_DIRECTIONS], pinned[FY_DIRECTIONS], accelerated[FY_DIRECTIONS];
     uint64_t fresh, fresh_with_copy; /* a new buffer's time, less that of using one again */
     uint64_t copy;                   /* between two buffers, without the wait */
 };
@@ -104,16 +104,16 @@ struct fy_content_record {
     uint64_t command, hash;
 };
 
-enum fy_host_loss { FY_HOST_CHANGED = 1, FY_HOST_FREED };
+enum fy_host_change { FY_HOST_CHANGED = 1, FY_HOST_FREED };
 
 /* Host memory that changed under a command, or that was freed. `command` is 0 for a call of free or munmap. */
-struct fy_host_lost_record {
+struct fy_host_change_record {
     uint64_t how, command, was_incomplete, host, bytes, stack;
 };
 
-/* How every call's record begins. `refusal` is its error code, negated. */
+/* How every call's record begins. `error` is its OpenCL error code, negated. */
 struct fy_call {
-    uint64_t thread, start, duration, stack, refusal;
+    uint64_t thread, start, duration, stack, error;
 };
 
 struct fy_context_record {
@@ -135,7 +135,7 @@ struct fy_memory_record {
 };
 
 enum fy_qualifier {
-    FY_IS_DESCRIBED = 1, /* the driver told of the argument */
+    FY_IS_DESCRIBED = 1, /* clGetKernelArgInfo answered, so the other bits are known */
     FY_IS_POINTER = 2,   /* to global or constant memory */
     FY_IS_CONST = 4,
     FY_IS_RESTRICT = 8,
@@ -196,14 +196,14 @@ enum fy_operation {
     FY_OPERATIONS
 };
 
-enum fy_command_mark {
+enum fy_command_flag {
     FY_BLOCKS = 1,
     FY_IS_TIMED = 2,      /* a times record follows, if the command ends in time */
     FY_IS_UNTOUCHED = 4,  /* a read's destination had no pages yet */
     FY_IS_REWRITTEN = 8,  /* an unmap found every word changed */
     FY_HAS_OFFSET = 16,   /* a kernel's global offset */
     FY_LOST_WAITS = 32,   /* the wait list is longer than the record */
-    FY_WAS_COMPARED = 64, /* an unmap has an answer either way */
+    FY_WAS_COMPARED = 64, /* an unmap compared the memory with a copy from the map */
 };
 
 /* Bytes of an object. For an image, `start` and `size` count pixels and the pitches are 0. A line has size[1] 0. */
@@ -217,7 +217,7 @@ enum { FY_MOST_WAITS = 64 };
  * pointer as `memory`. `delay` and `device_duration` are set for a timed blocking call, as in a times record. */
 struct fy_command_record {
     struct fy_call call;
-    uint64_t operation, type, queue, event, marks, kernel, wait_count;
+    uint64_t operation, type, queue, event, flags, kernel, wait_count;
     uint64_t bytes, host, host_extent, hash, map_flags, delay, device_duration;
     struct fy_place place, source;
     uint64_t waits[FY_MOST_WAITS];
@@ -242,7 +242,7 @@ struct fy_record {
         struct fy_frame_record frame;
         struct fy_times_record times;
         struct fy_content_record content;
-        struct fy_host_lost_record host_lost;
+        struct fy_host_change_record host_change;
         struct fy_call call;
         struct fy_context_record context;
         struct fy_queue_record queue;
@@ -256,6 +256,19 @@ struct fy_record {
     size_t text_bytes;
     char text[FY_MOST_TEXT_BYTES + 1]; /* parts are divided by zeros */
 };
+
+/* Numbers in a trace have 64 bits on every machine, so fy_min and fy_max do not suit them. */
+static inline uint64_t fy_min64(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t fy_max64(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+static inline double fy_seconds_of(uint64_t nanoseconds) {
+    return (double)nanoseconds * 1e-9;
+}
 
 /* Part `index` of the text, or "". */
 static inline const char *fy_text_part(const struct fy_record *record, int index) {

@@ -20,7 +20,7 @@
 /* The atomics are relaxed: each stands alone, and the command reads them after the program has ended. */
 struct fy_logs_head {
     alignas(8) uint64_t channel_proof;
-    uint64_t epoch; /* when the run began, in nanoseconds of CLOCK_MONOTONIC */
+    uint64_t epoch; /* when the run began, in fy_nanoseconds */
 
     /* A loss that a process could not write into its own log. */
     _Atomic uint64_t loss_time;

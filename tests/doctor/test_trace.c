@@ -90,12 +90,12 @@ TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1);
     WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = 2);
     WRITE(FY_RECORD_MEMORY, fy_memory_record, .call.duration = 7 * MS, .memory = 3, .bytes = 64);
-    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.start = 10 * MS, .queue = 1, .kernel = 2, .marks = FY_IS_TIMED);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.start = 10 * MS, .queue = 1, .kernel = 2, .flags = FY_IS_TIMED);
     WRITE(FY_RECORD_COMMAND, fy_command_record, .call = {.start = 10 * MS, .duration = 320 * MS},
-          .operation = FY_OP_READ, .queue = 1, .marks = FY_IS_TIMED | FY_BLOCKS, .delay = 300 * MS,
+          .operation = FY_OP_READ, .queue = 1, .flags = FY_IS_TIMED | FY_BLOCKS, .delay = 300 * MS,
           .place = {.memory = 3, .size = {64}});
     WRITE(FY_RECORD_TIMES, fy_times_record, 1, 0, 300 * MS);
-    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.start = 400 * MS, .queue = 1, .kernel = 2, .marks = FY_IS_TIMED);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.start = 400 * MS, .queue = 1, .kernel = 2, .flags = FY_IS_TIMED);
     WRITE(FY_RECORD_WAIT, fy_wait_record, .call = {.start = 450 * MS, .duration = 155 * MS}, .queue = 1);
     WRITE(FY_RECORD_TIMES, fy_times_record, 3, 0, 200 * MS);
     end_trace();
@@ -115,7 +115,8 @@ TEST(the_forecast_of_run_lets_each_direction_warm_up) {
     begin_trace();
     WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
     WRITE(FY_RECORD_DEVICE, fy_device_record, .device = 2, .sharing = FY_SHARING_IS_MEASURED);
-    WRITE(FY_RECORD_COSTS, fy_costs_record, .bytes = 8 * MiB, .pageable = {10 * MS, 10 * MS}, .ferried = {9 * MS, 0});
+    WRITE(FY_RECORD_COSTS, fy_costs_record, .bytes = 8 * MiB, .pageable = {10 * MS, 10 * MS},
+          .accelerated = {9 * MS, 0});
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1, .device = 2);
     WRITE(FY_RECORD_MEMORY, fy_memory_record, .memory = 3, .device = 2, .bytes = 8 * MiB);
     for (int i = 0; i < 8 + 3; i++)
@@ -136,12 +137,12 @@ TEST(waits_of_several_threads_and_one_that_never_ends) {
     WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1);
     WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = 2);
-    WRITE(FY_RECORD_COMMAND, fy_command_record, .queue = 1, .kernel = 2, .marks = FY_IS_TIMED);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .queue = 1, .kernel = 2, .flags = FY_IS_TIMED);
     WRITE(FY_RECORD_WAIT, fy_wait_record, .call = {.thread = 1, .duration = 100 * MS}, .queue = 1);
     WRITE(FY_RECORD_TIMES, fy_times_record, 1, 0, 100 * MS);
     WRITE(FY_RECORD_WAIT, fy_wait_record, .call = {.thread = 2, .duration = 100 * MS}, .queue = 1);
     WRITE(FY_RECORD_COMMAND, fy_command_record, .call = {.thread = 3, .duration = 110 * MS}, .operation = FY_OP_READ,
-          .queue = 1, .marks = FY_IS_TIMED | FY_BLOCKS, .delay = 100 * MS);
+          .queue = 1, .flags = FY_IS_TIMED | FY_BLOCKS, .delay = 100 * MS);
     WRITE(FY_RECORD_BLOCKING, fy_call, .thread = 1, .start = 600 * MS);
     end_trace();
 
@@ -151,6 +152,27 @@ TEST(waits_of_several_threads_and_one_that_never_ends) {
     expect_milliseconds(diagnosis.seconds[FY_MOVING], 10);
     expect_milliseconds(diagnosis.seconds[FY_WAITING], 500);
     assert_true(diagnosis.caveats.ended_in_a_wait);
+    fy_diagnosis_free(&diagnosis);
+}
+
+static void note_process(void *process, const struct fy_interval *interval) {
+    *(uint64_t *)process = interval->process;
+}
+
+TEST(a_call_that_never_returns_stays_in_its_own_process) {
+    begin_trace();
+    WRITE(FY_RECORD_RUN, fy_run_record, .wall = 1000 * MS, .signal = 9);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 100);
+    WRITE(FY_RECORD_BLOCKING, fy_call, .thread = 1, .start = 600 * MS);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 101);
+    end_trace();
+
+    struct fy_diagnosis diagnosis;
+    uint64_t process = 0;
+    FILE *file = fmemopen(bytes, byte_count, "r");
+    OK(fy_diagnose(file, &(struct fy_interval_sink){note_process, &process}, &diagnosis, &err));
+    assert_int_equal(process, 1);
+    fclose(file);
     fy_diagnosis_free(&diagnosis);
 }
 
@@ -215,6 +237,7 @@ int main(void) {
         cmocka_unit_test(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel),
         cmocka_unit_test(the_forecast_of_run_lets_each_direction_warm_up),
         cmocka_unit_test(waits_of_several_threads_and_one_that_never_ends),
+        cmocka_unit_test(a_call_that_never_returns_stays_in_its_own_process),
         cmocka_unit_test(any_trace_is_read_or_refused),
     };
     seed_random(1);

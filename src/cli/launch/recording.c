@@ -85,9 +85,7 @@ void diagnose_recording(const struct arguments *arguments, const struct recordin
     writer->take = fy_analysis_take;
     writer->user = fy_analysis_begin(sink, diagnosis);
     fy_trace_begin(writer, trace);
-    const struct fy_channel *channel = &recording->channel;
-    fy_merge_logs(&(struct fy_merge_params){channel->handles.memory, channel->start, arguments->program[0],
-                                            recording->run, measure},
+    fy_merge_logs(&(struct fy_merge_params){&recording->channel, arguments->program[0], recording->run, measure},
                   writer);
     fy_analysis_end(writer->user);
     free(writer);

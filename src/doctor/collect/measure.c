@@ -1,5 +1,6 @@
 #include "doctor/collect/measure.h"
 
+#include "base/tuning.h"
 #include "measure/random_data.h"
 #include "measure/timing.h"
 #include "transfer/engine.h"
@@ -8,9 +9,6 @@
 
 /* The last is above the size from which malloc always maps new pages, as a driver's own copies then do. */
 static const size_t sizes[FY_MOST_MEASURED_SIZES] = {4 * KiB, 64 * KiB, 1 * MiB, 8 * MiB, 64 * MiB};
-
-/* No further size is begun after this. */
-#define PATIENCE_SECONDS 1.0
 
 static const struct fy_repeats limits = {.seconds = 0.1, .least = 3, .most = 15};
 
@@ -21,7 +19,7 @@ struct bench {
     struct fy_block pinned, first, second;
 };
 
-enum trial_kind { PAGEABLE, PINNED, FERRIED, COPY, EMPTY_COPY, FRESH, REUSED_WITH_WRITE, FRESH_WITH_COPY };
+enum trial_kind { PAGEABLE, PINNED, ACCELERATED, COPY, EMPTY_COPY, FRESH, REUSED_WITH_WRITE, FRESH_WITH_COPY };
 
 struct trial {
     struct bench *bench;
@@ -58,7 +56,7 @@ static ferry_status attempt(const struct trial *trial, ferry_error *err) {
     const struct bench *bench = trial->bench;
     cl_int code = CL_SUCCESS;
     switch (trial->kind) {
-    case FERRIED:
+    case ACCELERATED:
         return trial->direction == FY_TO_DEVICE
                    ? ferry_write(bench->dev, bench->first.mem, 0, bench->bytes, bench->pageable, err)
                    : ferry_read(bench->dev, bench->first.mem, 0, bench->bytes, bench->pageable, err);
@@ -99,8 +97,8 @@ static ferry_status race(struct bench *bench, struct fy_costs_record *costs) {
                              {bench, PAGEABLE, FY_TO_HOST},
                              {bench, PINNED, FY_TO_DEVICE},
                              {bench, PINNED, FY_TO_HOST},
-                             {bench, FERRIED, FY_TO_DEVICE},
-                             {bench, FERRIED, FY_TO_HOST},
+                             {bench, ACCELERATED, FY_TO_DEVICE},
+                             {bench, ACCELERATED, FY_TO_HOST},
                              {bench, COPY, 0},
                              {bench, EMPTY_COPY, 0},
                              {bench, FRESH, 0},
@@ -117,11 +115,11 @@ static ferry_status race(struct bench *bench, struct fy_costs_record *costs) {
     costs->bytes = bench->bytes;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         const struct fy_profile *profile = &bench->dev->profile;
-        bool is_ferried =
+        bool is_accelerated =
             bench->bytes >= fy_min(profile->stage_min_bytes[direction], profile->map_copy_min_bytes[direction]);
         costs->pageable[direction] = nanoseconds(seconds[PAGEABLE][direction]);
         costs->pinned[direction] = nanoseconds(seconds[PINNED][direction]);
-        costs->ferried[direction] = nanoseconds(seconds[is_ferried ? FERRIED : PAGEABLE][direction]);
+        costs->accelerated[direction] = nanoseconds(seconds[is_accelerated ? ACCELERATED : PAGEABLE][direction]);
     }
     costs->copy = nanoseconds(*seconds[COPY] - *seconds[EMPTY_COPY]);
     costs->fresh = nanoseconds(*seconds[FRESH] - *seconds[COPY]);
@@ -151,7 +149,7 @@ void fy_measure(ferry_device *dev, uint64_t largest_bytes, struct fy_measurement
                    (dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_IS_CPU : 0),
         .use_alignment = fy_shares_lent_pages(profile) ? profile->shares_use_alignment : 0,
     };
-    double until = fy_seconds() + PATIENCE_SECONDS;
+    double until = fy_seconds() + FY_DOCTOR_MEASURING_SECONDS;
     for (size_t i = 0; i < FY_COUNT(sizes) && (i == 0 || largest_bytes >= 2 * sizes[i - 1]) && fy_seconds() < until;
          i++) {
         if (!measure_size(dev, sizes[i], &measurement->costs[i]))

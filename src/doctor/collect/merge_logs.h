@@ -7,8 +7,7 @@
 #include "trace/logs.h"
 
 struct fy_merge_params {
-    int memory; /* of the logs */
-    struct fy_logs_head *head;
+    const struct fy_channel *logs;
     const char *program;
     struct fy_run_record run;
 
@@ -16,5 +15,5 @@ struct fy_merge_params {
     void (*measure)(const struct fy_record *device, uint64_t largest_bytes, struct fy_measurement *measurement);
 };
 
-/* Writes all records, up to the end mark, with a writer that has begun. */
-void fy_merge_logs(const struct fy_merge_params *sealing, struct fy_trace_writer *writer);
+/* Writes all records, up to the end mark, after fy_trace_begin. */
+void fy_merge_logs(const struct fy_merge_params *params, struct fy_trace_writer *writer);

@@ -9,15 +9,13 @@ struct kernel {
 };
 
 static void note_kernel(struct fy_redactor *redactor, const struct fy_kernel_record *record) {
-    struct kernel *kernel = fy_table_get(&redactor->kernels, record->kernel);
-    if (!kernel)
-        fy_table_put(&redactor->kernels, record->kernel, kernel = fy_allocate(sizeof *kernel));
+    struct kernel *kernel = fy_table_ensure(&redactor->kernels, record->kernel, sizeof *kernel, SIZE_MAX);
     for (size_t i = 0; i < FY_MOST_ARGUMENTS; i++)
         kernel->qualifiers[i] = (uint8_t)record->qualifiers[i];
 }
 
-/* The recorder cannot tell a handle from a scalar of its size. The driver's word on the argument can, and where there
- * is none, a value is kept only if the trace has it as a memory object anyway. */
+/* The recorder cannot tell a handle from a scalar of its size. The argument's qualifiers can. Without
+ * them, a value is kept only if the trace has it as a memory object anyway. */
 static bool is_handle(const struct fy_redactor *redactor, const struct fy_argument_record *record) {
     const struct kernel *kernel = fy_table_get(&redactor->kernels, record->kernel);
     if (!kernel || record->index >= FY_MOST_ARGUMENTS)
@@ -47,10 +45,7 @@ struct content {
 };
 
 static struct content *latest_at(struct fy_redactor *redactor, uint64_t key) {
-    struct content *content = fy_table_get(&redactor->small_writes, key);
-    if (!content)
-        fy_table_put(&redactor->small_writes, key, content = fy_allocate(sizeof *content));
-    return content;
+    return fy_table_ensure(&redactor->small_writes, key, sizeof(struct content), SIZE_MAX);
 }
 
 /* One number for each value would be a substitution cipher of a text that is sent a character at a time. The rules

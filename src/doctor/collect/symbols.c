@@ -2,10 +2,8 @@
 
 #include "trace/hash.h"
 
-#include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
-#include <limits.h>
 #include <stdlib.h>
 
 enum { MOST_INLINED = 24, DEEPEST_SCOPE = 128 };
@@ -40,13 +38,12 @@ static struct module *open_module(struct fy_symbols *symbols, const char *path, 
     return module;
 }
 
-/* To be freed. NULL if it is no C++ name; where there are such, there is the C++ library. */
+/* To be freed. NULL if it is no C++ name. A machine that runs C++ programs has the C++ library. */
 static char *demangle(const char *name) {
     typedef char *demangler(const char *, char *, size_t *, int *);
-    static void *library;
-    if (!name || strncmp(name, "_Z", 2) != 0 || (!library && !(library = dlopen("libstdc++.so.6", RTLD_LAZY))))
-        return NULL;
-    char *plain = ((demangler *)dlsym(library, "__cxa_demangle"))(name, NULL, NULL, &(int){0});
+    demangler *function =
+        name && !strncmp(name, "_Z", 2) ? (demangler *)fy_library_function("libstdc++.so.6", "__cxa_demangle") : NULL;
+    char *plain = function ? function(name, NULL, NULL, &(int){0}) : NULL;
     /* Without the parameters, which may have parentheses of their own. */
     char *at = plain ? strrchr(plain, ')') : NULL;
     for (int open = 0; at && at > plain; at--)

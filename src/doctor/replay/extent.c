@@ -18,7 +18,7 @@ bool fy_extent_covers(const struct fy_extent *outer, const struct fy_extent *inn
            inner->end <= outer->end;
 }
 
-/* One without gaps at this level is a single run, which meets some period of the other if it is that long. */
+/* Compares the used parts of rows (level 0) or slices (1) modulo the pitch. An extent without gaps is one long row. */
 static bool strides_overlap(const struct fy_extent *a, const struct fy_extent *b, int level) {
     struct fy_stride first = a->strides[level];
     struct fy_stride second = b->strides[level];

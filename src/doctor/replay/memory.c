@@ -1,5 +1,5 @@
 /* Memory objects, SVM and mappings. */
-#include "doctor/rules.h"
+#include "doctor/replay/replay.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -7,9 +7,6 @@
 #define KERNEL_ACCESS (CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY)
 #define HOST_ACCESS (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS)
 #define IN_HOST (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR)
-
-/* Older ones are forgotten. */
-enum { MOST_MAPPINGS = 64 };
 
 /* Ranges that overlap compare equal. */
 static int compare_svm(const void *left, const void *right) {
@@ -28,7 +25,8 @@ struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address) {
     return node ? *node : NULL;
 }
 
-static void become_part(struct fy_memory *memory, const struct fy_memory *parent, uint64_t origin) {
+/* A sub-buffer, an image over a buffer, or a buffer over SVM. */
+static void share_storage(struct fy_memory *memory, const struct fy_memory *parent, uint64_t origin) {
     memory->root = parent->root;
     memory->root->children++;
     memory->offset = parent->offset + origin;
@@ -39,51 +37,41 @@ static void become_part(struct fy_memory *memory, const struct fy_memory *parent
     memory->host = parent->host ? parent->host + origin : 0;
 }
 
-void fy_replay_memory(struct fy_process *process, const struct fy_memory_record *record) {
-    bool is_sound = record->form <= FY_SVM && record->bytes &&
-                    (record->form != FY_SVM || record->memory + record->bytes > record->memory);
-    struct fy_memory *memory =
-        is_sound ? fy_thing_add(process, FY_MEMORY, record->memory, record->call.stack, sizeof *memory) : NULL;
-    fy_thing_find(process, FY_CONTEXT, record->context);
-    if (memory) {
-        memory->form = (enum fy_memory_form)record->form;
-        memory->flags = record->flags;
-        memory->bytes = record->bytes;
-        memory->host = record->form == FY_SVM ? record->memory : record->flags & CL_MEM_USE_HOST_PTR ? record->host : 0;
-        memory->context = record->context;
-        memory->device = fy_table_get(&process->devices, record->device);
-        memcpy(memory->size, record->size, sizeof memory->size);
-        memory->root = memory;
-        memory->cost = (double)record->call.duration * 1e-9;
+void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const struct fy_memory_record *record,
+                     const struct fy_memory *parent) {
+    memory->form = (enum fy_memory_form)record->form;
+    memory->flags = record->flags;
+    memory->bytes = record->bytes;
+    memory->host = record->form == FY_SVM ? record->memory : record->flags & CL_MEM_USE_HOST_PTR ? record->host : 0;
+    memory->context = record->context;
+    memory->device = fy_table_get(&process->devices, record->device);
+    memcpy(memory->size, record->size, sizeof memory->size);
+    memory->root = memory;
+    memory->cost = fy_seconds_of(record->call.duration);
 
-        struct fy_memory *svm = memory->host ? fy_svm_find(process, memory->host) : NULL;
-        struct fy_memory *parent = fy_thing_find(process, FY_MEMORY, record->parent);
-        if (memory->form == FY_SVM)
-            tsearch(memory, &process->svms, compare_svm);
-        else if (parent && parent != memory)
-            become_part(memory, parent, record->origin);
-        else if (svm)
-            become_part(memory, svm, memory->host - svm->host);
-    }
-    FY_RUN_HOOKS(process, on_memory, record, memory);
+    struct fy_memory *svm = memory->host ? fy_svm_find(process, memory->host) : NULL;
+    if (memory->form == FY_SVM)
+        tsearch(memory, &process->svms, compare_svm);
+    else if (parent && parent != memory)
+        share_storage(memory, parent, record->origin);
+    else if (svm)
+        share_storage(memory, svm, memory->host - svm->host);
 }
 
 static void forget_pinned(struct fy_process *process, const struct fy_memory *root, const struct fy_mapping *mapping) {
-    for (size_t i = 0; i < FY_KEPT_PINNED && i < process->pinned_count; i++)
+    for (size_t i = 0; i < FY_REPLAY_PINNED_RANGES && i < process->pinned_count; i++)
         if (process->pinned[i].root == root && (!mapping || process->pinned[i].host.start == mapping->host))
             process->pinned[i] = (struct fy_pinned){0};
 }
 
 static void end_root(struct fy_process *process, struct fy_memory *root) {
-    FY_RUN_HOOKS(process, on_memory_end, root);
-    process->latest_ended = root->thing.stack;
-    root->thing.stack->latest_cost = root->cost;
+    process->latest_ended = root->object.stack;
+    root->object.stack->latest_cost = root->cost;
     forget_pinned(process, root, NULL);
     for (struct fy_mapping *mapping; (mapping = root->mappings); free(mapping))
         root->mappings = mapping->next;
-    for (size_t rule = 0; rule < FY_RULES; rule++)
-        free(root->notes[rule]);
-    free(root);
+    root->next_ended = process->ended;
+    process->ended = root;
 }
 
 void fy_memory_end(struct fy_process *process, struct fy_memory *memory) {
@@ -96,7 +84,7 @@ void fy_memory_end(struct fy_process *process, struct fy_memory *memory) {
         root->children--;
         free(memory);
     }
-    if (!root->children && !root->thing.handles)
+    if (!root->children && !root->object.references)
         end_root(process, root);
 }
 
@@ -106,29 +94,29 @@ void fy_mapping_begin(struct fy_process *process, const struct fy_command *comma
     struct fy_memory *root = access->memory->root;
     struct fy_mapping *mapping = fy_allocate(sizeof *mapping);
     *mapping = (struct fy_mapping){
-        root->mappings, access->memory->thing.handle, record->host,  record->map_flags, record->bytes,
-        access->extent, fy_whole(access->memory),     command->stack};
+        root->mappings, access->memory->object.handle, record->host,  record->map_flags, record->bytes,
+        access->extent, fy_whole(access->memory),      command->stack};
     root->mappings = mapping;
     for (size_t count = 1; mapping->next; mapping = mapping->next)
-        if (++count > MOST_MAPPINGS) {
+        if (++count > FY_REPLAY_MAPPINGS) {
             free(mapping->next);
             mapping->next = NULL;
             break;
         }
 
-    struct fy_pinned pinned = {fy_extent_line(record->host, record->host_extent), root};
-    for (size_t i = 0; i < FY_KEPT_PINNED && i < process->pinned_count; i++)
+    struct fy_pinned pinned = {fy_host_extent(record), root};
+    for (size_t i = 0; i < FY_REPLAY_PINNED_RANGES && i < process->pinned_count; i++)
         if (!process->pinned[i].root ||
             (process->pinned[i].root == root && fy_extent_covers(&pinned.host, &process->pinned[i].host))) {
             process->pinned[i] = pinned;
             return;
         }
-    process->pinned[process->pinned_count++ % FY_KEPT_PINNED] = pinned;
+    process->pinned[process->pinned_count++ % FY_REPLAY_PINNED_RANGES] = pinned;
 }
 
 struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *memory, uint64_t host) {
     struct fy_mapping **link = &memory->root->mappings;
-    while (*link && ((*link)->handle != memory->thing.handle || (*link)->host != host))
+    while (*link && ((*link)->handle != memory->object.handle || (*link)->host != host))
         link = &(*link)->next;
     struct fy_mapping *mapping = *link;
     if (!mapping)
@@ -141,7 +129,7 @@ struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *
 }
 
 bool fy_host_is_pinned(struct fy_process *process, const struct fy_extent *host) {
-    for (size_t i = 0; i < FY_KEPT_PINNED && i < process->pinned_count; i++)
+    for (size_t i = 0; i < FY_REPLAY_PINNED_RANGES && i < process->pinned_count; i++)
         if (fy_extents_meet(&process->pinned[i].host, host))
             return true;
     return fy_svm_find(process, host->start);

@@ -2,8 +2,9 @@
 
 #define BOTH_WAYS (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY)
 
-static void check_host(struct fy_process *process, const struct fy_command *command, const struct fy_memory *memory) {
-    uint64_t map_flags = command->operation == FY_OP_MAP ? command->record->map_flags : 0;
+static void check_host(struct fy_check *check, const struct fy_command_record *command,
+                       const struct fy_memory *memory) {
+    uint64_t map_flags = command->operation == FY_OP_MAP ? command->map_flags : 0;
     bool reads = command->operation == FY_OP_READ || map_flags & CL_MAP_READ;
     bool writes = command->operation == FY_OP_WRITE || map_flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION);
     const char *what = NULL;
@@ -14,11 +15,12 @@ static void check_host(struct fy_process *process, const struct fy_command *comm
     else if (writes && memory->flags & CL_MEM_HOST_READ_ONLY)
         what = "the host writes a CL_MEM_HOST_READ_ONLY object";
     if (what)
-        FY_FOUND(process, .stack = command->stack, .what = what, .bytes = memory->bytes);
+        FY_FOUND(check, .stack = fy_stack_of(check->process, command->call.stack), .what = what,
+                 .bytes = memory->bytes);
 }
 
-/* A kernel has to write somewhere. */
-static bool has_nowhere_else_to_write(const struct fy_process *process, const struct fy_command *command) {
+/* A kernel has to write somewhere, so if no other argument can take the result, a READ_ONLY one does. */
+static bool has_nowhere_else_to_write(const struct fy_check *check, const struct fy_command *command) {
     FOR_EACH_ACCESS (command, access)
         if (access->writing)
             return false;
@@ -26,11 +28,10 @@ static bool has_nowhere_else_to_write(const struct fy_process *process, const st
     for (size_t i = 0; i < command->kernel->count; i++)
         pointers += command->kernel->arguments[i].qualifiers & (FY_IS_POINTER | FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE) &&
                     command->kernel->arguments[i].value;
-    return command->kernel->is_described && !process->has_indirect_svm && pointers == command->access_count;
+    return command->kernel->is_described && !check->process->has_indirect_svm && pointers == command->access_count;
 }
 
-static void check_argument(struct fy_process *process, const struct fy_command *command,
-                           const struct fy_access *access) {
+static void check_argument(struct fy_check *check, const struct fy_command *command, const struct fy_access *access) {
     const struct fy_argument *argument = access->argument;
     uint64_t flags = access->memory->flags;
     bool is_image = argument->qualifiers & (FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE);
@@ -38,23 +39,32 @@ static void check_argument(struct fy_process *process, const struct fy_command *
     const char *what = NULL;
     if (flags & CL_MEM_WRITE_ONLY && (!is_writable || argument->qualifiers & FY_IS_READ_IMAGE))
         what = "is read, but its object is CL_MEM_WRITE_ONLY";
-    else if (flags & CL_MEM_READ_ONLY && is_writable && (is_image || has_nowhere_else_to_write(process, command)))
+    else if (flags & CL_MEM_READ_ONLY && is_writable && (is_image || has_nowhere_else_to_write(check, command)))
         what = "is written, but its object is CL_MEM_READ_ONLY";
     else if (flags & BOTH_WAYS && is_writable && (argument->seen_flags & BOTH_WAYS) == BOTH_WAYS)
         what = "gets CL_MEM_READ_ONLY and CL_MEM_WRITE_ONLY objects in turn";
     /* A kernel may leave a pointer unused. For an image the declaration alone is against the rules. */
     if (what)
-        FY_FOUND(process, .stack = command->stack, .kernel = command->kernel, .argument = argument, .what = what,
-                 .bytes = access->memory->bytes, .is_suspected = !is_image);
+        FY_FOUND(check, .stack = command->stack, .argument = argument, .what = what, .bytes = access->memory->bytes,
+                 .is_suspected = !is_image);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     FOR_EACH_ACCESS (command, access) {
         if (access->argument)
-            check_argument(process, command, access);
+            check_argument(check, command, access);
         else
-            check_host(process, command, access->memory);
+            check_host(check, command->record, access->memory);
     }
+}
+
+/* A driver may refuse the call for this very reason. */
+static void on_record(struct fy_check *check, const struct fy_record *record) {
+    if (record->kind != FY_RECORD_COMMAND || !record->call.error)
+        return;
+    const struct fy_memory *memory = fy_object_find(check->process, FY_MEMORY, record->command.place.memory);
+    if (memory)
+        check_host(check, &record->command, memory);
 }
 
 const struct fy_rule fy_rule_access_flags_contradicted = {
@@ -66,5 +76,5 @@ const struct fy_rule fy_rule_access_flags_contradicted = {
                   "restrict instead.",
     .fix_clferry = "A ferry_buffer allows every access, and ferry_swap exchanges two.",
     .on_command = on_command,
-    .on_refusal = check_host,
+    .on_record = on_record,
 };

@@ -3,7 +3,7 @@
 /* Below this, a map and an unmap cost as much as the copy. */
 #define SMALLEST_BYTES (256 * KiB)
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     const struct fy_device_facts *device = command->queue->device;
     if (!fy_is_transfer(command) || command->record->bytes < SMALLEST_BYTES || !fy_device_is(device, FY_ZERO_COPY) ||
         fy_uses_own_memory(command))
@@ -11,8 +11,8 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
     /* A GPU keeps images in tiles, so it copies for their maps too. */
     if (command->accesses->memory->form == FY_IMAGE && !fy_device_is(device, FY_IS_CPU))
         return;
-    double least = fy_moving_seconds(device, FY_PAGEABLE, fy_direction_of(command), 0);
-    FY_FOUND(process, .stack = command->stack, .what = fy_transfer_noun(command), .bytes = command->record->bytes,
+    double least = fy_transfer_seconds(device, FY_PAGEABLE, fy_direction_of(command), 0);
+    FY_FOUND(check, .stack = command->stack, .what = fy_transfer_noun(command), .bytes = command->record->bytes,
              .seconds = fy_at_least_zero(command->seconds - least),
              .is_suspected = !fy_device_is(device, FY_SHARING_IS_MEASURED));
 }

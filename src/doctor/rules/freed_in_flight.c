@@ -1,39 +1,46 @@
 #include "doctor/rules.h"
 
-/* The latest command that still has the memory, or NULL. */
-static struct fy_flight *find_user(struct fy_process *process, const struct fy_extent *host, bool counts_excused) {
-    struct fy_flight *latest = NULL;
-    uint64_t count = process->flight_count;
-    const struct fy_flight *end = process->flights + (count < FY_KEPT_FLIGHTS ? count : FY_KEPT_FLIGHTS);
-    for (struct fy_flight *flight = process->flights; flight < end; flight++) {
-        if (!fy_extents_meet(&flight->host, host))
+/* The latest use of the memory by a command that the program has not waited for, or NULL. Forgets all its uses, since
+ * the address may come back as other memory. */
+static struct fy_host_use *take_latest_use(struct fy_process *process, struct fy_extent host, bool counts_managed) {
+    struct fy_host_use *latest = NULL;
+    const struct fy_host_use *end = process->host_uses + fy_min64(process->host_use_count, FY_REPLAY_HOST_USES);
+    for (struct fy_host_use *use = process->host_uses; use < end; use++) {
+        if (!fy_extents_meet(&use->host, &host))
             continue;
-        if ((counts_excused || !flight->is_excused) && !fy_is_before(flight->stamp, &process->order.host) &&
-            (!latest || flight->stamp.number > latest->stamp.number))
-            latest = flight;
-        flight->host = (struct fy_extent){0}; /* the address may come back as other memory */
+        if ((counts_managed || !use->is_managed) && !fy_is_complete(process, use->stamp) &&
+            (!latest || use->stamp.number > latest->stamp.number))
+            latest = use;
+        use->host = (struct fy_extent){0};
     }
-    return process->is_blind ? NULL : latest;
+    return process->misses_commands ? NULL : latest;
 }
 
-static void on_host_lost(struct fy_process *process, const struct fy_host_lost_record *record) {
-    struct fy_extent host = fy_extent_line(record->host, record->bytes);
-    const struct fy_flight *user = record->how == FY_HOST_FREED ? find_user(process, &host, false) : NULL;
+static void on_free(struct fy_check *check, const struct fy_host_change_record *record) {
+    const struct fy_host_use *use = take_latest_use(check->process, fy_extent_line(record->host, record->bytes), false);
     /* Most drivers wait for a buffer's commands as they release it, though none has to. */
-    if (user)
-        FY_FOUND(process, .stack = record->stack ? fy_stack_of(process, record->stack) : user->stack,
-                 .bytes = record->bytes, .is_suspected = user->is_lent,
-                 .what = user->is_lent      ? "the memory of a CL_MEM_USE_HOST_PTR object"
-                         : user->is_written ? "the destination of a read"
-                                            : "the source of a write");
+    if (use)
+        FY_FOUND(check, .stack = record->stack ? fy_stack_of(check->process, record->stack) : use->stack,
+                 .bytes = record->bytes, .is_suspected = use->is_host_ptr,
+                 .what = use->is_host_ptr  ? "the memory of a CL_MEM_USE_HOST_PTR object"
+                         : use->is_written ? "the destination of a read"
+                                           : "the source of a write");
 }
 
-static void on_svm_free(struct fy_process *process, struct fy_memory *svm, struct fy_stack *stack) {
-    struct fy_extent host = fy_extent_line(svm->host, svm->bytes);
+static void on_svm_free(struct fy_check *check, const struct fy_handle_record *record) {
+    const struct fy_memory *svm = fy_object_find(check->process, FY_MEMORY, record->handle);
     /* With atomics, a kernel can tell the host that it is done. */
-    if (find_user(process, &host, true) && !(svm->flags & CL_MEM_SVM_ATOMICS))
-        FY_FOUND(process, .stack = stack, .bytes = svm->bytes,
+    if (svm && take_latest_use(check->process, fy_extent_line(svm->host, svm->bytes), true) &&
+        !(svm->flags & CL_MEM_SVM_ATOMICS))
+        FY_FOUND(check, .stack = fy_stack_of(check->process, record->call.stack), .bytes = svm->bytes,
                  .what = "SVM, for whose commands clSVMFree does not wait");
+}
+
+static void on_record(struct fy_check *check, const struct fy_record *record) {
+    if (record->kind == FY_RECORD_HOST_CHANGE && record->host_change.how == FY_HOST_FREED)
+        on_free(check, &record->host_change);
+    else if (record->kind == FY_RECORD_HANDLE && record->handle.action == FY_FREE_SVM)
+        on_svm_free(check, &record->handle);
 }
 
 const struct fy_rule fy_rule_freed_in_flight = {
@@ -44,6 +51,5 @@ const struct fy_rule fy_rule_freed_in_flight = {
     .fix_opencl =
         "Call clFinish or clWaitForEvents first, or free it in a destructor callback or with clEnqueueSVMFree.",
     .fix_clferry = "Wait for the ticket, or call ferry_buffer_detach, which waits for the device.",
-    .on_host_lost = on_host_lost,
-    .on_svm_free = on_svm_free,
+    .on_record = on_record,
 };

@@ -2,8 +2,8 @@
 
 #define SMALLEST_BYTES (64 * KiB)
 
-struct notes {
-    bool is_kernels;
+struct state {
+    bool has_kernel_use;
     uint64_t copies, bytes;
     double seconds;
 };
@@ -18,33 +18,33 @@ static bool is_copied(const struct fy_memory *root) {
     return root->flags & CL_MEM_ALLOC_HOST_PTR && !fy_device_is(device, FY_SHARES_ALLOC);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     FOR_EACH_ACCESS (command, access) {
         struct fy_memory *root = access->memory->root;
         if (!is_copied(root))
             continue;
-        struct notes *notes = FY_NOTES(process, root, struct notes);
-        notes->is_kernels |= access->argument != NULL;
+        struct state *state = FY_MEMORY_STATE(check, root, struct state);
+        state->has_kernel_use |= access->argument != NULL;
         bool comes_down = command->operation == FY_OP_MAP && access->reads;
         bool goes_up = command->operation == FY_OP_UNMAP ? access->writing
                                                          : root->host && !root->has_been_used && access->argument;
         if (!comes_down && !goes_up)
             continue;
         uint64_t bytes = access->extent.end - access->extent.start;
-        notes->copies++;
-        notes->bytes += bytes;
-        notes->seconds += fy_moving_seconds(root->device, FY_PINNED, goes_up ? FY_TO_DEVICE : FY_TO_HOST, bytes);
+        state->copies++;
+        state->bytes += bytes;
+        state->seconds += fy_transfer_seconds(root->device, FY_PINNED, goes_up ? FY_TO_DEVICE : FY_TO_HOST, bytes);
     }
 }
 
 /* A buffer that no kernel uses is pinned staging memory. */
-static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
-    const struct notes *notes = root->notes[process->rule];
-    if (!notes || !notes->is_kernels || !notes->copies)
+static void on_memory_end(struct fy_check *check, struct fy_memory *root) {
+    const struct state *state = FY_MEMORY_STATE(check, root, struct state);
+    if (!state->has_kernel_use || !state->copies)
         return;
     bool could_share = fy_device_is(root->device, FY_ZERO_COPY);
-    FY_FOUND(process, .stack = root->thing.stack, .count = notes->copies, .bytes = notes->bytes,
-             .seconds = could_share ? notes->seconds : 0,
+    FY_FOUND(check, .stack = root->object.stack, .count = state->copies, .bytes = state->bytes,
+             .seconds = could_share ? state->seconds : 0,
              .what = !could_share ? "this device shares no memory at full speed, so some copy is needed"
                      : root->host ? "CL_MEM_USE_HOST_PTR"
                                   : "CL_MEM_ALLOC_HOST_PTR");

@@ -5,15 +5,15 @@
 static bool reaches(const struct fy_access *access, const struct fy_mapping *mapping) {
     const struct fy_memory *memory = access->memory;
     if (memory->root->form != FY_SVM)
-        return fy_extents_meet(&mapping->object, &access->extent);
+        return fy_extents_meet(&mapping->whole, &access->extent);
     struct fy_extent used =
         memory->form == FY_SVM ? fy_extent_line(access->argument->value - memory->host, 1) : access->extent;
     return fy_extents_meet(&mapping->mapped, &used);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     /* A user event can hold the kernel back until an unmap on another queue has ended. */
-    if (process->gates)
+    if (check->process->awaited_user_events)
         return;
     FOR_EACH_ACCESS (command, access) {
         if (!access->argument || fy_is_fine_svm(access->memory))
@@ -22,7 +22,7 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
             bool is_write_mapped = mapping->flags != CL_MAP_READ;
             if (!reaches(access, mapping) || (!is_write_mapped && access->writing < FY_LIKELY_WRITES))
                 continue;
-            FY_FOUND(process, .stack = command->stack, .kernel = command->kernel, .argument = access->argument,
+            FY_FOUND(check, .stack = command->stack, .argument = access->argument,
                      .what = is_write_mapped ? "is mapped for writing" : "is written while mapped for reading",
                      .bytes = access->memory->bytes, .is_suspected = !is_write_mapped && access->writing != FY_WRITES);
             break;

@@ -1,9 +1,9 @@
-/* Objects that are alive at exit are no leak. A place that keeps making objects and leaving them behind is. */
+/* Objects that are alive at exit are no leak. A call site that keeps creating and abandoning them is. */
 #include "doctor/rules.h"
 
 #include <stdlib.h>
 
-/* Programs cache kernels and collect events. */
+/* How many it takes. Correct programs cache kernels and collect events, so those need more. */
 static const struct kind {
     const char *what;
     uint64_t least;
@@ -12,55 +12,53 @@ static const struct kind {
     [FY_KERNEL] = {"kernels", 100},  [FY_EVENT] = {"events", 100},
 };
 
-struct heap {
+/* The abandoned objects of one call site. */
+struct tally {
     const struct fy_stack *stack;
     uint64_t count, bytes, oldest;
 };
 
-static bool is_growing(const struct fy_process *process, const struct heap *heap, const struct kind *kind) {
-    const struct fy_stack *stack = heap->stack;
+static bool is_growing(const struct fy_check *check, const struct tally *tally, const struct kind *kind) {
+    const struct fy_stack *stack = tally->stack;
     /* Set-up ends early, and what is released in batches leaves only the last one. */
-    return heap->count >= kind->least * (stack->releases ? 4 : 1) && stack->last_made_at > process->commands / 2 &&
-           heap->oldest < (stack->first_made_at + stack->last_made_at) / 2;
+    return tally->count >= kind->least * (stack->releases ? 4 : 1) &&
+           stack->last_created_at > check->process->commands / 2 &&
+           tally->oldest < (stack->first_created_at + stack->last_created_at) / 2;
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
-    uint64_t *first_launch = FY_NOTES(process, process, uint64_t);
+static void on_command(struct fy_check *check, const struct fy_command *command) {
+    uint64_t *first_launch = check->state;
     if (!*first_launch && command->operation == FY_OP_KERNEL)
-        *first_launch = process->commands;
+        *first_launch = check->process->commands;
 }
 
-static void check(struct fy_process *process, enum fy_handle_type type) {
-    struct fy_table heaps = {0};
+static void check_type(struct fy_check *check, enum fy_handle_type type) {
+    struct fy_table tallies = {0};
     /* Loading data can take most of a run's commands, and is still set-up. */
-    uint64_t set_up_end = type == FY_MEMORY ? *FY_NOTES(process, process, uint64_t) : 0;
-    FOR_EACH_SLOT (&process->things[type], slot) {
-        const struct fy_thing *thing = slot->value;
-        /* Left behind: not used since its place made the last one. */
-        if (!thing || thing->used_at >= thing->stack->last_made_at || thing->stack->last_made_at < set_up_end)
+    uint64_t set_up_end = type == FY_MEMORY ? *(uint64_t *)check->state : 0;
+    FOR_EACH_SLOT (&check->process->objects[type], slot) {
+        const struct fy_object *object = slot->value;
+        /* Abandoned means not used since its call site created the last one. */
+        if (object->used_at >= object->stack->last_created_at || object->stack->last_created_at < set_up_end)
             continue;
-        struct heap *heap = fy_table_get(&heaps, (uintptr_t)thing->stack);
-        if (!heap) {
-            *(heap = fy_allocate(sizeof *heap)) = (struct heap){.stack = thing->stack, .oldest = UINT64_MAX};
-            fy_table_put(&heaps, (uintptr_t)thing->stack, heap);
-        }
-        heap->count++;
-        heap->bytes += type == FY_MEMORY ? ((const struct fy_memory *)thing)->bytes : 0;
-        heap->oldest = thing->made_at < heap->oldest ? thing->made_at : heap->oldest;
+        struct tally *tally = fy_table_ensure(&tallies, (uintptr_t)object->stack, sizeof *tally, SIZE_MAX);
+        tally->stack = object->stack;
+        tally->oldest = tally->count++ ? fy_min64(tally->oldest, object->created_at) : object->created_at;
+        tally->bytes += type == FY_MEMORY ? ((const struct fy_memory *)object)->bytes : 0;
     }
-    FOR_EACH_SLOT (&heaps, slot) {
-        const struct heap *heap = slot->value;
-        if (heap && is_growing(process, heap, &kinds[type]))
-            FY_FOUND(process, .stack = heap->stack, .what = kinds[type].what, .count = heap->count,
-                     .bytes = heap->bytes,
-                     .is_suspected = process->is_cut || process->is_blind || heap->stack->releases);
+    FOR_EACH_SLOT (&tallies, slot) {
+        const struct tally *tally = slot->value;
+        if (is_growing(check, tally, &kinds[type]))
+            FY_FOUND(
+                check, .stack = tally->stack, .what = kinds[type].what, .count = tally->count, .bytes = tally->bytes,
+                .is_suspected = check->process->is_cut || check->process->misses_commands || tally->stack->releases);
     }
-    fy_table_clear(&heaps, free);
+    fy_table_clear(&tallies, free);
 }
 
-static void on_exit_of(struct fy_process *process) {
+static void on_process_exit(struct fy_check *check) {
     for (int type = 0; type < FY_HANDLE_TYPES; type++)
-        check(process, (enum fy_handle_type)type);
+        check_type(check, (enum fy_handle_type)type);
 }
 
 const struct fy_rule fy_rule_leak = {
@@ -69,6 +67,7 @@ const struct fy_rule fy_rule_leak = {
     .summary = "Objects are made over and over and never released, so memory grows for as long as the program runs.",
     .fix_opencl = "Release each one after its last use. For an event that nobody waits for, pass NULL.",
     .fix_clferry = "clferry's calls hand out no events, and one ferry_buffer serves every round.",
+    .state_bytes = sizeof(uint64_t),
     .on_command = on_command,
-    .on_exit = on_exit_of,
+    .on_exit = on_process_exit,
 };

@@ -4,19 +4,18 @@
 
 #define SMALLEST_BYTES (16 * KiB)
 
-struct notes {
+struct state {
     struct fy_stack *stack;
-    uint64_t rewritten, kept, bytes;
+    uint64_t rewritten, kept, bytes; /* mappings with every word changed, the others, and the bytes of the former */
     double seconds;
 };
 
-static void flush(struct fy_process *process, struct notes *notes) {
+static void flush(struct fy_check *check, struct state *state) {
     /* By chance, a few of the rewritten ranges have a word that is as it was. */
-    if (notes && notes->rewritten > 2 * notes->kept)
-        FY_FOUND(process, .stack = notes->stack, .count = notes->rewritten, .bytes = notes->bytes,
-                 .seconds = notes->seconds, .is_suspected = true);
-    if (notes)
-        *notes = (struct notes){0};
+    if (state->rewritten > 2 * state->kept)
+        FY_FOUND(check, .stack = state->stack, .count = state->rewritten, .bytes = state->bytes,
+                 .seconds = state->seconds, .is_suspected = true);
+    *state = (struct state){0};
 }
 
 static bool map_copies(const struct fy_memory *root) {
@@ -24,29 +23,29 @@ static bool map_copies(const struct fy_memory *root) {
     return !fy_device_is(root->device, shares);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     const struct fy_mapping *mapping = command->mapping;
-    if (!mapping || !(command->record->marks & FY_WAS_COMPARED) || mapping->bytes < SMALLEST_BYTES)
+    if (!mapping || !(command->record->flags & FY_WAS_COMPARED) || mapping->bytes < SMALLEST_BYTES)
         return;
     struct fy_memory *root = command->accesses->memory->root;
     /* No driver copies for these. */
     if (fy_is_fine_svm(root))
         return;
-    struct notes *notes = FY_NOTES(process, root, struct notes);
-    if (notes->stack != mapping->stack)
-        flush(process, notes);
-    notes->stack = mapping->stack;
-    if (!(command->record->marks & FY_IS_REWRITTEN)) {
-        notes->kept++;
+    struct state *state = FY_MEMORY_STATE(check, root, struct state);
+    if (state->stack != mapping->stack)
+        flush(check, state);
+    state->stack = mapping->stack;
+    if (!(command->record->flags & FY_IS_REWRITTEN)) {
+        state->kept++;
         return;
     }
-    notes->rewritten++;
-    notes->bytes += mapping->bytes;
-    notes->seconds += map_copies(root) ? fy_moving_seconds(root->device, FY_PINNED, FY_TO_HOST, mapping->bytes) : 0;
+    state->rewritten++;
+    state->bytes += mapping->bytes;
+    state->seconds += map_copies(root) ? fy_transfer_seconds(root->device, FY_PINNED, FY_TO_HOST, mapping->bytes) : 0;
 }
 
-static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
-    flush(process, root->notes[process->rule]);
+static void on_memory_end(struct fy_check *check, struct fy_memory *root) {
+    flush(check, FY_MEMORY_STATE(check, root, struct state));
 }
 
 const struct fy_rule fy_rule_map_without_invalidate = {

@@ -4,17 +4,17 @@
 #define CACHE_LINE_BYTES 64
 #define SMALLEST_BYTES (16 * KiB)
 
-static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
-    if (!memory || memory != memory->root || memory->form == FY_SVM || !memory->host || memory->bytes < SMALLEST_BYTES)
+static void on_memory(struct fy_check *check, const struct fy_memory_record *record, struct fy_memory *memory) {
+    if (memory != memory->root || memory->form == FY_SVM || !memory->host || memory->bytes < SMALLEST_BYTES)
         return;
     uint64_t needed = fy_device_is(memory->device, FY_SHARES_USE) ? memory->device->use_alignment : 0;
-    uint64_t alignment = needed > CACHE_LINE_BYTES ? needed : CACHE_LINE_BYTES;
+    uint64_t alignment = fy_max64(needed, CACHE_LINE_BYTES);
     const char *what = memory->host % alignment                                 ? "the address"
                        : memory->form == FY_BUFFER && memory->bytes % alignment ? "the size"
                                                                                 : NULL;
     /* Where this driver copies for it, hidden-copy has the time. */
     if (what)
-        FY_FOUND(process, .stack = fy_stack_of(process, record->call.stack), .what = what, .bytes = memory->bytes);
+        FY_FOUND(check, .stack = fy_stack_of(check->process, record->call.stack), .what = what, .bytes = memory->bytes);
 }
 
 const struct fy_rule fy_rule_misaligned_host_pointer = {

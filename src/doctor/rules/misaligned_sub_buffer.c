@@ -1,9 +1,11 @@
 #include "doctor/rules.h"
 
-static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
-    if (record->form == FY_SUB_BUFFER && record->alignment && record->origin % record->alignment)
-        FY_FOUND(process, .stack = fy_stack_of(process, record->call.stack), .bytes = record->bytes,
-                 .what = memory ? "this driver accepts it, and others will not" : "the driver refused it");
+static void on_record(struct fy_check *check, const struct fy_record *any) {
+    const struct fy_memory_record *record = &any->memory;
+    if (any->kind == FY_RECORD_MEMORY && record->form == FY_SUB_BUFFER && record->alignment &&
+        record->origin % record->alignment)
+        FY_FOUND(check, .stack = fy_stack_of(check->process, record->call.stack), .bytes = record->bytes,
+                 .what = record->memory ? "this driver accepts it, and others will not" : "the driver refused it");
 }
 
 const struct fy_rule fy_rule_misaligned_sub_buffer = {
@@ -13,5 +15,5 @@ const struct fy_rule fy_rule_misaligned_sub_buffer = {
     .fix_opencl = "Round the origin to CL_DEVICE_MEM_BASE_ADDR_ALIGN / 8 bytes (the query gives bits), or pass the "
                   "kernel an offset.",
     .fix_clferry = "Let ferry_call cut the bands: its callback gets a cl_mem and an offset.",
-    .on_memory = on_memory,
+    .on_record = on_record,
 };

@@ -3,7 +3,7 @@
 /* Below this, drivers copy through pinned memory of their own as fast. */
 #define SMALLEST_BYTES (256 * KiB)
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     const struct fy_device_facts *device = command->queue->device;
     if (!fy_is_transfer(command) || command->is_pinned || record->bytes < SMALLEST_BYTES || !device ||
@@ -11,10 +11,10 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
         return;
     enum fy_direction direction = fy_direction_of(command);
     /* Page faults are another finding's. */
-    double now = record->marks & FY_IS_UNTOUCHED ? fy_moving_seconds(device, FY_PAGEABLE, direction, record->bytes)
+    double now = record->flags & FY_IS_UNTOUCHED ? fy_transfer_seconds(device, FY_PAGEABLE, direction, record->bytes)
                                                  : command->seconds;
-    double pinned = fy_moving_seconds(device, FY_PINNED, direction, record->bytes);
-    FY_FOUND(process, .stack = command->stack, .what = fy_transfer_noun(command), .bytes = record->bytes,
+    double pinned = fy_transfer_seconds(device, FY_PINNED, direction, record->bytes);
+    FY_FOUND(check, .stack = command->stack, .what = fy_transfer_noun(command), .bytes = record->bytes,
              .seconds = pinned > 0 ? fy_at_least_zero(now - pinned) : 0,
              .is_suspected = !fy_device_is(device, FY_SHARING_IS_MEASURED));
 }

@@ -1,12 +1,12 @@
-/* The host's loads are unseen. What shows is a kernel whose results nothing ever fetches, although the program has
- * waited for it and has a pointer to one of them. */
+/* A trace does not show the host's loads. It does show a kernel whose results nothing ever fetches, although the
+ * program has waited for it and has a pointer to one of them. */
 #include "doctor/rules.h"
 
 #include <stdlib.h>
 
 /* One launch, shared by the objects that it may have been the last to write. */
-struct outcome {
-    size_t holders;
+struct launch {
+    size_t references;
     bool is_dismissed; /* one of them has been used since, so the others may be inputs or scratch */
     struct fy_stamp stamp;
     struct fy_stack *stack;
@@ -14,8 +14,8 @@ struct outcome {
     const char *what;
 };
 
-struct notes {
-    struct outcome *outcome;
+struct state {
+    struct launch *launch;
     bool is_certain; /* this object is an output, whatever becomes of the others */
     bool is_filled;  /* the program has put data into it */
     bool is_fetched; /* the program has fetched a result from it before, so it knows to */
@@ -26,80 +26,79 @@ static bool needs_map(const struct fy_memory *memory) {
            !(memory->flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY));
 }
 
-static void report(struct fy_process *process, const struct outcome *outcome, uint64_t bytes) {
-    FY_FOUND(process, .stack = outcome->stack, .what = outcome->what, .bytes = bytes, .is_suspected = true);
+static void report(struct fy_check *check, const struct launch *launch, uint64_t bytes) {
+    FY_FOUND(check, .stack = launch->stack, .what = launch->what, .bytes = bytes, .is_suspected = true);
 }
 
-static void let_go(struct fy_process *process, struct notes *notes) {
-    struct outcome *outcome = notes ? notes->outcome : NULL;
-    if (!outcome)
+static void release_launch(struct fy_check *check, struct state *state) {
+    struct launch *launch = state->launch;
+    if (!launch)
         return;
-    notes->outcome = NULL;
-    if (--outcome->holders)
+    state->launch = NULL;
+    if (--launch->references)
         return;
-    if (outcome->unmapped_bytes && !outcome->is_dismissed)
-        report(process, outcome, outcome->unmapped_bytes);
-    free(outcome);
+    if (launch->unmapped_bytes && !launch->is_dismissed)
+        report(check, launch, launch->unmapped_bytes);
+    free(launch);
 }
 
-static void note_use(struct fy_process *process, const struct fy_access *access) {
-    struct notes *notes = FY_NOTES(process, access->memory->root, struct notes);
-    notes->is_filled |= !access->argument && access->writing;
-    if (!notes->outcome || !(access->reads || access->writing))
+static void note_use(struct fy_check *check, const struct fy_access *access) {
+    struct state *state = FY_MEMORY_STATE(check, access->memory, struct state);
+    state->is_filled |= !access->argument && access->writing;
+    if (!state->launch || !(access->reads || access->writing))
         return;
-    notes->is_fetched |= !access->argument && access->reads;
-    notes->outcome->is_dismissed = true;
-    let_go(process, notes);
+    state->is_fetched |= !access->argument && access->reads;
+    state->launch->is_dismissed = true;
+    release_launch(check, state);
 }
 
 /* Where the declarations do not tell, an object that the host neither fills nor points to is taken for the output. */
-static bool has_result_in_host_memory(const struct fy_process *process, const struct fy_command *launch) {
-    enum fy_writing strongest = FY_WRITES_NOT;
+static bool has_result_in_host_memory(const struct fy_check *check, const struct fy_command *command) {
+    enum fy_writing strongest = FY_NEVER_WRITES;
     bool has_other_output = false;
-    FOR_EACH_ACCESS (launch, access) {
+    FOR_EACH_ACCESS (command, access) {
         const struct fy_memory *root = access->memory->root;
-        const struct notes *notes = root->notes[process->rule];
+        const struct state *state = FY_MEMORY_STATE(check, root, struct state);
         if (needs_map(access->memory) && access->writing > strongest)
             strongest = access->writing;
         has_other_output |=
-            access->writing && !root->host && !notes->is_filled && !(root->flags & CL_MEM_COPY_HOST_PTR);
+            access->writing && !root->host && !state->is_filled && !(root->flags & CL_MEM_COPY_HOST_PTR);
     }
     return strongest == FY_WRITES || (strongest && !has_other_output);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     FOR_EACH_ACCESS (command, access)
-        note_use(process, access);
-    if (!command->kernel || !has_result_in_host_memory(process, command))
+        note_use(check, access);
+    if (!command->kernel || !has_result_in_host_memory(check, command))
         return;
-    struct outcome *outcome = NULL;
+    struct launch *launch = NULL;
     FOR_EACH_ACCESS (command, access) {
-        struct notes *notes = FY_NOTES(process, access->memory->root, struct notes);
-        if (!access->writing || notes->outcome)
+        struct state *state = FY_MEMORY_STATE(check, access->memory, struct state);
+        if (!access->writing || state->launch)
             continue;
-        if (!outcome)
-            *(outcome = fy_allocate(sizeof *outcome)) =
-                (struct outcome){.stamp = command->stamp, .stack = command->stack};
-        outcome->holders++;
-        notes->outcome = outcome;
-        notes->is_certain = access->writing == FY_WRITES;
+        if (!launch)
+            *(launch = fy_allocate(sizeof *launch)) = (struct launch){.stamp = command->stamp, .stack = command->stack};
+        launch->references++;
+        state->launch = launch;
+        state->is_certain = access->writing == FY_WRITES;
     }
 }
 
-static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
-    struct notes *notes = root->notes[process->rule];
-    struct outcome *outcome = notes ? notes->outcome : NULL;
-    bool is_unclear = process->is_blind || (process->is_exiting && process->is_cut) ||
-                      (root->form == FY_SVM && process->has_indirect_svm);
-    if (outcome && !is_unclear && !notes->is_fetched && needs_map(root) &&
-        fy_is_before(outcome->stamp, &process->order.host)) {
-        outcome->what = root->form == FY_SVM ? "coarse-grained SVM" : "CL_MEM_USE_HOST_PTR";
-        if (notes->is_certain)
-            report(process, outcome, root->bytes);
+static void on_memory_end(struct fy_check *check, struct fy_memory *root) {
+    struct state *state = FY_MEMORY_STATE(check, root, struct state);
+    struct launch *launch = state->launch;
+    bool is_unclear = check->process->misses_commands || (check->process->is_exiting && check->process->is_cut) ||
+                      (root->form == FY_SVM && check->process->has_indirect_svm);
+    if (launch && !is_unclear && !state->is_fetched && needs_map(root) &&
+        fy_is_complete(check->process, launch->stamp)) {
+        launch->what = root->form == FY_SVM ? "coarse-grained SVM" : "CL_MEM_USE_HOST_PTR";
+        if (state->is_certain)
+            report(check, launch, root->bytes);
         else
-            outcome->unmapped_bytes += root->bytes;
+            launch->unmapped_bytes += root->bytes;
     }
-    let_go(process, notes);
+    release_launch(check, state);
 }
 
 const struct fy_rule fy_rule_result_never_mapped = {

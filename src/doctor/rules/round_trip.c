@@ -10,78 +10,77 @@ struct transfer {
     bool is_read;
 };
 
-struct notes {
+struct state {
     struct transfer transfers[KEPT_TRANSFERS];
     size_t count;
     uint64_t latest_moved_hash; /* of the latest data that came back from another address */
 };
 
-static void remember(struct notes *notes, struct transfer transfer) {
-    notes->transfers[notes->count++ % KEPT_TRANSFERS] = transfer;
+static void remember(struct state *state, struct transfer transfer) {
+    state->transfers[state->count++ % KEPT_TRANSFERS] = transfer;
 }
 
-static void on_content(struct fy_process *process, const struct fy_content_record *record) {
-    struct notes *notes = FY_NOTES(process, process, struct notes);
-    for (struct transfer *read = notes->transfers; read < notes->transfers + KEPT_TRANSFERS; read++)
-        if (read->command == record->command && read->is_read)
-            read->hash = record->hash;
+static void on_record(struct fy_check *check, const struct fy_record *record) {
+    if (record->kind != FY_RECORD_CONTENT)
+        return;
+    struct state *state = check->state;
+    for (struct transfer *read = state->transfers; read < state->transfers + KEPT_TRANSFERS; read++)
+        if (read->command == record->content.command && read->is_read)
+            read->hash = record->content.hash;
 }
 
 /* Only bytes that the device made count. Others that look the same, such as zeros, may be the host's own. */
-static void on_upload(struct fy_process *process, struct transfer write, const struct fy_stack *stack) {
-    struct notes *notes = FY_NOTES(process, process, struct notes);
+static void on_upload(struct fy_check *check, struct transfer write, const struct fy_stack *stack) {
+    struct state *state = check->state;
     struct transfer *read = NULL;
-    bool is_hosts = false;
-    for (struct transfer *earlier = notes->transfers; earlier < notes->transfers + KEPT_TRANSFERS; earlier++) {
+    bool is_host_data = false;
+    for (struct transfer *earlier = state->transfers; earlier < state->transfers + KEPT_TRANSFERS; earlier++) {
         if (earlier->hash != write.hash || earlier->bytes != write.bytes)
             continue;
         if (!earlier->is_read)
-            is_hosts = true;
+            is_host_data = true;
         else if (earlier->context == write.context)
             read = earlier;
     }
-    if (!read || is_hosts) {
-        remember(notes, write);
+    if (!read || is_host_data) {
+        remember(state, write);
         return;
     }
     /* Another array with the same bytes may be a constant. It is a copy if it keeps up with results that change. */
     bool is_moved = read->host != write.host;
-    if (!is_moved || (notes->latest_moved_hash && notes->latest_moved_hash != write.hash))
-        FY_FOUND(process, .stack = stack, .bytes = write.bytes, .seconds = write.seconds + read->seconds,
+    if (!is_moved || (state->latest_moved_hash && state->latest_moved_hash != write.hash))
+        FY_FOUND(check, .stack = stack, .bytes = write.bytes, .seconds = write.seconds + read->seconds,
                  .is_suspected = is_moved);
     else
-        remember(notes, write);
-    notes->latest_moved_hash = is_moved ? write.hash : notes->latest_moved_hash;
+        remember(state, write);
+    state->latest_moved_hash = is_moved ? write.hash : state->latest_moved_hash;
     read->seconds = 0;
 }
 
-static void on_memory(struct fy_process *process, const struct fy_memory_record *record, struct fy_memory *memory) {
-    if (memory && record->hash && memory->bytes >= SMALLEST_BYTES)
-        on_upload(process,
+static void on_memory(struct fy_check *check, const struct fy_memory_record *record, struct fy_memory *memory) {
+    if (record->hash && memory->bytes >= SMALLEST_BYTES)
+        on_upload(check,
                   (struct transfer){0, record->hash, memory->bytes, memory->context, record->host,
-                                    fy_moving_seconds(memory->device, FY_PAGEABLE, FY_TO_DEVICE, memory->bytes), false},
-                  memory->thing.stack);
+                                    fy_transfer_seconds(memory->device, FY_PAGEABLE, FY_TO_DEVICE, memory->bytes),
+                                    false},
+                  memory->object.stack);
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
+static void on_command(struct fy_check *check, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
-    /* A root's note tells whether the device has written it. Reading back any other only checks an upload. */
+    /* An object's state tells whether the device has written it. Reading back any other only checks an upload. */
     FOR_EACH_ACCESS (command, access)
         if (access->writing && (access->argument || command->operation == FY_OP_COPY))
-            *FY_NOTES(process, access->memory->root, bool) = true;
+            *FY_MEMORY_STATE(check, access->memory, bool) = true;
     if (!fy_is_transfer(command) || record->bytes < SMALLEST_BYTES || fy_uses_own_memory(command))
         return;
-    struct transfer transfer = {process->commands,
-                                record->hash,
-                                record->bytes,
-                                command->accesses->memory->context,
-                                record->host,
-                                command->seconds,
+    struct transfer transfer = {check->process->commands,           record->hash, record->bytes,
+                                command->accesses->memory->context, record->host, command->seconds,
                                 command->operation == FY_OP_READ};
-    if (transfer.is_read && *FY_NOTES(process, command->accesses->memory->root, bool))
-        remember(FY_NOTES(process, process, struct notes), transfer);
-    else if (!transfer.is_read && transfer.hash && !fy_host_is_being_written(process, record))
-        on_upload(process, transfer, command->stack);
+    if (transfer.is_read && *FY_MEMORY_STATE(check, command->accesses->memory, bool))
+        remember(check->state, transfer);
+    else if (!transfer.is_read && transfer.hash && !fy_host_is_being_written(check->process, record))
+        on_upload(check, transfer, command->stack);
 }
 
 const struct fy_rule fy_rule_round_trip = {
@@ -92,7 +91,8 @@ const struct fy_rule fy_rule_round_trip = {
         "Give the next kernel the buffer that has the data, or use clEnqueueCopyBuffer. Read only what the host needs.",
     .fix_clferry = "Keep it in a ferry_buffer, which stays on the device until the host asks for it.",
     .least_bytes = 64 * KiB,
+    .state_bytes = sizeof(struct state),
     .on_memory = on_memory,
     .on_command = on_command,
-    .on_content = on_content,
+    .on_record = on_record,
 };

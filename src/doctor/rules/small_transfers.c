@@ -13,31 +13,30 @@ struct run {
     double seconds;
 };
 
-static void end_run(struct fy_process *process, struct run *run) {
-    if (!run || !run->count)
-        return;
-    double as_one = fy_moving_seconds(run->device, FY_PAGEABLE,
-                                      run->operation == FY_OP_WRITE ? FY_TO_DEVICE : FY_TO_HOST, run->bytes);
-    if (run->count >= SHORTEST_RUN)
-        FY_FOUND(process, .stack = run->stack, .what = run->operation == FY_OP_WRITE ? "writes" : "reads",
-                 .count = run->count, .bytes = run->bytes, .seconds = fy_at_least_zero(run->seconds - as_one));
+static void end_run(struct fy_check *check, struct run *run) {
+    if (run->count >= SHORTEST_RUN) {
+        bool writes = run->operation == FY_OP_WRITE;
+        double as_one = fy_transfer_seconds(run->device, FY_PAGEABLE, writes ? FY_TO_DEVICE : FY_TO_HOST, run->bytes);
+        FY_FOUND(check, .stack = run->stack, .what = writes ? "writes" : "reads", .count = run->count,
+                 .bytes = run->bytes, .seconds = fy_at_least_zero(run->seconds - as_one));
+    }
     *run = (struct run){0};
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
-    uint64_t *launches = FY_NOTES(process, process, uint64_t);
+static void on_command(struct fy_check *check, const struct fy_command *command) {
+    uint64_t *launches = check->state;
     *launches += command->operation == FY_OP_KERNEL;
     if (!fy_is_transfer(command) || command->record->bytes > LARGEST_BYTES) {
         FOR_EACH_ACCESS (command, access)
-            end_run(process, access->memory->root->notes[process->rule]);
+            end_run(check, FY_MEMORY_STATE(check, access->memory, struct run));
         return;
     }
     const struct fy_access *access = command->accesses;
-    struct run *run = FY_NOTES(process, access->memory->root, struct run);
+    struct run *run = FY_MEMORY_STATE(check, access->memory, struct run);
     /* Coming back to a place is polling, which no larger read replaces. */
     if (run->operation != command->operation || run->launches != *launches ||
         run->latest_start == access->extent.start || run->first_start == access->extent.start)
-        end_run(process, run);
+        end_run(check, run);
     if (!run->count)
         *run = (struct run){.stack = command->stack,
                             .device = command->queue->device,
@@ -50,8 +49,8 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
     run->latest_start = access->extent.start;
 }
 
-static void on_memory_end(struct fy_process *process, struct fy_memory *root) {
-    end_run(process, root->notes[process->rule]);
+static void on_memory_end(struct fy_check *check, struct fy_memory *root) {
+    end_run(check, FY_MEMORY_STATE(check, root, struct run));
 }
 
 const struct fy_rule fy_rule_small_transfers = {
@@ -61,6 +60,7 @@ const struct fy_rule fy_rule_small_transfers = {
     .fix_opencl =
         "Gather the pieces and move them at once; for rows, use clEnqueueWriteBufferRect or clEnqueueReadBufferRect.",
     .fix_clferry = "Give ferry_transfer the region and its pitches, or fill a ferry_buffer through its host pointer.",
+    .state_bytes = sizeof(uint64_t),
     .on_command = on_command,
     .on_memory_end = on_memory_end,
 };

@@ -8,11 +8,11 @@ struct use {
     bool is_kernel, has_offset, writes, is_certain, only_reads;
 };
 
-struct notes {
+struct state {
     struct use uses[KEPT_USES];
 };
 
-/* A kernel may keep to a part of its buffer, so it is known to meet only what takes all of that. */
+/* A kernel may keep to a part of its buffer, so it surely collides only with a use of the whole buffer. */
 static bool collide(const struct use *a, const struct use *b) {
     if (!a->writes && !b->writes)
         return false;
@@ -33,14 +33,14 @@ static const char *describe(const struct use *earlier, const struct use *later) 
     return earlier->writes ? "races with a command that writes it" : "races with a command that reads it";
 }
 
-/* The place for the use: one that it makes redundant, or else the oldest. */
-static struct use *check(struct fy_process *process, const struct fy_command *command, const struct fy_access *access,
-                         const struct use *use) {
-    struct notes *notes = FY_NOTES(process, access->memory->root, struct notes);
-    struct use *oldest = notes->uses;
+/* Reports a race with an earlier use. Returns the entry for this one: one that it makes redundant, or the oldest. */
+static struct use *check_use(struct fy_check *check, const struct fy_command *command, const struct fy_access *access,
+                             const struct use *use) {
+    struct state *state = FY_MEMORY_STATE(check, access->memory, struct state);
+    struct use *oldest = state->uses;
     struct use *replaced = NULL;
     bool is_reported = false;
-    for (struct use *earlier = notes->uses; earlier < notes->uses + KEPT_USES; earlier++) {
+    for (struct use *earlier = state->uses; earlier < state->uses + KEPT_USES; earlier++) {
         oldest = earlier->stamp.number < oldest->stamp.number ? earlier : oldest;
         if (fy_is_before(earlier->stamp, &command->before) || earlier->stamp.number == use->stamp.number) {
             if (earlier->writes <= use->writes && earlier->is_kernel == use->is_kernel &&
@@ -48,16 +48,15 @@ static struct use *check(struct fy_process *process, const struct fy_command *co
                 replaced = earlier;
         } else if (!is_reported && (is_reported = collide(earlier, use))) {
             bool is_proven = (earlier->is_certain || use->is_certain) && !(earlier->is_kernel && use->is_kernel);
-            FY_FOUND(process, .stack = command->stack, .kernel = command->kernel, .argument = access->argument,
-                     .what = describe(earlier, use), .bytes = use->extent.end - use->extent.start,
-                     .is_suspected = !is_proven);
+            FY_FOUND(check, .stack = command->stack, .argument = access->argument, .what = describe(earlier, use),
+                     .bytes = use->extent.end - use->extent.start, .is_suspected = !is_proven);
         }
     }
     return replaced ? replaced : oldest;
 }
 
-static void on_command(struct fy_process *process, const struct fy_command *command) {
-    if (process->gates || process->is_blind)
+static void on_command(struct fy_check *check, const struct fy_command *command) {
+    if (check->process->awaited_user_events || check->process->misses_commands)
         return;
     FOR_EACH_ACCESS (command, access) {
         const struct fy_memory *memory = access->memory;
@@ -67,7 +66,7 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
             memory->root->flags & CL_MEM_SVM_ATOMICS)
             continue;
         /* Kernels get SVM at any offset, and their ends are unknown. */
-        bool has_offset = command->record->marks & FY_HAS_OFFSET ||
+        bool has_offset = command->record->flags & FY_HAS_OFFSET ||
                           (access->argument && access->argument->is_svm && access->argument->value != memory->host);
         struct use use = {access->extent,
                           command->stamp,
@@ -76,7 +75,7 @@ static void on_command(struct fy_process *process, const struct fy_command *comm
                           access->writing >= FY_LIKELY_WRITES,
                           access->writing == FY_WRITES,
                           !access->writing};
-        *check(process, command, access, &use) = use;
+        *check_use(check, command, access, &use) = use;
     }
 }
 

@@ -44,7 +44,7 @@ static uint64_t untouched_mark(enum fy_operation operation, const void *host, si
     size_t known_bytes = (least_bytes);                                                                    \
     uint64_t untouched = untouched_mark(operation, host, known_bytes);                                     \
     BEGIN(operation, type, blocks, (operation) == FY_OP_WRITE || known_bytes >= FY_SMALLEST_HASHED_BYTES); \
-    command.record.marks |= untouched;                                                                     \
+    command.record.flags |= untouched;                                                                     \
     command.record.place.memory = fy_number(mem)
 
 static void describe_transfer(struct fy_pending *command, struct fy_place place, struct fy_rows rows) {
@@ -96,7 +96,7 @@ static cl_int svm_memcpy(cl_command_queue queue, cl_bool blocks, void *to, const
     uint64_t untouched = untouched_mark(operation, to, bytes);
     BEGIN(operation, CL_COMMAND_SVM_MEMCPY, blocks,
           operation == FY_OP_WRITE || (operation == FY_OP_READ && bytes >= FY_SMALLEST_HASHED_BYTES));
-    command.record.marks |= untouched;
+    command.record.flags |= untouched;
     if (!SUCCEEDS(clEnqueueSVMMemcpy, blocks, to, from, bytes))
         return fy_command_end(&command);
     if (operation == FY_OP_COPY) {
@@ -152,7 +152,7 @@ static cl_int svm_map(cl_command_queue queue, cl_bool blocks, cl_map_flags flags
 #define BEGIN_UNMAP(type, object)                                              \
     uint64_t marks = pointer ? fy_flight_unmap((cl_mem)(object), pointer) : 0; \
     BEGIN(FY_OP_UNMAP, type, CL_FALSE, false);                                 \
-    command.record.marks |= marks;                                             \
+    command.record.flags |= marks;                                             \
     command.record.place.memory = fy_number(object);                           \
     command.record.host = fy_number(pointer)
 
@@ -253,7 +253,7 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, fy_
     command.record.kernel = fy_number(kernel);
     bool succeeded = SUCCEEDS(clEnqueueNDRangeKernel, kernel, axes, offset, items, group);
     for (cl_uint axis = 0; succeeded && offset && axis < axes; axis++)
-        command.record.marks |= offset[axis] ? FY_HAS_OFFSET : 0;
+        command.record.flags |= offset[axis] ? FY_HAS_OFFSET : 0;
     return fy_command_end(&command);
 }
 

@@ -150,13 +150,13 @@ static enum fate review(struct entry *entry, const void *unused) {
     /* The status is asked for afterwards, so an incomplete command was incomplete when the bytes were read. */
     bool is_incomplete = fy_event_status(entry->flight.event) > CL_COMPLETE;
     if (is_gone || (hash && hash != flight->hash)) {
-        struct fy_host_lost_record record = {is_gone ? FY_HOST_FREED : FY_HOST_CHANGED,
-                                             flight->command,
-                                             is_incomplete,
-                                             fy_number(flight->rows.start),
-                                             fy_rows_extent(&flight->rows),
-                                             0};
-        FY_LOG(FY_RECORD_HOST_LOST, &record);
+        struct fy_host_change_record record = {is_gone ? FY_HOST_FREED : FY_HOST_CHANGED,
+                                               flight->command,
+                                               is_incomplete,
+                                               fy_number(flight->rows.start),
+                                               fy_rows_extent(&flight->rows),
+                                               0};
+        FY_LOG(FY_RECORD_HOST_CHANGE, &record);
         return ENDS;
     }
     return hash && is_incomplete && ++entry->reviews < MOST_REVIEWS ? STAYS : ENDS;

@@ -124,7 +124,7 @@ static cl_int get_profiling_info(cl_event event, cl_profiling_info what, size_t 
 /* What an extension's own commands read, write and wait for is never seen. */
 static void *note_extension(const char *name, void *function) {
     if (function && !strncmp(name, "clEnqueue", strlen("clEnqueue")))
-        fy_log_append(FY_RECORD_UNSEEN, NULL, 0, name, strlen(name));
+        fy_log_append(FY_RECORD_EXTENSION, NULL, 0, name, strlen(name));
     return function;
 }
 

@@ -131,7 +131,7 @@ static cl_int create_kernels(cl_program program, cl_uint room, cl_kernel *kernel
 /* These are the most frequent calls and too short to matter, so they go without a time. */
 static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_t value, enum fy_argument_form form) {
     struct fy_argument_record record = {
-        {.refusal = (uint64_t) - (int64_t)code}, fy_number(kernel), index, code == CL_SUCCESS ? value : 0, form};
+        {.error = (uint64_t) - (int64_t)code}, fy_number(kernel), index, code == CL_SUCCESS ? value : 0, form};
     FY_LOG(FY_RECORD_ARGUMENT, &record);
     return code;
 }

@@ -21,7 +21,7 @@ void fy_command_begin(struct fy_pending *command, enum fy_operation operation, c
                             : blocks                  ? FY_FOR_BLOCKING_CALLS
                                                       : FY_FOR_THE_REST;
     bool is_timed = operation < FY_OP_MARKER && fy_timing_wants(budget, record->call.start);
-    record->marks = (blocks ? FY_BLOCKS : 0) | (is_timed ? FY_IS_TIMED : 0);
+    record->flags = (blocks ? FY_BLOCKS : 0) | (is_timed ? FY_IS_TIMED : 0);
 
     command->queue = queue;
     command->mem = NULL;
@@ -39,7 +39,7 @@ static cl_event share_event(const struct fy_pending *command) {
 
 static void look_at_host(struct fy_pending *command) {
     struct fy_command_record *record = &command->record;
-    bool blocks = record->marks & FY_BLOCKS;
+    bool blocks = record->flags & FY_BLOCKS;
     record->host = fy_number(command->rows.start);
     record->host_extent = fy_rows_extent(&command->rows);
     if (record->operation == FY_OP_MAP)
@@ -56,7 +56,7 @@ static void look_at_host(struct fy_pending *command) {
 
 static void follow(const struct fy_pending *command, uint64_t number) {
     const struct fy_command_record *record = &command->record;
-    bool blocks = record->marks & FY_BLOCKS;
+    bool blocks = record->flags & FY_BLOCKS;
     if (!command->is_followed || !command->rows.start || (blocks && record->operation != FY_OP_MAP))
         return;
     cl_event event = blocks ? NULL : share_event(command);
@@ -71,14 +71,14 @@ static void follow(const struct fy_pending *command, uint64_t number) {
 cl_int fy_command_end(struct fy_pending *command) {
     struct fy_command_record *record = &command->record;
     size_t bytes = offsetof(struct fy_command_record, waits);
-    if (record->call.refusal) {
+    if (record->call.error) {
         record->wait_count = 0;
         fy_log_append(FY_RECORD_COMMAND, record, bytes, NULL, 0);
-        return (cl_int) - (int64_t)record->call.refusal;
+        return (cl_int) - (int64_t)record->call.error;
     }
     if (record->wait_count > FY_MOST_WAITS) {
         record->wait_count = FY_MOST_WAITS;
-        record->marks |= FY_LOST_WAITS;
+        record->flags |= FY_LOST_WAITS;
     }
     for (size_t i = 0; i < record->wait_count; i++, bytes += sizeof *record->waits)
         record->waits[i] = command->wait_list ? fy_number(command->wait_list[i]) : 0;
@@ -87,13 +87,13 @@ cl_int fy_command_end(struct fy_pending *command) {
     if (command->rows.start)
         look_at_host(command);
 
-    bool blocks = record->marks & FY_BLOCKS;
+    bool blocks = record->flags & FY_BLOCKS;
     struct fy_times_record times = {0};
-    bool has_times = blocks && record->marks & FY_IS_TIMED && fy_timing_read(*command->event, &times);
+    bool has_times = blocks && record->flags & FY_IS_TIMED && fy_timing_read(*command->event, &times);
     record->delay = times.delay;
     record->device_duration = times.duration;
     times.command = fy_log_append(FY_RECORD_COMMAND, record, bytes, NULL, 0);
-    cl_event timed = !has_times && record->marks & FY_IS_TIMED ? share_event(command) : NULL;
+    cl_event timed = !has_times && record->flags & FY_IS_TIMED ? share_event(command) : NULL;
     if (has_times)
         FY_LOG(FY_RECORD_TIMES, &times);
     else if (timed)

@@ -34,7 +34,7 @@ struct fy_call fy_call_begin(bool wants_stack);
 
 static inline void fy_call_end(struct fy_call *call, cl_int code) {
     call->duration = fy_log_time() - call->start;
-    call->refusal = (uint64_t) - (int64_t)code;
+    call->error = (uint64_t) - (int64_t)code;
 }
 
 /* Logs the time since `began` as spent on looking at memory. */

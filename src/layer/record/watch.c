@@ -25,8 +25,8 @@ static void check(const void *memory, size_t bytes) {
     if (!is_hit || fy_is_appending())
         return;
     FY_PAUSE_MEMORY_CHECKS;
-    struct fy_host_lost_record record = {FY_HOST_FREED, 0, 0, start, bytes, fy_stack_number()};
-    FY_LOG(FY_RECORD_HOST_LOST, &record);
+    struct fy_host_change_record record = {FY_HOST_FREED, 0, 0, start, bytes, fy_stack_number()};
+    FY_LOG(FY_RECORD_HOST_CHANGE, &record);
 }
 
 void fy_watch(const void *start, size_t bytes) {

@@ -1,9 +1,9 @@
-#include "doctor/costs.h"
+#include "doctor/replay/costs.h"
 
 static double column_of(const struct fy_costs_record *row, size_t column) {
     uint64_t nanoseconds;
     memcpy(&nanoseconds, (const char *)row + column, sizeof nanoseconds);
-    return (double)nanoseconds * 1e-9;
+    return fy_seconds_of(nanoseconds);
 }
 
 /* Linear between the measured sizes, and in proportion above them. `column` is a member's offset. */
@@ -21,15 +21,15 @@ static double interpolate(const struct fy_device_facts *device, size_t column, u
     return column_of(row, column) * (double)bytes / (double)row->bytes;
 }
 
-double fy_moving_seconds(const struct fy_device_facts *device, enum fy_way_of_moving way, enum fy_direction direction,
-                         uint64_t bytes) {
-    static const size_t columns[] = {offsetof(struct fy_costs_record, pageable),
-                                     offsetof(struct fy_costs_record, pinned),
-                                     offsetof(struct fy_costs_record, ferried), offsetof(struct fy_costs_record, copy)};
+double fy_transfer_seconds(const struct fy_device_facts *device, enum fy_transfer_kind way, enum fy_direction direction,
+                           uint64_t bytes) {
+    static const size_t columns[] = {
+        offsetof(struct fy_costs_record, pageable), offsetof(struct fy_costs_record, pinned),
+        offsetof(struct fy_costs_record, accelerated), offsetof(struct fy_costs_record, copy)};
     return interpolate(device, columns[way] + (way == FY_ON_DEVICE ? 0 : direction * sizeof(uint64_t)), bytes);
 }
 
-double fy_fresh_seconds(const struct fy_device_facts *device, bool with_copy, uint64_t bytes) {
+double fy_allocation_seconds(const struct fy_device_facts *device, bool with_copy, uint64_t bytes) {
     return interpolate(
         device, with_copy ? offsetof(struct fy_costs_record, fresh_with_copy) : offsetof(struct fy_costs_record, fresh),
         bytes);

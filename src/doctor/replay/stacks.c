@@ -1,18 +1,11 @@
 /* Names and stacks, which outlive their process. */
-#include "doctor/replay/model.h"
+#include "doctor/replay/replay.h"
 #include "trace/hash.h"
-
-enum { MOST_FRAMES_A_STACK = 48, MOST_STACKS = 1 << 18, MOST_TEXTS = 1 << 18 };
 
 const char *fy_intern(struct fy_diagnosis *diagnosis, const char *text) {
     size_t length = strlen(text);
-    uint64_t key = XXH3_64bits(text, length) | 1;
-    char *copy = fy_table_get(&diagnosis->texts, key);
-    if (!copy && diagnosis->texts.count == MOST_TEXTS)
-        return "";
-    if (!copy)
-        fy_table_put(&diagnosis->texts, key, copy = memcpy(fy_allocate(length + 1), text, length));
-    return copy;
+    char *copy = fy_table_ensure(&diagnosis->texts, XXH3_64bits(text, length) | 1, length + 1, FY_REPLAY_MOST_TEXTS);
+    return !copy ? "" : *copy ? copy : memcpy(copy, text, length);
 }
 
 struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {
@@ -22,7 +15,7 @@ struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {
     if (stack)
         return stack;
     /* The first has no frames, and stands in for those past the limit. */
-    if (diagnosis->stack_count == MOST_STACKS)
+    if (diagnosis->stack_count == FY_REPLAY_MOST_STACKS)
         return diagnosis->stacks[0];
     diagnosis->stacks = fy_grow(diagnosis->stacks, diagnosis->stack_count, sizeof(struct fy_stack *));
     stack = diagnosis->stacks[diagnosis->stack_count++] = fy_allocate(sizeof *stack);
@@ -34,7 +27,7 @@ struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {
 void fy_stack_add_frame(struct fy_process *process, const struct fy_record *record) {
     struct fy_diagnosis *diagnosis = process->diagnosis;
     struct fy_stack *stack = fy_stack_of(process, record->frame.stack);
-    if (stack == diagnosis->stacks[0] || stack->count == MOST_FRAMES_A_STACK)
+    if (stack == diagnosis->stacks[0] || stack->count == FY_REPLAY_MOST_FRAMES)
         return;
     stack->frames = fy_grow(stack->frames, stack->count, sizeof *stack->frames);
     stack->frames[stack->count++] =

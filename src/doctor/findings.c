@@ -1,17 +1,14 @@
-/* Sums up what the rules find. */
-#include "doctor/replay/timing.h"
+/* What the rules keep: their state for each memory object, and their occurrences, which add up to findings. */
 #include "doctor/rules.h"
 
 #include <stdlib.h>
 
-enum { MOST_SITES_A_RULE = 1 << 16 };
-
-struct fy_ledger {
-    struct fy_table sites[FY_RULES]; /* by stack and detail */
-};
-
-struct fy_ledger *fy_ledger_create(void) {
-    return fy_allocate(sizeof(struct fy_ledger));
+void *fy_memory_state(const struct fy_check *check, const struct fy_memory *memory, size_t bytes) {
+    struct fy_memory *root = memory->root;
+    if (!root->rule_states)
+        root->rule_states = fy_allocate(FY_RULES * sizeof *root->rule_states);
+    void **state = &root->rule_states[check->index];
+    return *state ? *state : (*state = fy_allocate(bytes));
 }
 
 static void add(struct fy_site *sum, const struct fy_site *more) {
@@ -21,25 +18,21 @@ static void add(struct fy_site *sum, const struct fy_site *more) {
     sum->is_proven |= more->is_proven;
 }
 
-void fy_ledger_enter(struct fy_process *process, const struct fy_occurrence *occurrence) {
-    struct fy_table *sites = &process->ledger->sites[process->rule];
-    const struct fy_kernel *kernel = occurrence->kernel;
+void fy_findings_add(struct fy_check *check, const struct fy_occurrence *occurrence) {
+    const struct fy_argument *argument = occurrence->argument;
     const char *what = occurrence->what ? occurrence->what : "";
-    size_t index = kernel ? (size_t)(occurrence->argument - kernel->arguments) : 0;
-    uint64_t key = fy_mix(fy_mix((uintptr_t)occurrence->stack, (uintptr_t)what),
-                          kernel ? (uintptr_t)kernel->name * FY_MOST_ARGUMENTS + index : 0);
-    struct fy_site *site = fy_table_get(sites, key);
-    if (!site && sites->count == MOST_SITES_A_RULE)
+    uint64_t key =
+        fy_mix(fy_mix((uintptr_t)occurrence->stack, (uintptr_t)what), argument ? fy_argument_key(argument) : 0);
+    struct fy_site *site = fy_table_ensure(&check->sites, key, sizeof *site, FY_DOCTOR_MOST_SITES);
+    if (!site)
         return;
-    if (!site) {
+    if (!site->stack) {
         char detail[256];
-        if (kernel)
-            snprintf(detail, sizeof detail, "argument %zu of %.120s%s%s", index, kernel->name->text, *what ? " " : "",
-                     what);
-        site = fy_allocate(sizeof *site);
+        if (argument)
+            snprintf(detail, sizeof detail, "argument %zu of %.120s%s%s", argument->index, argument->kernel_name,
+                     *what ? " " : "", what);
         site->stack = occurrence->stack;
-        site->detail = fy_intern(process->diagnosis, kernel ? detail : what);
-        fy_table_put(sites, key, site);
+        site->detail = fy_intern(check->process->diagnosis, argument ? detail : what);
     }
     add(site, &(struct fy_site){.count = occurrence->count ? occurrence->count : 1,
                                 .bytes = occurrence->bytes,
@@ -102,8 +95,7 @@ static void sum_up(const struct fy_rule *rule, const struct fy_table *table, str
     struct fy_site *sites = fy_allocate(table->count * sizeof *sites);
     size_t count = 0;
     FOR_EACH_SLOT (table, slot)
-        if (slot->key)
-            sites[count++] = *(struct fy_site *)slot->value;
+        sites[count++] = *(struct fy_site *)slot->value;
     count = merge(sites, count);
 
     struct fy_site sum = {0};
@@ -124,12 +116,11 @@ static void sum_up(const struct fy_rule *rule, const struct fy_table *table, str
                             kept};
 }
 
-void fy_ledger_close(struct fy_ledger *ledger, struct fy_diagnosis *diagnosis) {
-    for (size_t rule = 0; rule < FY_RULES; rule++) {
-        if (ledger->sites[rule].count)
-            sum_up(fy_rules[rule], &ledger->sites[rule], diagnosis);
-        fy_table_clear(&ledger->sites[rule], free);
+void fy_findings_collect(struct fy_check checks[FY_RULES], struct fy_diagnosis *diagnosis) {
+    diagnosis->findings = fy_allocate(FY_RULES * sizeof *diagnosis->findings);
+    for (struct fy_check *check = checks; check < checks + FY_RULES; check++) {
+        sum_up(check->rule, &check->sites, diagnosis);
+        fy_table_clear(&check->sites, free);
     }
     qsort(diagnosis->findings, diagnosis->finding_count, sizeof *diagnosis->findings, compare_findings);
-    free(ledger);
 }

@@ -1,0 +1,83 @@
+/* The functions that change a process as its records are replayed. Each file calls only those listed above it. */
+#pragma once
+
+#include "doctor/replay/process.h"
+
+/* ---- stacks.c ---- */
+
+void fy_stack_add_frame(struct fy_process *process, const struct fy_record *record);
+
+/* ---- timing.c: splits the host's time by what it was spent on or waiting for, and feeds the timeline ---- */
+
+/* Finish completes the diagnosis's times, and frees `timing`. */
+struct fy_timing *fy_timing_create(const struct fy_interval_sink *sink);
+void fy_timing_finish(struct fy_timing *timing, struct fy_diagnosis *diagnosis);
+
+void fy_time_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity, const char *name,
+                  uint64_t bytes);
+void fy_time_command(struct fy_process *process, struct fy_command *command); /* also sets its `seconds` */
+void fy_time_wait(struct fy_process *process, const struct fy_wait_record *record);
+void fy_time_on_device(struct fy_process *process, const struct fy_times_record *times);
+
+/* ---- host_memory.c ---- */
+
+void fy_host_note_command(struct fy_process *process, const struct fy_command *command);
+void fy_host_note_finish(struct fy_process *process, uint64_t thread, const struct fy_queue *queue);
+void fy_host_note_free(struct fy_process *process, uint64_t start, uint64_t bytes);
+
+/* From now on the program could know that the commands up to `clock` have ended, without having waited. */
+void fy_assume_complete(struct fy_process *process, const struct fy_clock *clock);
+
+/* ---- memory.c ---- */
+
+/* Fills in a new object. `parent` may be NULL. */
+void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const struct fy_memory_record *record,
+                     const struct fy_memory *parent);
+
+/* Call after its last release. A root that nothing uses any more goes to the process's `ended` list. */
+void fy_memory_end(struct fy_process *process, struct fy_memory *memory);
+
+/* The SVM allocation that holds the address, or NULL. */
+struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address);
+bool fy_host_is_pinned(struct fy_process *process, const struct fy_extent *host);
+
+/* End returns the mapping for the caller to free, or NULL if it is unknown. */
+void fy_mapping_begin(struct fy_process *process, const struct fy_command *command);
+struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *memory, uint64_t host);
+
+/* ---- objects.c ---- */
+
+/* A struct of `bytes` that begins with an fy_object, and is otherwise zeroed. NULL if too many are alive. */
+void *fy_object_add(struct fy_process *process, enum fy_handle_type type, uint64_t handle, uint64_t stack,
+                    size_t bytes);
+void fy_objects_end(struct fy_process *process);
+
+void fy_replay_queue(struct fy_process *process, const struct fy_queue_record *record);
+struct fy_memory *fy_replay_memory(struct fy_process *process, const struct fy_memory_record *record);
+void fy_replay_kernel(struct fy_process *process, const struct fy_record *record);
+void fy_replay_argument(struct fy_process *process, const struct fy_argument_record *record);
+void fy_replay_handle(struct fy_process *process, const struct fy_handle_record *record);
+
+/* ---- events.c ---- */
+
+/* Enter sets the command's `before` and `stamp`. Leave makes its queue, its event and the host depend on it. */
+void fy_order_enter(struct fy_process *process, struct fy_command *command);
+void fy_order_leave(struct fy_process *process, const struct fy_command *command);
+
+void fy_replay_event(struct fy_process *process, const struct fy_handle_record *record);
+void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *record);
+
+/* ---- commands.c: in two steps, so that the caller can see a command beside the state that it meets ---- */
+
+/* Fills in `command`. False if the call failed or its queue is unknown; otherwise apply must follow. */
+bool fy_command_resolve(struct fy_process *process, const struct fy_command_record *record, struct fy_command *command);
+void fy_command_apply(struct fy_process *process, struct fy_command *command);
+
+/* ---- replay.c ---- */
+
+/* Takes any record, but only counts a command. Returns the memory object that it created, if any. */
+struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *record);
+
+/* Call exit after a process's last record, and reset once its objects have ended. */
+void fy_replay_exit(struct fy_process *process, bool is_whole);
+void fy_process_reset(struct fy_process *process);
