@@ -1,10 +1,10 @@
 #include "layer/record/callbacks.h"
 
-#include "base/regions.h"
+#include "layer/record/objects.h"
 
 #include <stdlib.h>
 
-struct awaited {
+struct event_entry {
     struct fy_region key;
     size_t callbacks;
 };
@@ -20,14 +20,7 @@ struct closure {
 static bool add_callback(cl_event event) {
     if (!fy_lists_lock())
         return false;
-    struct awaited *entry = (struct awaited *)fy_regions_find(&events, event, 1);
-    if (!entry && (entry = malloc(sizeof *entry))) {
-        *entry = (struct awaited){{(uintptr_t)event, 1}, 0};
-        if (!fy_regions_add(&events, &entry->key)) {
-            free(entry);
-            entry = NULL;
-        }
-    }
+    struct event_entry *entry = fy_handle_entry(&events, event, sizeof *entry);
     if (entry)
         entry->callbacks++;
     fy_lists_unlock();
@@ -37,7 +30,7 @@ static bool add_callback(cl_event event) {
 static void remove_callback(cl_event event) {
     if (!fy_lists_lock())
         return;
-    struct awaited *entry = (struct awaited *)fy_regions_find(&events, event, 1);
+    struct event_entry *entry = fy_handle_entry(&events, event, 0);
     if (entry && --entry->callbacks == 0)
         fy_regions_drop(&events, event, 1);
     fy_lists_unlock();
@@ -53,10 +46,10 @@ bool fy_has_callback(cl_event event) {
 
 static void CL_CALLBACK run_callback(cl_event event, cl_int status, void *argument) {
     struct closure *closure = argument;
-    struct fy_this_recorder outer = fy_this_recorder;
-    fy_this_recorder = (struct fy_this_recorder){.is_in_callback = true};
+    struct fy_thread_calls outer = fy_thread_calls;
+    fy_thread_calls = (struct fy_thread_calls){.is_in_callback = true};
     closure->callback(event, status, closure->user);
-    fy_this_recorder = outer;
+    fy_thread_calls = outer;
     remove_callback(event);
     free(closure);
 }

@@ -1,15 +1,19 @@
-/* A mutex that cannot hang the program. A signal handler may interrupt the holder and never return, because it calls
+/* Mutexes that cannot hang the program. A signal handler may interrupt the holder and never return, because it calls
  * exit, and the program's clean-up may then call OpenCL on this thread or wait for another that does. */
 #pragma once
 
 #include <stdbool.h>
 
+/* One for all the recorder's lists and tables, and one for the log. Neither is held during a call of the driver. */
 enum fy_lock { FY_LISTS_LOCK, FY_LOG_LOCK, FY_LOCKS };
 
-/* False if this thread holds it already, or if another has held it for a second. The latter ends the recording, and
- * nobody waits for that lock again. Neither lock is held during a call of the driver. */
+/* False if this thread holds it already, or if another has held it for a second: then leave its data alone. The latter
+ * ends the recording, and nobody waits for that lock again. */
 __attribute__((warn_unused_result)) bool fy_lock_take(enum fy_lock lock);
 void fy_lock_release(enum fy_lock lock);
 
 /* By this thread. */
 bool fy_lock_is_held(enum fy_lock lock);
+
+#define fy_lists_lock() fy_lock_take(FY_LISTS_LOCK)
+#define fy_lists_unlock() fy_lock_release(FY_LISTS_LOCK)

@@ -1,18 +1,13 @@
 /* Unwinding takes microseconds, so it is done once for each stack. That also shows where on the stack each return
- * address lies, and a tree then leads from the stack pointer through those words to the stack's number. */
+ * address lies. A tree then leads from the stack pointer, through the words in those slots, to the stack's number. */
 #include "layer/record/stacks.h"
 
 #include "layer/record/log.h"
 
 #include <errno.h>
-#include <link.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <unwind.h>
 
-/* Ours and the loader's take up to six. */
-enum { MOST_FRAMES = 18 };
-enum { NODE_BITS = 18, MOST_NODES = 3 << (NODE_BITS - 2) };
+enum { MOST_NODES = 3 << (FY_RECORD_STACK_NODE_BITS - 2) }; /* three quarters of the hash table */
 
 /* A root has the stack pointer as its `word`. A node has either a `slot` to look at next or a `stack`. */
 struct node {
@@ -22,23 +17,32 @@ struct node {
     uint64_t stack;
 };
 
-/* Read without the lock: a node never changes once its `word` is set. */
-static struct node nodes[1 << NODE_BITS];
+/* Read without the lock: a node's `word` is stored last, with release, and loaded with acquire. It then never changes.
+ */
+static struct node nodes[1 << FY_RECORD_STACK_NODE_BITS];
 static fy_mutex lock = FY_MUTEX_INIT;
+
+/* Relaxed: the first changes under the lock, and the second only hands out numbers. */
 static atomic_size_t node_count;
 static _Atomic uint64_t stack_count;
 
+static bool has_room(void) {
+    return atomic_load_explicit(&node_count, memory_order_relaxed) < MOST_NODES;
+}
+
 /* The node, or else the empty one where it belongs. */
 static struct node *find(const struct node *parent, uintptr_t word, bool *is_found) {
-    size_t at = (size_t)(((uint64_t)(uintptr_t)parent * 31 + word) * 0x9E3779B97F4A7C15U >> (64 - NODE_BITS));
-    for (uintptr_t held; (held = nodes[at].word); at = (at + 1) % FY_COUNT(nodes))
+    size_t at =
+        (size_t)(((uint64_t)(uintptr_t)parent * 31 + word) * 0x9E3779B97F4A7C15U >> (64 - FY_RECORD_STACK_NODE_BITS));
+    for (uintptr_t held; (held = atomic_load_explicit(&nodes[at].word, memory_order_acquire));
+         at = (at + 1) % FY_COUNT(nodes))
         if ((*is_found = held == word && nodes[at].parent == parent))
             return &nodes[at];
     *is_found = false;
     return &nodes[at];
 }
 
-/* Other functions' frames are no business of a sanitizer's. */
+/* It reads other functions' frames, which a sanitizer would report. */
 __attribute__((no_sanitize("address", "thread"))) static uintptr_t peek(const uintptr_t *slot) {
     return *(const volatile uintptr_t *)slot;
 }
@@ -46,62 +50,37 @@ __attribute__((no_sanitize("address", "thread"))) static uintptr_t peek(const ui
 struct walk {
     const uintptr_t *floor; /* the search for the next return address ends here */
     size_t count;
-    uintptr_t addresses[MOST_FRAMES];
-    const uintptr_t *slots[MOST_FRAMES]; /* NULL where the address is not on the stack as it is */
+    uintptr_t addresses[FY_RECORD_MOST_FRAMES];
+    const uintptr_t *slots[FY_RECORD_MOST_FRAMES]; /* NULL where the address is not on the stack as it is */
 };
 
-static uintptr_t stack_pointer(struct _Unwind_Context *context) {
-#ifdef __arm__
-    return _Unwind_GetGR(context, 13); /* its _Unwind_GetCFA answers only while an exception is thrown */
-#else
-    return _Unwind_GetCFA(context);
-#endif
-}
-
-static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *argument) {
+static bool take_frame(const struct fy_stack_frame *frame, void *argument) {
     struct walk *walk = argument;
-    int is_interrupted = 0;
-    uintptr_t address = _Unwind_GetIPInfo(context, &is_interrupted);
-    const uintptr_t *top = (const uintptr_t *)stack_pointer(context); /* NOLINT(performance-no-int-to-ptr) */
+    uintptr_t address = frame->return_address;
+    const uintptr_t *top = (const uintptr_t *)frame->stack_pointer; /* NOLINT(performance-no-int-to-ptr) */
     if (top <= walk->floor)
-        return _URC_NO_REASON;
+        return true;
     /* Beyond a signal handler or a frame this large, the stack may be another one. */
-    if (!address || is_interrupted || top - walk->floor > (ptrdiff_t)MiB)
-        return _URC_END_OF_STACK;
+    if (!address || frame->is_interrupted || top - walk->floor > (ptrdiff_t)MiB)
+        return false;
     const uintptr_t *slot = top - 1;
     while (slot >= walk->floor && (peek(slot) | 1) != (address | 1)) /* Thumb code sets the lowest bit */
         slot--;
     walk->addresses[walk->count] = address;
     walk->slots[walk->count] = slot >= walk->floor ? slot : NULL;
     walk->floor = top;
-    return ++walk->count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
-}
-
-struct module {
-    uintptr_t address; /* made relative to the module */
-    const char *name;
-};
-
-static int find_module(struct dl_phdr_info *object, size_t size, void *argument) {
-    (void)size;
-    struct module *module = argument;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
-        if (segment->p_type == PT_LOAD && module->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            *module = (struct module){module->address - object->dlpi_addr, object->dlpi_name};
-            return 1;
-        }
-    return 0;
+    return ++walk->count < FY_RECORD_MOST_FRAMES;
 }
 
 static void log_frames(const struct walk *walk, uint64_t stack) {
     for (size_t i = 0; i < walk->count; i++) {
-        struct module module = {walk->addresses[i], NULL};
-        if (!dl_iterate_phdr(find_module, &module) || strstr(module.name, "libclferry-") ||
-            strstr(module.name, "libOpenCL"))
+        uintptr_t offset;
+        const char *module = fy_module_at(walk->addresses[i], &offset);
+        if (!module || strstr(module, "libclferry-") || strstr(module, "libOpenCL"))
             continue;
-        char *path = realpath(*module.name ? module.name : "/proc/self/exe", NULL);
-        const char *name = path ? path : module.name;
-        struct fy_frame_record frame = {stack, module.address, 0};
+        char *path = fy_module_file(module);
+        const char *name = path ? path : module;
+        struct fy_frame_record frame = {stack, offset, 0};
         fy_log_append(FY_RECORD_FRAME, &frame, sizeof frame, name, strlen(name));
         free(path);
     }
@@ -109,7 +88,7 @@ static void log_frames(const struct walk *walk, uint64_t stack) {
 
 static void remember(uintptr_t word, const struct walk *walk, uint64_t stack) {
     const struct node *parent = NULL;
-    for (size_t i = 0; node_count < MOST_NODES && word; i++) {
+    for (size_t i = 0; has_room() && word; i++) {
         while (i < walk->count && !walk->slots[i])
             i++;
         bool is_found;
@@ -118,10 +97,10 @@ static void remember(uintptr_t word, const struct walk *walk, uint64_t stack) {
             node->parent = parent;
             node->slot = i < walk->count ? walk->slots[i] : NULL;
             node->stack = stack;
-            node->word = word;
-            node_count++;
+            atomic_store_explicit(&node->word, word, memory_order_release);
+            atomic_fetch_add_explicit(&node_count, 1, memory_order_relaxed);
         }
-        /* Frames of varying size can lead elsewhere than before. Then the stack ends where the two ways part. */
+        /* Frames of varying size can lead elsewhere than before. Then the stack ends where the two paths diverge. */
         if (!node->slot)
             return;
         if (i >= walk->count || node->slot != walk->slots[i])
@@ -131,14 +110,14 @@ static void remember(uintptr_t word, const struct walk *walk, uint64_t stack) {
     }
 }
 
-__attribute__((noinline)) static uint64_t learn(const uintptr_t *base) {
+__attribute__((noinline)) static uint64_t unwind(const uintptr_t *base) {
     int programs_errno = errno;
     struct walk walk = {.floor = base};
-    uint64_t stack = ++stack_count;
-    _Unwind_Backtrace(take_frame, &walk);
+    uint64_t stack = atomic_fetch_add_explicit(&stack_count, 1, memory_order_relaxed) + 1;
+    fy_backtrace(take_frame, &walk);
     log_frames(&walk, stack);
     /* A call of free may get here with the lock held. The next call tries again. */
-    if (pthread_mutex_trylock(&lock) == 0) {
+    if (fy_mutex_lock_for(&lock, 0)) {
         remember((uintptr_t)base, &walk, stack);
         fy_mutex_unlock(&lock);
     }
@@ -154,14 +133,13 @@ __attribute__((noinline)) uint64_t fy_stack_number(void) {
         node = find(node, peek(node->slot) | 1, &is_found);
     if (is_found)
         return node->stack;
-    uint64_t stack = node_count < MOST_NODES ? learn(base) : 0;
-    __asm__ volatile(""); /* no tail call: `base` has to stay the foot of a live frame */
+    uint64_t stack = has_room() ? unwind(base) : 0;
+    __asm__ volatile(""); /* no tail call: `base` has to stay the address of a live frame */
     return stack;
 }
 
-void fy_stacks_forget(void) {
-    if (node_count)
+void fy_stacks_after_fork(void) {
+    if (atomic_exchange_explicit(&node_count, 0, memory_order_relaxed))
         memset(nodes, 0, sizeof nodes);
-    node_count = 0;
     lock = (fy_mutex)FY_MUTEX_INIT;
 }

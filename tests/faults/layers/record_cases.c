@@ -1,7 +1,8 @@
 /* record_cases CASE: how a process can end under the recorder. A hang is the failure of those with a signal. */
 #include "attach.h"
 
-#include "layer/record/recorder.h"
+#include "layer/record/lock.h"
+#include "layer/record/recording.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -54,7 +55,7 @@ static void *work(void *unused) {
 static void join_worker(void) {
     pthread_t worker;
     REQUIRE(pthread_create(&worker, NULL, work, NULL) == 0 && pthread_join(worker, NULL) == 0, "no thread");
-    REQUIRE(!fy_is_recording, "the recording goes on with calls missing");
+    REQUIRE(!fy_is_recording(), "the recording goes on with calls missing");
 }
 
 static void exit_under(enum fy_lock lock, void (*at_exit)(void)) {

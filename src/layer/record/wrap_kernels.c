@@ -1,5 +1,6 @@
 /* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
-#include "layer/record/recorder.h"
+#include "layer/record/objects.h"
+#include "layer/record/wrappers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@ static char *add_option(cl_program program, const char *options) {
     return extended;
 }
 
-/* An OpenCL 1.1 driver refuses the option. */
+/* An OpenCL 1.1 driver refuses the option, so the build is then repeated without it. */
 #define BUILD(call_with)                                                                                  \
     struct fy_call call = fy_call_begin(false);                                                           \
     char *extended = add_option(program, options);                                                        \
@@ -30,22 +31,22 @@ static char *add_option(cl_program program, const char *options) {
     FY_LOG(FY_RECORD_BUILD, &call);                                                                       \
     return code
 
-static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
-                    fy_build_notice *notify, void *user) {
+cl_int fy_wrap_clBuildProgram(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
+                              fy_build_notice *notify, void *user) {
 #define BUILD_WITH(text) fy_next.clBuildProgram(program, count, ids, text, notify, user)
     BUILD(BUILD_WITH);
 }
 
-static cl_int compile(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
-                      cl_uint header_count, const cl_program *headers, const char **names, fy_build_notice *notify,
-                      void *user) {
+cl_int fy_wrap_clCompileProgram(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
+                                cl_uint header_count, const cl_program *headers, const char **names,
+                                fy_build_notice *notify, void *user) {
 #define COMPILE_WITH(text) \
     fy_next.clCompileProgram(program, count, ids, text, header_count, headers, names, notify, user)
     BUILD(COMPILE_WITH);
 }
 
-static cl_int get_build_info(cl_program program, cl_device_id id, cl_program_build_info what, size_t room, void *to,
-                             size_t *needed) {
+cl_int fy_wrap_clGetProgramBuildInfo(cl_program program, cl_device_id id, cl_program_build_info what, size_t room,
+                                     void *to, size_t *needed) {
     size_t bytes = 0;
     char *options = what == CL_PROGRAM_BUILD_OPTIONS &&
                             fy_next.clGetProgramBuildInfo(program, id, what, 0, NULL, &bytes) == CL_SUCCESS
@@ -96,7 +97,7 @@ static void log_kernel(struct fy_call call, cl_kernel kernel, cl_kernel original
     fy_log_append(FY_RECORD_KERNEL, &record, sizeof record, name, strlen(name));
 }
 
-static cl_kernel create_kernel(cl_program program, const char *name, cl_int *result) {
+cl_kernel fy_wrap_clCreateKernel(cl_program program, const char *name, cl_int *result) {
     struct fy_call call = fy_call_begin(true);
     cl_int code = CL_SUCCESS;
     cl_kernel kernel = fy_next.clCreateKernel(program, name, &code);
@@ -106,7 +107,7 @@ static cl_kernel create_kernel(cl_program program, const char *name, cl_int *res
     return kernel;
 }
 
-static cl_kernel clone_kernel(cl_kernel original, cl_int *result) {
+cl_kernel fy_wrap_clCloneKernel(cl_kernel original, cl_int *result) {
     struct fy_call call = fy_call_begin(true);
     cl_int code = CL_SUCCESS;
     cl_kernel kernel = fy_next.clCloneKernel(original, &code);
@@ -116,7 +117,7 @@ static cl_kernel clone_kernel(cl_kernel original, cl_int *result) {
     return kernel;
 }
 
-static cl_int create_kernels(cl_program program, cl_uint room, cl_kernel *kernels, cl_uint *count) {
+cl_int fy_wrap_clCreateKernelsInProgram(cl_program program, cl_uint room, cl_kernel *kernels, cl_uint *count) {
     struct fy_call call = fy_call_begin(true);
     cl_uint made = 0;
     cl_int code = fy_next.clCreateKernelsInProgram(program, room, kernels, &made);
@@ -136,7 +137,7 @@ static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_
     return code;
 }
 
-static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
+cl_int fy_wrap_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
     cl_int code = fy_next.clSetKernelArg(kernel, index, bytes, value);
     void *handle = NULL;
     if (code == CL_SUCCESS && value && bytes == sizeof handle)
@@ -144,24 +145,12 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const 
     return log_argument(code, kernel, index, fy_number(handle), FY_ARGUMENT_VALUE);
 }
 
-static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *pointer) {
+cl_int fy_wrap_clSetKernelArgSVMPointer(cl_kernel kernel, cl_uint index, const void *pointer) {
     uint64_t value = !pointer || fy_is_svm(pointer) ? fy_number(pointer) : FY_UNKNOWN_POINTER;
     return log_argument(fy_next.clSetKernelArgSVMPointer(kernel, index, pointer), kernel, index, value,
                         FY_ARGUMENT_SVM);
 }
 
-static cl_int set_exec_info(cl_kernel kernel, cl_kernel_exec_info what, size_t bytes, const void *value) {
+cl_int fy_wrap_clSetKernelExecInfo(cl_kernel kernel, cl_kernel_exec_info what, size_t bytes, const void *value) {
     return log_argument(fy_next.clSetKernelExecInfo(kernel, what, bytes, value), kernel, 0, 0, FY_ARGUMENT_INDIRECT);
-}
-
-void fy_wrap_kernels(cl_icd_dispatch *table) {
-    table->clBuildProgram = build;
-    table->clCompileProgram = compile;
-    table->clGetProgramBuildInfo = get_build_info;
-    table->clCreateKernel = create_kernel;
-    table->clCloneKernel = clone_kernel;
-    table->clCreateKernelsInProgram = create_kernels;
-    table->clSetKernelArg = set_argument;
-    table->clSetKernelArgSVMPointer = set_svm_argument;
-    table->clSetKernelExecInfo = set_exec_info;
 }

@@ -1,13 +1,18 @@
-/* Looks at the program's memory. */
+/* Describes and hashes the program's memory. */
 #pragma once
 
-#include "layer/record/recorder.h"
+#include "layer/record/call.h"
 
-/* Rows of host memory. */
+/* `size` is bytes in a row, rows and slices. `row` and `slice` are pitches. */
 struct fy_rows {
     const char *start;
     size_t size[3], row, slice;
 };
+
+#define FOR_EACH_ROW(rows, at)                                                                                    \
+    for (size_t z_ = 0; z_ < (rows)->size[2]; z_++)                                                               \
+        for (const char *(at) = (rows)->start + z_ * (rows)->slice, *end_ = (at) + (rows)->size[1] * (rows)->row; \
+             (at) < end_; (at) += (rows)->row)
 
 static inline struct fy_rows fy_line(const void *start, size_t bytes) {
     return (struct fy_rows){start, {bytes, 1, 1}, bytes, bytes};
@@ -28,15 +33,12 @@ struct fy_rows fy_box_rows(const void *start, fy_sizes region, size_t row, size_
 /* The same with the region in pixels. It has no `start` if drivers could differ on the layout. */
 struct fy_rows fy_image_rows(cl_mem image, const void *start, fy_sizes region, size_t row, size_t slice);
 
-/* Never 0, and the same for any layout of the same bytes. */
+/* Never 0, and the same for any layout of the same bytes. It logs the time that it takes. */
 uint64_t fy_hash(const struct fy_rows *rows);
 
 /* For memory that the program may have freed. Returns 0 if it cannot be read, and tells whether it is gone. */
-uint64_t fy_hash_warily(const struct fy_rows *rows, bool *is_gone);
+uint64_t fy_hash_if_readable(const struct fy_rows *rows, bool *is_gone);
 
-/* Whether the range has no pages yet. */
-bool fy_is_untouched(const struct fy_rows *rows);
-
-/* A packed copy for free, or NULL. */
-void *fy_snapshot(const struct fy_rows *rows);
-bool fy_has_every_word_changed(const struct fy_rows *rows, const void *snapshot);
+static inline bool fy_is_unmapped(const struct fy_rows *rows) {
+    return fy_has_unmapped_pages(rows->start, fy_rows_extent(rows));
+}

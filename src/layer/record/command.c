@@ -1,14 +1,14 @@
-#include "layer/record/pending.h"
-#include "layer/record/flights.h"
-#include "layer/record/queues.h"
-#include "layer/record/watch.h"
+#include "layer/record/command.h"
 
-void fy_command_begin(struct fy_pending *command, enum fy_operation operation, cl_command_type type,
+#include "layer/record/free_watch.h"
+#include "layer/record/snapshots.h"
+
+void fy_command_begin(struct fy_enqueue *command, enum fy_operation operation, cl_command_type type,
                       cl_command_queue queue, cl_bool blocks, bool follows, cl_uint wait_count,
                       const cl_event *wait_list, cl_event *event) {
     struct fy_command_record *record = &command->record;
     if (blocks)
-        fy_flights_review();
+        fy_in_flight_check_sources();
     memset(record, 0, offsetof(struct fy_command_record, waits));
     record->call = fy_call_begin(true);
     record->operation = operation;
@@ -17,27 +17,27 @@ void fy_command_begin(struct fy_pending *command, enum fy_operation operation, c
     record->wait_count = wait_count;
     if (blocks)
         FY_LOG(FY_RECORD_BLOCKING, &record->call);
-    enum fy_budget budget = operation == FY_OP_KERNEL ? FY_FOR_KERNELS
-                            : blocks                  ? FY_FOR_BLOCKING_CALLS
-                                                      : FY_FOR_THE_REST;
-    bool is_timed = operation < FY_OP_MARKER && fy_timing_wants(budget, record->call.start);
+    enum fy_times_budget budget = operation == FY_OP_KERNEL ? FY_FOR_KERNELS
+                                  : blocks                  ? FY_FOR_BLOCKING_CALLS
+                                                            : FY_FOR_THE_REST;
+    bool is_timed = operation < FY_OP_MARKER && fy_times_wanted(budget, record->call.start);
     record->flags = (blocks ? FY_BLOCKS : 0) | (is_timed ? FY_IS_TIMED : 0);
 
     command->queue = queue;
     command->mem = NULL;
     command->wait_list = wait_list;
     command->programs_event = event;
-    command->is_followed = follows && fy_is_hashing && fy_is_recording && (blocks || fy_flights_have_room());
+    command->is_followed = follows && fy_is_hashing && fy_is_recording() && (blocks || fy_in_flight_has_room());
     command->event = event ? event : is_timed || (command->is_followed && !blocks) ? &command->own_event : NULL;
     command->rows.start = NULL;
 }
 
-/* A further handle of the command's event, or NULL. */
-static cl_event share_event(const struct fy_pending *command) {
+/* A further reference to the command's event, or NULL. */
+static cl_event share_event(const struct fy_enqueue *command) {
     return fy_next.clRetainEvent(*command->event) == CL_SUCCESS ? *command->event : NULL;
 }
 
-static void look_at_host(struct fy_pending *command) {
+static void describe_host(struct fy_enqueue *command) {
     struct fy_command_record *record = &command->record;
     bool blocks = record->flags & FY_BLOCKS;
     record->host = fy_number(command->rows.start);
@@ -45,30 +45,29 @@ static void look_at_host(struct fy_pending *command) {
     if (record->operation == FY_OP_MAP)
         return;
     if (!blocks)
-        fy_watch(command->rows.start, (size_t)record->host_extent);
-    bool is_large = fy_is_hashing && fy_is_recording && record->bytes >= FY_SMALLEST_HASHED_BYTES;
-    if (record->operation == FY_OP_READ ? is_large && blocks : is_large || (command->is_followed && !blocks)) {
-        uint64_t began = fy_log_time();
+        fy_watch_for_free(command->rows.start, (size_t)record->host_extent);
+    bool is_large = fy_is_hashing && fy_is_recording() && record->bytes >= FY_SMALLEST_HASHED_BYTES;
+    if (record->operation == FY_OP_READ ? is_large && blocks : is_large || (command->is_followed && !blocks))
         record->hash = fy_hash(&command->rows);
+}
+
+static void follow(const struct fy_enqueue *command, uint64_t number) {
+    const struct fy_command_record *record = &command->record;
+    bool blocks = record->flags & FY_BLOCKS;
+    if (!command->is_followed || !command->rows.start)
+        return;
+    cl_event event = blocks ? NULL : share_event(command);
+    if (event) {
+        fy_in_flight_add(&(struct fy_in_flight){(enum fy_operation)record->operation, number, record->hash,
+                                                command->queue, command->mem, event, command->rows});
+    } else if (blocks && record->operation == FY_OP_MAP) {
+        uint64_t began = fy_run_time();
+        fy_snapshot_take(command->mem, &command->rows);
         fy_log_hashing(began);
     }
 }
 
-static void follow(const struct fy_pending *command, uint64_t number) {
-    const struct fy_command_record *record = &command->record;
-    bool blocks = record->flags & FY_BLOCKS;
-    if (!command->is_followed || !command->rows.start || (blocks && record->operation != FY_OP_MAP))
-        return;
-    cl_event event = blocks ? NULL : share_event(command);
-    if (!blocks && !event)
-        return;
-    uint64_t began = fy_log_time();
-    fy_flight_begin(&(struct fy_flight){(enum fy_operation)record->operation, number, record->hash, command->queue,
-                                        command->mem, event, command->rows});
-    fy_log_hashing(began);
-}
-
-cl_int fy_command_end(struct fy_pending *command) {
+cl_int fy_command_end(struct fy_enqueue *command) {
     struct fy_command_record *record = &command->record;
     size_t bytes = offsetof(struct fy_command_record, waits);
     if (record->call.error) {
@@ -85,11 +84,11 @@ cl_int fy_command_end(struct fy_pending *command) {
     if (command->programs_event)
         record->event = fy_number(*command->programs_event);
     if (command->rows.start)
-        look_at_host(command);
+        describe_host(command);
 
     bool blocks = record->flags & FY_BLOCKS;
     struct fy_times_record times = {0};
-    bool has_times = blocks && record->flags & FY_IS_TIMED && fy_timing_read(*command->event, &times);
+    bool has_times = blocks && record->flags & FY_IS_TIMED && fy_times_read(*command->event, &times);
     record->delay = times.delay;
     record->device_duration = times.duration;
     times.command = fy_log_append(FY_RECORD_COMMAND, record, bytes, NULL, 0);
@@ -97,7 +96,7 @@ cl_int fy_command_end(struct fy_pending *command) {
     if (has_times)
         FY_LOG(FY_RECORD_TIMES, &times);
     else if (timed)
-        fy_timing_follow(command->queue, timed, times.command);
+        fy_times_follow(command->queue, timed, times.command);
     follow(command, times.command);
     if (command->event == &command->own_event)
         fy_next.clReleaseEvent(command->own_event);

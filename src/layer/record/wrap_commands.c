@@ -1,12 +1,11 @@
 /* Every call that enqueues. */
-#include "layer/record/flights.h"
-#include "layer/record/pending.h"
-
-/* Smaller reads fault too few pages in to matter. */
-#define SMALLEST_UNTOUCHED_BYTES (256 * KiB)
+#include "layer/record/command.h"
+#include "layer/record/objects.h"
+#include "layer/record/snapshots.h"
+#include "layer/record/wrappers.h"
 
 #define BEGIN(operation, type, blocks, follows) \
-    struct fy_pending command;                  \
+    struct fy_enqueue command;                  \
     fy_command_begin(&command, operation, type, queue, blocks, follows, wait_count, wait_list, event)
 
 #define SUCCEEDS(name, ...) \
@@ -32,68 +31,68 @@ static size_t image_bytes(cl_mem image, fy_sizes region) {
 
 /* ---- Reads and writes ---- */
 
-/* Before the call, which would bring the pages. mincore minds no bad pointer. */
-static uint64_t untouched_mark(enum fy_operation operation, const void *host, size_t bytes) {
-    struct fy_rows rows = fy_line(host, bytes);
-    return operation == FY_OP_READ && host && bytes >= SMALLEST_UNTOUCHED_BYTES && fy_is_untouched(&rows)
-               ? FY_IS_UNTOUCHED
-               : 0;
+/* Ask before the read, which brings the pages. It probes two, away from the ends, where malloc keeps its headers. */
+static uint64_t untouched_flag(enum fy_operation operation, const char *host, size_t bytes) {
+    bool is_probed = operation == FY_OP_READ && host && bytes >= FY_RECORD_SMALLEST_PROBED_BYTES;
+    return is_probed && fy_page_is_absent(host + bytes / 3) && fy_page_is_absent(host + bytes / 3 * 2) ? FY_IS_UNTOUCHED
+                                                                                                       : 0;
 }
 
 #define BEGIN_TRANSFER(operation, type, least_bytes)                                                       \
     size_t known_bytes = (least_bytes);                                                                    \
-    uint64_t untouched = untouched_mark(operation, host, known_bytes);                                     \
+    uint64_t untouched = untouched_flag(operation, host, known_bytes);                                     \
     BEGIN(operation, type, blocks, (operation) == FY_OP_WRITE || known_bytes >= FY_SMALLEST_HASHED_BYTES); \
     command.record.flags |= untouched;                                                                     \
     command.record.place.memory = fy_number(mem)
 
-static void describe_transfer(struct fy_pending *command, struct fy_place place, struct fy_rows rows) {
+static void describe_transfer(struct fy_enqueue *command, struct fy_place place, struct fy_rows rows) {
     command->record.place = place;
     command->record.bytes = fy_rows_bytes(&rows);
     command->rows = rows;
 }
 
-#define DEFINE_LINE(name, call, operation, type, pointer)                                \
-    static cl_int name(TARGET, size_t offset, size_t bytes, pointer host, WAITS) {       \
+#define DEFINE_LINE(call, operation, type, pointer)                                      \
+    cl_int fy_wrap_##call(TARGET, size_t offset, size_t bytes, pointer host, WAITS) {    \
         BEGIN_TRANSFER(operation, type, bytes);                                          \
         if (SUCCEEDS(call, mem, blocks, offset, bytes, host))                            \
             describe_transfer(&command, line(mem, offset, bytes), fy_line(host, bytes)); \
         return fy_command_end(&command);                                                 \
     }
 
-#define DEFINE_RECTANGLE(name, call, operation, type, pointer)                                                   \
-    static cl_int name(TARGET, fy_sizes origin, fy_sizes host_origin, fy_sizes region, size_t row, size_t slice, \
-                       size_t host_row, size_t host_slice, pointer host, WAITS) {                                \
-        BEGIN_TRANSFER(operation, type, region ? volume(region) : 0);                                            \
-        if (SUCCEEDS(call, mem, blocks, origin, host_origin, region, row, slice, host_row, host_slice, host) &&  \
-            region) {                                                                                            \
-            struct fy_rows rows = fy_box_rows(host, region, host_row, host_slice);                               \
-            rows.start += host_origin[0] + host_origin[1] * rows.row + host_origin[2] * rows.slice;              \
-            describe_transfer(&command, box(mem, origin, region, row, slice), rows);                             \
-        }                                                                                                        \
-        return fy_command_end(&command);                                                                         \
+#define DEFINE_RECTANGLE(call, operation, type, pointer)                                                            \
+    cl_int fy_wrap_##call(TARGET, fy_sizes origin, fy_sizes host_origin, fy_sizes region, size_t row, size_t slice, \
+                          size_t host_row, size_t host_slice, pointer host, WAITS) {                                \
+        BEGIN_TRANSFER(operation, type, region ? volume(region) : 0);                                               \
+        if (SUCCEEDS(call, mem, blocks, origin, host_origin, region, row, slice, host_row, host_slice, host) &&     \
+            region) {                                                                                               \
+            struct fy_rows rows = fy_box_rows(host, region, host_row, host_slice);                                  \
+            rows.start += host_origin[0] + host_origin[1] * rows.row + host_origin[2] * rows.slice;                 \
+            describe_transfer(&command, box(mem, origin, region, row, slice), rows);                                \
+        }                                                                                                           \
+        return fy_command_end(&command);                                                                            \
     }
 
-#define DEFINE_IMAGE(name, call, operation, type, pointer)                                                             \
-    static cl_int name(TARGET, fy_sizes origin, fy_sizes region, size_t row, size_t slice, pointer host, WAITS) {      \
+#define DEFINE_IMAGE(call, operation, type, pointer)                                                                   \
+    cl_int fy_wrap_##call(TARGET, fy_sizes origin, fy_sizes region, size_t row, size_t slice, pointer host, WAITS) {   \
         BEGIN_TRANSFER(operation, type, (region && mem) ? image_bytes(mem, region) : 0);                               \
         if (SUCCEEDS(call, mem, blocks, origin, region, row, slice, host) && region)                                   \
             describe_transfer(&command, box(mem, origin, region, 0, 0), fy_image_rows(mem, host, region, row, slice)); \
         return fy_command_end(&command);                                                                               \
     }
 
-DEFINE_LINE(read_buffer, clEnqueueReadBuffer, FY_OP_READ, CL_COMMAND_READ_BUFFER, void *)
-DEFINE_LINE(write_buffer, clEnqueueWriteBuffer, FY_OP_WRITE, CL_COMMAND_WRITE_BUFFER, const void *)
-DEFINE_RECTANGLE(read_rectangle, clEnqueueReadBufferRect, FY_OP_READ, CL_COMMAND_READ_BUFFER_RECT, void *)
-DEFINE_RECTANGLE(write_rectangle, clEnqueueWriteBufferRect, FY_OP_WRITE, CL_COMMAND_WRITE_BUFFER_RECT, const void *)
-DEFINE_IMAGE(read_image, clEnqueueReadImage, FY_OP_READ, CL_COMMAND_READ_IMAGE, void *)
-DEFINE_IMAGE(write_image, clEnqueueWriteImage, FY_OP_WRITE, CL_COMMAND_WRITE_IMAGE, const void *)
+DEFINE_LINE(clEnqueueReadBuffer, FY_OP_READ, CL_COMMAND_READ_BUFFER, void *)
+DEFINE_LINE(clEnqueueWriteBuffer, FY_OP_WRITE, CL_COMMAND_WRITE_BUFFER, const void *)
+DEFINE_RECTANGLE(clEnqueueReadBufferRect, FY_OP_READ, CL_COMMAND_READ_BUFFER_RECT, void *)
+DEFINE_RECTANGLE(clEnqueueWriteBufferRect, FY_OP_WRITE, CL_COMMAND_WRITE_BUFFER_RECT, const void *)
+DEFINE_IMAGE(clEnqueueReadImage, FY_OP_READ, CL_COMMAND_READ_IMAGE, void *)
+DEFINE_IMAGE(clEnqueueWriteImage, FY_OP_WRITE, CL_COMMAND_WRITE_IMAGE, const void *)
 
-static cl_int svm_memcpy(cl_command_queue queue, cl_bool blocks, void *to, const void *from, size_t bytes, WAITS) {
+cl_int fy_wrap_clEnqueueSVMMemcpy(cl_command_queue queue, cl_bool blocks, void *to, const void *from, size_t bytes,
+                                  WAITS) {
     bool is_from_svm = fy_is_svm(from);
     bool is_to_svm = fy_is_svm(to);
     enum fy_operation operation = is_from_svm == is_to_svm ? FY_OP_COPY : is_to_svm ? FY_OP_WRITE : FY_OP_READ;
-    uint64_t untouched = untouched_mark(operation, to, bytes);
+    uint64_t untouched = untouched_flag(operation, to, bytes);
     BEGIN(operation, CL_COMMAND_SVM_MEMCPY, blocks,
           operation == FY_OP_WRITE || (operation == FY_OP_READ && bytes >= FY_SMALLEST_HASHED_BYTES));
     command.record.flags |= untouched;
@@ -116,7 +115,7 @@ static cl_int svm_memcpy(cl_command_queue queue, cl_bool blocks, void *to, const
     command.record.place.memory = fy_number(object);       \
     command.record.map_flags = flags
 
-static void *map_buffer(TARGET, cl_map_flags flags, size_t offset, size_t bytes, WAITS, cl_int *result) {
+void *fy_wrap_clEnqueueMapBuffer(TARGET, cl_map_flags flags, size_t offset, size_t bytes, WAITS, cl_int *result) {
     BEGIN_MAP(CL_COMMAND_MAP_BUFFER, mem);
     cl_int code = CL_SUCCESS;
     void *pointer = fy_next.clEnqueueMapBuffer(queue, mem, blocks, flags, offset, bytes, wait_count, wait_list,
@@ -127,8 +126,8 @@ static void *map_buffer(TARGET, cl_map_flags flags, size_t offset, size_t bytes,
     return pointer;
 }
 
-static void *map_image(TARGET, cl_map_flags flags, fy_sizes origin, fy_sizes region, size_t *row, size_t *slice, WAITS,
-                       cl_int *result) {
+void *fy_wrap_clEnqueueMapImage(TARGET, cl_map_flags flags, fy_sizes origin, fy_sizes region, size_t *row,
+                                size_t *slice, WAITS, cl_int *result) {
     BEGIN_MAP(CL_COMMAND_MAP_IMAGE, mem);
     cl_int code = CL_SUCCESS;
     void *pointer = fy_next.clEnqueueMapImage(queue, mem, blocks, flags, origin, region, row, slice, wait_count,
@@ -142,27 +141,36 @@ static void *map_image(TARGET, cl_map_flags flags, fy_sizes origin, fy_sizes reg
     return pointer;
 }
 
-static cl_int svm_map(cl_command_queue queue, cl_bool blocks, cl_map_flags flags, void *pointer, size_t bytes, WAITS) {
+cl_int fy_wrap_clEnqueueSVMMap(cl_command_queue queue, cl_bool blocks, cl_map_flags flags, void *pointer, size_t bytes,
+                               WAITS) {
     BEGIN_MAP(CL_COMMAND_SVM_MAP, pointer);
     if (SUCCEEDS(clEnqueueSVMMap, blocks, flags, pointer, bytes))
         describe_transfer(&command, line(pointer, 0, bytes), fy_line(pointer, bytes));
     return fy_command_end(&command);
 }
 
-#define BEGIN_UNMAP(type, object)                                              \
-    uint64_t marks = pointer ? fy_flight_unmap((cl_mem)(object), pointer) : 0; \
-    BEGIN(FY_OP_UNMAP, type, CL_FALSE, false);                                 \
-    command.record.flags |= marks;                                             \
-    command.record.place.memory = fy_number(object);                           \
+/* Returns the flags for the record. */
+static uint64_t before_unmap(cl_mem mem, const void *pointer) {
+    if (!pointer)
+        return 0;
+    fy_in_flight_drop_map(mem, pointer);
+    return fy_snapshot_compare(mem, pointer);
+}
+
+#define BEGIN_UNMAP(type, object)                             \
+    uint64_t flags = before_unmap((cl_mem)(object), pointer); \
+    BEGIN(FY_OP_UNMAP, type, CL_FALSE, false);                \
+    command.record.flags |= flags;                            \
+    command.record.place.memory = fy_number(object);          \
     command.record.host = fy_number(pointer)
 
-static cl_int unmap(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
+cl_int fy_wrap_clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
     BEGIN_UNMAP(CL_COMMAND_UNMAP_MEM_OBJECT, mem);
     SUCCEEDS(clEnqueueUnmapMemObject, mem, pointer);
     return fy_command_end(&command);
 }
 
-static cl_int svm_unmap(cl_command_queue queue, void *pointer, WAITS) {
+cl_int fy_wrap_clEnqueueSVMUnmap(cl_command_queue queue, void *pointer, WAITS) {
     BEGIN_UNMAP(CL_COMMAND_SVM_UNMAP, pointer);
     SUCCEEDS(clEnqueueSVMUnmap, pointer);
     return fy_command_end(&command);
@@ -170,7 +178,7 @@ static cl_int svm_unmap(cl_command_queue queue, void *pointer, WAITS) {
 
 /* ---- Copies and fills ---- */
 
-static void describe_copy(struct fy_pending *command, struct fy_place to, struct fy_place from, size_t bytes) {
+static void describe_copy(struct fy_enqueue *command, struct fy_place to, struct fy_place from, size_t bytes) {
     command->record.place = to;
     command->record.source = from;
     command->record.bytes = bytes;
@@ -178,15 +186,15 @@ static void describe_copy(struct fy_pending *command, struct fy_place to, struct
 
 #define COPYING cl_command_queue queue, cl_mem from, cl_mem to
 
-static cl_int copy_buffer(COPYING, size_t from_offset, size_t to_offset, size_t bytes, WAITS) {
+cl_int fy_wrap_clEnqueueCopyBuffer(COPYING, size_t from_offset, size_t to_offset, size_t bytes, WAITS) {
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_BUFFER, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyBuffer, from, to, from_offset, to_offset, bytes))
         describe_copy(&command, line(to, to_offset, bytes), line(from, from_offset, bytes), bytes);
     return fy_command_end(&command);
 }
 
-static cl_int copy_rectangle(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_sizes region, size_t from_row,
-                             size_t from_slice, size_t to_row, size_t to_slice, WAITS) {
+cl_int fy_wrap_clEnqueueCopyBufferRect(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_sizes region,
+                                       size_t from_row, size_t from_slice, size_t to_row, size_t to_slice, WAITS) {
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_BUFFER_RECT, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyBufferRect, from, to, from_origin, to_origin, region, from_row, from_slice, to_row,
                  to_slice))
@@ -195,7 +203,7 @@ static cl_int copy_rectangle(COPYING, fy_sizes from_origin, fy_sizes to_origin, 
     return fy_command_end(&command);
 }
 
-static cl_int copy_image(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_sizes region, WAITS) {
+cl_int fy_wrap_clEnqueueCopyImage(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_sizes region, WAITS) {
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_IMAGE, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyImage, from, to, from_origin, to_origin, region))
         describe_copy(&command, box(to, to_origin, region, 0, 0), box(from, from_origin, region, 0, 0),
@@ -203,7 +211,7 @@ static cl_int copy_image(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_s
     return fy_command_end(&command);
 }
 
-static cl_int copy_image_to_buffer(COPYING, fy_sizes origin, fy_sizes region, size_t offset, WAITS) {
+cl_int fy_wrap_clEnqueueCopyImageToBuffer(COPYING, fy_sizes origin, fy_sizes region, size_t offset, WAITS) {
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_IMAGE_TO_BUFFER, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyImageToBuffer, from, to, origin, region, offset)) {
         size_t bytes = image_bytes(from, region);
@@ -212,7 +220,7 @@ static cl_int copy_image_to_buffer(COPYING, fy_sizes origin, fy_sizes region, si
     return fy_command_end(&command);
 }
 
-static cl_int copy_buffer_to_image(COPYING, size_t offset, fy_sizes origin, fy_sizes region, WAITS) {
+cl_int fy_wrap_clEnqueueCopyBufferToImage(COPYING, size_t offset, fy_sizes origin, fy_sizes region, WAITS) {
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_BUFFER_TO_IMAGE, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyBufferToImage, from, to, offset, origin, region)) {
         size_t bytes = image_bytes(to, region);
@@ -221,24 +229,24 @@ static cl_int copy_buffer_to_image(COPYING, size_t offset, fy_sizes origin, fy_s
     return fy_command_end(&command);
 }
 
-static cl_int fill_buffer(cl_command_queue queue, cl_mem mem, const void *pattern, size_t pattern_bytes, size_t offset,
-                          size_t bytes, WAITS) {
+cl_int fy_wrap_clEnqueueFillBuffer(cl_command_queue queue, cl_mem mem, const void *pattern, size_t pattern_bytes,
+                                   size_t offset, size_t bytes, WAITS) {
     BEGIN(FY_OP_FILL, CL_COMMAND_FILL_BUFFER, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueFillBuffer, mem, pattern, pattern_bytes, offset, bytes))
         describe_transfer(&command, line(mem, offset, bytes), fy_line(NULL, bytes));
     return fy_command_end(&command);
 }
 
-static cl_int fill_image(cl_command_queue queue, cl_mem mem, const void *colour, fy_sizes origin, fy_sizes region,
-                         WAITS) {
+cl_int fy_wrap_clEnqueueFillImage(cl_command_queue queue, cl_mem mem, const void *colour, fy_sizes origin,
+                                  fy_sizes region, WAITS) {
     BEGIN(FY_OP_FILL, CL_COMMAND_FILL_IMAGE, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueFillImage, mem, colour, origin, region))
         describe_transfer(&command, box(mem, origin, region, 0, 0), fy_image_rows(mem, NULL, region, 0, 0));
     return fy_command_end(&command);
 }
 
-static cl_int svm_fill(cl_command_queue queue, void *pointer, const void *pattern, size_t pattern_bytes, size_t bytes,
-                       WAITS) {
+cl_int fy_wrap_clEnqueueSVMMemFill(cl_command_queue queue, void *pointer, const void *pattern, size_t pattern_bytes,
+                                   size_t bytes, WAITS) {
     BEGIN(FY_OP_FILL, CL_COMMAND_SVM_MEMFILL, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueSVMMemFill, pointer, pattern, pattern_bytes, bytes))
         describe_transfer(&command, line(pointer, 0, bytes), fy_line(NULL, bytes));
@@ -247,8 +255,8 @@ static cl_int svm_fill(cl_command_queue queue, void *pointer, const void *patter
 
 /* ---- Kernels and the rest ---- */
 
-static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, fy_sizes offset, fy_sizes items,
-                     fy_sizes group, WAITS) {
+cl_int fy_wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, fy_sizes offset,
+                                      fy_sizes items, fy_sizes group, WAITS) {
     BEGIN(FY_OP_KERNEL, CL_COMMAND_NDRANGE_KERNEL, CL_FALSE, false);
     command.record.kernel = fy_number(kernel);
     bool succeeded = SUCCEEDS(clEnqueueNDRangeKernel, kernel, axes, offset, items, group);
@@ -257,16 +265,16 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, fy_
     return fy_command_end(&command);
 }
 
-static cl_int task(cl_command_queue queue, cl_kernel kernel, WAITS) {
+cl_int fy_wrap_clEnqueueTask(cl_command_queue queue, cl_kernel kernel, WAITS) {
     BEGIN(FY_OP_KERNEL, CL_COMMAND_TASK, CL_FALSE, false);
     command.record.kernel = fy_number(kernel);
     SUCCEEDS(clEnqueueTask, kernel);
     return fy_command_end(&command);
 }
 
-/* Their last three parameters are the wait list and the event. */
+/* Commands of which only the order is recorded. The types are those between the queue and the wait list. */
 #define DEFINE_OTHER(name, operation, type, ...)                                                              \
-    static cl_int log_##name(FY_PARAMETERS(cl_command_queue, ##__VA_ARGS__), WAITS) {                         \
+    cl_int fy_wrap_##name(FY_PARAMETERS(cl_command_queue, ##__VA_ARGS__), WAITS) {                            \
         cl_command_queue queue = first;                                                                       \
         BEGIN(operation, type, CL_FALSE, false);                                                              \
         fy_command_returned(&command, fy_next.name(FY_ARGUMENTS(cl_command_queue, ##__VA_ARGS__), wait_count, \
@@ -274,76 +282,45 @@ static cl_int task(cl_command_queue queue, cl_kernel kernel, WAITS) {
         return fy_command_end(&command);                                                                      \
     }
 
-#define OTHER_COMMANDS(X)                                                                                            \
-    X(clEnqueueMarkerWithWaitList, FY_OP_MARKER, CL_COMMAND_MARKER)                                                  \
-    X(clEnqueueBarrierWithWaitList, FY_OP_BARRIER, CL_COMMAND_BARRIER)                                               \
-    X(clEnqueueNativeKernel, FY_OP_HOST_CODE, CL_COMMAND_NATIVE_KERNEL, fy_native_kernel *, void *, size_t, cl_uint, \
-      const cl_mem *, const void **)                                                                                 \
-    X(clEnqueueMigrateMemObjects, FY_OP_OTHER, CL_COMMAND_MIGRATE_MEM_OBJECTS, cl_uint, const cl_mem *,              \
-      cl_mem_migration_flags)                                                                                        \
-    X(clEnqueueSVMMigrateMem, FY_OP_OTHER, CL_COMMAND_SVM_MIGRATE_MEM, cl_uint, const void **, fy_sizes,             \
-      cl_mem_migration_flags)                                                                                        \
-    X(clEnqueueAcquireGLObjects, FY_OP_HOST_CODE, CL_COMMAND_ACQUIRE_GL_OBJECTS, cl_uint, const cl_mem *)            \
-    X(clEnqueueReleaseGLObjects, FY_OP_HOST_CODE, CL_COMMAND_RELEASE_GL_OBJECTS, cl_uint, const cl_mem *)            \
-    X(clEnqueueAcquireEGLObjectsKHR, FY_OP_HOST_CODE, CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR, cl_uint, const cl_mem *)   \
-    X(clEnqueueReleaseEGLObjectsKHR, FY_OP_HOST_CODE, CL_COMMAND_RELEASE_EGL_OBJECTS_KHR, cl_uint, const cl_mem *)
-OTHER_COMMANDS(DEFINE_OTHER)
+DEFINE_OTHER(clEnqueueMarkerWithWaitList, FY_OP_MARKER, CL_COMMAND_MARKER)
+DEFINE_OTHER(clEnqueueBarrierWithWaitList, FY_OP_BARRIER, CL_COMMAND_BARRIER)
+DEFINE_OTHER(clEnqueueNativeKernel, FY_OP_HOST_CODE, CL_COMMAND_NATIVE_KERNEL, fy_native_kernel *, void *, size_t,
+             cl_uint, const cl_mem *, const void **)
+DEFINE_OTHER(clEnqueueMigrateMemObjects, FY_OP_OTHER, CL_COMMAND_MIGRATE_MEM_OBJECTS, cl_uint, const cl_mem *,
+             cl_mem_migration_flags)
+DEFINE_OTHER(clEnqueueSVMMigrateMem, FY_OP_OTHER, CL_COMMAND_SVM_MIGRATE_MEM, cl_uint, const void **, fy_sizes,
+             cl_mem_migration_flags)
+DEFINE_OTHER(clEnqueueAcquireGLObjects, FY_OP_HOST_CODE, CL_COMMAND_ACQUIRE_GL_OBJECTS, cl_uint, const cl_mem *)
+DEFINE_OTHER(clEnqueueReleaseGLObjects, FY_OP_HOST_CODE, CL_COMMAND_RELEASE_GL_OBJECTS, cl_uint, const cl_mem *)
+DEFINE_OTHER(clEnqueueAcquireEGLObjectsKHR, FY_OP_HOST_CODE, CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR, cl_uint,
+             const cl_mem *)
+DEFINE_OTHER(clEnqueueReleaseEGLObjectsKHR, FY_OP_HOST_CODE, CL_COMMAND_RELEASE_EGL_OBJECTS_KHR, cl_uint,
+             const cl_mem *)
 
-static cl_int svm_free(cl_command_queue queue, cl_uint count, void **pointers, fy_svm_freer *freer, void *user, WAITS) {
+cl_int fy_wrap_clEnqueueSVMFree(cl_command_queue queue, cl_uint count, void **pointers, fy_svm_freer *freer, void *user,
+                                WAITS) {
     /* The queue frees them in its own time, so for the analysis they just end. */
     for (cl_uint i = 0; !freer && pointers && i < count; i++) {
-        struct fy_handle_record record = {fy_call_begin(false), fy_number(pointers[i]), FY_MEMORY, FY_RELEASE};
-        FY_LOG(FY_RECORD_HANDLE, &record);
-        fy_forget_svm(pointers[i]);
+        fy_log_handle(fy_call_begin(false), pointers[i], FY_MEMORY, FY_RELEASE);
+        fy_svm_remove(pointers[i]);
     }
     BEGIN(FY_OP_HOST_CODE, CL_COMMAND_SVM_FREE, CL_FALSE, false);
     SUCCEEDS(clEnqueueSVMFree, count, pointers, freer, user);
     return fy_command_end(&command);
 }
 
-/* The three of OpenCL 1.1. */
+/* The three commands of OpenCL 1.1 that lack a wait list or an event. */
 #define DEFINE_OLD(name, operation, type, count, list, result, parameters, ...)                   \
-    static cl_int name parameters {                                                               \
-        struct fy_pending command;                                                                \
+    cl_int fy_wrap_##name parameters {                                                            \
+        struct fy_enqueue command;                                                                \
         fy_command_begin(&command, operation, type, queue, CL_FALSE, false, count, list, result); \
         fy_command_returned(&command, fy_next.__VA_ARGS__);                                       \
         return fy_command_end(&command);                                                          \
     }
-DEFINE_OLD(old_marker, FY_OP_MARKER, CL_COMMAND_MARKER, 0, NULL, event, (cl_command_queue queue, cl_event *event),
+DEFINE_OLD(clEnqueueMarker, FY_OP_MARKER, CL_COMMAND_MARKER, 0, NULL, event, (cl_command_queue queue, cl_event *event),
            clEnqueueMarker(queue, event))
-DEFINE_OLD(old_barrier, FY_OP_BARRIER, CL_COMMAND_BARRIER, 0, NULL, NULL, (cl_command_queue queue),
+DEFINE_OLD(clEnqueueBarrier, FY_OP_BARRIER, CL_COMMAND_BARRIER, 0, NULL, NULL, (cl_command_queue queue),
            clEnqueueBarrier(queue))
-DEFINE_OLD(old_wait, FY_OP_BARRIER, CL_COMMAND_BARRIER, count, events, NULL,
+DEFINE_OLD(clEnqueueWaitForEvents, FY_OP_BARRIER, CL_COMMAND_BARRIER, count, events, NULL,
            (cl_command_queue queue, cl_uint count, const cl_event *events),
            clEnqueueWaitForEvents(queue, count, events))
-
-void fy_wrap_commands(cl_icd_dispatch *table) {
-    table->clEnqueueReadBuffer = read_buffer;
-    table->clEnqueueWriteBuffer = write_buffer;
-    table->clEnqueueReadBufferRect = read_rectangle;
-    table->clEnqueueWriteBufferRect = write_rectangle;
-    table->clEnqueueReadImage = read_image;
-    table->clEnqueueWriteImage = write_image;
-    table->clEnqueueSVMMemcpy = svm_memcpy;
-    table->clEnqueueMapBuffer = map_buffer;
-    table->clEnqueueMapImage = map_image;
-    table->clEnqueueSVMMap = svm_map;
-    table->clEnqueueUnmapMemObject = unmap;
-    table->clEnqueueSVMUnmap = svm_unmap;
-    table->clEnqueueCopyBuffer = copy_buffer;
-    table->clEnqueueCopyBufferRect = copy_rectangle;
-    table->clEnqueueCopyImage = copy_image;
-    table->clEnqueueCopyImageToBuffer = copy_image_to_buffer;
-    table->clEnqueueCopyBufferToImage = copy_buffer_to_image;
-    table->clEnqueueFillBuffer = fill_buffer;
-    table->clEnqueueFillImage = fill_image;
-    table->clEnqueueSVMMemFill = svm_fill;
-    table->clEnqueueNDRangeKernel = launch;
-    table->clEnqueueTask = task;
-    table->clEnqueueSVMFree = svm_free;
-    table->clEnqueueMarker = old_marker;
-    table->clEnqueueBarrier = old_barrier;
-    table->clEnqueueWaitForEvents = old_wait;
-#define WRAP(name, ...) table->name = log_##name;
-    OTHER_COMMANDS(WRAP)
-}

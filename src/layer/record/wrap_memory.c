@@ -1,11 +1,12 @@
 /* New buffers, images and SVM. */
-#include "base/regions.h"
-#include "layer/record/contents.h"
-#include "layer/record/watch.h"
+#include "layer/record/free_watch.h"
+#include "layer/record/host_memory.h"
+#include "layer/record/objects.h"
+#include "layer/record/wrappers.h"
 
 enum { MOST_CONTEXT_DEVICES = 64 };
 
-/* Sets the first device, and the alignment that suits at least one. */
+/* Records the context's first device, and for a sub-buffer the least base alignment among its devices. */
 static void describe_context(cl_context context, struct fy_memory_record *record) {
     cl_device_id ids[MOST_CONTEXT_DEVICES];
     size_t bytes = 0;
@@ -23,20 +24,17 @@ static void describe_context(cl_context context, struct fy_memory_record *record
     }
 }
 
-/* `rows` has the initial contents, if there are any. */
-static void *conclude(struct fy_memory_record *record, void *made, cl_context context, struct fy_rows rows, cl_int code,
-                      cl_int *result) {
+/* Returns `made`. `rows` has the host memory, if there is any. */
+static void *log_memory(struct fy_memory_record *record, void *made, cl_context context, struct fy_rows rows,
+                        cl_int code, cl_int *result) {
     record->memory = fy_number(made);
     record->host = fy_number(rows.start);
     describe_context(made || record->form == FY_SUB_BUFFER ? context : NULL, record);
     if (made && record->flags & CL_MEM_USE_HOST_PTR)
-        fy_watch(rows.start, fy_rows_extent(&rows));
+        fy_watch_for_free(rows.start, fy_rows_extent(&rows));
     if (made && record->flags & CL_MEM_COPY_HOST_PTR && rows.start && fy_is_hashing &&
-        fy_rows_bytes(&rows) >= FY_SMALLEST_HASHED_BYTES) {
-        uint64_t began = fy_log_time();
+        fy_rows_bytes(&rows) >= FY_SMALLEST_HASHED_BYTES)
         record->hash = fy_hash(&rows);
-        fy_log_hashing(began);
-    }
     FY_LOG(FY_RECORD_MEMORY, record);
     fy_report(code, result);
     return made;
@@ -48,21 +46,21 @@ static void *conclude(struct fy_memory_record *record, void *made, cl_context co
     cl_mem mem = fy_next.name(__VA_ARGS__, &code);                                                   \
     fy_call_end(&record.call, code)
 
-static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host, cl_int *result) {
+cl_mem fy_wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host, cl_int *result) {
     CREATE(FY_BUFFER, clCreateBuffer, context, flags, bytes, host);
     record.bytes = bytes;
-    return conclude(&record, mem, context, fy_line(host, bytes), code, result);
+    return log_memory(&record, mem, context, fy_line(host, bytes), code, result);
 }
 
-static cl_mem create_buffer_with_properties(cl_context context, const cl_mem_properties *properties, cl_mem_flags flags,
+cl_mem fy_wrap_clCreateBufferWithProperties(cl_context context, const cl_mem_properties *properties, cl_mem_flags flags,
                                             size_t bytes, void *host, cl_int *result) {
     CREATE(FY_BUFFER, clCreateBufferWithProperties, context, properties, flags, bytes, host);
     record.bytes = bytes;
-    return conclude(&record, mem, context, fy_line(host, bytes), code, result);
+    return log_memory(&record, mem, context, fy_line(host, bytes), code, result);
 }
 
-static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_create_type type, const void *info,
-                                cl_int *result) {
+cl_mem fy_wrap_clCreateSubBuffer(cl_mem parent, cl_mem_flags flags, cl_buffer_create_type type, const void *info,
+                                 cl_int *result) {
     CREATE(FY_SUB_BUFFER, clCreateSubBuffer, parent, flags, type, info);
     cl_context context = NULL;
     if (mem || code == CL_MISALIGNED_SUB_BUFFER_OFFSET) {
@@ -72,11 +70,11 @@ static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_cre
         record.origin = region->origin;
         record.bytes = region->size;
     }
-    return conclude(&record, mem, context, fy_line(NULL, 0), code, result);
+    return log_memory(&record, mem, context, fy_line(NULL, 0), code, result);
 }
 
-static cl_mem conclude_image(struct fy_memory_record *record, cl_mem mem, cl_context context,
-                             const cl_image_desc *shape, const void *host, cl_int code, cl_int *result) {
+static cl_mem log_image(struct fy_memory_record *record, cl_mem mem, cl_context context, const cl_image_desc *shape,
+                        const void *host, cl_int code, cl_int *result) {
     struct fy_rows rows = fy_line(host, 0);
     size_t element_bytes = 0;
     if (mem &&
@@ -97,32 +95,32 @@ static cl_mem conclude_image(struct fy_memory_record *record, cl_mem mem, cl_con
             record->size[axis] = pixels[axis];
         record->parent = fy_number(shape->buffer);
     }
-    return conclude(record, mem, context, rows, code, result);
+    return log_memory(record, mem, context, rows, code, result);
 }
 
-static cl_mem create_image(cl_context context, cl_mem_flags flags, const cl_image_format *format,
-                           const cl_image_desc *shape, void *host, cl_int *result) {
+cl_mem fy_wrap_clCreateImage(cl_context context, cl_mem_flags flags, const cl_image_format *format,
+                             const cl_image_desc *shape, void *host, cl_int *result) {
     CREATE(FY_IMAGE, clCreateImage, context, flags, format, shape, host);
-    return conclude_image(&record, mem, context, shape, host, code, result);
+    return log_image(&record, mem, context, shape, host, code, result);
 }
 
-static cl_mem create_image_with_properties(cl_context context, const cl_mem_properties *properties, cl_mem_flags flags,
+cl_mem fy_wrap_clCreateImageWithProperties(cl_context context, const cl_mem_properties *properties, cl_mem_flags flags,
                                            const cl_image_format *format, const cl_image_desc *shape, void *host,
                                            cl_int *result) {
     CREATE(FY_IMAGE, clCreateImageWithProperties, context, properties, flags, format, shape, host);
-    return conclude_image(&record, mem, context, shape, host, code, result);
+    return log_image(&record, mem, context, shape, host, code, result);
 }
 
-static cl_mem create_image_2d(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,
-                              size_t height, size_t row, void *host, cl_int *result) {
+cl_mem fy_wrap_clCreateImage2D(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,
+                               size_t height, size_t row, void *host, cl_int *result) {
     CREATE(FY_IMAGE, clCreateImage2D, context, flags, format, width, height, row, host);
     cl_image_desc shape = {
         .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height, .image_row_pitch = row};
-    return conclude_image(&record, mem, context, &shape, host, code, result);
+    return log_image(&record, mem, context, &shape, host, code, result);
 }
 
-static cl_mem create_image_3d(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,
-                              size_t height, size_t depth, size_t row, size_t slice, void *host, cl_int *result) {
+cl_mem fy_wrap_clCreateImage3D(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,
+                               size_t height, size_t depth, size_t row, size_t slice, void *host, cl_int *result) {
     CREATE(FY_IMAGE, clCreateImage3D, context, flags, format, width, height, depth, row, slice, host);
     cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE3D,
                            .image_width = width,
@@ -130,49 +128,14 @@ static cl_mem create_image_3d(cl_context context, cl_mem_flags flags, const cl_i
                            .image_depth = depth,
                            .image_row_pitch = row,
                            .image_slice_pitch = slice};
-    return conclude_image(&record, mem, context, &shape, host, code, result);
+    return log_image(&record, mem, context, &shape, host, code, result);
 }
 
-static struct fy_regions svms;
-
-bool fy_is_svm(const void *pointer) {
-    if (!fy_lists_lock())
-        return false;
-    bool is_svm = fy_regions_find(&svms, pointer, 1);
-    fy_lists_unlock();
-    return is_svm;
-}
-
-void fy_forget_svm(const void *pointer) {
-    if (!fy_lists_lock())
-        return;
-    fy_regions_drop(&svms, pointer, 1);
-    fy_lists_unlock();
-}
-
-static void remember_svm(const void *pointer, size_t bytes) {
-    if (!fy_lists_lock())
-        return;
-    fy_regions_put(&svms, pointer, bytes);
-    fy_lists_unlock();
-}
-
-static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint alignment) {
+void *fy_wrap_clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint alignment) {
     struct fy_memory_record record = {.call = fy_call_begin(true), .form = FY_SVM, .flags = flags, .bytes = bytes};
     void *pointer = fy_next.clSVMAlloc(context, flags, bytes, alignment);
     fy_call_end(&record.call, pointer ? CL_SUCCESS : CL_OUT_OF_RESOURCES);
     if (pointer)
-        remember_svm(pointer, bytes);
-    return conclude(&record, pointer, context, fy_line(NULL, 0), CL_SUCCESS, NULL);
-}
-
-void fy_wrap_memory(cl_icd_dispatch *table) {
-    table->clCreateBuffer = create_buffer;
-    table->clCreateBufferWithProperties = create_buffer_with_properties;
-    table->clCreateSubBuffer = create_sub_buffer;
-    table->clCreateImage = create_image;
-    table->clCreateImageWithProperties = create_image_with_properties;
-    table->clCreateImage2D = create_image_2d;
-    table->clCreateImage3D = create_image_3d;
-    table->clSVMAlloc = svm_alloc;
+        fy_svm_add(pointer, bytes);
+    return log_memory(&record, pointer, context, fy_line(NULL, 0), CL_SUCCESS, NULL);
 }

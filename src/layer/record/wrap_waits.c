@@ -1,9 +1,9 @@
 /* The calls that do nothing but wait. */
-#include "layer/record/flights.h"
-#include "layer/record/queues.h"
+#include "layer/record/command.h"
+#include "layer/record/wrappers.h"
 
-static cl_int finish(cl_command_queue queue) {
-    fy_flights_review();
+cl_int fy_wrap_clFinish(cl_command_queue queue) {
+    fy_in_flight_check_sources();
     struct fy_wait_record record = {.call = fy_call_begin(false), .queue = fy_number(queue)};
     FY_LOG(FY_RECORD_BLOCKING, &record.call);
     cl_int code = fy_next.clFinish(queue);
@@ -13,8 +13,8 @@ static cl_int finish(cl_command_queue queue) {
     return code;
 }
 
-static cl_int wait_for_events(cl_uint count, const cl_event *events) {
-    fy_flights_review();
+cl_int fy_wrap_clWaitForEvents(cl_uint count, const cl_event *events) {
+    fy_in_flight_check_sources();
     struct fy_wait_record record;
     record.call = fy_call_begin(false);
     FY_LOG(FY_RECORD_BLOCKING, &record.call);
@@ -32,9 +32,4 @@ static cl_int wait_for_events(cl_uint count, const cl_event *events) {
     } while (left);
     fy_after_wait();
     return code;
-}
-
-void fy_wrap_waits(cl_icd_dispatch *table) {
-    table->clFinish = finish;
-    table->clWaitForEvents = wait_for_events;
 }

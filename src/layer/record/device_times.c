@@ -1,0 +1,175 @@
+#include "layer/record/device_times.h"
+
+#include "layer/record/callbacks.h"
+#include "layer/record/objects.h"
+
+#include <stdlib.h>
+
+struct followed {
+    cl_event event;
+    uint64_t command;
+    struct followed *next;
+};
+
+struct queue {
+    struct fy_region key;
+
+    struct followed *oldest, **end;
+    struct queue *next_busy;
+    bool is_busy; /* it is in the list of those that may have followed events */
+};
+
+/* Under the lists' lock. An entry is never freed, so a pointer to one stays valid without it. */
+static struct fy_regions queues;
+static struct queue *busy_queues;
+static atomic_size_t followed_count; /* relaxed: a limit and a hint */
+
+bool fy_times_wanted(enum fy_times_budget budget, uint64_t now) {
+    /* A token bucket, kept as the time at which it is full again. Relaxed: a race only times one more command. */
+    static _Atomic uint64_t full_at[FY_BUDGETS];
+    uint64_t full = fy_max64(atomic_load_explicit(&full_at[budget], memory_order_relaxed), now);
+    if (full - now > (uint64_t)FY_RECORD_TIMED_BURST * FY_RECORD_TIMING_INTERVAL_NANOSECONDS || !fy_is_recording() ||
+        atomic_load_explicit(&followed_count, memory_order_relaxed) >= FY_RECORD_MOST_TIMED_EVENTS)
+        return false;
+    atomic_store_explicit(&full_at[budget], full + FY_RECORD_TIMING_INTERVAL_NANOSECONDS, memory_order_relaxed);
+    return true;
+}
+
+bool fy_times_read(cl_event event, struct fy_times_record *times) {
+    static const cl_profiling_info moments[] = {CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START,
+                                                CL_PROFILING_COMMAND_END};
+    cl_ulong at[FY_COUNT(moments)];
+    for (size_t i = 0; i < FY_COUNT(moments); i++)
+        if (fy_next.clGetEventProfilingInfo(event, moments[i], sizeof *at, &at[i], NULL) != CL_SUCCESS || !at[i])
+            return false;
+    times->delay = at[1] > at[0] ? at[1] - at[0] : 0;
+    times->duration = at[2] > at[1] ? at[2] - at[1] : 0;
+    return true;
+}
+
+/* With the lock held. */
+static struct followed *take_all(struct queue *queue) {
+    struct followed *taken = queue->oldest;
+    queue->oldest = NULL;
+    queue->end = &queue->oldest;
+    return taken;
+}
+
+/* With the lock held. */
+static void mark_busy(struct queue *queue) {
+    if (queue->is_busy)
+        return;
+    queue->is_busy = true;
+    queue->next_busy = busy_queues;
+    busy_queues = queue;
+}
+
+/* Logs the commands that have ended, up to the first that has not, and passes over those with a callback to come. With
+ * `gives_up` it releases the events of the others too. */
+static void poll_queue(struct queue *queue, bool gives_up) {
+    if (!fy_lists_lock())
+        return;
+    struct followed **end = queue->end;
+    struct followed *list = take_all(queue);
+    fy_lists_unlock();
+    struct followed **link = &list;
+    for (struct followed *followed; (followed = *link);) {
+        bool may_ask = fy_may_poll() && !fy_has_callback(followed->event);
+        if (!may_ask && !gives_up) {
+            link = &followed->next;
+            continue;
+        }
+        cl_int status = may_ask ? fy_event_status(followed->event) : CL_QUEUED;
+        if (status > CL_COMPLETE && !gives_up)
+            break;
+        struct fy_times_record times = {.command = followed->command};
+        if (status == CL_COMPLETE && fy_times_read(followed->event, &times))
+            FY_LOG(FY_RECORD_TIMES, &times);
+        fy_next.clReleaseEvent(followed->event);
+        *link = followed->next;
+        free(followed);
+        atomic_fetch_sub_explicit(&followed_count, 1, memory_order_relaxed);
+    }
+    if (!list || !fy_lists_lock())
+        return;
+    /* What is left goes before the events that other threads have added meanwhile. */
+    end = *link ? end : link;
+    if (!(*end = queue->oldest))
+        queue->end = end;
+    queue->oldest = list;
+    mark_busy(queue);
+    fy_lists_unlock();
+}
+
+/* Returns whether there was a queue to look at. */
+static bool poll_busy_queues(bool gives_up) {
+    enum { AT_A_TIME = 64 };
+    struct queue *taken[AT_A_TIME];
+    size_t count = 0;
+    if (!fy_may_poll() || !fy_lists_lock())
+        return false;
+    for (; busy_queues && count < AT_A_TIME; busy_queues = busy_queues->next_busy) {
+        taken[count++] = busy_queues;
+        busy_queues->is_busy = false;
+    }
+    fy_lists_unlock();
+    for (size_t i = count; i--;)
+        poll_queue(taken[i], gives_up);
+    return count;
+}
+
+void fy_times_drop_queue(cl_command_queue queue) {
+    if (!fy_lists_lock())
+        return;
+    struct queue *entry = fy_handle_entry(&queues, queue, 0);
+    fy_lists_unlock();
+    if (entry)
+        poll_queue(entry, true);
+}
+
+void fy_times_drop_all(void) {
+    while (poll_busy_queues(true))
+        continue;
+}
+
+void fy_times_add_queue(cl_command_queue queue) {
+    if (!fy_lists_lock())
+        return;
+    struct queue *entry = fy_handle_entry(&queues, queue, sizeof *entry);
+    if (entry && !entry->end)
+        entry->end = &entry->oldest;
+    fy_lists_unlock();
+}
+
+void fy_times_follow(cl_command_queue queue, cl_event event, uint64_t command) {
+    struct followed *followed = malloc(sizeof *followed);
+    bool is_locked = followed && fy_lists_lock();
+    struct queue *entry = is_locked ? fy_handle_entry(&queues, queue, 0) : NULL;
+    if (entry) {
+        *followed = (struct followed){event, command, NULL};
+        *entry->end = followed;
+        entry->end = &followed->next;
+        mark_busy(entry);
+    }
+    if (is_locked)
+        fy_lists_unlock();
+    if (!entry) {
+        fy_next.clReleaseEvent(event);
+        free(followed);
+    } else if ((atomic_fetch_add_explicit(&followed_count, 1, memory_order_relaxed) + 1) % FY_RECORD_TIMED_BURST == 0) {
+        poll_busy_queues(false); /* for a program that never waits */
+    }
+}
+
+void fy_times_collect(void) {
+    if (atomic_load_explicit(&followed_count, memory_order_relaxed))
+        poll_busy_queues(false);
+}
+
+void fy_times_after_fork(void) {
+    for (; busy_queues; busy_queues = busy_queues->next_busy) {
+        take_all(busy_queues);
+        busy_queues->is_busy = false;
+    }
+    atomic_store_explicit(&followed_count, 0, memory_order_relaxed);
+}

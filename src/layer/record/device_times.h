@@ -1,0 +1,26 @@
+/* When commands ran on the device, from the profiling times of their events. */
+#pragma once
+
+#include "layer/record/call.h"
+
+/* Each kind of command is sampled separately, so that a flood of one does not crowd out the others. */
+enum fy_times_budget { FY_FOR_KERNELS, FY_FOR_BLOCKING_CALLS, FY_FOR_THE_REST, FY_BUDGETS };
+
+/* Whether this command should get an event for its times. */
+bool fy_times_wanted(enum fy_times_budget budget, uint64_t now);
+
+/* Of an event that has ended. False if the driver has none. */
+bool fy_times_read(cl_event event, struct fy_times_record *times);
+
+/* Takes over one reference to the event, and logs its times once it has ended. The queue must have been added. */
+void fy_times_add_queue(cl_command_queue queue);
+void fy_times_follow(cl_command_queue queue, cl_event event, uint64_t command);
+
+/* Call after a wait. Logs the times of the commands that have ended. */
+void fy_times_collect(void);
+
+/* These also release the events of commands that have not. */
+void fy_times_drop_queue(cl_command_queue queue);
+void fy_times_drop_all(void);
+
+void fy_times_after_fork(void);

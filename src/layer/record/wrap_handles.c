@@ -1,0 +1,121 @@
+/* Contexts, events, retains and releases. A release is logged before it is made, since another thread may get the same
+ * handle at once. */
+#include "layer/record/callbacks.h"
+#include "layer/record/command.h"
+#include "layer/record/objects.h"
+#include "layer/record/snapshots.h"
+#include "layer/record/wrappers.h"
+
+#define DEFINE_RETAIN(name, Type, type)                                   \
+    cl_int fy_wrap_##name(Type handle) {                                  \
+        cl_int code = fy_next.name(handle);                               \
+        if (code == CL_SUCCESS)                                           \
+            fy_log_handle(fy_call_begin(false), handle, type, FY_RETAIN); \
+        return code;                                                      \
+    }
+#define DEFINE_RELEASE(name, Type, type)                               \
+    cl_int fy_wrap_##name(Type handle) {                               \
+        fy_log_handle(fy_call_begin(false), handle, type, FY_RELEASE); \
+        return fy_next.name(handle);                                   \
+    }
+DEFINE_RETAIN(clRetainContext, cl_context, FY_CONTEXT)
+DEFINE_RELEASE(clReleaseContext, cl_context, FY_CONTEXT)
+DEFINE_RETAIN(clRetainKernel, cl_kernel, FY_KERNEL)
+DEFINE_RELEASE(clReleaseKernel, cl_kernel, FY_KERNEL)
+DEFINE_RETAIN(clRetainEvent, cl_event, FY_EVENT)
+DEFINE_RELEASE(clReleaseEvent, cl_event, FY_EVENT)
+DEFINE_RETAIN(clRetainMemObject, cl_mem, FY_MEMORY)
+
+static void log_freeing(struct fy_call call) {
+    fy_call_end(&call, CL_SUCCESS);
+    FY_LOG(FY_RECORD_FREEING, &call);
+}
+
+cl_int fy_wrap_clReleaseMemObject(cl_mem mem) {
+    fy_in_flight_drop_map(mem, NULL);
+    fy_snapshot_compare(mem, NULL);
+    struct fy_call call = fy_call_begin(false);
+    fy_log_handle(call, mem, FY_MEMORY, FY_RELEASE);
+    cl_int code = fy_next.clReleaseMemObject(mem);
+    log_freeing(call);
+    return code;
+}
+
+void fy_wrap_clSVMFree(cl_context context, void *pointer) {
+    struct fy_call call = fy_call_begin(true);
+    fy_log_handle(call, pointer, FY_MEMORY, FY_FREE_SVM);
+    fy_svm_remove(pointer);
+    fy_next.clSVMFree(context, pointer);
+    log_freeing(call);
+}
+
+static cl_context log_context(struct fy_call call, cl_context context, cl_int code, cl_int *result) {
+    fy_call_end(&call, code);
+    struct fy_context_record record = {call, fy_number(context)};
+    FY_LOG(FY_RECORD_CONTEXT, &record);
+    fy_report(code, result);
+    return context;
+}
+
+cl_context fy_wrap_clCreateContext(const cl_context_properties *properties, cl_uint count, const cl_device_id *ids,
+                                   fy_context_notice *notify, void *user, cl_int *result) {
+    struct fy_call call = fy_call_begin(true);
+    cl_int code = CL_SUCCESS;
+    cl_context context = fy_next.clCreateContext(properties, count, ids, notify, user, &code);
+    return log_context(call, context, code, result);
+}
+
+cl_context fy_wrap_clCreateContextFromType(const cl_context_properties *properties, cl_device_type type,
+                                           fy_context_notice *notify, void *user, cl_int *result) {
+    struct fy_call call = fy_call_begin(true);
+    cl_int code = CL_SUCCESS;
+    cl_context context = fy_next.clCreateContextFromType(properties, type, notify, user, &code);
+    return log_context(call, context, code, result);
+}
+
+cl_event fy_wrap_clCreateUserEvent(cl_context context, cl_int *result) {
+    struct fy_call call = fy_call_begin(true);
+    cl_event event = fy_next.clCreateUserEvent(context, result);
+    fy_log_handle(call, event, FY_EVENT, FY_CREATE_USER_EVENT);
+    return event;
+}
+
+cl_int fy_wrap_clSetUserEventStatus(cl_event event, cl_int status) {
+    fy_in_flight_check_sources();
+    fy_log_handle(fy_call_begin(false), event, FY_EVENT, FY_SET_USER_EVENT);
+    return fy_next.clSetUserEventStatus(event, status);
+}
+
+cl_int fy_wrap_clSetEventCallback(cl_event event, cl_int status, fy_event_callback *callback, void *user) {
+    fy_log_handle(fy_call_begin(false), event, FY_EVENT, FY_SET_CALLBACK);
+    return fy_set_event_callback(event, status, callback, user);
+}
+
+cl_int fy_wrap_clSetMemObjectDestructorCallback(cl_mem mem, fy_destructor *callback, void *user) {
+    fy_log_handle(fy_call_begin(false), mem, FY_MEMORY, FY_SET_CALLBACK);
+    return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
+}
+
+cl_int fy_wrap_clGetEventInfo(cl_event event, cl_event_info what, size_t room, void *to, size_t *needed) {
+    cl_int code = fy_next.clGetEventInfo(event, what, room, to, needed);
+    if (what == CL_EVENT_COMMAND_EXECUTION_STATUS && code == CL_SUCCESS && to && *(cl_int *)to <= CL_COMPLETE) {
+        fy_log_handle(fy_call_begin(false), event, FY_EVENT, FY_SEE_COMPLETE);
+        fy_after_wait();
+    }
+    return code;
+}
+
+/* An extension's own commands bypass the layer, so the analysis must know that the trace may lack some. */
+static void *note_extension(const char *name, void *function) {
+    if (function && !strncmp(name, "clEnqueue", strlen("clEnqueue")))
+        fy_log_append(FY_RECORD_EXTENSION, NULL, 0, name, strlen(name));
+    return function;
+}
+
+void *fy_wrap_clGetExtensionFunctionAddress(const char *name) {
+    return note_extension(name, fy_next.clGetExtensionFunctionAddress(name));
+}
+
+void *fy_wrap_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name) {
+    return note_extension(name, fy_next.clGetExtensionFunctionAddressForPlatform(platform, name));
+}
