@@ -377,6 +377,3 @@ void fy_channel_close(struct fy_channel *channel);
 
 /* The size of the file behind a stream. 0 if it has none, as for a pipe. */
 uint64_t fy_stream_bytes(FILE *stream);
-
-/* Loads the library for good, and returns its function of this name. NULL if either is missing. */
-void *fy_library_function(const char *library, const char *name);

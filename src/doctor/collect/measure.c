@@ -19,7 +19,8 @@ struct bench {
     struct fy_block pinned, first, second;
 };
 
-enum trial_kind { PAGEABLE, PINNED, ACCELERATED, COPY, EMPTY_COPY, FRESH, REUSED_WITH_WRITE, FRESH_WITH_COPY };
+/* Those before COPY are transfers, and are timed in both directions. */
+enum trial_kind { PAGEABLE, PINNED, ACCELERATED, COPY, EMPTY_COPY, FRESH, REUSED_WITH_WRITE, FRESH_WITH_COPY, KINDS };
 
 struct trial {
     struct bench *bench;
@@ -75,9 +76,9 @@ static ferry_status attempt(const struct trial *trial, ferry_error *err) {
     return fy_cl(code, "measure the device", err);
 }
 
-static ferry_status lap(void *subject, double *seconds, ferry_error *err) {
+static ferry_status time_trial(void *subject, double *seconds, ferry_error *err) {
     const struct trial *trial = subject;
-    /* As a program would have just made it, so that it is in the same cache. */
+    /* A program has just written what it uploads, so the source should be in the cache here too. */
     if (trial->kind == REUSED_WITH_WRITE || trial->kind == FRESH_WITH_COPY ||
         (trial->kind < COPY && trial->direction == FY_TO_DEVICE))
         fy_random_data_fill(trial->kind == PINNED ? trial->bench->pinned.host : trial->bench->pageable,
@@ -92,25 +93,19 @@ static uint64_t nanoseconds(double seconds) {
     return seconds > 0 ? (uint64_t)(seconds * 1e9) : 0;
 }
 
-static ferry_status race(struct bench *bench, struct fy_costs_record *costs) {
-    struct trial trials[] = {{bench, PAGEABLE, FY_TO_DEVICE},
-                             {bench, PAGEABLE, FY_TO_HOST},
-                             {bench, PINNED, FY_TO_DEVICE},
-                             {bench, PINNED, FY_TO_HOST},
-                             {bench, ACCELERATED, FY_TO_DEVICE},
-                             {bench, ACCELERATED, FY_TO_HOST},
-                             {bench, COPY, 0},
-                             {bench, EMPTY_COPY, 0},
-                             {bench, FRESH, 0},
-                             {bench, REUSED_WITH_WRITE, 0},
-                             {bench, FRESH_WITH_COPY, 0}};
-    struct fy_case runners[FY_COUNT(trials)];
-    for (size_t i = 0; i < FY_COUNT(trials); i++)
-        runners[i] = (struct fy_case){lap, &trials[i], 0};
-    FY_TRY(fy_time_cases(runners, FY_COUNT(runners), limits, NULL));
-    double seconds[FRESH_WITH_COPY + 1][FY_DIRECTIONS] = {0};
-    for (size_t i = 0; i < FY_COUNT(trials); i++)
-        seconds[trials[i].kind][trials[i].direction] = runners[i].median_seconds;
+static ferry_status measure_costs(struct bench *bench, struct fy_costs_record *costs) {
+    struct trial trials[KINDS * FY_DIRECTIONS];
+    struct fy_case cases[FY_COUNT(trials)];
+    size_t count = 0;
+    for (int kind = 0; kind < KINDS; kind++)
+        for (int direction = 0; direction < (kind < COPY ? FY_DIRECTIONS : 1); direction++, count++) {
+            trials[count] = (struct trial){bench, (enum trial_kind)kind, (enum fy_direction)direction};
+            cases[count] = (struct fy_case){time_trial, &trials[count], 0};
+        }
+    FY_TRY(fy_time_cases(cases, count, limits, NULL));
+    double seconds[KINDS][FY_DIRECTIONS] = {0};
+    for (size_t i = 0; i < count; i++)
+        seconds[trials[i].kind][trials[i].direction] = cases[i].median_seconds;
 
     costs->bytes = bench->bytes;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
@@ -133,7 +128,7 @@ static bool measure_size(ferry_device *dev, size_t bytes, struct fy_costs_record
                        fy_block_create(dev, FY_BLOCK_PINNED, bytes, &bench.pinned, NULL) == FERRY_OK &&
                        fy_block_create(dev, FY_BLOCK_DEVICE, bytes, &bench.first, NULL) == FERRY_OK &&
                        fy_block_create(dev, FY_BLOCK_DEVICE, bytes, &bench.second, NULL) == FERRY_OK &&
-                       race(&bench, costs) == FERRY_OK;
+                       measure_costs(&bench, costs) == FERRY_OK;
     fy_block_destroy(dev, &bench.pinned);
     fy_block_destroy(dev, &bench.first);
     fy_block_destroy(dev, &bench.second);

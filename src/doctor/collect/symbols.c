@@ -42,7 +42,7 @@ static struct module *open_module(struct fy_symbols *symbols, const char *path, 
 static char *demangle(const char *name) {
     typedef char *demangler(const char *, char *, size_t *, int *);
     demangler *function =
-        name && !strncmp(name, "_Z", 2) ? (demangler *)fy_library_function("libstdc++.so.6", "__cxa_demangle") : NULL;
+        name && !strncmp(name, "_Z", 2) ? (demangler *)fy_load_function("libstdc++.so.6", "__cxa_demangle") : NULL;
     char *plain = function ? function(name, NULL, NULL, &(int){0}) : NULL;
     /* Without the parameters, which may have parentheses of their own. */
     char *at = plain ? strrchr(plain, ')') : NULL;
