@@ -335,6 +335,9 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RECORD_MOST_SNAPSHOTS 64
 #define FY_RECORD_MOST_SNAPSHOT_BYTES (1 * GiB)
 
+/* Each new queue and buffer searches the list of devices. Further ones go unnamed and unmeasured. */
+#define FY_RECORD_MOST_DEVICES 256
+
 /* Each call of free in the program is compared with this many ranges. */
 #define FY_RECORD_WATCHED_RANGES 32
 

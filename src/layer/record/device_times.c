@@ -11,17 +11,8 @@ struct followed {
     struct followed *next;
 };
 
-struct queue {
-    struct fy_region key;
-
-    struct followed *oldest, **end;
-    struct queue *next_busy;
-    bool is_busy; /* it is in the list of those that may have followed events */
-};
-
-/* Under the lists' lock. An entry is never freed, so a pointer to one stays valid without it. */
-static struct fy_regions queues;
-static struct queue *busy_queues;
+/* Under the lists' lock. */
+static struct fy_queue_entry *busy_queues;
 static atomic_size_t followed_count; /* relaxed: a limit and a hint */
 
 bool fy_times_wanted(enum fy_times_budget budget, uint64_t now) {
@@ -48,7 +39,7 @@ bool fy_times_read(cl_event event, struct fy_times_record *times) {
 }
 
 /* With the lock held. */
-static struct followed *take_all(struct queue *queue) {
+static struct followed *take_all(struct fy_queue_entry *queue) {
     struct followed *taken = queue->oldest;
     queue->oldest = NULL;
     queue->end = &queue->oldest;
@@ -56,7 +47,7 @@ static struct followed *take_all(struct queue *queue) {
 }
 
 /* With the lock held. */
-static void mark_busy(struct queue *queue) {
+static void mark_busy(struct fy_queue_entry *queue) {
     if (queue->is_busy)
         return;
     queue->is_busy = true;
@@ -66,7 +57,7 @@ static void mark_busy(struct queue *queue) {
 
 /* Logs the commands that have ended, up to the first that has not, and passes over those with a callback to come. With
  * `gives_up` it releases the events of the others too. */
-static void poll_queue(struct queue *queue, bool gives_up) {
+static void poll_queue(struct fy_queue_entry *queue, bool gives_up) {
     if (!fy_lists_lock())
         return;
     struct followed **end = queue->end;
@@ -104,7 +95,7 @@ static void poll_queue(struct queue *queue, bool gives_up) {
 /* Returns whether there was a queue to look at. */
 static bool poll_busy_queues(bool gives_up) {
     enum { AT_A_TIME = 64 };
-    struct queue *taken[AT_A_TIME];
+    struct fy_queue_entry *taken[AT_A_TIME];
     size_t count = 0;
     if (!fy_may_poll() || !fy_lists_lock())
         return false;
@@ -121,7 +112,7 @@ static bool poll_busy_queues(bool gives_up) {
 void fy_times_drop_queue(cl_command_queue queue) {
     if (!fy_lists_lock())
         return;
-    struct queue *entry = fy_handle_entry(&queues, queue, 0);
+    struct fy_queue_entry *entry = fy_find_queue(queue, false);
     fy_lists_unlock();
     if (entry)
         poll_queue(entry, true);
@@ -132,19 +123,10 @@ void fy_times_drop_all(void) {
         continue;
 }
 
-void fy_times_add_queue(cl_command_queue queue) {
-    if (!fy_lists_lock())
-        return;
-    struct queue *entry = fy_handle_entry(&queues, queue, sizeof *entry);
-    if (entry && !entry->end)
-        entry->end = &entry->oldest;
-    fy_lists_unlock();
-}
-
 void fy_times_follow(cl_command_queue queue, cl_event event, uint64_t command) {
     struct followed *followed = malloc(sizeof *followed);
     bool is_locked = followed && fy_lists_lock();
-    struct queue *entry = is_locked ? fy_handle_entry(&queues, queue, 0) : NULL;
+    struct fy_queue_entry *entry = is_locked ? fy_find_queue(queue, false) : NULL;
     if (entry) {
         *followed = (struct followed){event, command, NULL};
         *entry->end = followed;

@@ -12,8 +12,7 @@ bool fy_times_wanted(enum fy_times_budget budget, uint64_t now);
 /* Of an event that has ended. False if the driver has none. */
 bool fy_times_read(cl_event event, struct fy_times_record *times);
 
-/* Takes over one reference to the event, and logs its times once it has ended. The queue must have been added. */
-void fy_times_add_queue(cl_command_queue queue);
+/* Takes over one reference to the event, and logs its times once it has ended. */
 void fy_times_follow(cl_command_queue queue, cl_event event, uint64_t command);
 
 /* Call after a wait. Logs the times of the commands that have ended. */

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 /* Under the lists' lock. */
-static struct fy_regions devices, svms;
+static struct fy_regions queues, svms;
+static cl_device_id devices[FY_RECORD_MOST_DEVICES];
+static size_t device_count;
 
 void *fy_handle_entry(struct fy_regions *table, const void *handle, size_t bytes) {
     struct fy_region *entry = fy_regions_find(table, handle, 1);
@@ -16,6 +18,13 @@ void *fy_handle_entry(struct fy_regions *table, const void *handle, size_t bytes
         return entry;
     free(entry);
     return NULL;
+}
+
+struct fy_queue_entry *fy_find_queue(cl_command_queue handle, bool creates) {
+    struct fy_queue_entry *entry = fy_handle_entry(&queues, handle, creates ? sizeof *entry : 0);
+    if (entry && !entry->end)
+        entry->end = &entry->oldest;
+    return entry;
 }
 
 /* Not inlined, so that only a new device takes this much of the stack. */
@@ -36,14 +45,19 @@ __attribute__((noinline)) static void log_device(cl_device_id id) {
 void fy_note_device(cl_device_id id) {
     if (!fy_lists_lock())
         return;
-    bool is_new = !fy_regions_find(&devices, id, 1) && fy_regions_put(&devices, id, 1);
+    size_t index = 0;
+    while (index < device_count && devices[index] != id)
+        index++;
+    bool is_new = index == device_count && index < FY_COUNT(devices);
+    if (is_new)
+        devices[device_count++] = id;
     fy_lists_unlock();
     if (is_new)
         log_device(id);
 }
 
 void fy_devices_after_fork(void) {
-    devices = (struct fy_regions){0};
+    device_count = 0;
 }
 
 void fy_svm_add(const void *pointer, size_t bytes) {

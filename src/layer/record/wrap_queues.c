@@ -4,23 +4,10 @@
 #include "layer/record/objects.h"
 #include "layer/record/wrappers.h"
 
-enum { MOST_PROPERTIES = 32 };
-
-struct queue {
-    struct fy_region key;
-    size_t references;
-    bool hides_profiling;
-    size_t property_count; /* of the list as the program gave it */
-    cl_queue_properties properties[MOST_PROPERTIES];
-};
-
-/* Under the lists' lock. An entry outlives its queue, whose events may still be asked for their times. */
-static struct fy_regions queues;
-
 static bool hides_profiling(cl_command_queue handle) {
     if (!fy_lists_lock())
         return false;
-    const struct queue *queue = fy_handle_entry(&queues, handle, 0);
+    const struct fy_queue_entry *queue = fy_find_queue(handle, false);
     bool hides = queue && queue->hides_profiling;
     fy_lists_unlock();
     return hides;
@@ -39,10 +26,9 @@ cl_int fy_wrap_clGetEventProfilingInfo(cl_event event, cl_profiling_info what, s
 }
 
 static void remember(cl_command_queue handle, bool hides, const cl_queue_properties *properties, size_t count) {
-    fy_times_add_queue(handle);
     if (!fy_lists_lock())
         return;
-    struct queue *queue = fy_handle_entry(&queues, handle, sizeof *queue);
+    struct fy_queue_entry *queue = fy_find_queue(handle, true);
     if (queue) {
         queue->references = 1;
         queue->hides_profiling = hides;
@@ -79,10 +65,10 @@ cl_command_queue fy_wrap_clCreateCommandQueue(cl_context context, cl_device_id d
 
 cl_command_queue fy_wrap_clCreateCommandQueueWithProperties(cl_context context, cl_device_id device,
                                                             const cl_queue_properties *properties, cl_int *result) {
-    cl_queue_properties timed[MOST_PROPERTIES + 2] = {0};
+    cl_queue_properties timed[FY_MOST_QUEUE_PROPERTIES + 2] = {0};
     size_t count = 0;
     size_t bits_at = FY_NEVER;
-    for (; properties && count + 2 < MOST_PROPERTIES && properties[count]; count += 2) {
+    for (; properties && count + 2 < FY_MOST_QUEUE_PROPERTIES && properties[count]; count += 2) {
         memcpy(&timed[count], &properties[count], 2 * sizeof *timed);
         bits_at = properties[count] == CL_QUEUE_PROPERTIES ? count : bits_at;
     }
@@ -111,7 +97,7 @@ cl_int fy_wrap_clGetCommandQueueInfo(cl_command_queue handle, cl_command_queue_i
     bool hides = (what == CL_QUEUE_PROPERTIES || what == CL_QUEUE_PROPERTIES_ARRAY) && hides_profiling(handle);
     if (hides && what == CL_QUEUE_PROPERTIES_ARRAY &&
         fy_next.clGetCommandQueueInfo(handle, what, 0, NULL, &(size_t){0}) == CL_SUCCESS && fy_lists_lock()) {
-        const struct queue *queue = fy_handle_entry(&queues, handle, 0);
+        const struct fy_queue_entry *queue = fy_find_queue(handle, false);
         cl_int code = fy_answer(queue->properties, queue->property_count * sizeof *queue->properties, room, to, needed);
         fy_lists_unlock();
         return code;
@@ -126,7 +112,7 @@ cl_int fy_wrap_clGetCommandQueueInfo(cl_command_queue handle, cl_command_queue_i
 static bool count_reference(cl_command_queue handle, int change) {
     if (!fy_lists_lock())
         return false;
-    struct queue *queue = fy_handle_entry(&queues, handle, 0);
+    struct fy_queue_entry *queue = fy_find_queue(handle, false);
     bool is_last = queue && queue->references && (queue->references += (size_t)change) == 0;
     fy_lists_unlock();
     return is_last;
