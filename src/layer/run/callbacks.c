@@ -67,7 +67,7 @@ static struct fy_job *next_job(void) {
 static void *run_deferred(void *unused) {
     fy_self.callbacks = 1;
     for (struct fy_job *job; (job = next_job()); atomic_fetch_add_explicit(&jobs_done, 1, memory_order_release))
-        job->run(job);
+        job->run(job->argument);
     return unused;
 }
 
@@ -84,7 +84,7 @@ void fy_callback_defer(struct fy_job *job) {
     }
     fy_unlock();
     if (!is_queued)
-        job->run(job);
+        job->run(job->argument);
 }
 
 void fy_callbacks_drain(void) {

@@ -8,7 +8,9 @@
 #include "layer/run/reentry.h"
 
 struct fy_job {
-    void (*run)(struct fy_job *job);
+    void (*run)(void *argument);
+    void *argument;
+    fy_semaphore *done; /* posted after an offloaded job, unless NULL */
     struct fy_job *next;
 };
 

@@ -94,7 +94,8 @@ bool fy_device_is_idle(struct fy_context *context, double seconds) {
     fy_lock();
     for (struct fy_context *other = contexts; other && is_idle; other = other->next) {
         bool may_share = !other->only_device || !context->only_device || other->only_device == context->only_device;
-        if (other != context && may_share && fy_context_may_be_busy(other) && (is_idle = count < FY_COUNT(busy))) {
+        if (other != context && may_share && fy_context_may_be_busy(other) &&
+            (is_idle = count < FY_RUN_MAX_BUSY_CONTEXTS)) {
             other->references++;
             busy[count++] = other;
         }

@@ -167,8 +167,8 @@ static enum fy_reason get_engine(struct fy_device_record *device, struct engine 
     return back_off(device, status == FERRY_UNSUPPORTED ? FY_PASS_UNUSUAL : FY_PASS_NO_RESOURCES);
 }
 
-static void put_engine(struct fy_job *closing) {
-    struct engine *engine = (struct engine *)closing;
+static void put_engine(void *argument) {
+    struct engine *engine = argument;
     fy_lock();
     bool is_last = --engine->references == 0;
     fy_unlock();
@@ -215,7 +215,7 @@ enum fy_reason fy_engines_move(struct fy_device_record *device, const struct fy_
     if (!engine)
         return reason;
     reason = move(device, engine, span, blocks);
-    put_engine(&engine->closing);
+    put_engine(engine);
     return reason;
 }
 
@@ -238,14 +238,14 @@ bool fy_engines_close(const struct fy_context *context) {
     fy_lock();
     bool was_open = closing_engines != 0;
     for (struct fy_device_record *device; (device = find_open(context)); was_open = true) {
-        struct fy_job *closing = &device->engine->closing;
+        struct engine *engine = device->engine;
         device->engine = NULL;
         device->seen_bytes[FY_TO_DEVICE] = device->seen_bytes[FY_TO_HOST] = 0;
         closing_engines++;
         fy_unlock();
-        closing->run = put_engine;
-        if (!fy_offload_start(closing))
-            put_engine(closing);
+        engine->closing = (struct fy_job){.run = put_engine, .argument = engine};
+        if (!fy_offload_start(&engine->closing))
+            put_engine(engine);
         fy_lock();
     }
     fy_unlock();

@@ -5,17 +5,9 @@
 static struct fy_handle_map events;
 
 bool fy_event_add(cl_event handle, struct fy_event record) {
-    struct fy_event *event = malloc(sizeof *event);
-    if (!event)
-        return false;
-    *event = record;
-    event->references = 1;
-    fy_lock();
-    bool is_added = fy_handle_map_add(&events, &event->map_key, handle);
+    record.references = 1;
+    bool is_added = fy_handle_map_add(&events, handle, &record, sizeof record);
     atomic_fetch_add_explicit(&fy_unset_user_events, is_added && record.type == CL_COMMAND_USER, memory_order_relaxed);
-    fy_unlock();
-    if (!is_added)
-        free(event);
     return is_added;
 }
 

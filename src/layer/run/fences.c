@@ -48,7 +48,7 @@ bool fy_fence_context(struct fy_context *context, uint64_t *last) {
     fy_fences_poll(&context->fences);
     fy_lock();
     for (struct fy_queue *queue = context->queues; queue && is_fenced; queue = queue->next_in_context)
-        if (needs_fence(queue) && (is_fenced = count < FY_COUNT(busy))) {
+        if (needs_fence(queue) && (is_fenced = count < FY_RUN_MAX_BUSY_QUEUES)) {
             queue->references++;
             busy[count++] = queue;
         }

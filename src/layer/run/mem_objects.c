@@ -44,23 +44,13 @@ static void CL_CALLBACK on_destruction(cl_mem mem, void *argument) {
 }
 
 bool fy_mem_object_add(cl_mem mem, const struct fy_mem_traits *traits) {
-    struct fy_mem_object *object = malloc(sizeof *object);
-    if (!object)
-        return false;
-    *object = (struct fy_mem_object){.traits = traits ? *traits : (struct fy_mem_traits){0}, .handles = 1};
-    if (object->traits.lacks_copy_flag)
+    struct fy_mem_object object = {.traits = traits ? *traits : (struct fy_mem_traits){0}, .handles = 1};
+    if (object.traits.lacks_copy_flag)
         atomic_store_explicit(&has_altered_flags, true, memory_order_relaxed);
-    fy_critical_begin();
     /* The destructor callback of an earlier object with this handle may be late. */
     if (traits)
         forget(mem);
-    fy_lock();
-    bool is_added = fy_handle_map_add(&objects, &object->map_key, mem);
-    fy_unlock();
-    fy_critical_end();
-    if (!is_added)
-        free(object);
-    return is_added;
+    return fy_handle_map_add(&objects, mem, &object, sizeof object);
 }
 
 void fy_mem_object_add_child(cl_mem parent, cl_mem child, cl_mem_flags child_flags) {
@@ -113,7 +103,7 @@ struct fy_mem_traits fy_mem_object_drop_handle(cl_mem mem) {
         else if (!traits.is_cacheable)
             remove_record(object);
     }
-    fy_critical_begin();
+    fy_critical_begin(); /* no signal between the unlock and the driver's call */
     fy_unlock();
     /* The program can still get it from a child. No other object gets a callback, which makes NVIDIA free it late. */
     if (lives_on && fy_next.clSetMemObjectDestructorCallback(mem, on_destruction, object) != CL_SUCCESS)

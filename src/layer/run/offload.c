@@ -1,12 +1,5 @@
 #include "layer/run/offload.h"
 
-struct awaited_job {
-    struct fy_job job;
-    void (*run)(void *);
-    void *argument;
-    fy_semaphore done;
-};
-
 /* Under the lock. There is a thread for each waiting job, and `idle_threads` counts the others that have none. */
 static struct fy_job *waiting_jobs;
 static size_t idle_threads;
@@ -36,17 +29,12 @@ static struct fy_job *take_job(void) {
     }
 }
 
-static void run_awaited(struct fy_job *job) {
-    struct awaited_job *awaited = (struct awaited_job *)job;
-    awaited->run(awaited->argument);
-}
-
 static void *serve(void *unused) {
     fy_self.is_offload_thread = true;
     fy_critical_begin();
     for (struct fy_job *job; (job = take_job());) {
-        fy_semaphore *done = job->run == run_awaited ? &((struct awaited_job *)job)->done : NULL;
-        job->run(job);
+        fy_semaphore *done = job->done; /* the job may free itself */
+        job->run(job->argument);
         /* Idle before the caller goes on, or its next job would start another thread. */
         fy_lock();
         idle_threads++;
@@ -91,13 +79,14 @@ bool fy_offload(void (*run)(void *), void *argument) {
         run(argument);
         return true;
     }
-    struct awaited_job awaited = {.job.run = run_awaited, .run = run, .argument = argument};
-    fy_semaphore_init(&awaited.done);
+    fy_semaphore done;
+    struct fy_job job = {run, argument, &done, NULL};
+    fy_semaphore_init(&done);
     fy_watch_thread_exit();
-    bool is_taken = fy_offload_start(&awaited.job);
+    bool is_taken = fy_offload_start(&job);
     if (is_taken)
-        fy_critical_suspend(await_job, &awaited.done);
-    fy_semaphore_destroy(&awaited.done);
+        fy_critical_suspend(await_job, &done);
+    fy_semaphore_destroy(&done);
     return is_taken;
 }
 

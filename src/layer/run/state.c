@@ -1,5 +1,8 @@
 #include "layer/run/state.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 bool fy_is_forced, fy_is_forked_child;
 struct fy_stats_row *fy_row;
 atomic_size_t fy_unset_user_events, fy_unfinished_jobs;
@@ -49,10 +52,18 @@ bool fy_start_detached(const char *name, void *(*run)(void *)) {
     return true;
 }
 
-bool fy_handle_map_add(struct fy_handle_map *map, struct fy_region *key, const void *handle) {
+bool fy_handle_map_add(struct fy_handle_map *map, const void *handle, const void *record, size_t bytes) {
+    struct fy_region *key = malloc(bytes);
+    if (!key)
+        return false;
+    memcpy(key, record, bytes);
     *key = (struct fy_region){(uintptr_t)handle, 1};
+    fy_lock();
     bool is_added = fy_regions_add(&map->keys, key) == key;
     atomic_fetch_add_explicit(&map->count, is_added, memory_order_relaxed);
+    fy_unlock();
+    if (!is_added)
+        free(key);
     return is_added;
 }
 

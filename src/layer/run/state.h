@@ -66,8 +66,10 @@ struct fy_handle_map {
     atomic_size_t count; /* relaxed: a record is added before the program gets its handle */
 };
 
-/* With the lock held. Add fails without memory, or if the handle has a record. */
-bool fy_handle_map_add(struct fy_handle_map *map, struct fy_region *key, const void *handle);
+/* Adds a copy of the record, which the caller frees after its removal. Fails without memory, or if there is one. */
+bool fy_handle_map_add(struct fy_handle_map *map, const void *handle, const void *record, size_t bytes);
+
+/* With the lock held. */
 void fy_handle_map_remove(struct fy_handle_map *map, struct fy_region *key);
 
 /* Returns the record with the lock held, or NULL without it. An empty map costs no lock. */

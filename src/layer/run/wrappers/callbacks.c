@@ -19,9 +19,9 @@ struct callback {
     bool is_early;     /* it would run inside clSetEventCallback, where the program may hold a lock */
 };
 
-static void run_callback(struct fy_job *job) {
-    struct callback callback = *(struct callback *)job;
-    free(job);
+static void run_callback(void *argument) {
+    struct callback callback = *(struct callback *)argument;
+    free(argument);
     if (callback.of_event)
         callback.of_event(callback.object, callback.status, callback.user);
     else if (callback.of_mem)
@@ -39,7 +39,7 @@ static struct callback *new_callback(struct callback given) {
     if (!given.of_event && !given.of_mem && !given.of_context)
         return NULL;
     struct callback *callback = malloc(sizeof *callback);
-    given.job.run = run_callback;
+    given.job = (struct fy_job){.run = run_callback, .argument = callback};
     if (callback)
         *callback = given;
     else
@@ -56,7 +56,7 @@ static void CL_CALLBACK on_event(cl_event event, cl_int status, void *argument) 
     if (callback->holds_event)
         fy_callback_defer(&callback->job);
     else
-        run_callback(&callback->job);
+        run_callback(callback);
     fy_callback_end();
 }
 
@@ -92,23 +92,20 @@ static void end_deferred(struct fy_job *job) {
     fy_callbacks_drain();
 }
 
-static void on_destruction(struct fy_job *job) {
+static void CL_CALLBACK on_mem_destroyed(cl_mem unused, void *argument) {
+    (void)unused;
+    struct callback *callback = argument;
     if (begin_synchronous()) {
-        end_deferred(job);
+        end_deferred(&callback->job);
     } else {
-        run_callback(job);
+        run_callback(callback);
         fy_callback_end();
     }
 }
 
-static void CL_CALLBACK on_mem_destroyed(cl_mem mem, void *job) {
-    (void)mem;
-    on_destruction(job);
-}
-
-static void CL_CALLBACK on_context_destroyed(cl_context context, void *job) {
-    (void)context;
-    on_destruction(job);
+static void CL_CALLBACK on_context_destroyed(cl_context unused, void *callback) {
+    (void)unused;
+    on_mem_destroyed(NULL, callback);
 }
 
 static cl_int set_mem_destructor(cl_mem mem, fy_destructor *function, void *user) {
@@ -144,8 +141,8 @@ struct error_report {
     alignas(max_align_t) char copy[]; /* the private data, and then the text */
 };
 
-static void run_report(struct fy_job *job) {
-    struct error_report *report = (struct error_report *)job;
+static void run_report(void *argument) {
+    struct error_report *report = argument;
     report->listener->function(report->copy + report->private_bytes, report->private_bytes ? report->copy : NULL,
                                report->private_bytes, report->listener->user);
     free(report);
@@ -161,7 +158,7 @@ static void CL_CALLBACK on_error(const char *text, const void *data, size_t byte
         fy_callback_end();
         return;
     }
-    *report = (struct error_report){{run_report, NULL}, listener, private_bytes};
+    *report = (struct error_report){{.run = run_report, .argument = report}, listener, private_bytes};
     if (data)
         memcpy(report->copy, data, bytes);
     memcpy(report->copy + private_bytes, text, strlen(text) + 1);
