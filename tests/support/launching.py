@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,11 @@ from pathlib import Path
 BUILD = Path(sys.argv.pop(1)).resolve()
 COMMAND = BUILD / "clferry"
 IS_STRICT = "STRICT_DRIVER" in os.environ
+
+# A shell's & and nohup make these ignored, which every program that a test starts would inherit.
+for ending in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(ending) == signal.SIG_IGN:
+        signal.signal(ending, signal.SIG_DFL)
 
 
 def only_if(applies):
