@@ -21,8 +21,8 @@ class Laps:
         self.seed = 1
         self.threads = ThreadPoolExecutor(8)
         self.noise = ctypes.CDLL(str(noise))
-        self.noise.fy_noise_fill.argtypes = c_void_p, c_size_t, c_uint32
-        self.noise.fy_noise_check.argtypes = c_void_p, c_size_t, c_uint32, c_uint32, c_char_p, c_void_p
+        self.noise.fy_random_data_fill.argtypes = c_void_p, c_size_t, c_uint32
+        self.noise.fy_random_data_check.argtypes = c_void_p, c_size_t, c_uint32, c_uint32, c_char_p, c_void_p
         self.libc = ctypes.CDLL(None)
         self.libc.malloc.argtypes = (c_size_t,)
         self.libc.malloc.restype = c_void_p
@@ -40,11 +40,11 @@ class Laps:
         return [step(*pieces[0])] if len(pieces) == 1 else list(self.threads.map(step, *zip(*pieces)))
 
     def check_piece(self, address: int, size: int, seed: int) -> int:
-        return int(self.noise.fy_noise_check(address, size, seed, 1, b"", None))
+        return int(self.noise.fy_random_data_check(address, size, seed, 1, b"", None))
 
     def lap(self, trip: Trip, size: int) -> float:
         self.seed += size // PIECE_BYTES + 1
-        self.over_pieces(self.noise.fy_noise_fill, trip.addresses()[0], size)
+        self.over_pieces(self.noise.fy_random_data_fill, trip.addresses()[0], size)
         run, clock = trip.run, time.perf_counter_ns
         began = clock()
         failure = run()
