@@ -23,12 +23,13 @@ def has_module(name):
 
 
 class RealPrograms(LaunchTest):
-    def compare(self, *words):
+    def compare(self, *words, strict_blocks=""):
         variables = {"OPENCV_OPENCL_DEVICE": ":GPU:0" if IS_STRICT else ":CPU:0"}
         bare = self.execute(*words, **variables).stdout
         self.assertTrue(bare)
         for force in False, True:
-            result = self.accelerate(*words, force=force, CLFERRY_THREADS=2, **variables)
+            result = self.accelerate(*words, force=force, CLFERRY_THREADS=2,
+                                     STRICT_BLOCKS="" if force else strict_blocks, **variables)
             self.assertEqual(result.stdout, bare)
             if force or IS_STRICT:
                 self.assertGreater(result.stats["accelerated_bytes"], 0, result.stats)
@@ -40,7 +41,8 @@ class RealPrograms(LaunchTest):
 
     @unittest.skipUnless(shutil.which("ffmpeg"), "ffmpeg is not installed")
     def test_ffmpeg(self):
-        self.compare(*FFMPEG)
+        # Its transfers are non-blocking. Unforced, the layer takes those only from a driver that blocks in them anyway.
+        self.compare(*FFMPEG, strict_blocks="all")
 
     @unittest.skipUnless(has_module("cv2"), "OpenCV is not installed")
     def test_opencv(self):
