@@ -5,7 +5,7 @@
 const char *fy_intern(struct fy_diagnosis *diagnosis, const char *text) {
     size_t length = strlen(text);
     char *copy = fy_table_ensure(&diagnosis->texts, XXH3_64bits(text, length) | 1, length + 1, FY_REPLAY_MOST_TEXTS);
-    return !copy ? "" : *copy ? copy : memcpy(copy, text, length);
+    return !copy ? "" : *copy ? copy : memcpy(copy, text, length + 1);
 }
 
 struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {

@@ -48,7 +48,7 @@ void fy_note_device(cl_device_id id) {
     size_t index = 0;
     while (index < device_count && devices[index] != id)
         index++;
-    bool is_new = index == device_count && index < FY_COUNT(devices);
+    bool is_new = index == device_count && index < FY_RECORD_MOST_DEVICES;
     if (is_new)
         devices[device_count++] = id;
     fy_lists_unlock();
