@@ -212,6 +212,14 @@ typedef void fy_free_observer(const void *start, size_t bytes);
 void fy_hook_frees(void);
 void fy_observe_frees(fy_free_observer *function);
 
+/* From then on a large heap block that holds an address given lately to fy_keep_block_at is not freed, but goes to the
+ * next allocation that it fits. At most `limit_bytes` are kept, for a few seconds. A later call only sets that limit.
+ * False if the allocator cannot be hooked, or is a sanitizer's. It waits for other threads that are loading a library;
+ * the other two take no lock. */
+bool fy_keep_freed_blocks(size_t limit_bytes);
+void fy_keep_block_at(const void *address);
+size_t fy_kept_bytes(void);
+
 /* A NULL value removes the variable. The second joins two lists, of which either may be empty or NULL. */
 bool fy_setenv(const char *name, const char *value);
 bool fy_setenv_list(const char *name, const char *head, const char *tail);

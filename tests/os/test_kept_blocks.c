@@ -1,0 +1,207 @@
+/* fy_keep_freed_blocks, on whichever allocator is preloaded. */
+#include "support/support.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LIMIT (64 * MiB)
+
+/* The linker puts this in the place of fy_nanoseconds, so that no block ages on a slow machine. */
+static _Atomic uint64_t now = 1;
+uint64_t fake_clock(void) __asm__("__wrap_fy_nanoseconds");
+uint64_t fake_clock(void) {
+    return now++;
+}
+
+static int start_empty(void **state) {
+    (void)state;
+    fy_keep_freed_blocks(LIMIT);
+    malloc_trim(0);
+    return fy_kept_bytes() != 0;
+}
+
+/* Returns where the block was. */
+static uintptr_t transfer_and_free(char *block, size_t bytes) {
+    uintptr_t address = (uintptr_t)block;
+    memset(block, 1, bytes);
+    fy_keep_block_at(block + bytes / 2);
+    free(block);
+    return address;
+}
+
+static uintptr_t keep_new(size_t bytes) {
+    return transfer_and_free(malloc(bytes), bytes);
+}
+
+static bool gets(void *block, uintptr_t address) {
+    bool is_same = (uintptr_t)block == address;
+    free(block);
+    return is_same;
+}
+
+static void only_large_transferred_blocks_are_kept(void **state) {
+    (void)state;
+    keep_new(64 * KiB);
+    keep_new(LIMIT + MiB);
+    free(malloc(MiB));
+    assert_int_equal(fy_kept_bytes(), 0);
+    keep_new(MiB);
+    assert_in_range(fy_kept_bytes(), MiB, 2 * MiB);
+}
+
+static void every_allocation_function_gets_the_block_again(void **state) {
+    (void)state;
+    uintptr_t address = transfer_and_free(aligned_alloc(4096, MiB), MiB);
+    errno = EDOM;
+    void *block = malloc(MiB);
+    assert_int_equal(fy_kept_bytes(), 0);
+    assert_true(gets(block, address));
+    assert_true(gets(memalign(64, MiB), address));
+    assert_true(gets(aligned_alloc(4096, MiB), address));
+    assert_int_equal(posix_memalign(&block, 64, MiB), 0);
+    assert_true(gets(block, address));
+    assert_int_equal(errno, EDOM);
+    assert_int_equal(posix_memalign(&block, 2, MiB), EINVAL);
+    assert_int_equal(posix_memalign(&block, 48, MiB), EINVAL);
+    assert_true(fy_kept_bytes() >= MiB);
+}
+
+static void the_best_fit_wins_and_then_the_newest(void **state) {
+    (void)state;
+    char *blocks[] = {malloc(4 * MiB), malloc(4 * MiB), malloc(6 * MiB)};
+    transfer_and_free(blocks[0], 4 * MiB);
+    uintptr_t newer = transfer_and_free(blocks[1], 4 * MiB);
+    transfer_and_free(blocks[2], 6 * MiB);
+    size_t kept = fy_kept_bytes();
+    void *misfits[] = {malloc(MiB), malloc(7 * MiB), memalign(1024 * MiB, 4 * MiB)};
+    assert_int_equal(fy_kept_bytes(), kept);
+    assert_true(gets(malloc(4 * MiB), newer));
+    for (size_t i = 0; i < 3; i++)
+        free(misfits[i]);
+}
+
+static void calloc_zeroes_a_used_block_while_transfers_go_on(void **state) {
+    (void)state;
+    uintptr_t address = keep_new(MiB);
+    char *block = calloc(KiB, KiB);
+    for (size_t i = 0; i < MiB; i++)
+        assert_true(((volatile char *)block)[i] == 0);
+    assert_true(gets(block, address));
+    assert_true(gets(calloc(1, MiB), address));
+    assert_false(gets(calloc(1, MiB), address));
+}
+
+static void calloc_leaves_a_block_that_was_barely_touched(void **state) {
+    (void)state;
+    char *block = aligned_alloc(64 * KiB, MiB);
+    uintptr_t address = (uintptr_t)block;
+    assert_int_equal(madvise(block, MiB, MADV_DONTNEED), 0);
+    transfer_and_free(block, 1);
+    assert_false(gets(calloc(1, MiB), address));
+}
+
+static void the_oldest_make_room(void **state) {
+    (void)state;
+    char *blocks[40];
+    for (size_t i = 0; i < 40; i++)
+        blocks[i] = malloc(256 * KiB);
+    uintptr_t last = 0;
+    for (size_t i = 0; i < 40; i++)
+        last = transfer_and_free(blocks[i], 1);
+    assert_in_range(fy_kept_bytes(), 8 * MiB, 9 * MiB);
+    assert_true(gets(malloc(256 * KiB), last));
+    fy_keep_freed_blocks(5 * MiB);
+    last = keep_new(4 * MiB);
+    assert_in_range(fy_kept_bytes(), 4 * MiB + 256 * KiB, 5 * MiB);
+    assert_true(gets(malloc(4 * MiB), last));
+}
+
+static void an_unused_block_goes_at_a_later_large_call(void **state) {
+    (void)state;
+    keep_new(MiB);
+    now += UINT64_C(60000000000);
+    free(malloc(8 * MiB));
+    assert_int_equal(fy_kept_bytes(), 0);
+}
+
+static void a_failed_allocation_frees_them_all(void **state) {
+    (void)state;
+    keep_new(MiB);
+    volatile size_t too_many = PTRDIFF_MAX;
+    assert_null(malloc(too_many));
+    assert_int_equal(errno, ENOMEM);
+    assert_int_equal(fy_kept_bytes(), 0);
+}
+
+/* In a child, since the allocator may end the process. If it does not, the block must not stay kept. */
+static void a_double_free_reaches_the_allocator(void **state) {
+    (void)state;
+    char *volatile block = malloc(MiB);
+    pid_t child = fork();
+    if (child == 0) {
+        signal(SIGSEGV, SIG_DFL);
+        close(STDERR_FILENO);
+        transfer_and_free(block, MiB);
+        free(block);
+        _exit(fy_kept_bytes() != 0);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) || status == 0);
+    free(block);
+}
+
+static void *churn(void *mark) {
+    bool is_intact = true;
+    for (size_t round = 0; round < 5000; round++) {
+        size_t bytes = (1 + round % 7) * 128 * KiB;
+        void *volatile *block = malloc(bytes);
+        block[0] = block[bytes / sizeof *block - 1] = mark;
+        fy_keep_block_at((void *)block);
+        if (round % 64 == 0)
+            malloc_trim(0);
+        is_intact &= block[0] == mark && block[bytes / sizeof *block - 1] == mark;
+        free((void *)block);
+    }
+    return is_intact ? mark : NULL;
+}
+
+static void no_two_threads_get_one_block(void **state) {
+    fy_keep_freed_blocks(2 * MiB);
+    pthread_t threads[4];
+    static char marks[4];
+    for (size_t i = 0; i < 4; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, churn, marks + i), 0);
+    for (size_t i = 0; i < 4; i++) {
+        void *mark;
+        pthread_join(threads[i], &mark);
+        assert_ptr_equal(mark, marks + i);
+    }
+    assert_true(fy_kept_bytes() <= 2 * MiB);
+    assert_int_equal(start_empty(state), 0);
+}
+
+int main(void) {
+    if (IS_SANITIZED)
+        return fy_keep_freed_blocks(LIMIT);
+    if (!fy_keep_freed_blocks(LIMIT))
+        return 1;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(only_large_transferred_blocks_are_kept, start_empty),
+        cmocka_unit_test_setup(every_allocation_function_gets_the_block_again, start_empty),
+        cmocka_unit_test_setup(the_best_fit_wins_and_then_the_newest, start_empty),
+        cmocka_unit_test_setup(calloc_zeroes_a_used_block_while_transfers_go_on, start_empty),
+        cmocka_unit_test_setup(calloc_leaves_a_block_that_was_barely_touched, start_empty),
+        cmocka_unit_test_setup(the_oldest_make_room, start_empty),
+        cmocka_unit_test_setup(an_unused_block_goes_at_a_later_large_call, start_empty),
+        cmocka_unit_test_setup(a_failed_allocation_frees_them_all, start_empty),
+        cmocka_unit_test_setup(a_double_free_reaches_the_allocator, start_empty),
+        cmocka_unit_test_setup(no_two_threads_get_one_block, start_empty),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
