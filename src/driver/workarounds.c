@@ -31,38 +31,54 @@ static cl_int CL_API_CALL finish_behind_marker(cl_command_queue queue) {
     return finished != CL_SUCCESS ? finished : code;
 }
 
-/* Its blocking calls wait in the same way, and return early if another thread flushes the queue in between. */
-static cl_int wait_if_blocking(cl_int code, cl_command_queue queue, cl_bool blocks) {
-    return code == CL_SUCCESS && blocks ? finish_behind_marker(queue) : code;
+/* Its blocking calls wait in the same way, and return early if another thread flushes the queue in between. So each is
+ * followed by a wait for its event `done`, which then goes to the caller or is released. */
+static cl_int await_blocking_call(cl_command_queue queue, cl_event done, cl_event *event) {
+    cl_int code = driver->clWaitForEvents(1, &done);
+    /* The command may still be running if it is the wait that failed. */
+    if (code != CL_SUCCESS && code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+        code = finish_behind_marker(queue);
+    if (code == CL_SUCCESS && event)
+        *event = done;
+    else
+        driver->clReleaseEvent(done);
+    return code;
 }
 
 #define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
 #define EVENTS cl_uint wait_count, const cl_event *wait_list, cl_event *event
-#define TRANSFER(call, ...) \
-    wait_if_blocking(driver->call(queue, mem, blocks, __VA_ARGS__, wait_count, wait_list, event), queue, blocks)
+#define TRANSFER(call, ...)                                                                                     \
+    cl_event done;                                                                                              \
+    cl_int code = driver->call(queue, mem, blocks, __VA_ARGS__, wait_count, wait_list, blocks ? &done : event); \
+    return code == CL_SUCCESS && blocks ? await_blocking_call(queue, done, event) : code
 
 #define DEFINE_TRANSFERS(Way, pointer)                                                                                 \
     static cl_int CL_API_CALL linear_##Way(TARGET, size_t offset, size_t bytes, pointer host, EVENTS) {                \
-        return TRANSFER(clEnqueue##Way##Buffer, offset, bytes, host);                                                  \
+        TRANSFER(clEnqueue##Way##Buffer, offset, bytes, host);                                                         \
     }                                                                                                                  \
     static cl_int CL_API_CALL box_##Way(TARGET, const size_t *origin, const size_t *host_origin, const size_t *region, \
                                         size_t row, size_t slice, size_t host_row, size_t host_slice, pointer host,    \
                                         EVENTS) {                                                                      \
-        return TRANSFER(clEnqueue##Way##BufferRect, origin, host_origin, region, row, slice, host_row, host_slice,     \
-                        host);                                                                                         \
+        TRANSFER(clEnqueue##Way##BufferRect, origin, host_origin, region, row, slice, host_row, host_slice, host);     \
     }                                                                                                                  \
     static cl_int CL_API_CALL image_##Way(TARGET, const size_t *origin, const size_t *region, size_t row,              \
                                           size_t slice, pointer host, EVENTS) {                                        \
-        return TRANSFER(clEnqueue##Way##Image, origin, region, row, slice, host);                                      \
+        TRANSFER(clEnqueue##Way##Image, origin, region, row, slice, host);                                             \
     }
 DEFINE_TRANSFERS(Read, void *)
 DEFINE_TRANSFERS(Write, const void *)
 
 static void *CL_API_CALL map(TARGET, cl_map_flags flags, size_t offset, size_t bytes, EVENTS, cl_int *code) {
     cl_int own;
-    void *pointer =
-        driver->clEnqueueMapBuffer(queue, mem, blocks, flags, offset, bytes, wait_count, wait_list, event, &own);
-    own = wait_if_blocking(own, queue, blocks);
+    cl_event done;
+    void *pointer = driver->clEnqueueMapBuffer(queue, mem, blocks, flags, offset, bytes, wait_count, wait_list,
+                                               blocks ? &done : event, &own);
+    if (own == CL_SUCCESS && blocks) {
+        own = await_blocking_call(queue, done, event);
+        /* The caller gets no pointer to unmap. */
+        if (own != CL_SUCCESS)
+            driver->clEnqueueUnmapMemObject(queue, mem, pointer, 0, NULL, NULL);
+    }
     if (code)
         *code = own;
     return own == CL_SUCCESS ? pointer : NULL;
