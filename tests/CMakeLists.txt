@@ -25,7 +25,7 @@ file(GENERATE OUTPUT ${here}/pocl/pocl.icd CONTENT "${pocl_library}\n")
 file(GENERATE OUTPUT ${here}/strict/strict.icd CONTENT "$<TARGET_FILE:strict_driver>\n")
 set(on_pocl OCL_ICD_VENDORS=${here}/pocl)
 # tests/strict/models.c describes these.
-set(models mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu amd-discrete
+set(models mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu amd-discrete rusticl-gpu
            old-apu shadow)
 foreach(model discrete bare nvidia ${models})
     set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
@@ -89,7 +89,7 @@ endfunction()
 
 set(drivers_for_ownership pocl discrete nvidia)
 if(NOT CLFERRY_SANITIZE)
-    list(APPEND drivers_for_ownership bare mali intel-new intel-arc amd-apu amd-discrete mali-incoherent)
+    list(APPEND drivers_for_ownership bare mali intel-new intel-arc amd-apu amd-discrete mali-incoherent rusticl-gpu)
 endif()
 
 # Distributions install OpenCV and PyOpenCL for their own Python, which need not be the first on the path.

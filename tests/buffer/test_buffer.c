@@ -138,7 +138,7 @@ TEST(a_batch_waits_once) {
     uint64_t waits = strict ? strict->counts().waits : 0;
     OK(ferry_handover(ferry_handover_params(FERRY_ITEMS(batch.items)), &err));
     if (strict)
-        assert_int_equal(strict->counts().waits - waits, 1);
+        assert_int_equal(strict->counts().waits - waits, waits_per_blocking_call());
     check_and_destroy(&batch);
 }
 

@@ -120,7 +120,7 @@ TEST(pinning_adopted_memory_takes_no_device_memory) {
     SAME(memory, model, SIZE);
     if (strict && is_pinned) {
         assert_int_equal(strict->counts().lent_map_bytes, before.lent_map_bytes);
-        assert_int_equal(strict->counts().pageable_bytes, before.pageable_bytes);
+        assert_int_equal(strict->counts().pageable_bytes - before.pageable_bytes, is_rusticl() ? 2 * SIZE : 0);
     }
     free(memory), free(model);
 }

@@ -90,7 +90,7 @@ TEST(a_small_array_crosses_the_bus_from_pinned_memory_and_keeps_its_gaps) {
     SAME(data, model, SIZE);
     assert_int_equal(info.host_copied_bytes, 2 * ROWS * ROW_BYTES);
     assert_true(engine_is_unused(dev));
-    if (strict)
+    if (strict && !is_rusticl())
         assert_int_equal(strict->counts().pageable_bytes, pageable_before);
     free(data);
     free(model);
@@ -139,7 +139,7 @@ TEST(a_small_call_waits_once_and_starts_no_thread) {
     uint64_t waits = strict ? strict->counts().waits : 0;
     OK(ferry_call(dev, ferry_call_params(.enqueue = change, .user = &script, .rows = 1, FERRY_ARRAYS(arrays)), &err));
     if (strict)
-        assert_int_equal(strict->counts().waits - waits, 1);
+        assert_int_equal(strict->counts().waits - waits, waits_per_blocking_call());
     assert_true(engine_is_unused(dev));
     apply_affine(model, ROW, 3, 1);
     SAME(data, model, ROW);

@@ -117,7 +117,8 @@ TEST(memory_that_keeps_crossing_the_bus_gets_pinned_where_it_lies) {
     }
     assert_int_equal(has_strategy(buf, "pinned"), dev->profile.keeps_released_pages);
     if (strict)
-        assert_int_equal(strict->counts().pageable_bytes - pageable, dev->profile.keeps_released_pages ? 0 : 2 * SIZE);
+        assert_int_equal(strict->counts().pageable_bytes - pageable,
+                         dev->profile.keeps_released_pages && !is_rusticl() ? 0 : 2 * SIZE);
     run_kernel(buf, model);
     OK(ferry_buffer_detach(buf, &err));
     SAME(memory, model, SIZE);
@@ -171,7 +172,7 @@ TEST(allocated_memory_needs_no_staging_and_no_extra_copy) {
     SAME(memory, model, bytes);
     assert_int_equal(buffer_info(buf).copied_bytes, adopts_in_place() ? 0 : 2 * bytes);
     assert_int_equal(device_info().staged_bytes, 0);
-    if (strict && !dev->profile.zero_copy)
+    if (strict && !dev->profile.zero_copy && !is_rusticl())
         assert_int_equal(strict->counts().pageable_bytes, pageable);
 
     ferry_buffer_destroy(&buf);

@@ -34,6 +34,7 @@ static const struct truth {
     {"intel-arc",    false, false, false, NO, SLOW,   "pinned", "pinned", "staged", "staged", "staged", "import"},
     {"amd-apu",      true,  false, true,  1,  SHARES, "svm",    "svm",    "shared", "shared", "shared", "staged"},
     {"amd-discrete", false, false, true,  1,  SLOW,   "pinned", "pinned", "staged", "staged", "staged", "staged"},
+    {"rusticl-gpu",  false, false, false, 4096, SLOW, "pinned", "pinned", "staged", "staged", "staged", "staged"},
     {"old-apu",      false, false, false, NO, COPIES, "staged", "staged", "staged", "staged", "staged", "staged"},
     {"shadow",       false, false, false, NO, COPIES, "staged", "staged", "staged", "staged", "staged", "staged"},
     /* clang-format on */

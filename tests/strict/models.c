@@ -22,7 +22,9 @@ static const struct vendor
     nvidia  = {"NVIDIA CUDA",                         "NVIDIA Corporation",           "NVIDIA Corporation",           0x10DE},
     arm     = {"ARM Platform",                        "ARM",                          "ARM",                          0x13B5},
     intel   = {"Intel(R) OpenCL Graphics",            "Intel(R) Corporation",         "Intel(R) Corporation",         0x8086},
-    amd     = {"AMD Accelerated Parallel Processing", "Advanced Micro Devices, Inc.", "Advanced Micro Devices, Inc.", 0x1002};
+    amd     = {"AMD Accelerated Parallel Processing", "Advanced Micro Devices, Inc.", "Advanced Micro Devices, Inc.", 0x1002},
+    /* On a Radeon, so that a default which goes by the device's vendor takes it for AMD's runtime. */
+    mesa    = {"rusticl",                             "Mesa/X.org",                   "AMD",                          0x1002};
 
 static const struct model models[] = {
     /* name             device                     OpenCL SVM     UHP  extensions  vendor   traits */
@@ -38,6 +40,7 @@ static const struct model models[] = {
     {"intel-arc",       "Intel Arc",               "3.0", COARSE,   0, INTEL,      &intel,  NEO | BUS | LACKS_HOST_ATOMICS},
     {"amd-apu",         "AMD APU",                 "2.0", FINE,     1, "",         &amd,    UNIFIED | SHARES_ALLOC | COMBINES_WRITES},
     {"amd-discrete",    "AMD Radeon",              "2.0", FINE,     1, "",         &amd,    BUS | SHARES_ALLOC | COMBINES_WRITES | LACKS_HOST_ATOMICS},
+    {"rusticl-gpu",     "Radeon under Mesa",       "3.0", 0,     4096, "",         &mesa,   BUS | PINS_NOTHING | LACKS_HOST_ATOMICS},
     {"old-apu",         "Old APU",                 "1.2", 0,        0, "",         &none,   UNIFIED},
     {"shadow",          "Unified GPU that Copies", "3.0", 0,        0, "",         &none,   UNIFIED | KEEPS_SHADOW},
 };

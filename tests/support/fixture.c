@@ -122,6 +122,10 @@ int close_device(void **state) {
     return 0;
 }
 
+bool is_rusticl(void) {
+    return !strcmp(dev->caps.platform, "rusticl");
+}
+
 bool is_simulated(void) {
     return !strcmp(owner->caps.platform, "Oclgrind");
 }

@@ -59,6 +59,14 @@ extern const struct strict_controls *strict;
 /* On Oclgrind, whose kernels are a thousand times slower. */
 bool is_simulated(void);
 
+/* On rusticl or its model. It pins nothing, so every transfer counts as pageable. */
+bool is_rusticl(void);
+
+/* On rusticl a blocking call may return early, so the library also waits for its event. */
+static inline uint64_t waits_per_blocking_call(void) {
+    return is_rusticl() ? 2 : 1;
+}
+
 struct ferry_device_info device_info(void);
 struct ferry_buffer_info buffer_info(const ferry_buffer *buf);
 

@@ -202,7 +202,7 @@ TEST(the_ring_grows_with_use_up_to_a_bound) {
         SAME(found, source + round, bytes - round);
     }
     assert_int_equal(device_info().ring_bytes, 64 * MiB);
-    if (strict)
+    if (strict && !is_rusticl())
         assert_int_equal(strict->counts().pageable_bytes, pageable_before);
     CL(clReleaseMemObject(mem));
     free(source), free(found);

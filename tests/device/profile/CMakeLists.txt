@@ -9,7 +9,7 @@ endfunction()
 
 set(models discrete bare amd-discrete)
 if(NOT CLFERRY_SANITIZE)
-    list(APPEND models nvidia mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu
+    list(APPEND models nvidia mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu rusticl-gpu
                        old-apu shadow)
 endif()
 add_profile_suite(profile_reading pocl)
