@@ -129,7 +129,7 @@ class Docs(LaunchTest):
 
     def test_paths_in_the_source_tree_exist(self):
         """They are not links, since the installed copy has no sources."""
-        paths = re.findall(r"`((?:src|tests|bench|abi|\.ci)/[\w./-]+)[` ]", "".join(map(prose, MANUAL)))
+        paths = re.findall(r"`((?:src|tests|bench|scripts|abi|\.ci)/[\w./-]+)[` ]", "".join(map(prose, MANUAL)))
         self.assertTrue(paths)
         self.assertEqual([path for path in paths if not (SOURCE / path).exists()], [])
 
