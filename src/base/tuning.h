@@ -54,11 +54,36 @@ enum { FY_FEWEST_PIECES_A_TASK = 32, FY_MOST_PIECES_A_TASK = 128 };
 /* A sleeping worker needs about 100 us to start, in which the caller copies this much alone. */
 #define FY_BYTES_PER_WORKER (256 * KiB)
 
-/* Workers stay awake this long after a transfer, because transfers come in bursts. */
+/* A worker with nothing to copy spins this long before it sleeps, since waking it costs more than copying a chunk.
+ * After a transfer it does so only if one of the last few followed another within that time. */
 #define FY_LINGER_SECONDS 200e-6
+enum { FY_REMEMBERED_GAPS = 4 };
 
-/* A spinning thread yields this often: the one that it waits for may be waiting for its CPU. */
+/* A spinning worker yields this often: the thread that would post work may be waiting for its CPU. */
 enum { FY_SPINS_PER_YIELD = 128 };
+
+/* A worker that has a core ends its piece within this time, plus that for faulting in its pages. One that does not has
+ * stalled, and the caller sleeps in short steps to leave it a core. */
+#define FY_PIECE_SECONDS 200e-6
+#define FY_FAULTED_BYTES_A_SECOND 0.5e9
+#define FY_STALL_SLEEP_SECONDS 20e-6
+
+/* Counting idle CPUs takes some 10 us. */
+#define FY_RECOUNT_SECONDS 10e-3
+
+/* The count includes tasks of low priority and on others' CPUs, so workers are tried anyway after this long. */
+#define FY_BUSY_TRIAL_SECONDS 1.0
+
+/* One thread's copy, which is the driver's too; and the share by which a caller without help is slower than that. */
+#define FY_THREAD_BYTES_A_SECOND 8e9
+#define FY_LONE_COPY_LOSS 0.25
+
+/* What workers have saved pays for a rare stall, but not for long once the machine is busy. Past the tolerated loss
+ * they pause for so many times the loss, which keeps it at 2%. A longer stall was a stopped process. */
+#define FY_MOST_SAVED_SECONDS 10e-3
+#define FY_TOLERATED_LOSS_SECONDS 1e-3
+#define FY_PAUSE_PER_LOSS 50
+#define FY_LONGEST_PAUSE_SECONDS 5.0
 
 /* ---- The staging ring ---- */
 
@@ -181,7 +206,7 @@ enum { FY_TUNE_RUNS = 3 };
 #define FY_TIMED_ALLOCATIONS 5
 
 /* Longer than copy workers spin and than they take to wake. Before a timed transfer they go to sleep in it, as during
- * a program's own work; before a timed host copy they all arrive. No smaller transfer wakes one. */
+ * a program's own work. No smaller transfer wakes one. */
 #define FY_WORKERS_SETTLE_SECONDS 500e-6
 #define FY_WORKERS_SETTLE_MIN_BYTES (256 * KiB)
 

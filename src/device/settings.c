@@ -34,6 +34,8 @@ ferry_status fy_settings_read(const struct ferry_open_params *params, struct fy_
     read_text(params->profile, "CLFERRY_PROFILE", settings->profile, sizeof settings->profile);
     settings->profile_is_off = !strcasecmp(settings->profile, "none");
     read_text(NULL, "CLFERRY_STRATEGY", settings->strategy, sizeof settings->strategy);
+    char flag[8];
+    settings->ignores_load = read_text(NULL, "CLFERRY_IGNORE_LOAD", flag, sizeof flag) && strcasecmp(flag, "0") != 0;
     FY_TRY(read_number(params->pool_bytes, "CLFERRY_POOL", &settings->pool_bytes, err));
     bool is_number = read_number(params->copy_threads, "CLFERRY_THREADS", &settings->copy_threads, NULL) == FERRY_OK;
     if (!is_number || settings->copy_threads > FY_MOST_COPY_THREADS)

@@ -13,6 +13,7 @@ struct fy_settings {
     bool profile_is_off;         /* "none" */
     char strategy[32];
     size_t copy_threads;
+    bool ignores_load; /* copy workers run even where they get no cores */
     size_t pool_bytes;
 };
 

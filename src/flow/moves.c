@@ -58,7 +58,8 @@ static void start_copy(struct fy_slot *slot, size_t index, enum fy_direction dir
         fy_copy_workers_begin(run->dev->engine->workers);
     slot->is_copying = true;
     fy_copy_workers_post(run->dev->engine->workers, &part->task);
-    fy_copy_workers_wake(run->dev->engine->workers, fy_threads_for(run->dev, run->plan->arrays[index].extent));
+    if (fy_copy_workers_have_cores(run->dev->engine->workers))
+        fy_copy_workers_wake(run->dev->engine->workers, fy_threads_for(run->dev, run->plan->arrays[index].extent));
 }
 
 /* The engine moves them between the caller's memory and the slot's cl_mem. */

@@ -56,7 +56,7 @@ static ferry_status time_host_copy(const struct transfer *transfer, char *host, 
     struct fy_task task = {.span = &span, .bytes = buf->bytes, .packed = transfer->pinned};
     fy_copy_workers_begin(engine->workers);
     fy_copy_workers_wake(engine->workers, fy_min(fy_usable_cpus(), FY_MOST_COPY_THREADS));
-    let_workers_settle();
+    fy_sleep(FY_LINGER_SECONDS / 2); /* they have arrived, and still spin */
     double began = fy_seconds();
     fy_copy_workers_post(engine->workers, &task);
     fy_copy_workers_join(engine->workers, &task);

@@ -79,6 +79,9 @@ size_t fy_process_cpus(void);
 /* fy_process_cpus, or the control group's quota if that is less. */
 size_t fy_usable_cpus(void);
 
+/* The machine's CPUs less its threads that want one right now, so negative if some wait. All where that is unknown. */
+long fy_idle_cpus(void);
+
 /* Lets a running thread use all CPUs of the process. */
 void fy_unpin_thread(fy_thread thread);
 

@@ -207,6 +207,7 @@ ferry_status fy_probe(ferry_device *dev, size_t most_bytes, fy_progress_fn *prog
     /* The profile is for every program, so this shell's preferences stay out of it. */
     dev->settings.strategy[0] = '\0';
     dev->settings.copy_threads = 0;
+    dev->settings.ignores_load = true;
 
     struct probe probe = {.report = report, .progress = progress, .deadline = began + FY_PROBE_BUDGET_SECONDS};
     begin_step(&probe, "building kernels", 1);

@@ -32,8 +32,15 @@ size_t fy_threads_for(const ferry_device *dev, size_t bytes);
 /* Starts the first worker. False if one is wanted and none can start. */
 bool fy_copy_workers_start(struct fy_copy_workers *workers);
 size_t fy_copy_workers_started(struct fy_copy_workers *workers);
+size_t fy_copy_workers_awake(struct fy_copy_workers *workers);
 
-/* Between begin and end, workers that have been woken busy-wait for tasks: a futex wake costs more than a chunk. */
+/* False while workers would cost more than they save, for lack of cores; the device records that as a fallback. Always
+ * true if the user has chosen the threads or forced a route. The second only recalls whether the answer was false. */
+bool fy_copy_workers_have_cores(struct fy_copy_workers *workers);
+bool fy_copy_workers_are_starved(struct fy_copy_workers *workers);
+
+/* Begin and end enclose a transfer. Wake asks for threads until it ends, and gets those that have a core. Workers sleep
+ * when they have had nothing to copy for a moment, and a post wakes them again. */
 void fy_copy_workers_begin(struct fy_copy_workers *workers);
 void fy_copy_workers_wake(struct fy_copy_workers *workers, size_t threads);
 void fy_copy_workers_end(struct fy_copy_workers *workers);

@@ -72,7 +72,7 @@ static ferry_status start_pinned(struct fy_transfer *transfer, struct fy_command
 /* One thread gains nothing over the driver's own copy. */
 static bool has_workers(ferry_device *dev) {
     fy_device_recount_cpus(dev);
-    return fy_copy_threads(dev) >= 2;
+    return fy_copy_threads(dev) >= 2 && fy_copy_workers_have_cores(dev->engine->workers);
 }
 
 static bool can_map(ferry_device *dev, const struct fy_span *span) {

@@ -13,6 +13,7 @@
 #define FY_REASONS(X)                                                          \
     X(SMALL, "small", "too small to gain")                                     \
     X(NO_GAIN, "no_gain", "no gain on this device")                            \
+    X(CORES_BUSY, "cores_busy", "with no core to spare")                       \
     X(WARMING_UP, "warming_up", "before set-up would pay")                     \
     X(PINNED, "pinned", "pinned already")                                      \
     X(DRIVER_MEMORY, "driver_memory", "in the driver's own memory")            \

@@ -78,6 +78,10 @@ static enum fy_route choose_route(ferry_device *dev, const struct fy_span *span,
     return route == FY_ROUTE_MAPPED && !blocks ? FY_ROUTE_DIRECT : route;
 }
 
+static enum fy_reason why_direct(const ferry_device *dev) {
+    return fy_copy_workers_are_starved(dev->engine->workers) ? FY_PASS_CORES_BUSY : FY_PASS_NO_GAIN;
+}
+
 static enum fy_reason check_host_memory(const struct fy_device_record *device, const struct fy_span *span) {
     size_t extent = fy_span_host_extent(span);
     cl_uint usm_type = USM_TYPE_UNKNOWN;
@@ -95,9 +99,9 @@ enum fy_reason fy_engines_check(struct fy_context *context, cl_device_id id, con
         return FY_PASS_NO_RESOURCES;
     fy_lock();
     bool is_direct = device->engine && choose_route(device->engine->dev, span, blocks) == FY_ROUTE_DIRECT;
+    enum fy_reason reason = is_direct ? why_direct(device->engine->dev) : FY_NO_REASON;
     fy_unlock();
-    enum fy_reason reason = is_direct ? FY_PASS_NO_GAIN : check_host_memory(device, span);
-    if (reason)
+    if (reason || (reason = check_host_memory(device, span)))
         return reason;
     fy_lock();
     device->seen_bytes[span->direction] += span->bytes;
@@ -156,6 +160,8 @@ static enum fy_reason get_engine(struct fy_device_record *device, struct engine 
     if (status != FERRY_OK) {
         free(engine);
         engine = NULL;
+    } else {
+        engine->dev->settings.ignores_load |= fy_is_forced;
     }
     fy_lock();
     device->engine = *got = engine;
@@ -199,7 +205,7 @@ static enum fy_reason move(struct fy_device_record *device, struct engine *engin
                            bool blocks) {
     enum fy_route route = choose_route(engine->dev, span, blocks);
     if (route == FY_ROUTE_DIRECT)
-        return FY_PASS_NO_GAIN;
+        return why_direct(engine->dev);
     bool is_ready = fy_route_is_ready(engine->dev, span, route);
     size_t ring_bytes = fy_ring_bytes(engine->dev);
     size_t counted_bytes = atomic_exchange_explicit(&engine->counted_ring_bytes, ring_bytes, memory_order_relaxed);

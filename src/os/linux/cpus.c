@@ -69,6 +69,16 @@ size_t fy_usable_cpus(void) {
     return least(fy_process_cpus(), fy_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
 
+long fy_idle_cpus(void) {
+    /* Three averages come before the count of runnable threads. */
+    char text[128] = "";
+    size_t bytes;
+    fy_file_read("/proc/loadavg", text, sizeof text - 1, &bytes);
+    int start = 0;
+    sscanf(text, "%*s %*s %*s %n", &start);
+    return sysconf(_SC_NPROCESSORS_ONLN) - strtol(text + start, NULL, 10);
+}
+
 void fy_unpin_thread(pthread_t thread) {
     struct mask mask;
     read_process_mask(&mask);
