@@ -8,6 +8,7 @@
 
 #include "device/device.h"
 #include "measure/random_data.h"
+#include "memory/pool.h"
 #include "transfer/copy.h"
 
 #include <stdio.h>
