@@ -18,6 +18,7 @@ function(add_driver driver library)
         disable_without(library ${name}-${driver})
     endforeach()
     set_tests_properties(flaws-${driver} PROPERTIES FIXTURES_SETUP flaws-${driver} FIXTURES_REQUIRED "")
+    takes_about(25 flaws-${driver} suites-${driver} programs-${driver} examples-${driver})
     # The notes are whole only once the others have run.
     set_tests_properties(suites-${driver} programs-${driver} examples-${driver} PROPERTIES FIXTURES_SETUP notes-${driver})
     set_tests_properties(left-out-${driver} PROPERTIES FIXTURES_REQUIRED notes-${driver}
