@@ -8,7 +8,7 @@
 
 /* `clferry probe` replaces these by measurements. */
 #define FY_DEFAULT_SVM_MAX_BYTES (1 * MiB)       /* a cautious guess, since coherent memory can slow a GPU */
-#define FY_DEFAULT_HOST_IN_MIN_BYTES (256 * KiB) /* below it, reads across the bus cost more than an upload */
+#define FY_DEFAULT_HOST_IN_MIN_BYTES (256 * KiB) /* below it, a map costs more than an upload */
 #define FY_DEFAULT_STAGE_MIN_BYTES (1 * MiB)     /* below it, the driver is done before sleeping threads wake */
 #define FY_DEFAULT_MAP_COPY_MIN_BYTES (16 * MiB) /* below it, the driver's copy leaves the data in cache (PoCL) */
 #define FY_DEFAULT_COPY_THREADS ((size_t)16)     /* keep up with PCIe 5 x16 in both directions at once */
@@ -181,6 +181,10 @@ enum { FY_BANDS_PER_RUN = 8 };
 #define FY_BAND_MAX_BYTES (16 * MiB)
 #define FY_CPU_BAND_MAX_BYTES (8 * MiB) /* a band that the CPU fills or reads should stay in its cache */
 
+/* Up to this size, two copies by the caller and a kernel that works across the bus take half the time of an upload and
+ * a download. Every such array gets a buffer of this size, so that the pool always has a match. */
+#define FY_SMALL_ARRAY_BYTES (64 * KiB)
+
 /* A band is at least this many times its halos, which are moved and computed twice. */
 enum { FY_ROWS_PER_HALO_ROW = 8 };
 
@@ -220,6 +224,14 @@ enum { FY_TUNE_RUNS = 3 };
 #define FY_BENCH_IDLE_SECONDS 0.2   /* long enough to show a thread that keeps spinning */
 #define FY_BENCH_CALLS_TO_PIN 5     /* untimed, since adopted memory is pinned only once it has moved often enough */
 #define FY_BENCH_BUFFERS_AT_ONCE 24 /* the most that a scenario holds; default sizes must leave room for them */
+
+/* Untimed runs before steady ones: the pin cache takes an array that has been used twice and has moved 2 MiB. */
+static inline size_t fy_runs_until_pinned(size_t bytes) {
+    return 2 + 2 * MiB / bytes;
+}
+
+/* A first transfer starts in another of this many pages each time, far more than the pin cache remembers. */
+#define FY_FIRST_TRANSFER_PAGES 8192
 
 /* A device that would need longer for the simulation's steps takes a tenth of them. */
 #define FY_SIMULATION_STEPS 100

@@ -67,6 +67,8 @@ static const struct {
 } scenarios[] = {
     {"write", bench_transfer, {.path = FY_RW_MISALIGNED, .direction = FY_TO_DEVICE}},
     {"read", bench_transfer, {.path = FY_RW_MISALIGNED, .direction = FY_TO_HOST}},
+    {"write-first", bench_transfer, {.path = FY_RW_UNTOUCHED, .direction = FY_TO_DEVICE}},
+    {"read-first", bench_transfer, {.path = FY_RW_UNTOUCHED, .direction = FY_TO_HOST}},
     {"buffer", bench_buffer, {.path = FY_FERRY_AUTO, .has_limit = true}},
     {"buffer-adopted", bench_buffer, {.path = FY_FERRY_ADOPTED}},
     {"buffer-create", bench_buffer, {.path = FY_FERRY_AUTO, .creates_each = true}},

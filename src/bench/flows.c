@@ -170,12 +170,12 @@ static ferry_status set_up(struct flow *flow, bool adopts, ferry_error *err) {
     FY_TRY(fy_round_trip_open(work->kernels, pinned, pinned, work->bytes, &flow->pinned, err));
     FY_TRY(fy_private_queue(work->kernels->dev, FY_QUEUE_SERVICE, &flow->read_queue, err));
     fy_random_data_fill(work->in, work->bytes, 0);
-    if (!adopts)
-        return FERRY_OK;
-    FY_TRY(adopt(work, work->in, FERRY_USE_STREAM_IN, &flow->source, err));
-    FY_TRY(adopt(work, work->out, FERRY_USE_STREAM_OUT, &flow->result, err));
-    for (int call = 0; call < FY_BENCH_CALLS_TO_PIN; call++)
-        FY_TRY(run_call(work, err));
+    if (adopts) {
+        FY_TRY(adopt(work, work->in, FERRY_USE_STREAM_IN, &flow->source, err));
+        FY_TRY(adopt(work, work->out, FERRY_USE_STREAM_OUT, &flow->result, err));
+    }
+    for (size_t untimed = adopts ? FY_BENCH_CALLS_TO_PIN : fy_runs_until_pinned(work->bytes); untimed--;)
+        FY_TRY(work->run(work, err));
     return FERRY_OK;
 }
 

@@ -4,7 +4,6 @@
 #include "base/exit.h"
 #include "base/params.h"
 #include "base/text.h"
-#include "buffer/map_allowance.h"
 
 #include <stdlib.h>
 
@@ -23,7 +22,7 @@ static void prepare_unbind(ferry_buffer *buf) {
  */
 static bool may_be_pooled(const ferry_buffer *buf) {
     bool may_have_children = buf->block.mem && buf->is_exposed && !buf->request.is_recyclable;
-    return !fy_is_unmappable(buf->dev, &buf->block) && (!may_have_children || fy_pool_sees_sub_buffers(buf->dev));
+    return !may_have_children || fy_pool_sees_sub_buffers(buf->dev);
 }
 
 static void unbind(ferry_buffer *buf) {
@@ -35,8 +34,8 @@ static void unbind(ferry_buffer *buf) {
     if (may_be_pooled(buf)) {
         fy_pool_give(buf->dev, &buf->block);
     } else {
-        atomic_fetch_add_explicit(&buf->dev->dropped_host_buffers, buf->block.kind == FY_BLOCK_VENDOR_HOST,
-                                  memory_order_relaxed);
+        bool is_host = buf->block.kind == FY_BLOCK_VENDOR_HOST || buf->block.kind == FY_BLOCK_ALIASED;
+        atomic_fetch_add_explicit(&buf->dev->dropped_host_buffers, is_host, memory_order_relaxed);
         fy_block_destroy(buf->dev, &buf->block);
     }
     buf->mechanism = NULL;

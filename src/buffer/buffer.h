@@ -139,9 +139,6 @@ ferry_status fy_dma_buf_finish_external(ferry_buffer *buf, ferry_ticket *ticket,
 
 /* ---- mirrored.c ---- */
 
-/* Makes a buffer that was in place on its own block `pinned`. It keeps its cl_mem, which holds all its contents. */
-void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause);
-
 /* True if a transfer still needs the host side, and is stuck behind earlier commands on the device's queue. */
 bool fy_buffer_is_stalled(ferry_buffer *buf);
 

@@ -1,6 +1,5 @@
 /* The mechanism with one copy of the data, which the host reaches through a map or directly. */
 #include "buffer/buffer.h"
-#include "buffer/map_allowance.h"
 
 /* Some drivers copy behind each map and unmap. */
 static void count_driver_copy(ferry_buffer *buf, struct fy_range range) {
@@ -54,7 +53,6 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     char *pointer = dev->cl->clEnqueueMapBuffer(queue_of(buf), buf->mem, blocks, flags[access], turn->range.start,
                                                 turn->range.end - turn->range.start, 0, NULL, NULL, &code);
     FY_TRY(fy_cl(code, "map the buffer", err));
-    fy_count_map(dev, &buf->block);
     if (!buf->idle_queue) {
         if (blocks)
             fy_queue_passed(dev, latest);
@@ -93,16 +91,10 @@ static ferry_status hand_over(ferry_buffer *buf, const struct fy_turn *turn, str
         return unmap(buf, err);
     }
     /* An import needs no map either: its driver keeps the caches right around each command. */
-    if (buf->choice.strategy == FY_SVM || buf->choice.strategy == FY_IMPORT) {
+    if (buf->choice.strategy == FY_SVM || buf->choice.strategy == FY_IMPORT || buf->block.kind == FY_BLOCK_ALIASED) {
         batch->needs_wait |= !buf->idle_queue;
         *pointer = (char *)(buf->lent ? buf->request.adopt : buf->block.host) + turn->range.start;
         return FERRY_OK;
-    }
-    /* Not while it is mapped: a ticket's download might overtake the unmap. */
-    if (!buf->mapping.pointer && fy_is_unmappable(buf->dev, &buf->block)) {
-        unbind(buf);
-        fy_buffer_start_mirroring(buf, FY_OUT_OF_MAPS);
-        return buf->mechanism->hand_over(buf, turn, batch, pointer, err);
     }
     if (!mapping_covers(&buf->mapping, turn)) {
         FY_TRY(unmap(buf, err));

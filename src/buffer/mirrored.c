@@ -251,16 +251,6 @@ static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     return FERRY_OK;
 }
 
-void fy_buffer_start_mirroring(ferry_buffer *buf, const char *cause) {
-    enum fy_strategy wanted = buf->choice.strategy;
-    buf->choice.strategy = FY_PINNED;
-    buf->mechanism = &fy_mirrored;
-    buf->mirror = (struct fy_mirror){0};
-    fy_ranges_add(&buf->mirror.stale[FY_TO_HOST], fy_whole(buf));
-    buf->mirror.stale_before[FY_TO_HOST] = buf->mirror.stale[FY_TO_HOST];
-    fy_buffer_note_fallback(buf, wanted, cause);
-}
-
 static void unbind(ferry_buffer *buf) {
     wait_for_upload(buf, NULL);
     forget_upload(buf);

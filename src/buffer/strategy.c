@@ -1,7 +1,6 @@
 #include "buffer/strategy.h"
 
 #include "base/tuning.h"
-#include "buffer/map_allowance.h"
 #include "memory/experiment.h"
 #include "memory/registry.h"
 
@@ -95,8 +94,6 @@ static const char *obstacle_to(ferry_device *dev, const struct fy_request *reque
         return "the device has no fine-grained SVM";
     if (strategy == FY_HOST && !fy_has_vendor_host(&dev->caps) && !dev->profile.shares_alloc)
         return "the driver has no way to keep a buffer in host memory";
-    if (strategy == FY_HOST && fy_is_out_of_maps(&dev->caps))
-        return FY_OUT_OF_MAPS;
     return strategy == FY_IMPORT ? obstacle_to_importing(dev, request) : NULL;
 }
 
@@ -121,14 +118,20 @@ static bool would_gain_from_host(const ferry_device *dev, const struct fy_reques
            (request->use == FERRY_USE_STREAM_BOTH && in && out);
 }
 
-static bool streams_best_from_host(ferry_device *dev, const struct fy_request *request) {
-    return would_gain_from_host(dev, request) && !obstacle_to(dev, request, FY_HOST);
+static const char *hazard_of_atomics(const ferry_device *dev) {
+    return fy_has_host_atomics(&dev->caps) ? NULL : "a kernel's atomics may fail in this device's host memory";
 }
 
-const char *fy_strategy_hazard(const ferry_device *dev, enum fy_strategy strategy) {
-    return fy_is_in_place(strategy) && !fy_has_host_atomics(&dev->caps)
-               ? "a kernel's atomics may fail in this device's host memory"
-               : NULL;
+const char *fy_strategy_hazard(ferry_device *dev, enum fy_strategy strategy) {
+    /* NVIDIA's driver 580 loses 32 bytes each time, which no release frees. */
+    if (strategy == FY_HOST && dev->caps.create_buffer_nv && !fy_host_buffers_alias(dev))
+        return "buffers in host memory would need maps, and the driver leaks with each";
+    return fy_is_in_place(strategy) ? hazard_of_atomics(dev) : NULL;
+}
+
+static bool streams_best_from_host(ferry_device *dev, const struct fy_request *request) {
+    return would_gain_from_host(dev, request) && !obstacle_to(dev, request, FY_HOST) &&
+           !fy_strategy_hazard(dev, FY_HOST);
 }
 
 /* Why kernels should not get host memory even where they can, or NULL. On an integrated GPU it is the same RAM, but
@@ -138,7 +141,7 @@ static const char *reason_for_device_memory(const ferry_device *dev, const struc
         return "data that lives on the device belongs in its own memory";
     if (request->use == FERRY_USE_REUSED && request->bytes >= dev->profile.reuse_device_min_bytes)
         return "kernels that reuse data gain more in device memory than the copies cost";
-    return fy_strategy_hazard(dev, FY_HOST);
+    return hazard_of_atomics(dev);
 }
 
 static struct fy_choice mirror_adopted(ferry_device *dev, const struct fy_request *request, const char *reason) {
@@ -184,11 +187,14 @@ static struct fy_choice choose_for_own(ferry_device *dev, const struct fy_reques
             return because(FY_SVM, "fine-grained SVM is shared and needs no map");
         if (profile->zero_copy && fy_shares_pages(profile))
             return because(FY_SHARED, "kernels and the host share pages at full speed");
-        if (streams_best_from_host(dev, request) && !request->is_recyclable &&
-            atomic_load_explicit(&dev->dropped_host_buffers, memory_order_relaxed) >= FY_MOST_DROPPED_HOST_BUFFERS)
-            return because(FY_PINNED, "buffers come and go, and without FERRY_RECYCLE each would pin host memory anew");
+        bool comes_and_goes =
+            !request->is_recyclable &&
+            atomic_load_explicit(&dev->dropped_host_buffers, memory_order_relaxed) >= FY_MOST_DROPPED_HOST_BUFFERS;
         if (streams_best_from_host(dev, request))
-            return because(FY_HOST, ACROSS_THE_BUS);
+            return comes_and_goes
+                       ? because(FY_PINNED,
+                                 "buffers come and go, and without FERRY_RECYCLE each would pin host memory anew")
+                       : because(FY_HOST, ACROSS_THE_BUS);
     }
     if (request->use == FERRY_USE_RESIDENT)
         return because(FY_STAGED, "it lives on the device, and the host seldom looks, so pinning a copy would not pay");
@@ -197,14 +203,14 @@ static struct fy_choice choose_for_own(ferry_device *dev, const struct fy_reques
                        avoids_host ? avoids_host : "the driver copies within one memory, so pinning would not pay");
     if (!is_streamed)
         return because(FY_PINNED, "data that is reused belongs in device memory");
-    if (would_gain_from_host(dev, request) && fy_is_out_of_maps(&dev->caps))
-        return because(FY_PINNED, FY_OUT_OF_MAPS);
+    if (!avoids_host && would_gain_from_host(dev, request))
+        avoids_host = fy_strategy_hazard(dev, FY_HOST);
     bool has_host_memory = fy_has_vendor_host(&dev->caps) || profile->shares_alloc;
     return because(FY_PINNED,
                    avoids_host && has_host_memory ? avoids_host : "a copy from pinned memory is fastest at this size");
 }
 
-static void choose_allocator(const ferry_device *dev, const struct fy_request *request, struct fy_choice *choice) {
+static void choose_allocator(ferry_device *dev, const struct fy_request *request, struct fy_choice *choice) {
     const struct fy_profile *profile = &dev->profile;
     if (choice->strategy == FY_SHARED && request->adopt) {
         choice->maps_copy = !shares_adopted(profile, request);
@@ -213,6 +219,8 @@ static void choose_allocator(const ferry_device *dev, const struct fy_request *r
         choice->maps_copy = !fy_shares_pages(profile);
     } else if (choice->strategy == FY_HOST) {
         choice->kind = fy_has_vendor_host(&dev->caps) ? FY_BLOCK_VENDOR_HOST : FY_BLOCK_ALLOC_HOST;
+        if (!request->adopt && fy_host_buffers_alias(dev))
+            choice->kind = FY_BLOCK_ALIASED;
         choice->lend_mode = shares_adopted(profile, request) ? FY_LEND_USE : FY_LEND_FORCED_HOST;
     } else if (choice->strategy == FY_IMPORT) {
         choice->kind = FY_BLOCK_IMPORTED;

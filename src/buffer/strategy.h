@@ -36,7 +36,7 @@ static inline bool fy_is_in_place(enum fy_strategy strategy) {
 }
 
 /* Why clferry must not pick a strategy by itself, by a profile or by tuning, or NULL. A caller may still ask for it. */
-const char *fy_strategy_hazard(const ferry_device *dev, enum fy_strategy strategy);
+const char *fy_strategy_hazard(ferry_device *dev, enum fy_strategy strategy);
 
 /* The use of a flow's slots. A band is used once, so it stays shared where the profile moves reused data to the device.
  */
@@ -44,6 +44,6 @@ static inline enum ferry_use fy_band_use(const ferry_device *dev) {
     return dev->profile.reuse_device_min_bytes == FY_NEVER ? FERRY_USE_REUSED : FERRY_USE_STREAM_BOTH;
 }
 
-/* Depends only on the request, the device's capabilities, its profile and the allowance of maps. The first choice for
- * adopted memory may run an experiment, so hold no lock. */
+/* Depends only on the request, the device's capabilities, its profile and experiments. Like fy_strategy_hazard it may
+ * run one, so hold no lock. */
 struct fy_choice fy_choose_strategy(ferry_device *dev, const struct fy_request *request);

@@ -13,7 +13,9 @@ void fy_profile_set_defaults(const struct fy_caps *caps, struct fy_profile *prof
     profile->import_min_bytes = 0;
     profile->reuse_device_min_bytes = FY_NEVER;
     profile->copy_threads = FY_DEFAULT_COPY_THREADS;
-    profile->host_min_bytes[FY_TO_DEVICE] = profile->zero_copy ? FY_NEVER : FY_DEFAULT_HOST_IN_MIN_BYTES;
+    /* NVIDIA's buffers in host memory need no maps, and then win at every size. */
+    size_t host_in_min_bytes = caps->create_buffer_nv ? 0 : FY_DEFAULT_HOST_IN_MIN_BYTES;
+    profile->host_min_bytes[FY_TO_DEVICE] = profile->zero_copy ? FY_NEVER : host_in_min_bytes;
     profile->host_min_bytes[FY_TO_HOST] = profile->zero_copy ? FY_NEVER : 0;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         profile->stage_min_bytes[direction] = has_bus ? FY_DEFAULT_STAGE_MIN_BYTES : FY_NEVER;

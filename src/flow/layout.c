@@ -150,6 +150,21 @@ static size_t choose_band_rows(struct fy_run *run, size_t tuned_bytes) {
 
 /* ---- Places ---- */
 
+/* For a small array that one stage only reads or only writes. Whatever may be reused, or see atomics, is slow across
+ * the bus. A pool that keeps no buffers would make each call pin anew. */
+static bool suits_host_memory(const struct fy_run *run, const struct fy_array *array) {
+    ferry_device *dev = run->dev;
+    struct fy_request request = {.bytes = array->rows * array->row_bytes,
+                                 .use = array->role == FERRY_IN ? FERRY_USE_STREAM_IN : FERRY_USE_STREAM_OUT,
+                                 .forced = run->strategy,
+                                 .is_recyclable = true};
+    return request.bytes <= FY_SMALL_ARRAY_BYTES && (array->role == FERRY_IN || array->role == FERRY_OUT) &&
+           !array->halo && run->plan->stage_count == 1 && dev->pool->limit_bytes >= FY_BOUNCE_POOL_BYTES &&
+           !atomic_load_explicit(&dev->is_host_buffer_refused, memory_order_relaxed) &&
+           (run->strategy == FY_AUTO || run->strategy == FY_HOST) &&
+           fy_choose_strategy(dev, &request).kind == FY_BLOCK_ALIASED;
+}
+
 static enum fy_place choose_place(struct fy_run *run, size_t index) {
     const struct fy_plan *plan = run->plan;
     const struct fy_array *array = &plan->arrays[index];
@@ -175,6 +190,10 @@ static enum fy_place choose_place(struct fy_run *run, size_t index) {
     if (!has_margin && shares(run, index, 0, band_extent) &&
         (is_single || shares_bands(run, index, rows * array->pitch, band_extent)))
         return FY_LENT_BANDS;
+    if (is_single && !array->on_host && suits_host_memory(run, array)) {
+        run->placements[index].is_in_host_memory = true;
+        return FY_COPIED_WHOLE;
+    }
     bool needs_special_memory = run->strategy != FY_AUTO && run->strategy != FY_STAGED;
     return is_single && !array->on_host && !needs_special_memory ? FY_COPIED_WHOLE : FY_IN_SLOTS;
 }
@@ -189,7 +208,10 @@ static const struct fy_stage *find_user(const struct fy_plan *plan, size_t index
 }
 
 static void report_copy(struct fy_run *run, size_t index, struct fy_choice choice) {
-    if (run->placements[index].place == FY_COPIED_WHOLE) {
+    if (run->placements[index].is_in_host_memory) {
+        choice.strategy = FY_HOST;
+        choice.reason = "small arrays are copied through host memory that kernels reach across the bus";
+    } else if (run->placements[index].place == FY_COPIED_WHOLE) {
         choice.strategy = run->strategy == FY_AUTO && is_pinned(run, index) ? FY_PINNED : FY_STAGED;
         choice.reason = "the work is one band, moved whole";
     }

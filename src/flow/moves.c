@@ -1,5 +1,4 @@
 /* Gets a slot's data to the side that needs it next. */
-#include "buffer/map_allowance.h"
 #include "flow/run.h"
 #include "transfer/ticket.h"
 
@@ -22,13 +21,7 @@ static ferry_status hand_over(struct fy_slot *slot, size_t index, enum fy_direct
         access = FERRY_READ_WRITE;
     struct fy_turn turn = {direction, access, {0, held_bytes(slot, index)}};
     void *pointer = NULL;
-    const struct fy_mechanism *mechanism = part->buffer->mechanism;
-    ferry_status status = mechanism->hand_over(part->buffer, &turn, batch, &pointer, err);
-    if (part->buffer->mechanism != mechanism) {
-        slot->run->info.strategy = fy_strategy_name(part->buffer->choice.strategy);
-        slot->run->info.reason = FY_OUT_OF_MAPS;
-    }
-    FY_TRY(status);
+    FY_TRY(part->buffer->mechanism->hand_over(part->buffer, &turn, batch, &pointer, err));
     part->host = pointer;
     return FERRY_OK;
 }

@@ -32,6 +32,7 @@ struct fy_placement {
     ferry_buffer *lent;                /* if whole */
 
     /* Copied whole. */
+    bool is_in_host_memory; /* small: the caller copies it, and kernels reach the copy across the bus */
     struct fy_block block;
     struct fy_transfer transfer; /* the latest */
 

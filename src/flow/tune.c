@@ -1,7 +1,6 @@
 /* Times the caller's own work under each strategy and band size. */
 #include "base/params.h"
 #include "base/tuning.h"
-#include "buffer/map_allowance.h"
 #include "flow/run.h"
 
 #include <stdlib.h>
@@ -133,10 +132,7 @@ static void remember(const struct tuning *tuning, struct fy_tuned *tuned) {
     struct fy_profile profile = dev->profile;
     fy_mutex_unlock(&dev->lock);
     ferry_error cause;
-    /* Other processes have all their maps, and may do better with `host`. */
-    if (fy_is_out_of_maps(&dev->caps))
-        fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: " FY_OUT_OF_MAPS, tuned->name);
-    else if (save_in_profile(dev, tuned, &profile, &cause) != FERRY_OK)
+    if (save_in_profile(dev, tuned, &profile, &cause) != FERRY_OK)
         fy_fallback(dev, "the tuning of \"%s\" lasts only until the device is closed: %s", tuned->name, cause.text);
 }
 

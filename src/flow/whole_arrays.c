@@ -2,22 +2,38 @@
 
 /* ---- Arrays in FY_COPIED_WHOLE ---- */
 
+/* A command of the caller's may have yet to write an input, and a pooled block may still be in use. */
+static ferry_status finish_earlier_commands(struct fy_run *run, ferry_error *err) {
+    if (!run->has_finished_queue)
+        FY_TRY(fy_queue_finish(run->dev, err));
+    run->has_finished_queue = true;
+    return FERRY_OK;
+}
+
+static struct fy_span whole_span(const struct fy_run *run, size_t index, enum fy_direction direction) {
+    struct fy_rows all = {0, run->plan->arrays[index].rows};
+    return fy_rows_span(run, index, direction, all, run->placements[index].mem, 0);
+}
+
+/* For an array with `is_in_host_memory`, while no command uses it. */
+static void copy_on_host(struct fy_run *run, size_t index, enum fy_direction direction) {
+    struct fy_span span = whole_span(run, index, direction);
+    fy_span_copy(&span, fy_plain_copier(), 0, span.bytes, run->placements[index].block.host);
+    run->info.host_copied_bytes += span.bytes;
+}
+
 /* Starts the transfer, which fy_transfer_finish ends. `is_last` lets it block, which saves a separate wait. */
 static ferry_status move(struct fy_run *run, size_t index, enum fy_direction direction, bool is_last,
                          ferry_error *err) {
     ferry_device *dev = run->dev;
     struct fy_transfer *transfer = &run->placements[index].transfer;
     struct fy_span *span = &transfer->span;
-    struct fy_rows all = {0, run->plan->arrays[index].rows};
-    *span = fy_rows_span(run, index, direction, all, run->placements[index].mem, 0);
+    *span = whole_span(run, index, direction);
     span->is_mappable = span->may_bounce = true;
     transfer->dev = dev;
     transfer->route = fy_choose_route(dev, span);
-    /* A command of the caller's may have yet to write the array. */
-    if (!run->has_finished_queue && fy_would_be_read_early(dev, span, transfer->route)) {
-        FY_TRY(fy_queue_finish(dev, err));
-        run->has_finished_queue = true;
-    }
+    if (fy_would_be_read_early(dev, span, transfer->route))
+        FY_TRY(finish_earlier_commands(run, err));
     bool blocks = is_last || fy_is_better_blocking(dev, span, transfer->route);
     FY_TRY(fy_transfer_start(transfer, (struct fy_command){.queue = dev->queue, .blocks = blocks}, err));
     run->info.copied_bytes += span->bytes;
@@ -25,14 +41,34 @@ static ferry_status move(struct fy_run *run, size_t index, enum fy_direction dir
     return FERRY_OK;
 }
 
+static ferry_status take_block(struct fy_run *run, struct fy_placement *placement, ferry_error *err) {
+    if (placement->is_in_host_memory) {
+        ferry_error refusal;
+        if (fy_pool_take(run->dev, FY_BLOCK_ALIASED, FY_SMALL_ARRAY_BYTES, &placement->block, &refusal) == FERRY_OK)
+            return FERRY_OK;
+        fy_fallback(run->dev, "small arrays go through device memory from now on: %s", refusal.text);
+        atomic_store_explicit(&run->dev->is_host_buffer_refused, true, memory_order_relaxed);
+        placement->is_in_host_memory = false;
+        run->info.strategy = fy_strategy_name(FY_STAGED);
+        run->info.reason = "the driver refused a buffer in host memory";
+    }
+    return fy_pool_take(run->dev, FY_BLOCK_DEVICE, placement->slot_bytes, &placement->block, err);
+}
+
 static ferry_status load_copy(struct fy_run *run, size_t index, ferry_error *err) {
     struct fy_placement *placement = &run->placements[index];
     if (!placement->mem) {
-        FY_TRY(fy_pool_take(run->dev, FY_BLOCK_DEVICE, placement->slot_bytes, &placement->block, err));
+        FY_TRY(take_block(run, placement, err));
         placement->mem = placement->block.mem;
         run->info.device_bytes += placement->slot_bytes;
     }
-    return fy_is_loaded(&run->plan->arrays[index]) ? move(run, index, FY_TO_DEVICE, false, err) : FERRY_OK;
+    if (!fy_is_loaded(&run->plan->arrays[index]))
+        return FERRY_OK;
+    if (!placement->is_in_host_memory)
+        return move(run, index, FY_TO_DEVICE, false, err);
+    FY_TRY(finish_earlier_commands(run, err));
+    copy_on_host(run, index, FY_TO_DEVICE);
+    return FERRY_OK;
 }
 
 /* ---- Arrays in any place ---- */
@@ -80,18 +116,19 @@ static ferry_status map_and_unmap(ferry_buffer *lent, ferry_error *err) {
     return lent->mechanism->hand_over(lent, &turn, &(struct fy_batch){0}, NULL, err);
 }
 
-static bool needs_storing(const struct fy_run *run, size_t index) {
+static bool needs_command_to_store(const struct fy_run *run, size_t index) {
     enum fy_place place = run->placements[index].place;
-    return fy_is_stored(&run->plan->arrays[index]) && (place == FY_COPIED_WHOLE || place == FY_LENT_WHOLE);
+    return fy_is_stored(&run->plan->arrays[index]) && !run->placements[index].is_in_host_memory &&
+           (place == FY_COPIED_WHOLE || place == FY_LENT_WHOLE);
 }
 
 ferry_status fy_whole_store(struct fy_run *run, ferry_error *err) {
     size_t end = run->plan->array_count;
-    while (end && !needs_storing(run, end - 1))
+    while (end && !needs_command_to_store(run, end - 1))
         end--;
     for (size_t i = 0; i < end; i++) {
         ferry_buffer *lent = run->placements[i].lent;
-        if (needs_storing(run, i))
+        if (needs_command_to_store(run, i))
             FY_TRY(lent ? map_and_unmap(lent, err) : move(run, i, FY_TO_HOST, i + 1 == end, err));
     }
     /* A last download has blocked already. */
@@ -101,7 +138,9 @@ ferry_status fy_whole_store(struct fy_run *run, ferry_error *err) {
     for (size_t i = 0; i < run->plan->array_count; i++) {
         const struct fy_array *array = &run->plan->arrays[i];
         struct fy_placement *placement = &run->placements[i];
-        if (fy_is_stored(array))
+        if (fy_is_stored(array) && placement->is_in_host_memory)
+            copy_on_host(run, i, FY_TO_HOST);
+        else if (fy_is_stored(array))
             fy_transfer_finish(&placement->transfer, true);
         uint64_t directions = (uint64_t)fy_is_loaded(array) + fy_is_stored(array);
         if (placement->is_streamed && placement->place == FY_IN_SLOTS)

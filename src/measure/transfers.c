@@ -8,7 +8,9 @@ struct transfer {
     const struct fy_transfer_case *what;
     enum fy_direction direction;
     struct fy_path_buffer *pageable; /* its cl_mem is the one measured */
-    char *pinned;                    /* also stands for the device's side, to load it or to check it */
+    char *own_pages;                 /* `own_bytes` for clferry's calls: the driver's would gain from its pins too */
+    size_t own_bytes;
+    char *pinned; /* also stands for the device's side, to load it or to check it */
 };
 
 /* Busy, as a program's own work would be. */
@@ -66,14 +68,24 @@ static ferry_status time_host_copy(const struct transfer *transfer, char *host, 
     return FERRY_OK;
 }
 
+static char *host_memory(const struct transfer *transfer, uint32_t run) {
+    const struct fy_path_buffer *buf = transfer->pageable;
+    if (transfer->what->kind == FY_TIME_PINNED)
+        return transfer->pinned;
+    if (!buf->path->is_untouched)
+        return transfer->what->kind == FY_TIME_FERRY ? transfer->own_pages + buf->path->misalignment : buf->host;
+    /* New pages at a new address, since the pin cache recognises the old one. */
+    fy_pages_discard(transfer->own_pages, transfer->own_bytes);
+    return transfer->own_pages + run % FY_FIRST_TRANSFER_PAGES * fy_page_bytes() + buf->path->misalignment;
+}
+
 static ferry_status run_once(void *context, double *seconds, ferry_error *err) {
     const struct transfer *transfer = context;
     const struct fy_transfer_case *what = transfer->what;
     struct fy_path_buffer *buf = transfer->pageable;
     bool uploads = transfer->direction == FY_TO_DEVICE;
-    char *host = what->kind == FY_TIME_PINNED ? transfer->pinned : buf->host;
     uint32_t seed = ++buf->kernels->seed;
-    fy_path_buffer_renew_pages(buf);
+    char *host = host_memory(transfer, seed);
     fy_random_data_fill(uploads ? host : transfer->pinned, buf->bytes, seed);
 
     struct fy_settings *settings = &buf->dev->settings;
@@ -97,16 +109,26 @@ ferry_status fy_time_transfers(struct fy_transfer_setup setup, struct fy_transfe
     if (status == FERRY_OK)
         status = fy_path_buffer_open(setup.kernels, &fy_data_paths[FY_RW_PINNED], setup.bytes, FERRY_USE_REUSED,
                                      &pinned, err);
+    bool is_first = fy_data_paths[setup.path].is_untouched;
+    size_t own_bytes = setup.bytes + (is_first ? FY_FIRST_TRANSFER_PAGES : 1) * fy_page_bytes();
+    char *own_pages = fy_pages_map(own_bytes);
+    if (status == FERRY_OK && !own_pages)
+        status = fy_no_host_memory(own_bytes, err);
     struct transfer transfers[FY_MOST_CASES];
     struct fy_case timed[FY_MOST_CASES];
     for (size_t i = 0; i < count; i++) {
-        transfers[i] = (struct transfer){&cases[i], setup.direction, &pageable, pinned.host};
+        transfers[i] = (struct transfer){&cases[i], setup.direction, &pageable, own_pages, own_bytes, pinned.host};
         timed[i] = (struct fy_case){.run = run_once, .context = &transfers[i]};
+        size_t untimed = cases[i].kind == FY_TIME_FERRY && !is_first ? fy_runs_until_pinned(setup.bytes) : 0;
+        while (status == FERRY_OK && untimed--)
+            status = run_once(&transfers[i], &cases[i].seconds, err);
     }
     if (status == FERRY_OK)
         status = fy_time_cases(timed, count, repeats, err);
     for (size_t i = 0; i < count; i++)
         cases[i].seconds = timed[i].median_seconds;
+    if (own_pages)
+        fy_pages_unmap(own_pages, own_bytes);
     fy_path_buffer_close(&pinned);
     fy_path_buffer_close(&pageable);
     return status;

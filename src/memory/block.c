@@ -37,6 +37,15 @@ static ferry_status create_pinned(ferry_device *dev, struct fy_block *block, fer
     return fy_cl(code, "pin host memory", err);
 }
 
+/* The one map only finds the address. */
+static ferry_status create_aliased(ferry_device *dev, struct fy_block *block, ferry_error *err) {
+    FY_TRY(create_pinned(dev, block, err));
+    cl_command_queue queue = fy_service_queue(dev);
+    FY_TRY(
+        fy_cl(dev->cl->clEnqueueUnmapMemObject(queue, block->mem, block->host, 0, NULL, NULL), "unmap a buffer", err));
+    return fy_cl(dev->cl->clFinish(queue), "unmap a buffer", err);
+}
+
 /* Drivers that want an aligned address want an aligned size too. */
 static ferry_status create_lent(ferry_device *dev, struct fy_block *block, enum fy_lend_mode lend_mode,
                                 size_t alignment, ferry_error *err) {
@@ -102,6 +111,8 @@ static ferry_status create(ferry_device *dev, struct fy_block *block, ferry_erro
         return create_lent(dev, block, FY_LEND_IMPORT, dev->caps.cache_line_bytes, err);
     case FY_BLOCK_VENDOR_HOST:
         return create_vendor_host(dev, block, err);
+    case FY_BLOCK_ALIASED:
+        return create_aliased(dev, block, err);
     case FY_BLOCK_SVM:
         return create_svm(dev, block, err);
     case FY_BLOCK_DEVICE:

@@ -13,6 +13,7 @@ enum fy_block_kind {
     FY_BLOCK_ALLOC_HOST,  /* CL_MEM_ALLOC_HOST_PTR */
     FY_BLOCK_USE_HOST,    /* CL_MEM_USE_HOST_PTR on pages of our own */
     FY_BLOCK_VENDOR_HOST, /* host memory by a vendor's extension */
+    FY_BLOCK_ALIASED,     /* the same with `host` usable too; only where fy_host_buffers_alias */
     FY_BLOCK_SVM,         /* fine-grained, so `host` is usable too */
     FY_BLOCK_IMPORTED,    /* pages of our own, imported, so `host` is usable too */
 };

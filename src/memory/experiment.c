@@ -1,11 +1,12 @@
 #include "memory/experiment.h"
 
+#include "memory/block.h"
 #include "memory/lent_memory.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLE_BYTES = 64 };
+enum { SAMPLE_BYTES = 64, ALIAS_ROUNDS = 8 };
 
 struct experiment {
     ferry_device *dev;
@@ -186,6 +187,50 @@ static void check_release(struct experiment *test, struct fy_profile *unused) {
         record_release(test->dev, result.kept);
 }
 
+static bool is_mapped_at(struct experiment *test, const struct fy_block *block) {
+    const cl_icd_dispatch *cl = test->dev->cl;
+    cl_int code;
+    void *mapped =
+        cl->clEnqueueMapBuffer(test->queue, block->mem, CL_TRUE, CL_MAP_READ, 0, block->bytes, 0, NULL, NULL, &code);
+    return succeeded(test, code) &&
+           succeeded(test, cl->clEnqueueUnmapMemObject(test->queue, block->mem, mapped, 0, NULL, NULL)) &&
+           succeeded(test, cl->clFinish(test->queue)) && mapped == block->host;
+}
+
+/* Each side must see what the other stores, with no map and no cleaning of caches. The first store fails without a
+ * crash if the address has gone. */
+static bool is_coherent(struct experiment *test, const struct fy_block *block) {
+    const cl_icd_dispatch *cl = test->dev->cl;
+    char sample[SAMPLE_BYTES];
+    if (!fy_store_random(block->host, SAMPLE_BYTES) || !read_on_device(test, block->mem, sample) ||
+        memcmp(sample, block->host, SAMPLE_BYTES) != 0)
+        return false;
+    for (size_t i = 0; i < SAMPLE_BYTES; i++)
+        sample[i] = (char)~sample[i];
+    return succeeded(test, cl->clEnqueueWriteBuffer(test->queue, test->scratch, CL_TRUE, 0, SAMPLE_BYTES, sample, 0,
+                                                    NULL, NULL)) &&
+           succeeded(test, cl->clEnqueueCopyBuffer(test->queue, test->scratch, block->mem, 0, 0, SAMPLE_BYTES, 0, NULL,
+                                                   NULL)) &&
+           succeeded(test, cl->clFinish(test->queue)) && !memcmp(sample, block->host, SAMPLE_BYTES);
+}
+
+static void check_host_buffers(struct experiment *test, struct fy_profile *unused) {
+    (void)unused;
+    struct fy_block block;
+    ferry_error cause = {0};
+    if (fy_block_create(test->dev, FY_BLOCK_ALIASED, fy_page_bytes(), &block, &cause) != FERRY_OK) {
+        succeeded(test, cause.cl_code);
+        return;
+    }
+    /* Nothing is stored without a map until the address is known to be the buffer's own, and no copy that is freed. */
+    bool holds = aliases(test, block.mem, block.bytes) && is_mapped_at(test, &block);
+    for (int round = 0; holds && round < ALIAS_ROUNDS; round++)
+        holds = is_coherent(test, &block);
+    if (holds && test->failure == CL_SUCCESS)
+        atomic_store_explicit(&test->dev->alias_proof, FY_PROVED, memory_order_relaxed);
+    fy_block_destroy(test->dev, &block);
+}
+
 static ferry_status run(ferry_device *dev, void (*experiments)(struct experiment *, struct fy_profile *),
                         struct fy_profile *profile, ferry_error *err) {
     struct experiment test = {.dev = dev};
@@ -256,4 +301,18 @@ bool fy_keeps_released_pages(ferry_device *dev) {
     if (proof != FY_PROVED)
         report_disproved(dev, "keeps_released_pages");
     return proof == FY_PROVED;
+}
+
+bool fy_host_buffers_alias(ferry_device *dev) {
+    enum fy_proof proof = atomic_load_explicit(&dev->alias_proof, memory_order_relaxed);
+    if (proof != FY_UNTESTED || !dev->caps.create_buffer_nv)
+        return proof == FY_PROVED;
+    ferry_error cause;
+    ferry_status status = run(dev, check_host_buffers, NULL, &cause);
+    if (!atomic_compare_exchange_strong_explicit(&dev->alias_proof, &proof, FY_DISPROVED, memory_order_relaxed,
+                                                 memory_order_relaxed))
+        return proof == FY_PROVED;
+    fy_fallback(dev, "buffers are host only if asked for, and then mapped: %s",
+                status == FERRY_OK ? "they are not coherent without a map" : cause.text);
+    return false;
 }

@@ -18,5 +18,9 @@ ferry_status fy_check_profile(ferry_device *dev, ferry_error *err);
  * leave such memory alone on release. The first call may run that experiment, so hold no lock. */
 bool fy_keeps_released_pages(ferry_device *dev);
 
+/* Whether NVIDIA's buffers in host memory can be used through the address of an earlier map. OpenCL does not promise
+ * that, so the first call tries it, and no profile can answer instead. Hold no lock. */
+bool fy_host_buffers_alias(ferry_device *dev);
+
 /* fy_store_random, and then past the CPU's caches where a GPU would not look into them. */
 bool fy_store_random_for_device(void *memory, size_t bytes);

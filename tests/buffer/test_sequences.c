@@ -1,5 +1,4 @@
 /* Seeded random sequences of hand-overs, checked against plain arrays, on one thread and on several. */
-#include "buffer/map_allowance.h"
 #include "support/buffers.h"
 
 enum { BUFFERS = 3, THREADS = 4 };
@@ -128,15 +127,14 @@ TEST(large_buffers_of_mixed_strategies_match_plain_arrays) {
     }
 }
 
-TEST(buffers_match_plain_arrays_wherever_the_allowance_of_maps_ends) {
+TEST(buffers_match_plain_arrays_in_host_memory_with_and_without_maps) {
     if (!dev->caps.create_buffer_nv)
         skip();
     for (uint64_t seed = 1; seed <= 30; seed++) {
         seed_random(seed);
-        fy_leaky_maps_left = (long)seed;
+        dev->alias_proof = seed % 2 ? FY_UNTESTED : FY_DISPROVED;
         random_sequence(dev, "host", 200 * KiB, 45);
     }
-    CONTAINS(warnings, "a buffer is pinned because host was not possible");
 }
 
 struct worker {
@@ -173,7 +171,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(small_buffers_of_each_strategy_match_plain_arrays),
         WITH_DEVICE(large_buffers_of_mixed_strategies_match_plain_arrays),
-        WITH_DEVICE(buffers_match_plain_arrays_wherever_the_allowance_of_maps_ends),
+        WITH_DEVICE(buffers_match_plain_arrays_in_host_memory_with_and_without_maps),
         WITH_DEVICE(threads_share_one_device_and_use_another_beside_it),
     };
     return RUN_WITH_CONTEXT(tests);

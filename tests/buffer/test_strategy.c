@@ -2,7 +2,7 @@
 #include "buffer/strategy.h"
 #include "support/support.h"
 
-static ferry_device described = {.release_proof = FY_PROVED};
+static ferry_device described = {.release_proof = FY_PROVED, .alias_proof = FY_PROVED};
 
 static cl_mem CL_API_CALL unused_extension(cl_context owner, cl_mem_flags flags, cl_bitfield location, size_t bytes,
                                            void *host, cl_int *code) {

@@ -1,6 +1,5 @@
 /* Threads run a mix of jobs on shared devices, and what the process holds has to stay flat. */
 #include "base/text.h"
-#include "buffer/map_allowance.h"
 #include "jobs/job.h"
 #include "transfer/engine.h"
 #include "usage.h"
@@ -21,7 +20,6 @@ static const char usage[] =
 
 /* What is bounded gets a bound that a run reaches. */
 #define POOL_BYTES (64 * MiB)
-enum { LEAKY_MAPS = 20000 };
 
 enum { MOST_THREADS = 64, ROUNDS = 10, FEWEST_COPY_THREADS = 3, WARM_UP_TRANSFERS = 64 };
 
@@ -199,7 +197,6 @@ int main(int argc, char **argv) {
     }
     /* malloc_trim leaves the tops of further arenas resident. */
     mallopt(M_ARENA_MAX, 1);
-    fy_leaky_maps_left = LEAKY_MAPS;
     make_noise(options.largest_bytes);
     open_devices();
     printf("%zu threads on %s. The first row is the warm-up.\n", options.threads, devices[NATURAL]->caps.name);

@@ -1,5 +1,4 @@
 /* Seeded random pipelines give, byte for byte, what their stages give on whole arrays with no library between. */
-#include "buffer/map_allowance.h"
 #include "support/buffers.h"
 
 enum { MOST_STAGES = 5, MOST_ARRAYS = MOST_STAGES + 3, TABLE_BYTES = 64, NONE = MOST_ARRAYS };
@@ -255,10 +254,10 @@ TEST(random_pipelines_match_their_stages_on_whole_arrays) {
         accepted += try_random_flow(random_below(3) ? strategies[random_below(FY_COUNT(strategies))] : NULL);
     }
     assert_true(accepted > seeds * 3 / 4);
-    /* Slots and buffers stop being mapped at some band. */
+    /* Host memory without maps, and with them. */
     for (uint64_t seed = 1; seed <= 150 && dev->caps.create_buffer_nv; seed++) {
         seed_random(seed);
-        fy_leaky_maps_left = 1 + (long)random_below(12);
+        dev->alias_proof = seed % 2 ? FY_UNTESTED : FY_DISPROVED;
         try_random_flow("host");
     }
     CL(clReleaseKernel(blend) | clReleaseKernel(fold) | clReleaseProgram(program));

@@ -1,5 +1,5 @@
 /* The rules of Mali's import and of other vendors' memory: that the models enforce them, and that clferry copes. */
-#include "buffer/map_allowance.h"
+#include "memory/experiment.h"
 #include "support/buffers.h"
 
 #include <stdio.h>
@@ -299,78 +299,105 @@ TEST(whatever_its_use_a_buffer_can_be_read_at_full_speed) {
 
 /* ---- NVIDIA ---- */
 
-TEST(a_buffer_outlives_the_allowance_of_maps_with_its_contents_and_its_cl_mem) {
-    const uint64_t allowance = 5;
-    fy_leaky_maps_left = (long)allowance;
-    uint64_t before = strict->counts().leaky_maps;
+enum { TRIPS = 20, SMALL_ROWS = 4, SMALL_PITCH = KiB + 24 };
+
+/* Returns the maps that the round trips took. */
+static uint64_t make_round_trips(ferry_buffer *buf) {
     uint8_t *model = random_bytes(SIZE);
-    ferry_buffer *buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_BOTH);
-    cl_mem mem = on_device(buf, FERRY_OVERWRITE);
-    plain_write(mem, SIZE, model);
-    for (uint64_t trip = 0; trip < 4 * allowance; trip++) {
+    uint64_t before = strict->counts().leaky_maps;
+    memcpy(on_host(buf, FERRY_OVERWRITE), model, SIZE);
+    for (size_t trip = 0; trip < TRIPS; trip++) {
         run_kernel(buf, model);
-        SAME(on_host(buf, FERRY_READ), model, SIZE);
-        assert_string_equal(buffer_info(buf).strategy, trip < allowance ? "host" : "pinned");
-        assert_ptr_equal(on_device(buf, FERRY_READ), mem);
+        uint8_t *host = on_host(buf, FERRY_READ_WRITE);
+        SAME(host, model, SIZE);
+        host[trip] = ++model[trip];
     }
-    /* One more pins the mirror. */
-    assert_int_equal(strict->counts().leaky_maps - before, allowance + 1);
-    assert_int_equal(buffer_info(buf).copied_bytes, 3 * allowance * SIZE);
+    free(model);
+    return strict->counts().leaky_maps - before;
+}
+
+static int copy_rows(void *unused, const struct ferry_band *band) {
+    (void)unused;
+    const struct ferry_view *in = band->views[0];
+    return clEnqueueCopyBuffer(band->queue, in->mem, band->views[1]->mem, 0, 0, in->rows * in->pitch, 0, NULL, NULL);
+}
+
+/* A checked call on rows with gaps, whose input a command on the queue has yet to fill. */
+static struct ferry_flow_info small_call(size_t rows, enum ferry_role in_role, enum ferry_role out_role) {
+    size_t bytes = rows * SMALL_PITCH;
+    uint8_t *in = random_bytes(bytes);
+    uint8_t *out = random_bytes(bytes);
+    uint8_t *filling = random_bytes(bytes);
+    uint8_t *model = copy_of(out, bytes);
+    cl_mem source = new_buffer(CL_MEM_COPY_HOST_PTR, bytes, filling);
+    CL(clEnqueueReadBuffer(queue, source, CL_FALSE, 0, bytes, in, 0, NULL, NULL));
+    const struct ferry_array arrays[] = {{.data = in, .row_bytes = KiB, .pitch = SMALL_PITCH, .role = in_role},
+                                         {.data = out, .row_bytes = KiB, .pitch = SMALL_PITCH, .role = out_role}};
+    struct ferry_flow_info info = FERRY_INIT(ferry_flow_info);
+    OK(ferry_call(dev, ferry_call_params(.enqueue = copy_rows, .rows = rows, FERRY_ARRAYS(arrays), .info = &info),
+                  &err));
+    for (size_t at = 0; at < bytes; at += SMALL_PITCH)
+        memcpy(model + at, filling + at, KiB);
+    SAME(out, model, bytes);
+    CL(clReleaseMemObject(source));
+    free(in), free(out), free(filling), free(model);
+    return info;
+}
+
+TEST(a_host_buffer_needs_no_map_once_an_experiment_at_first_need_allows_it) {
+    assert_int_equal(dev->alias_proof, FY_UNTESTED);
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_BOTH);
+    assert_true(has_strategy(buf, "host"));
+    assert_int_equal(make_round_trips(buf), 0);
+    ferry_buffer_destroy(&buf);
+    buf = CREATE(.bytes = KiB, .use = FERRY_USE_STREAM_IN);
+    assert_true(has_strategy(buf, "host"));
+    ferry_buffer_destroy(&buf);
+}
+
+TEST(small_calls_of_any_size_neither_transfer_nor_map_nor_allocate) {
+    small_call(SMALL_ROWS, FERRY_IN, FERRY_OUT);
+    for (size_t rows = 1; rows <= FY_SMALL_ARRAY_BYTES / KiB; rows += 9) {
+        struct strict_counts before = strict->counts();
+        struct ferry_flow_info info = small_call(rows, FERRY_IN, FERRY_OUT);
+        struct strict_counts after = strict->counts();
+        assert_string_equal(info.strategy, "host");
+        assert_int_equal(info.copied_bytes, 0);
+        assert_int_equal(info.host_copied_bytes, 2 * rows * KiB);
+        assert_int_equal(after.leaky_maps, before.leaky_maps);
+        assert_int_equal(after.waits - before.waits, 2);
+        /* The test's own source, and its read. */
+        assert_int_equal(after.created_buffers - before.created_buffers, 1);
+        assert_int_equal(after.pageable_bytes - before.pageable_bytes, rows * SMALL_PITCH);
+    }
+}
+
+TEST(arrays_that_are_large_or_may_be_reused_stay_in_device_memory) {
+    assert_int_equal(small_call(SMALL_ROWS, FERRY_TABLE, FERRY_OUT).copied_bytes, SMALL_ROWS * KiB);
+    assert_int_equal(small_call(SMALL_ROWS, FERRY_IN, FERRY_IN_OUT).copied_bytes, 2 * KiB * SMALL_ROWS);
+    assert_int_equal(small_call(SMALL_ROWS, FERRY_IN, FERRY_ACCUMULATOR).copied_bytes, 2 * KiB * SMALL_ROWS);
+    assert_string_equal(small_call(FY_SMALL_ARRAY_BYTES / KiB + 1, FERRY_IN, FERRY_OUT).strategy, "staged");
+}
+
+TEST(a_small_call_that_is_refused_host_memory_says_so_and_does_not_ask_again) {
+    assert_true(fy_host_buffers_alias(dev));
+    strict->inject((struct strict_faults){.call = "clCreateBufferNV", .times = 1, .code = CL_OUT_OF_RESOURCES});
+    assert_string_equal(small_call(SMALL_ROWS, FERRY_IN, FERRY_OUT).strategy, "staged");
+    CONTAINS(warnings, "small arrays go through device memory from now on");
+    assert_int_equal(small_call(SMALL_ROWS, FERRY_IN, FERRY_OUT).host_copied_bytes, 0);
+}
+
+TEST(where_the_experiment_fails_host_is_used_only_on_request_and_with_maps) {
+    ferry_buffer *buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_BOTH);
+    CONTAINS(warnings, "not coherent without a map");
+    assert_true(has_strategy(buf, "pinned"));
     CONTAINS(buffer_info(buf).reason, "the driver leaks");
     ferry_buffer_destroy(&buf);
-    free(model);
-}
-
-TEST(the_last_allowed_map_is_reported_and_later_buffers_are_pinned) {
-    fy_leaky_maps_left = 1;
-    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "host");
-    on_host(buf, FERRY_OVERWRITE);
-    ferry_buffer_destroy(&buf);
-    CONTAINS(warnings, "pinned instead of host from now on");
-    const char *const wanted[] = {"host", "auto"};
-    for (size_t i = 0; i < FY_COUNT(wanted); i++) {
-        buf = CREATE(.bytes = SIZE, .use = FERRY_USE_STREAM_OUT, .strategy = wanted[i]);
-        assert_true(has_strategy(buf, "pinned"));
-        CONTAINS(buffer_info(buf).reason, "the driver leaks");
-        ferry_buffer_destroy(&buf);
-    }
-    buf = CREATE(.bytes = KiB, .use = FERRY_USE_STREAM_IN);
-    CONTAINS(buffer_info(buf).reason, "fastest at this size");
-    ferry_buffer_destroy(&buf);
-}
-
-TEST(a_mapped_buffer_stays_host_until_it_returns_from_the_device_and_is_not_pooled) {
-    fy_leaky_maps_left = 1;
-    ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = "host");
-    *host_range(buf, FERRY_OVERWRITE, 0, 1) = 7;
-    assert_int_equal(*on_host(buf, FERRY_READ), 7);
+    assert_string_equal(small_call(SMALL_ROWS, FERRY_IN, FERRY_OUT).strategy, "staged");
+    buf = CREATE(.bytes = SIZE, .strategy = "host");
     assert_true(has_strategy(buf, "host"));
-    on_device(buf, FERRY_READ);
-    assert_int_equal(*on_host(buf, FERRY_READ), 7);
-    assert_true(has_strategy(buf, "pinned"));
+    assert_int_equal(make_round_trips(buf), TRIPS + 1);
     ferry_buffer_destroy(&buf);
-    assert_int_equal(dev->pool->count, 1);
-    assert_int_equal(dev->pool->blocks->kind, FY_BLOCK_PINNED);
-}
-
-TEST(a_flow_says_that_its_slots_have_stopped_being_mapped) {
-    fy_leaky_maps_left = 3;
-    uint8_t *data = random_bytes(SIZE);
-    struct ferry_flow_info info = run_flow(data, KiB, 2, "host");
-    assert_string_equal(info.strategy, "pinned");
-    CONTAINS(info.reason, "the driver leaks");
-    free(data);
-}
-
-TEST(a_tuning_without_maps_is_not_saved) {
-    fy_leaky_maps_left = 0;
-    uint8_t *data = random_bytes(4 * KiB);
-    const struct ferry_array arrays[] = {{.data = data, .row_bytes = KiB, .role = FERRY_IN_OUT}};
-    const struct ferry_call_params *call =
-        ferry_call_params(.enqueue = triple, .rows = 4, FERRY_ARRAYS(arrays), .name = "triple");
-    OK(ferry_tune(dev, ferry_tune_params(.call = call), &err));
-    CONTAINS(warnings, "lasts only until the device is closed: the driver leaks");
-    free(data);
 }
 
 int main(void) {
@@ -398,12 +425,16 @@ int main(void) {
         WITH_DEVICE(an_input_in_read_only_pages_is_copied),
     };
     const struct CMUnitTest nvidia[] = {
-        WITH_DEVICE(a_buffer_outlives_the_allowance_of_maps_with_its_contents_and_its_cl_mem),
-        WITH_DEVICE(the_last_allowed_map_is_reported_and_later_buffers_are_pinned),
-        WITH_DEVICE(a_mapped_buffer_stays_host_until_it_returns_from_the_device_and_is_not_pooled),
-        WITH_DEVICE(a_flow_says_that_its_slots_have_stopped_being_mapped),
-        WITH_DEVICE(a_tuning_without_maps_is_not_saved),
+        WITH_DEVICE(a_host_buffer_needs_no_map_once_an_experiment_at_first_need_allows_it),
+        WITH_DEVICE(small_calls_of_any_size_neither_transfer_nor_map_nor_allocate),
+        WITH_DEVICE(arrays_that_are_large_or_may_be_reused_stay_in_device_memory),
+        WITH_DEVICE(a_small_call_that_is_refused_host_memory_says_so_and_does_not_ask_again),
     };
+    const struct CMUnitTest nvidia_with_maps[] = {
+        WITH_DEVICE(where_the_experiment_fails_host_is_used_only_on_request_and_with_maps),
+    };
+    if (is_model("nvidia-moving") || is_model("nvidia-copying"))
+        return RUN_WITH_CONTEXT(nvidia_with_maps);
     if (is_model("nvidia"))
         return RUN_WITH_CONTEXT(nvidia);
     if (is_model("mali") || is_model("mali-old") || is_model("mali-incoherent"))

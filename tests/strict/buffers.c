@@ -148,7 +148,7 @@ static cl_mem create_buffer_nv(cl_context context, cl_mem_flags flags, cl_bitfie
         return refuse(CL_INVALID_VALUE, result);
     if (!has_room(bytes, true))
         return refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, result);
-    struct object object = {.bytes = bytes, .flags = flags, .is_shared = true, .leaks_when_mapped = true};
+    struct object object = {.bytes = bytes, .flags = flags, .is_shared = !is(KEEPS_SHADOW), .leaks_when_mapped = true};
     return allocate(context, object, NULL, result);
 }
 

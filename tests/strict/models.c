@@ -30,6 +30,8 @@ static const struct model models[] = {
     /* name             device                     OpenCL SVM     UHP  extensions  vendor   traits */
     {"discrete",        "Discrete GPU",            "3.0", ANY_SVM,  0, NV_BUFFER,  &none,   BUS},
     {"nvidia",          "NVIDIA",                  "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | READS_SOURCES_EARLY | PINS_AT_CREATION | HIDES_CHILDREN},
+    {"nvidia-moving",   "NVIDIA with Moving Maps", "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | MOVES_SHARED_MAPS},
+    {"nvidia-copying",  "NVIDIA with Copied Maps", "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | KEEPS_SHADOW},
     {"bare",            "Bare GPU",                "1.2", 0,        0, "",         &none,   BUS | DAMAGES_LENT_MEMORY},
     {"mali",            "Mali",                    "3.0", 0,        0, ARM_IMPORT, &arm,    MALI},
     {"mali-old",        "Mali with Import 1.0",    "2.1", FINE,     0, ARM_IMPORT, &arm,    MALI | IMPORTS_FOR_KERNELS_ONLY},

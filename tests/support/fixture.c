@@ -1,7 +1,6 @@
 /* The context, queue and device of a test, and plain OpenCL to check the library against. */
 #include "support.h"
 
-#include "buffer/map_allowance.h"
 #include <dlfcn.h>
 #include <stdio.h>
 
@@ -99,7 +98,6 @@ int open_device(void **state) {
     (void)state;
     seed_random(1);
     warnings[0] = '\0';
-    fy_leaky_maps_left = LONG_MAX; /* an earlier test may have used them up */
     if (strict)
         before = strict->counts();
     size_t threads = fy_max(owner->settings.copy_threads, COPY_THREADS);
