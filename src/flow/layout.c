@@ -104,11 +104,13 @@ static size_t default_band_bytes(struct fy_run *run) {
     bool cpu_touches_bands = run->has_cpu_stage;
     if (!cpu_touches_bands && moves_nothing(run))
         return SIZE_MAX;
+    double share = fy_flow_row_bytes(plan) * (double)plan->rows / FY_BANDS_PER_RUN;
+    if (share <= FY_BAND_MIN_BYTES)
+        return FY_BAND_MIN_BYTES;
     for (size_t i = 0; i < plan->array_count; i++)
         cpu_touches_bands |= fy_is_banded(&plan->arrays[i]) && run->placements[i].data && !is_pinned(run, i);
     size_t most = cpu_touches_bands ? FY_CPU_BAND_MAX_BYTES : FY_BAND_MAX_BYTES;
-    double share = fy_flow_row_bytes(plan) * (double)plan->rows / FY_BANDS_PER_RUN;
-    return share < (double)most ? fy_max((size_t)share, FY_BAND_MIN_BYTES) : most;
+    return share < (double)most ? (size_t)share : most;
 }
 
 /* Bands can be lent only if each band starts as well aligned as the first. */

@@ -242,7 +242,9 @@ static ferry_status read_options(const ferry_device *dev, const struct ferry_pip
     if (params->name && (strlen(params->name) >= sizeof plan->name || strpbrk(params->name, "\r\n")))
         return fy_fail(err, fy_count_status(strlen(params->name), sizeof plan->name - 1),
                        "a flow's name is one line of at most %zu bytes", sizeof plan->name - 1);
-    fy_copy_trimmed(plan->name, sizeof plan->name, params->name);
+    plan->name[0] = '\0';
+    if (params->name)
+        fy_copy_trimmed(plan->name, sizeof plan->name, params->name);
     FY_TRY(fy_strategy_forced(dev, params->strategy, &plan->strategy, err));
     plan->may_import_gaps = params->strategy && plan->strategy == FY_IMPORT;
     return FERRY_OK;

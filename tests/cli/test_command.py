@@ -121,7 +121,8 @@ class CommandTest(unittest.TestCase):
     def test_bench_times_three_variants_and_counts_copies(self):
         results = self.run_json("bench", "--quick", "--size", "4 MiB")["results"]
         rows = {(row["scenario"], row["variant"]): row for row in results}
-        for scenario in ("write", "read", "buffer", "call", "call-alloc", "call-adopted", "pipeline", "simulation"):
+        transfers = ("write", "read", "write-first", "read-first")
+        for scenario in (*transfers, "buffer", "call", "call-alloc", "call-adopted", "pipeline", "simulation"):
             for variant in ("plain", "clferry", "limit"):
                 self.assertEqual(rows[scenario, variant]["bytes"], 4 << 20)
                 self.assertGreater(rows[scenario, variant]["median_us"], 0)
