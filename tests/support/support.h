@@ -2,6 +2,8 @@
  * adds the checks that only it can make. */
 #pragma once
 
+#include <clferry.h> /* first, since it chooses the version of OpenCL */
+
 #include "strict/strict.h"
 #include "support/routes.h"
 
