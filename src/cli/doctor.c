@@ -1,13 +1,5 @@
 #include "cli/report/doctor.h"
-
-#include "cli/launch/recording.h"
-#include "cli/report/html.h"
-#include "cli/report/output.h"
-#include "layer/common/protocol.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include "cli/command.h"
 
 /* The analysis hands the timeline its intervals as it goes. */
 struct report {

@@ -1,11 +1,7 @@
 /* Reads the command line. */
-#include "cli/report/output.h"
-#include "cli/usage.h"
+#include "cli/command.h"
 
-#include <errno.h>
 #include <getopt.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* getopt_long returns an option's letter, or for its long form this plus its index. */
 enum { FIRST_LONG_ID = 256 };

@@ -1,5 +1,4 @@
-#include "cli/opencl.h"
-
+#include "cli/command.h"
 #include "open/open.h"
 
 static cl_icd_dispatch table;
@@ -29,7 +28,6 @@ static ferry_status load(ferry_error *err) {
 }
 
 ferry_status list_devices(struct fy_device_list *list, ferry_error *err) {
-    *list = (struct fy_device_list){0};
     FY_TRY(load(err));
     return fy_devices_list(&table, NULL, list, err);
 }

@@ -1,25 +1,4 @@
-#include "base/tuning.h"
 #include "cli/command.h"
-#include "cli/opencl.h"
-#include "cli/report/html.h"
-#include "cli/report/output.h"
-#include "cli/report/reports.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-static ferry_status measure(size_t index, const struct arguments *arguments, struct fy_probe_report *report,
-                            ferry_error *err) {
-    char name[24];
-    snprintf(name, sizeof name, "%zu", index);
-    ferry_device *dev;
-    FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none"), &dev, err));
-    ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
-                                   show_progress, report, err);
-    clear_progress();
-    ferry_close(&dev);
-    return status;
-}
 
 /* Saves where the library will look. Leaves `path` empty if nothing is to be saved. */
 static ferry_status save(const struct fy_probe_report *report, const struct fy_settings *settings,
@@ -35,10 +14,19 @@ static ferry_status save(const struct fy_probe_report *report, const struct fy_s
 /* Adds to `devices`, and prints unless JSON takes the place of the text. */
 static ferry_status probe_one(size_t index, const struct arguments *arguments, const struct fy_settings *settings,
                               json_t *devices, ferry_error *err) {
+    char name[24];
+    snprintf(name, sizeof name, "%zu", index);
+    ferry_device *dev;
     struct fy_probe_report report;
-    FY_TRY(measure(index, arguments, &report, err));
+    FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none"), &dev, err));
+    ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
+                                   show_progress, &report, err);
+    clear_progress();
+    ferry_close(&dev);
+    FY_TRY(status);
+
     char path[FY_PATH_BYTES] = "";
-    ferry_status status = arguments->no_save ? FERRY_OK : save(&report, settings, path, err);
+    status = arguments->no_save ? FERRY_OK : save(&report, settings, path, err);
     const char *saved_path = status == FERRY_OK && *path ? path : NULL;
     json_array_append_new(devices, probe_report_json(&report, saved_path));
     if (!arguments->json)
@@ -74,32 +62,19 @@ static int probe_all(const struct fy_device_list *list, size_t first, size_t end
     return status;
 }
 
-static ferry_status choose_devices(const struct arguments *arguments, struct fy_settings *settings,
-                                   struct fy_device_list *list, size_t *first, size_t *end, ferry_error *err) {
-    FY_TRY(fy_settings_read(ferry_open_params(.device = arguments->device), settings, err));
-    FY_TRY(list_devices(list, err));
-    *first = 0;
-    *end = list->count;
-    /* One named file holds one device's profile: that of the device which the library would open. */
-    bool names_a_file = *settings->profile && !settings->profile_is_off && !arguments->no_save;
-    if (*settings->device || names_a_file) {
-        FY_TRY(fy_devices_pick(list, settings->device, first, err));
-        *end = *first + 1;
-    }
-    return FERRY_OK;
-}
-
 int run_probe(const struct arguments *arguments) {
     struct fy_settings settings;
-    struct fy_device_list list = {0};
-    size_t first;
-    size_t end;
+    struct fy_device_list list;
     ferry_error err;
-    int status = EXIT_FAILURE;
-    if (choose_devices(arguments, &settings, &list, &first, &end, &err) == FERRY_OK)
-        status = probe_all(&list, first, end, arguments, &settings);
-    else
-        complain("%s", err.text);
+    if (fy_settings_read(ferry_open_params(.device = arguments->device), &settings, &err) != FERRY_OK ||
+        list_devices(&list, &err) != FERRY_OK)
+        return fail_with(&err);
+    /* One named file holds one device's profile: that of the device which the library would open. */
+    bool is_one = *settings.device || (*settings.profile && !settings.profile_is_off && !arguments->no_save);
+    size_t first = 0;
+    int status = is_one && fy_devices_pick(&list, settings.device, &first, &err) != FERRY_OK
+                     ? fail_with(&err)
+                     : probe_all(&list, first, is_one ? first + 1 : list.count, arguments, &settings);
     fy_devices_free(&list);
     return status;
 }

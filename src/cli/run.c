@@ -1,10 +1,5 @@
-#include "cli/launch/launch.h"
-#include "cli/report/files.h"
-#include "cli/report/output.h"
-#include "cli/report/reports.h"
-#include "layer/common/protocol.h"
-
-#include <stdlib.h>
+#include "cli/command.h"
+#include "layer/common/stats.h"
 
 /* Shares the counters that the layer fills. NULL if it cannot: the program then runs without them. */
 static const struct fy_stats *share_stats(const struct arguments *arguments, struct fy_channel *channel) {
@@ -20,6 +15,18 @@ static const struct fy_stats *share_stats(const struct arguments *arguments, str
     return stats;
 }
 
+static json_t *totals_json(const struct fy_totals *totals) {
+    const uint64_t *counts = totals->counts;
+    json_t *reasons = json_object();
+    for (int reason = FY_NO_REASON + 1; reason < FY_REASON_END; reason++)
+        json_object_set_new(reasons, fy_reason_texts[reason].key, json_count(counts[reason]));
+    return json_pack("{so so so so so so so}", "processes", json_count(counts[FY_PROCESSES]), "accelerated_calls",
+                     json_count(counts[FY_ACCELERATED_CALLS]), "accelerated_bytes",
+                     json_count(counts[FY_ACCELERATED_BYTES]), "recycled_buffers",
+                     json_count(counts[FY_RECYCLED_BUFFERS]), "pinned_bytes", json_count(counts[FY_PINNED_BYTES]),
+                     "passed_calls", json_count(totals->passed_calls), "passed_reasons", reasons);
+}
+
 static bool report(const struct arguments *arguments, const struct fy_stats *stats, const char *absence,
                    struct output *output) {
     char line[256];
@@ -29,7 +36,7 @@ static bool report(const struct arguments *arguments, const struct fy_stats *sta
         complain("%s", line);
     else if (!arguments->is_quiet)
         complain("no process attached: %s", absence);
-    return !output->path || save_json(run_totals_json(&totals), output);
+    return !output->path || save_json(totals_json(&totals), output);
 }
 
 int run_program(const struct arguments *arguments) {

@@ -1,11 +1,6 @@
-#include "cli/usage.h"
-
-#include "base/text.h"
-#include "cli/report/output.h"
-#include "probe/probe.h"
+#include "cli/command.h"
 #include "trace/logs.h"
 
-#include <string.h>
 #include <strings.h>
 
 enum { HELP_COLUMN = 25 };

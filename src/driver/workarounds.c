@@ -3,7 +3,7 @@
 #include <string.h>
 
 static const cl_icd_dispatch *driver;
-static cl_icd_dispatch patched;
+static cl_icd_dispatch retrying, patched;
 
 struct fy_workarounds fy_workarounds_for(const char *platform_name) {
     bool is_rusticl = !strcmp(platform_name, "rusticl");
@@ -18,38 +18,66 @@ struct fy_workarounds fy_workarounds_for(const char *platform_name) {
     };
 }
 
+/* ---- For every driver. Clean-up cannot pass a failure on: a wait that was refused would leave commands running on
+ * memory that goes back to the caller, and an unmap that was refused would leave the caller's buffer mapped. So these
+ * are tried again. A wait still reports its first failure. A driver that refuses twice is taken to have stopped. ----
+ */
+
+static cl_int CL_API_CALL finish(cl_command_queue queue) {
+    cl_int code = driver->clFinish(queue);
+    if (code != CL_SUCCESS)
+        driver->clFinish(queue);
+    return code;
+}
+
+static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events) {
+    cl_int code = driver->clWaitForEvents(count, events);
+    if (code != CL_SUCCESS && code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+        driver->clWaitForEvents(count, events);
+    return code;
+}
+
+static cl_int CL_API_CALL unmap(cl_command_queue queue, cl_mem mem, void *pointer, cl_uint wait_count,
+                                const cl_event *wait_list, cl_event *event) {
+    cl_int code = driver->clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
+    return code == CL_SUCCESS ? code
+                              : driver->clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
+}
+
+/* ---- For `needs_patched_waits` ---- */
+
 /* The clFinish of Mesa 22.3 waits only for the last command that has not been flushed, so it is given one. */
 static cl_int CL_API_CALL finish_behind_marker(cl_command_queue queue) {
     cl_event marker;
-    cl_int code = driver->clEnqueueMarkerWithWaitList(queue, 0, NULL, &marker);
-    cl_int finished = driver->clFinish(queue);
+    cl_int code = retrying.clEnqueueMarkerWithWaitList(queue, 0, NULL, &marker);
+    cl_int finished = retrying.clFinish(queue);
     if (code != CL_SUCCESS)
         return code;
     /* Another thread may have flushed the marker. */
-    code = driver->clWaitForEvents(1, &marker);
-    driver->clReleaseEvent(marker);
+    code = retrying.clWaitForEvents(1, &marker);
+    retrying.clReleaseEvent(marker);
     return finished != CL_SUCCESS ? finished : code;
 }
 
 /* Its blocking calls wait in the same way, and return early if another thread flushes the queue in between. So each is
  * followed by a wait for its event `done`, which then goes to the caller or is released. */
 static cl_int await_blocking_call(cl_command_queue queue, cl_event done, cl_event *event) {
-    cl_int code = driver->clWaitForEvents(1, &done);
+    cl_int code = retrying.clWaitForEvents(1, &done);
     /* The command may still be running if it is the wait that failed. */
     if (code != CL_SUCCESS && code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
         code = finish_behind_marker(queue);
     if (code == CL_SUCCESS && event)
         *event = done;
     else
-        driver->clReleaseEvent(done);
+        retrying.clReleaseEvent(done);
     return code;
 }
 
 #define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
 #define EVENTS cl_uint wait_count, const cl_event *wait_list, cl_event *event
-#define TRANSFER(call, ...)                                                                                     \
-    cl_event done;                                                                                              \
-    cl_int code = driver->call(queue, mem, blocks, __VA_ARGS__, wait_count, wait_list, blocks ? &done : event); \
+#define TRANSFER(call, ...)                                                                                      \
+    cl_event done;                                                                                               \
+    cl_int code = retrying.call(queue, mem, blocks, __VA_ARGS__, wait_count, wait_list, blocks ? &done : event); \
     return code == CL_SUCCESS && blocks ? await_blocking_call(queue, done, event) : code
 
 #define DEFINE_TRANSFERS(Way, pointer)                                                                                 \
@@ -71,13 +99,13 @@ DEFINE_TRANSFERS(Write, const void *)
 static void *CL_API_CALL map(TARGET, cl_map_flags flags, size_t offset, size_t bytes, EVENTS, cl_int *code) {
     cl_int own;
     cl_event done;
-    void *pointer = driver->clEnqueueMapBuffer(queue, mem, blocks, flags, offset, bytes, wait_count, wait_list,
-                                               blocks ? &done : event, &own);
+    void *pointer = retrying.clEnqueueMapBuffer(queue, mem, blocks, flags, offset, bytes, wait_count, wait_list,
+                                                blocks ? &done : event, &own);
     if (own == CL_SUCCESS && blocks) {
         own = await_blocking_call(queue, done, event);
         /* The caller gets no pointer to unmap. */
         if (own != CL_SUCCESS)
-            driver->clEnqueueUnmapMemObject(queue, mem, pointer, 0, NULL, NULL);
+            retrying.clEnqueueUnmapMemObject(queue, mem, pointer, 0, NULL, NULL);
     }
     if (code)
         *code = own;
@@ -87,20 +115,22 @@ static void *CL_API_CALL map(TARGET, cl_map_flags flags, size_t offset, size_t b
 /* Mesa 22.3 learns of a mapping only when its command runs, and refuses to enqueue the unmap before. */
 static cl_int CL_API_CALL unmap_once_mapped(cl_command_queue queue, cl_mem mem, void *pointer, cl_uint wait_count,
                                             const cl_event *wait_list, cl_event *event) {
-    cl_int code = driver->clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
+    cl_int code = retrying.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     if (code == CL_INVALID_VALUE && finish_behind_marker(queue) == CL_SUCCESS)
-        code = driver->clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
+        code = retrying.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     return code;
 }
 
 const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const struct fy_workarounds *workarounds) {
     static fy_mutex lock = FY_MUTEX_INIT;
-    if (!workarounds->needs_patched_waits)
-        return cl;
     fy_mutex_lock(&lock);
     if (!driver) {
         driver = cl;
-        patched = *cl;
+        retrying = *cl;
+        retrying.clFinish = finish;
+        retrying.clWaitForEvents = wait_for_events;
+        retrying.clEnqueueUnmapMemObject = unmap;
+        patched = retrying;
         patched.clFinish = finish_behind_marker;
         patched.clEnqueueReadBuffer = linear_Read;
         patched.clEnqueueWriteBuffer = linear_Write;
@@ -112,5 +142,5 @@ const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const stru
         patched.clEnqueueUnmapMemObject = unmap_once_mapped;
     }
     fy_mutex_unlock(&lock);
-    return &patched;
+    return workarounds->needs_patched_waits ? &patched : &retrying;
 }

@@ -22,11 +22,11 @@ struct ferry_pipeline {
 
 /* A public call that may run stages. */
 struct request {
-    ferry_status (*serve)(const struct request *request);
+    ferry_status (*serve)(struct request *request);
     ferry_pipeline *pipeline;
     ferry_error *err;
     const struct ferry_band **item;
-    bool tries;
+    bool tries, is_refused;
     ferry_status status;
 };
 
@@ -57,11 +57,8 @@ static void abort_stream(ferry_pipeline *stream) {
     discard_stream(stream);
 }
 
-static ferry_status or_abort(ferry_pipeline *stream, ferry_status status, ferry_error *err) {
-    if (status != FERRY_OK)
-        abort_stream(stream);
-    return fy_prefixed("pipeline", status, err);
-}
+/* For a call that does not fit the stream's state, and leaves the stream as it is. */
+#define REFUSE(status, ...) (request->is_refused = true, fy_fail(request->err, status, __VA_ARGS__))
 
 static ferry_status advance_fully(struct fy_run *run, ferry_error *err) {
     for (bool has_moved = true; has_moved;)
@@ -76,22 +73,22 @@ static ferry_status finish_oldest(struct fy_run *run, ferry_error *err) {
     return FERRY_OK;
 }
 
-static ferry_status acquire(const struct request *request) {
+static ferry_status acquire(struct request *request) {
     ferry_pipeline *stream = request->pipeline;
     ferry_error *err = request->err;
     struct fy_run *run = &stream->run;
     if (!stream->is_running) {
-        FY_TRY(fy_prefixed("pipeline", fy_check_outputs(&stream->plan, err), err));
+        FY_TRY(fy_check_outputs(&stream->plan, err));
         stream->is_running = true;
-        FY_TRY(or_abort(stream, fy_run_begin(stream->dev, &stream->plan, run, err), err));
+        FY_TRY(fy_run_begin(stream->dev, &stream->plan, run, err));
     }
     if (run->started - run->finished == run->info.depth)
-        return fy_fail(err, FERRY_BUSY, "all %zu slots hold items; collect one first", run->info.depth);
+        return REFUSE(FERRY_BUSY, "all %zu slots hold items; collect one first", run->info.depth);
 
     struct fy_slot *slot = fy_slot_of(run, run->started);
     if (!stream->is_acquired) {
         fy_band_begin(slot, run->started);
-        FY_TRY(or_abort(stream, fy_band_step(slot, err), err));
+        FY_TRY(fy_band_step(slot, err));
         fy_set_item_views(slot, FY_TO_DEVICE);
         stream->is_acquired = true;
     }
@@ -99,59 +96,59 @@ static ferry_status acquire(const struct request *request) {
     return FERRY_OK;
 }
 
-static ferry_status submit(const struct request *request) {
+static ferry_status submit(struct request *request) {
     ferry_pipeline *stream = request->pipeline;
     ferry_error *err = request->err;
     struct fy_run *run = &stream->run;
     if (!stream->is_acquired)
-        return fy_fail(err, FERRY_INVALID, "no item has been acquired");
+        return REFUSE(FERRY_INVALID, "no item has been acquired");
     if (stream->accumulators == STORED)
-        FY_TRY(or_abort(stream, fy_whole_load(run, stream->plan.accumulators, err), err));
+        FY_TRY(fy_whole_load(run, stream->plan.accumulators, err));
     stream->accumulators = CHANGED;
     stream->is_acquired = false;
     run->info.bands = ++run->started;
-    return or_abort(stream, advance_fully(run, err), err);
+    return advance_fully(run, err);
 }
 
-static ferry_status collect(const struct request *request) {
+static ferry_status collect(struct request *request) {
     ferry_pipeline *stream = request->pipeline;
     ferry_error *err = request->err;
     struct fy_run *run = &stream->run;
     if (!stream->is_running || run->finished == run->started) {
         if (stream->is_running)
-            FY_TRY(or_abort(stream, store_accumulators(stream, err), err));
-        return fy_fail(err, FERRY_ENDED, "no item is in flight");
+            FY_TRY(store_accumulators(stream, err));
+        return REFUSE(FERRY_ENDED, "no item is in flight");
     }
 
     struct fy_slot *slot = fy_slot_of(run, run->finished);
     if (request->tries)
-        FY_TRY(or_abort(stream, advance_fully(run, err), err));
+        FY_TRY(advance_fully(run, err));
     if (request->tries && !fy_band_is_done(slot))
-        return fy_fail(err, FERRY_BUSY, "item %zu is still in flight", run->finished);
-    FY_TRY(or_abort(stream, finish_oldest(run, err), err));
+        return REFUSE(FERRY_BUSY, "item %zu is still in flight", run->finished);
+    FY_TRY(finish_oldest(run, err));
     fy_set_item_views(slot, FY_TO_HOST);
     *request->item = &slot->band;
     return FERRY_OK;
 }
 
 /* Takes every submitted item through all stages, and brings the accumulators back. */
-static ferry_status finish(const struct request *request) {
+static ferry_status finish(struct request *request) {
     ferry_pipeline *stream = request->pipeline;
     while (stream->run.finished < stream->run.started)
-        FY_TRY(or_abort(stream, finish_oldest(&stream->run, request->err), request->err));
-    FY_TRY(or_abort(stream, store_accumulators(stream, request->err), request->err));
+        FY_TRY(finish_oldest(&stream->run, request->err));
+    FY_TRY(store_accumulators(stream, request->err));
     discard_stream(stream);
     return FERRY_OK;
 }
 
-static ferry_status discard(const struct request *request) {
+static ferry_status discard(struct request *request) {
     discard_stream(request->pipeline);
     return FERRY_OK;
 }
 
 /* ---- Serving a request, however its stages end ---- */
 
-static ferry_status run_bands(const struct request *request) {
+static ferry_status run_bands(struct request *request) {
     ferry_pipeline *pipeline = request->pipeline;
     FY_TRY(fy_check_outputs(&pipeline->plan, request->err));
     return fy_run_bands(pipeline->dev, &pipeline->plan, &pipeline->run, request->err);
@@ -174,10 +171,14 @@ static void unlock(ferry_pipeline *pipeline) {
 static void serve(void *argument) {
     struct request *request = argument;
     request->status = request->serve(request);
+    if (request->status != FERRY_OK && !request->is_refused && request->pipeline->plan.is_stream) {
+        abort_stream(request->pipeline);
+        fy_error_prefix(request->err, "pipeline");
+    }
 }
 
 static void clean_up(void *argument) {
-    const struct request *request = argument;
+    struct request *request = argument;
     if (fy_is_forked)
         return;
     if (request->pipeline->plan.is_stream)
@@ -241,7 +242,7 @@ ferry_status ferry_pipeline_create(ferry_device *dev, const struct ferry_pipelin
 }
 
 /* The handle is cleared last, so that it can still be ended if a stage throws. */
-static void end(ferry_pipeline **handle, ferry_status (*end_stream)(const struct request *)) {
+static void end(ferry_pipeline **handle, ferry_status (*end_stream)(struct request *)) {
     if (!handle || !*handle)
         return;
     ferry_pipeline *pipeline = *handle;

@@ -3,7 +3,6 @@
 
 #include "base/params.h"
 #include "device/discover.h"
-#include "driver/retry.h"
 #include "memory/experiment.h"
 #include "memory/heap.h"
 #include "memory/pool.h"
@@ -179,7 +178,7 @@ static ferry_status open_device(const cl_icd_dispatch *cl, const struct ferry_op
     made->pool = &whole->pool;
     made->heap = &whole->heap;
     made->destroy = destroy;
-    made->cl = fy_retrying_dispatch(cl);
+    made->cl = cl;
     made->log = params->log;
     made->log_user = params->log_user;
     atomic_init(&made->references, 1);

@@ -1,11 +1,5 @@
 /* The order of a probe, and its time budget. */
-#include "probe/probe.h"
-
-#include "base/tuning.h"
-#include "measure/round_trip.h"
-#include "probe/sample.h"
-#include "probe/tune.h"
-#include "probe/verdict.h"
+#include "probe/steps.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,6 @@
-#include "probe/sample.h"
-
-#include "base/tuning.h"
 #include "measure/random_data.h"
-#include "measure/round_trip.h"
 #include "memory/experiment.h"
+#include "probe/steps.h"
 
 #include <stdlib.h>
 #include <string.h>

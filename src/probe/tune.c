@@ -1,8 +1,5 @@
-#include "probe/tune.h"
-
-#include "base/tuning.h"
-#include "measure/round_trip.h"
 #include "measure/transfers.h"
+#include "probe/steps.h"
 
 #include <math.h>
 

@@ -1,8 +1,6 @@
-#include "probe/verdict.h"
-
 #include "base/text.h"
-#include "base/tuning.h"
 #include "buffer/strategy.h"
+#include "probe/steps.h"
 
 #include <math.h>
 

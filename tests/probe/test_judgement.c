@@ -1,5 +1,5 @@
 /* The probe's verdicts, for devices that are only described. */
-#include "probe/verdict.h"
+#include "probe/steps.h"
 #include "support/support.h"
 
 static ferry_device described = {.release_proof = FY_PROVED};

@@ -1,11 +1,4 @@
-#include "cli/launch/launch.h"
-
-#include "cli/report/output.h"
-#include "device/settings.h"
-#include "layer/common/protocol.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "cli/command.h"
 
 /* Beside the command in a build folder, and under the library folder once installed. */
 static bool find_libraries(const char *layer, char folder[FY_PATH_BYTES]) {

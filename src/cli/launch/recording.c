@@ -1,11 +1,5 @@
-#include "cli/launch/recording.h"
-
-#include "base/tuning.h"
-#include "cli/opencl.h"
-#include "cli/report/output.h"
+#include "cli/command.h"
 #include "doctor/collect/merge_logs.h"
-
-#include <stdlib.h>
 
 static uint64_t log_limit(const struct arguments *arguments) {
     uint64_t bytes = arguments->max_trace;

@@ -1,9 +1,6 @@
-#include "cli/report/files.h"
-
-#include "cli/report/output.h"
+#include "cli/command.h"
 #include "trace/format.h"
 
-#include <string.h>
 #include <strings.h>
 
 /* ---- What must not be replaced ---- */
@@ -95,7 +92,8 @@ bool commit_output(struct output *output) {
     return !error;
 }
 
-bool commit_if_complete(struct output *output, bool is_complete) {
+/* Without `is_complete` the file is discarded, as Jansson ran out of memory or could not write. */
+static bool commit_if_complete(struct output *output, bool is_complete) {
     if (is_complete || ferror(output->file.stream))
         return commit_output(output);
     complain("cannot write \"%s\": out of memory", output->path);
@@ -110,4 +108,30 @@ bool save_json(json_t *value, struct output *output) {
 void discard_outputs(struct output outputs[OUTPUT_KINDS]) {
     for (int kind = 0; kind < OUTPUT_KINDS; kind++)
         fy_file_discard(&outputs[kind].file);
+}
+
+/* ---- Pages ---- */
+
+/* From page/embed.cmake. A page is its start, then its data as JSON, then its end. */
+extern const char doctor_page_start[], doctor_page_end[], probe_page_start[], probe_page_end[];
+
+/* Only "<" can end a script element or open a comment in it, and JSON has it only in strings, where it can be
+ * escaped. */
+static int write_escaped(const char *text, size_t length, void *file) {
+    for (size_t i = 0; i < length; i++)
+        if ((text[i] == '<' ? fputs("\\u003c", file) : fputc(text[i], file)) == EOF)
+            return -1;
+    return 0;
+}
+
+bool save_html(enum page page, json_t *data, struct output *output) {
+    FILE *file = output->file.stream;
+    bool is_doctor = page == DOCTOR_PAGE;
+    /* A timeline needs many digits, to keep microseconds apart after hours. */
+    size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(is_doctor ? 14 : 6);
+    fputs(is_doctor ? doctor_page_start : probe_page_start, file);
+    bool has_data = data && json_dump_callback(data, write_escaped, file, format) == 0;
+    json_decref(data);
+    fputs(is_doctor ? doctor_page_end : probe_page_end, file);
+    return commit_if_complete(output, has_data);
 }

@@ -90,6 +90,11 @@ void complain(const char *format, ...) {
     fprintf(stderr, "clferry: %s\n", text);
 }
 
+int fail_with(const ferry_error *err) {
+    complain("%s", err->text);
+    return EXIT_FAILURE;
+}
+
 void show_warning(void *user, ferry_log_level level, const char *text) {
     (void)user;
     if (level == FERRY_LOG_WARNING)

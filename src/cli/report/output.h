@@ -34,5 +34,8 @@ struct figure duration(double seconds);
 /* "clferry: ..." on standard error. */
 void complain(const char *format, ...) FY_PRINTF(1);
 
+/* Complains of `err`, and returns EXIT_FAILURE. */
+int fail_with(const ferry_error *err);
+
 /* A ferry_log_fn that shows warnings. */
 void show_warning(void *user, ferry_log_level level, const char *text);

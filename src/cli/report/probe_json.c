@@ -1,4 +1,4 @@
-#include "cli/report/reports.h"
+#include "cli/command.h"
 
 static double gbps(size_t bytes, double seconds) {
     return seconds > 0 ? (double)bytes / seconds * 1e-9 : 0;

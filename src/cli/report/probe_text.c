@@ -1,10 +1,7 @@
 /* A probe's report for people: the answer first, then the tables. */
-#include "base/text.h"
-#include "cli/report/output.h"
-#include "cli/report/reports.h"
+#include "cli/command.h"
 
 #include <stdarg.h>
-#include <string.h>
 
 enum { ANSWER_COLUMN = 13, NAME_COLUMNS = 26, BAR_COLUMNS = 16 };
 

@@ -28,7 +28,6 @@ extern const cl_icd_dispatch fy_stubs[FY_MOST_LIBRARIES];
 
 /* The layer to start: the accelerator beside this library, until the command's choice is read. */
 extern char fy_layer_path[FY_PATH_BYTES];
-void fy_read_layer_path(void);
 
 /* For each new module, under the dynamic linker's lock. */
 void fy_redirect_if_opencl(const struct fy_module *module);

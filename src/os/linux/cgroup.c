@@ -7,12 +7,8 @@ long long fy_cgroup_number(const char *folder, const char *name, int column) {
     char path[PATH_MAX + 32];
     char line[64] = "";
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    bool has_line = fgets(line, sizeof line, file);
-    fclose(file);
-    return has_line ? strtoll(column ? line + strcspn(line, " ") : line, NULL, 10) : 0;
+    fy_file_read(path, line, sizeof line - 1, &(size_t){0});
+    return strtoll(column ? line + strcspn(line, " ") : line, NULL, 10);
 }
 
 uint64_t fy_cgroup_limit(const char *membership_file, const char *root, const char *controller,

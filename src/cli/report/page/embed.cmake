@@ -50,7 +50,7 @@ function(embed_page target page)
     endforeach()
 
     set(source ${CMAKE_CURRENT_BINARY_DIR}/${page}_page.c)
-    file(CONFIGURE OUTPUT ${source} CONTENT "#include \"cli/report/page/embedded.h\"\n@start@@end@" @ONLY)
+    file(CONFIGURE OUTPUT ${source} CONTENT "@start@@end@" @ONLY)
     target_sources(${target} PRIVATE ${source})
 endfunction()
 

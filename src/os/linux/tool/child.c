@@ -1,14 +1,66 @@
-/* Runs a program so that, to its parent, the command looks like the program itself. */
-#include "os/linux/tool/group_signals.h"
+/* The command's children. A program runs so that, to its parent, the command looks like the program itself. */
 #include "os/os.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* A signal does not say whether it was sent to the command alone, or to its process group and so to the program as
+ * well. An idle process in the group can tell: it gets only the second kind. */
+struct monitor {
+    pid_t pid;
+    int socket;
+};
+
+static _Noreturn void answer_queries(int socket, char **words) {
+    /* Without the command's name and arguments, or a kill by name would look like a signal to the group. */
+    prctl(PR_SET_NAME, "signal-monitor");
+    while (words[1])
+        words++;
+    memset(program_invocation_name, 0, (size_t)(*words + strlen(*words) - program_invocation_name));
+    dup2(socket, 0);
+    closefrom(1);
+    for (int number; read(0, &number, sizeof number) == sizeof number;) {
+        sigset_t only;
+        sigemptyset(&only);
+        sigaddset(&only, number);
+        bool is_pending = sigtimedwait(&only, NULL, &(struct timespec){0}) == number;
+        send(0, &is_pending, sizeof is_pending, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+/* Call with all signals blocked. */
+static struct monitor start_monitor(char **words) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return (struct monitor){-1, -1};
+    pid_t pid = fork();
+    if (pid == 0)
+        answer_queries(ends[1], words);
+    close(ends[1]);
+    return (struct monitor){pid, ends[0]};
+}
+
+/* Whether the monitor has this signal pending, which it then clears. False if the monitor could not start. */
+static bool group_got_signal(struct monitor monitor, int number) {
+    bool is_pending = false;
+    return send(monitor.socket, &number, sizeof number, MSG_NOSIGNAL) == sizeof number &&
+           read(monitor.socket, &is_pending, sizeof is_pending) == sizeof is_pending && is_pending;
+}
+
+static void stop_monitor(struct monitor monitor) {
+    close(monitor.socket);
+    if (monitor.pid > 0 && kill(monitor.pid, SIGKILL) == 0)
+        waitpid(monitor.pid, NULL, 0);
+}
 
 /* What the command was started with, and has changed since. */
 struct inheritance {
@@ -30,7 +82,7 @@ static _Noreturn void exec_program(char **words, const struct inheritance *inher
 }
 
 /* Returns the child's wait status, and adds the signals that came meanwhile to `received`. */
-static int forward_signals(pid_t child, struct fy_group_monitor monitor, const sigset_t *signals, sigset_t *received) {
+static int forward_signals(pid_t child, struct monitor monitor, const sigset_t *signals, sigset_t *received) {
     for (;;) {
         int status;
         int number = sigwaitinfo(signals, NULL);
@@ -38,7 +90,7 @@ static int forward_signals(pid_t child, struct fy_group_monitor monitor, const s
             continue;
         if (number != SIGCHLD) {
             sigaddset(received, number);
-            if (!fy_group_got_signal(monitor, number) || getpgid(child) != getpgrp())
+            if (!group_got_signal(monitor, number) || getpgid(child) != getpgrp())
                 kill(child, number);
         } else if (waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
             if (!WIFSTOPPED(status))
@@ -107,9 +159,9 @@ struct fy_child fy_run_program(char **words) {
         start_error = 0;
     close(failure_pipe[0]);
     drop_inherited_files();
-    struct fy_group_monitor monitor = fy_group_monitor_start(words);
+    struct monitor monitor = start_monitor(words);
     int status = forward_signals(pid, monitor, &all, &inheritance.mask);
-    fy_group_monitor_stop(monitor);
+    stop_monitor(monitor);
     unblock_signals(&all, &inheritance.mask);
     return WIFSIGNALED(status) ? (struct fy_child){start_error, 0, WTERMSIG(status)}
                                : (struct fy_child){start_error, WEXITSTATUS(status), 0};
@@ -124,4 +176,24 @@ int fy_die_of_signal(int number) {
     sigprocmask(SIG_UNBLOCK, &only, NULL);
     raise(number);
     return 128 + number; /* as a shell would */
+}
+
+bool fy_run_isolated(void (*run)(const void *argument, void *result), const void *argument, void *result,
+                     size_t result_bytes) {
+    void *shared = mmap(NULL, result_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return false;
+    fflush(NULL); /* or an exit in the child would write the streams' buffers a second time */
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        run(argument, shared);
+        _exit(0);
+    }
+    int status;
+    bool has_finished = child > 0 && waitpid(child, &status, 0) == child && status == 0;
+    if (has_finished)
+        memcpy(result, shared, result_bytes);
+    munmap(shared, result_bytes);
+    return has_finished;
 }

@@ -37,12 +37,8 @@ bool fy_find_program(const char *name, char path[FY_PATH_BYTES]) {
 /* Replaces the path of a script by that of the interpreter on its first line. False if it is no script. */
 static bool find_interpreter(char path[FY_PATH_BYTES]) {
     char head[SCRIPT_HEAD_BYTES + 1] = "";
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return false;
-    bool is_script = read(file, head, SCRIPT_HEAD_BYTES) > 2 && head[0] == '#' && head[1] == '!';
-    close(file);
-    if (!is_script)
+    fy_file_read(path, head, SCRIPT_HEAD_BYTES, &(size_t){0});
+    if (strncmp(head, "#!", 2) != 0)
         return false;
     const char *name = head + 2 + strspn(head + 2, " \t");
     snprintf(path, FY_PATH_BYTES, "%.*s", (int)strcspn(name, " \t\n"), name);

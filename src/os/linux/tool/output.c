@@ -1,4 +1,4 @@
-/* What the command has to know about the files and terminals that it writes to. */
+/* What the command has to know about the files and terminals that it uses. */
 #include "os/os.h"
 
 #include <signal.h>
@@ -30,6 +30,11 @@ struct fy_file_status fy_file_status(const char *path) {
                                    .is_executable = file.st_mode & S_IXUSR,
                                    .is_standard_input = is_open_as(STDIN_FILENO, &file),
                                    .stream_path = is_open_as(STDOUT_FILENO, &file) ? "/proc/self/fd/1" : as_error};
+}
+
+uint64_t fy_stream_bytes(FILE *stream) {
+    struct stat status;
+    return fstat(fileno(stream), &status) == 0 ? (uint64_t)status.st_size : 0;
 }
 
 void fy_ignore_file_size_signal(void) {
