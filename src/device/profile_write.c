@@ -5,71 +5,72 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EMPTY_PROFILE FY_PROFILE_MAGIC " " FY_PROFILE_FORMAT "\n" FY_PROFILE_END "\n"
-
-/* An edit copies `old` to `draft` line by line, with its changes, and then makes that the old text. */
 struct editor {
     const struct fy_caps *caps;
-    struct fy_profile_text old, draft;
+    struct fy_profile_text text;
     bool has_overflowed;
     struct fy_folder_lock lock;
     struct fy_profile profile; /* a parsed or reconciled copy, too large for the stack */
 };
 
-static void put(struct editor *editor, const char *start, const char *end) {
-    size_t length = (size_t)(end - start);
-    editor->has_overflowed |= length > FY_LARGEST_PROFILE_BYTES - editor->draft.length;
-    if (editor->has_overflowed)
+/* Replaces a part of `line`. Afterwards that is good only for fy_line_next. */
+static void splice(struct editor *editor, struct fy_line *line, struct fy_slice old, const char *insert) {
+    struct fy_profile_text *text = &editor->text;
+    size_t added = strlen(insert);
+    size_t length = text->length - fy_slice_length(old) + added;
+    if ((editor->has_overflowed |= length > FY_LARGEST_PROFILE_BYTES))
         return;
-    memcpy(editor->draft.bytes + editor->draft.length, start, length);
-    editor->draft.length += length;
+    char *start = text->bytes + (old.start - text->bytes);
+    memmove(start + added, old.end, strlen(old.end) + 1);
+    memcpy(start, insert, added);
+    line->whole.end = start + added + (line->whole.end - old.end);
+    text->length = length;
 }
 
-static void put_text(struct editor *editor, const char *text) {
-    put(editor, text, text + strlen(text));
+static void prepend(struct editor *editor, struct fy_line *line, const char *insert) {
+    splice(editor, line, (struct fy_slice){line->whole.start, line->whole.start}, insert);
 }
 
-static void finish_edit(struct editor *editor) {
-    editor->draft.bytes[editor->draft.length] = '\0';
-    editor->old = editor->draft;
-    editor->draft.length = 0;
+static void replace_value(struct editor *editor, struct fy_line *line, const char *value) {
+    char spaced[sizeof(struct fy_value_text) + 2];
+    snprintf(spaced, sizeof spaced, "%s%s%s", line->value.start == line->key.end ? " " : "", value,
+             *line->value.end == '#' ? " " : "");
+    splice(editor, line, line->value, spaced);
 }
 
-static void keep_line(struct editor *editor, const struct fy_line *line) {
-    put(editor, line->whole.start, line->whole.end);
-}
-
-static void comment_out(struct editor *editor, const struct fy_line *line) {
-    put_text(editor, "# ");
-    keep_line(editor, line);
-}
-
-static void replace_value(struct editor *editor, const struct fy_line *line, const char *value) {
-    put(editor, line->whole.start, line->value.start);
-    put_text(editor, line->value.start == line->key.end ? " " : "");
-    put_text(editor, value);
-    put_text(editor, *line->value.end == '#' ? " " : "");
-    put(editor, line->value.end, line->whole.end);
-}
-
+/* Before the line "end", or else last. */
 static void add_line(struct editor *editor, const char *key, const char *value) {
-    const char *ending = strstr(editor->old.bytes, "\r\n") ? "\r\n" : "\n";
-    if (editor->draft.length && editor->draft.bytes[editor->draft.length - 1] != '\n')
-        put_text(editor, ending);
-    put_text(editor, key);
-    put_text(editor, *value ? " " : "");
-    put_text(editor, value);
-    put_text(editor, ending);
+    const struct fy_profile_text *text = &editor->text;
+    const char *ending = strstr(text->bytes, "\r\n") ? "\r\n" : "\n";
+    struct fy_line line = {.whole.end = text->bytes};
+    while (fy_line_next(text, &line) && !fy_slice_is(line.key, FY_PROFILE_END))
+        continue;
+    if (!fy_slice_is(line.key, FY_PROFILE_END))
+        line.whole.start = line.whole.end;
+    bool starts_line = line.whole.start == text->bytes || line.whole.start[-1] == '\n';
+    char insert[2 * sizeof(struct fy_value_text)];
+    snprintf(insert, sizeof insert, "%s%s%s%s%s", starts_line ? "" : ending, key, *value ? " " : "", value, ending);
+    prepend(editor, &line, insert);
+}
+
+static void clear(struct editor *editor) {
+    editor->text.length = 0;
+    editor->text.bytes[0] = '\0';
 }
 
 /* ---- Measurements ---- */
 
-/* Returns the number of the header's line, or 0 if the text is no profile. */
-static size_t find_header(const struct fy_profile_text *text) {
-    for (struct fy_line line = {0}; fy_line_next(text, &line);)
-        if (fy_slice_length(line.key))
-            return fy_slice_is(line.key, FY_PROFILE_MAGIC) ? line.number : 0;
-    return 0;
+/* A text without one is no profile, and is dropped. */
+static void set_header(struct editor *editor) {
+    struct fy_line line = {0};
+    while (fy_line_next(&editor->text, &line) && !fy_slice_length(line.key))
+        continue;
+    if (fy_slice_is(line.key, FY_PROFILE_MAGIC)) {
+        replace_value(editor, &line, FY_PROFILE_FORMAT);
+    } else {
+        clear(editor);
+        add_line(editor, FY_PROFILE_MAGIC, FY_PROFILE_FORMAT);
+    }
 }
 
 /* Whether the line names another platform, device or driver. */
@@ -78,55 +79,33 @@ static bool is_foreign(const struct editor *editor, const struct fy_line *line) 
     return key && key->type == FY_KEY_IDENTITY && fy_line_read_value(line, key, editor->caps, NULL, NULL) != FERRY_OK;
 }
 
-static void add_missing_keys(struct editor *editor, bool is_present[FY_KEYS]) {
-    for (size_t i = 0; i < FY_KEYS; i++) {
-        if (!is_present[i])
-            add_line(editor, fy_keys[i].name, fy_format_value(&fy_keys[i], editor->caps, &editor->profile).text);
-        is_present[i] = true;
-    }
-}
-
 /* Writes every key, which also repairs a damaged file. Another device's tunings and repeated keys become comments. */
 static void set_keys(struct editor *editor, const struct fy_profile *profile) {
     editor->profile = *profile;
     fy_profile_reconcile(editor->caps, &editor->profile);
-    if (!find_header(&editor->old)) {
-        put_text(editor, EMPTY_PROFILE);
-        finish_edit(editor);
-    }
-    bool is_present[FY_KEYS] = {false};
-    bool is_set[FY_KEYS] = {false};
+    set_header(editor);
     bool has_end = false;
     bool has_foreign_tunings = false;
-    for (struct fy_line line = {0}; fy_line_next(&editor->old, &line);) {
-        const struct fy_key *key = fy_line_key(&line);
-        if (key)
-            is_present[key - fy_keys] = true;
+    for (struct fy_line line = {0}; fy_line_next(&editor->text, &line);) {
+        has_end |= fy_slice_is(line.key, FY_PROFILE_END);
         has_foreign_tunings |= is_foreign(editor, &line);
     }
 
-    size_t header = find_header(&editor->old);
-    for (struct fy_line line = {0}; fy_line_next(&editor->old, &line);) {
+    bool is_set[FY_KEYS] = {false};
+    for (struct fy_line line = {0}; fy_line_next(&editor->text, &line);) {
         const struct fy_key *key = fy_line_key(&line);
-        if (fy_slice_is(line.key, FY_PROFILE_END)) {
-            add_missing_keys(editor, is_present);
-            has_end = true;
-        }
-        if (line.number == header)
-            replace_value(editor, &line, FY_PROFILE_FORMAT);
-        else if (key ? is_set[key - fy_keys] : has_foreign_tunings && fy_slice_is(line.key, FY_PROFILE_TUNED))
-            comment_out(editor, &line);
+        if (key ? is_set[key - fy_keys] : has_foreign_tunings && fy_slice_is(line.key, FY_PROFILE_TUNED))
+            prepend(editor, &line, "# ");
         else if (key && (key->type != FY_KEY_IDENTITY || is_foreign(editor, &line)))
             replace_value(editor, &line, fy_format_value(key, editor->caps, &editor->profile).text);
-        else
-            keep_line(editor, &line);
         if (key)
             is_set[key - fy_keys] = true;
     }
-    add_missing_keys(editor, is_present);
+    for (size_t i = 0; i < FY_KEYS; i++)
+        if (!is_set[i])
+            add_line(editor, fy_keys[i].name, fy_format_value(&fy_keys[i], editor->caps, &editor->profile).text);
     if (!has_end)
         add_line(editor, FY_PROFILE_END, "");
-    finish_edit(editor);
 }
 
 /* ---- Tunings ---- */
@@ -136,7 +115,7 @@ static struct fy_line find_tuning(const struct editor *editor, const char *name,
     struct fy_line found = {0};
     enum fy_match best = FY_MATCH_BEFORE_COMMENT;
     *count = 0;
-    for (struct fy_line line = {0}; fy_line_next(&editor->old, &line);) {
+    for (struct fy_line line = {0}; fy_line_next(&editor->text, &line);) {
         if (!fy_slice_is(line.key, FY_PROFILE_TUNED))
             continue;
         ++*count;
@@ -159,27 +138,23 @@ static void set_tuning(struct editor *editor, const struct fy_tuned *tuned) {
     size_t count;
     struct fy_line same = find_tuning(editor, tuned->name, &count);
     struct fy_value_text value = fy_format_tuned(tuned);
-    bool is_new = !same.number;
-    count += is_new;
-    for (struct fy_line line = {0}; fy_line_next(&editor->old, &line);) {
-        if (is_new && fy_slice_is(line.key, FY_PROFILE_END)) {
-            add_line(editor, FY_PROFILE_TUNED, value.text);
-            is_new = false;
-        }
-        if (same.number && line.number == same.number) {
-            replace_value(editor, &same, value.text);
-        } else if (count > FY_MOST_TUNED && fy_slice_is(line.key, FY_PROFILE_TUNED)) {
-            /* The oldest makes room. If the user has commented on it, it stays as a comment. */
-            struct fy_tuned dropped;
-            count--;
-            fy_line_read_tuned(&line, &dropped, NULL);
-            if (line.value.end != line.rest.end)
-                comment_out(editor, &line);
-        } else {
-            keep_line(editor, &line);
-        }
+    if (same.number)
+        replace_value(editor, &same, value.text);
+    else
+        count++;
+    /* The oldest make room. One that the user has commented on stays as a comment. */
+    for (struct fy_line line = {0}; count > FY_MOST_TUNED && fy_line_next(&editor->text, &line);) {
+        if (line.number == same.number || !fy_slice_is(line.key, FY_PROFILE_TUNED))
+            continue;
+        count--;
+        fy_line_read_tuned(&line, &(struct fy_tuned){0}, NULL);
+        if (line.value.end != line.rest.end)
+            prepend(editor, &line, "# ");
+        else
+            splice(editor, &line, line.whole, "");
     }
-    finish_edit(editor);
+    if (!same.number)
+        add_line(editor, FY_PROFILE_TUNED, value.text);
 }
 
 /* ---- The file ---- */
@@ -194,16 +169,16 @@ static void set_everything(struct editor *editor, const struct fy_profile *profi
 /* With `tuned`, only that changes in a file that exists. */
 static ferry_status edit_file(struct editor *editor, const char *path, const struct fy_profile *profile,
                               const struct fy_tuned *tuned, ferry_error *err) {
-    ferry_status status = fy_profile_text_read(path, &editor->old, err);
+    ferry_status status = fy_profile_text_read(path, &editor->text, err);
     /* New measurements replace a file that is too large or no text, but not one that cannot be read. */
     if (status != FERRY_OK && status != FERRY_ENDED && (tuned || status == FERRY_FAILED))
         return status;
     if (status != FERRY_OK)
-        finish_edit(editor); /* start from an empty text */
+        clear(editor);
 
     struct fy_profile_remarks remarks;
-    if (tuned && editor->old.length)
-        FY_TRY(fy_profile_text_parse(&editor->old, editor->caps, &editor->profile, &remarks, err));
+    if (tuned && editor->text.length)
+        FY_TRY(fy_profile_text_parse(&editor->text, editor->caps, &editor->profile, &remarks, err));
     else if (profile)
         set_everything(editor, profile);
     else
@@ -212,7 +187,7 @@ static ferry_status edit_file(struct editor *editor, const char *path, const str
         set_tuning(editor, tuned);
     if (editor->has_overflowed)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "it would grow past %zu KiB", FY_LARGEST_PROFILE_BYTES / KiB);
-    int cause = fy_file_write(path, editor->old.bytes, editor->old.length);
+    int cause = fy_file_write(path, editor->text.bytes, editor->text.length);
     return cause ? fy_fail(err, FERRY_FAILED, "%s", strerror(cause)) : FERRY_OK;
 }
 

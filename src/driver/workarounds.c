@@ -1,5 +1,7 @@
 #include "driver/workarounds.h"
 
+#include "driver/calls.h"
+
 #include <string.h>
 
 static const cl_icd_dispatch *driver;
@@ -37,8 +39,7 @@ static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events)
     return code;
 }
 
-static cl_int CL_API_CALL unmap(cl_command_queue queue, cl_mem mem, void *pointer, cl_uint wait_count,
-                                const cl_event *wait_list, cl_event *event) {
+static cl_int CL_API_CALL unmap(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
     cl_int code = driver->clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     return code == CL_SUCCESS ? code
                               : driver->clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
@@ -73,30 +74,17 @@ static cl_int await_blocking_call(cl_command_queue queue, cl_event done, cl_even
     return code;
 }
 
-#define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
-#define EVENTS cl_uint wait_count, const cl_event *wait_list, cl_event *event
-#define TRANSFER(call, ...)                                                                                      \
-    cl_event done;                                                                                               \
-    cl_int code = retrying.call(queue, mem, blocks, __VA_ARGS__, wait_count, wait_list, blocks ? &done : event); \
-    return code == CL_SUCCESS && blocks ? await_blocking_call(queue, done, event) : code
-
-#define DEFINE_TRANSFERS(Way, pointer)                                                                                 \
-    static cl_int CL_API_CALL linear_##Way(TARGET, size_t offset, size_t bytes, pointer host, EVENTS) {                \
-        TRANSFER(clEnqueue##Way##Buffer, offset, bytes, host);                                                         \
-    }                                                                                                                  \
-    static cl_int CL_API_CALL box_##Way(TARGET, const size_t *origin, const size_t *host_origin, const size_t *region, \
-                                        size_t row, size_t slice, size_t host_row, size_t host_slice, pointer host,    \
-                                        EVENTS) {                                                                      \
-        TRANSFER(clEnqueue##Way##BufferRect, origin, host_origin, region, row, slice, host_row, host_slice, host);     \
-    }                                                                                                                  \
-    static cl_int CL_API_CALL image_##Way(TARGET, const size_t *origin, const size_t *region, size_t row,              \
-                                          size_t slice, pointer host, EVENTS) {                                        \
-        TRANSFER(clEnqueue##Way##Image, origin, region, row, slice, host);                                             \
+#define DEFINE_TRANSFER(result, name, queue_type, mem_type, blocks_type, ...)                 \
+    static cl_int CL_API_CALL patched_##name(TARGET, FY_PARAMETERS(__VA_ARGS__)) {            \
+        cl_event done;                                                                        \
+        cl_event *event = last;                                                               \
+        last = blocks ? &done : event;                                                        \
+        cl_int code = retrying.name(queue, mem, blocks, FY_ARGUMENTS(__VA_ARGS__));           \
+        return code == CL_SUCCESS && blocks ? await_blocking_call(queue, done, event) : code; \
     }
-DEFINE_TRANSFERS(Read, void *)
-DEFINE_TRANSFERS(Write, const void *)
+FY_READS_AND_WRITES(DEFINE_TRANSFER)
 
-static void *CL_API_CALL map(TARGET, cl_map_flags flags, size_t offset, size_t bytes, EVENTS, cl_int *code) {
+static void *CL_API_CALL map(TARGET, cl_map_flags flags, size_t offset, size_t bytes, WAITS, cl_int *code) {
     cl_int own;
     cl_event done;
     void *pointer = retrying.clEnqueueMapBuffer(queue, mem, blocks, flags, offset, bytes, wait_count, wait_list,
@@ -113,8 +101,7 @@ static void *CL_API_CALL map(TARGET, cl_map_flags flags, size_t offset, size_t b
 }
 
 /* Mesa 22.3 learns of a mapping only when its command runs, and refuses to enqueue the unmap before. */
-static cl_int CL_API_CALL unmap_once_mapped(cl_command_queue queue, cl_mem mem, void *pointer, cl_uint wait_count,
-                                            const cl_event *wait_list, cl_event *event) {
+static cl_int CL_API_CALL unmap_once_mapped(cl_command_queue queue, cl_mem mem, void *pointer, WAITS) {
     cl_int code = retrying.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
     if (code == CL_INVALID_VALUE && finish_behind_marker(queue) == CL_SUCCESS)
         code = retrying.clEnqueueUnmapMemObject(queue, mem, pointer, wait_count, wait_list, event);
@@ -132,12 +119,8 @@ const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const stru
         retrying.clEnqueueUnmapMemObject = unmap;
         patched = retrying;
         patched.clFinish = finish_behind_marker;
-        patched.clEnqueueReadBuffer = linear_Read;
-        patched.clEnqueueWriteBuffer = linear_Write;
-        patched.clEnqueueReadBufferRect = box_Read;
-        patched.clEnqueueWriteBufferRect = box_Write;
-        patched.clEnqueueReadImage = image_Read;
-        patched.clEnqueueWriteImage = image_Write;
+#define PATCH(result, name, ...) patched.name = patched_##name;
+        FY_READS_AND_WRITES(PATCH)
         patched.clEnqueueMapBuffer = map;
         patched.clEnqueueUnmapMemObject = unmap_once_mapped;
     }

@@ -280,9 +280,7 @@ void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new
 /* Gives mapped pages their memory now. After false, a store to them may kill the process. */
 bool fy_channel_commit(void *window, size_t bytes);
 
-/* ---- Measuring and reporting ---- */
-
-/* Only the command links the functions of this section. */
+/* ---- Measuring and reporting. Only the command links the functions from here on. ---- */
 
 /* Pages that nothing has touched or pinned before, or NULL. Discarding makes them so again, at the same address. */
 void *fy_pages_map(size_t bytes);
@@ -301,6 +299,9 @@ struct fy_file_status {
 
 struct fy_file_status fy_file_status(const char *path);
 
+/* The size of the file behind a stream. 0 if it has none, as for a pipe. */
+uint64_t fy_stream_bytes(FILE *stream);
+
 /* False if either is NULL or does not exist. */
 bool fy_is_same_file(const char *path, const char *other);
 
@@ -311,8 +312,6 @@ bool fy_is_terminal(FILE *stream);
 int fy_terminal_columns(FILE *stream); /* 0 if unknown */
 
 /* ---- Starting programs ---- */
-
-/* Only the command links the functions of this section. */
 
 /* Call before opening any file, which would otherwise take the place of a closed standard stream. A program that is
  * started still finds that closed. */
@@ -343,9 +342,8 @@ bool fy_find_program(const char *name, char path[FY_PATH_BYTES]);
 /* A sentence on why that program cannot load our libraries, or NULL if its file shows no reason. */
 const char *fy_preload_obstacle(const char *name);
 
-/* Resolves a path that is relative to the command's own folder. After false, `folder` is the path that was tried. */
-bool fy_folder_near_command(const char *relative, char folder[FY_PATH_BYTES]);
-bool fy_folder_has(const char *folder, const char *name);
+/* Whether a folder, given relative to the command's own, has both libraries. `folder` gets the path that was tried. */
+bool fy_find_libraries(const char *relative, char folder[FY_PATH_BYTES], const char *preload, const char *layer);
 
 /* If not every child could load the two libraries from `folder`, replaces it by a path where they can. Sets errno. */
 bool fy_make_loadable(char folder[FY_PATH_BYTES], const char *preload, const char *layer);
@@ -381,10 +379,3 @@ void fy_channel_stop(struct fy_channel *channel);
 
 /* Frees the pages past `mapped_bytes`, also if a process that outlives the command still has the memory. */
 void fy_channel_close(struct fy_channel *channel);
-
-/* ---- Reading traces ---- */
-
-/* Only the command links the functions of this section. */
-
-/* The size of the file behind a stream. 0 if it has none, as for a pipe. */
-uint64_t fy_stream_bytes(FILE *stream);

@@ -1,16 +1,5 @@
 #include "cli/command.h"
 
-/* Beside the command in a build folder, and under the library folder once installed. */
-static bool find_libraries(const char *layer, char folder[FY_PATH_BYTES]) {
-    static const char *const places[] = {".", INSTALLED_LAYERS};
-    for (size_t i = 0; i < FY_COUNT(places); i++)
-        if (fy_folder_near_command(places[i], folder) && fy_folder_has(folder, layer) &&
-            fy_folder_has(folder, FY_PRELOAD_LIBRARY))
-            return true;
-    complain("%s or " FY_PRELOAD_LIBRARY " is missing from %s; install clferry again", layer, folder);
-    return false;
-}
-
 /* The first layer is nearest the driver, so the user's own see the program's calls as they are. */
 static bool add_layer(const char *folder, const char *layer) {
     const char *others = getenv("OPENCL_LAYERS");
@@ -38,8 +27,12 @@ bool attach_layer(const char *layer, const struct arguments *arguments) {
         complain("%s", err.text);
         return false;
     }
-    if (!find_libraries(layer, folder))
+    /* Beside the command in a build folder, and under the library folder once installed. */
+    if (!fy_find_libraries(".", folder, FY_PRELOAD_LIBRARY, layer) &&
+        !fy_find_libraries(INSTALLED_LAYERS, folder, FY_PRELOAD_LIBRARY, layer)) {
+        complain("%s or " FY_PRELOAD_LIBRARY " is missing from %s; install clferry again", layer, folder);
         return false;
+    }
     if (!fy_make_loadable(folder, FY_PRELOAD_LIBRARY, layer)) {
         complain("the dynamic linker cannot take clferry's path, which has a space, colon or dollar sign, and neither "
                  "/tmp nor /proc can give it another: %m");

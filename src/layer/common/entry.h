@@ -1,7 +1,7 @@
 /* What the entry points and a layer know of each other. */
 #pragma once
 
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 
 /* The next layer or the drivers. Calls that they lack are NULL. */
 extern cl_icd_dispatch fy_next;
@@ -15,10 +15,6 @@ extern bool fy_loader_stops_layer;
 extern const char fy_layer_name[];
 void fy_layer_start(cl_icd_dispatch *table);
 void fy_layer_stop(void);
-
-/* The last parameters of a wrapper for a command, and the first of one for a transfer. */
-#define WAITS cl_uint wait_count, const cl_event *wait_list, cl_event *event
-#define TARGET cl_command_queue queue, cl_mem mem, cl_bool blocks
 
 /* Neither planar nor subsampled, so that it can be cut at any pixel. */
 static inline bool fy_is_plain_format(cl_image_format format) {

@@ -2,7 +2,7 @@
  * exported calls are redirected (libraries.c) to stubs (stubs.c), which lead through the layer (dispatch.c). */
 #pragma once
 
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 #include "layer/common/protocol.h"
 
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
 #include "inject.h"
 
 #include "device/caps.h"
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 #include "attach.h"
 
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 #include "layer/common/protocol.h"
 #include "layer/common/stats.h"
 #include "trace/logs.h"

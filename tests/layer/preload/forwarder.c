@@ -1,5 +1,5 @@
 /* A library that exports OpenCL's functions and forwards them to the real library, as many frameworks have. */
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* An OpenCL library that knows nothing of layers, as NVIDIA's loader and a board's own library are. PoCL does the work.
  */
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * takes. A failure is a hang. */
 #include "faults/layers/attach.h"
 
-#include "layer/common/calls.h"
+#include "driver/calls.h"
 
 #define BYTES (1 * MiB)
 

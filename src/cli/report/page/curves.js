@@ -2,7 +2,7 @@
  *
  * A curve has `name`, `detail`, `family` (its `title` and `tint`), `role` ("best", "usual", "baseline" or ""), `label`
  * and `points`. A point has `bytes`, `gbps` and `rows` for the tooltip. */
-/* global el, svg, fill, clamp, figure, formatBytes, logScale, logTicks, swatch, legendToggle */
+/* global el, svg, fill, clamp, figure, formatBytes, logScale, logTicks, swatch */
 /* global showTooltip, hideTooltip */
 /* exported CurveChart */
 
@@ -14,13 +14,13 @@ class CurveChart {
     constructor(curves) {
         this.curves = curves;
         this.hidden = new Set();
-        this.toggles = [];
+        this.toggles = new Map(); /* the curves of each button in the legend */
         this.cursor = null;
-        this.plot = fill(el("div.plot"), {
+        this.plot = el("div.plot", {
             tabindex: 0,
             role: "application",
             "aria-label": "Speed against size. The arrow keys move from point to point.",
-        }, []);
+        });
         this.node = el("div.curves", this.plot, this.legend());
 
         this.plot.addEventListener("pointermove", event => this.point(this.nearest(event)));
@@ -40,19 +40,22 @@ class CurveChart {
         return this.curves.filter(curve => !this.hidden.has(curve));
     }
 
+    /* A button that is pressed while any of its curves shows. */
     toggle(curves, content) {
-        const toggle = legendToggle(content, () => curves.some(curve => !this.hidden.has(curve)), isShown => {
-            curves.forEach(curve => isShown ? this.hidden.delete(curve) : this.hidden.add(curve));
-            this.toggles.forEach(each => each.refresh());
+        const button = el("button.toggle", {"aria-pressed": true}, content);
+        const isShown = members => members.some(curve => !this.hidden.has(curve));
+        this.toggles.set(button, curves);
+        button.addEventListener("click", () => {
+            const hides = isShown(curves);
+            curves.forEach(curve => hides ? this.hidden.add(curve) : this.hidden.delete(curve));
+            this.toggles.forEach((members, each) => each.setAttribute("aria-pressed", isShown(members)));
             this.draw();
         });
-        this.toggles.push(toggle);
         for (const type of ["pointerenter", "focus"])
-            toggle.button.addEventListener(type, () => toggle.button.matches(":hover, :focus-visible") &&
-                this.stress(curves));
+            button.addEventListener(type, () => button.matches(":hover, :focus-visible") && this.stress(curves));
         for (const type of ["pointerleave", "blur"])
-            toggle.button.addEventListener(type, () => this.stress([]));
-        return toggle.button;
+            button.addEventListener(type, () => this.stress([]));
+        return button;
     }
 
     legend() {
@@ -62,7 +65,7 @@ class CurveChart {
             const members = this.curves.filter(curve => curve.family === family);
             return el("div.family", this.toggle(members, el("b", family.title)), members.map(curve =>
                 this.toggle([curve], [
-                    fill(swatch(family.tint), {"data-role": curve.role}, []),
+                    swatch(family.tint, {"data-role": curve.role}),
                     el(curve.role ? "span.stressed" : "span", curve.name),
                     curve.role && curve.role !== "baseline" && el("span.role", curve.role),
                     el("span.value", figure(curve.points[curve.points.length - 1].gbps)),
@@ -174,7 +177,7 @@ class CurveChart {
             return;
         }
         const {curve: {name, detail, family: {tint}}, point, x, y} = place;
-        fill(this.ring, {cx: x, cy: y, class: `ring ${tint}`, visibility: "visible"}, []);
+        fill(this.ring, {cx: x, cy: y, class: `ring ${tint}`, visibility: "visible"});
         showTooltip(this.plot, x, y, {tint, title: name, detail, rows: point.rows});
     }
 }

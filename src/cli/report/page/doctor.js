@@ -1,5 +1,5 @@
 /* The page of `clferry doctor`: the verdict, where the time went, the findings and the timeline. */
-/* global readData, el, fill, prose, masthead, section, notice, show, swatch, counted, formatTime, formatShare */
+/* global readData, el, prose, masthead, section, notice, show, swatch, counted, formatTime, formatShare */
 /* global CATEGORIES, findingCard, Timeline */
 
 function heading(report) {
@@ -10,18 +10,13 @@ function heading(report) {
     ]);
 }
 
-function notices(report) {
-    const isUnexplained = !report.complete && !report.notes.length;
-    return (isUnexplained ? ["The trace is incomplete. This report covers what is there."] : report.notes).map(notice);
-}
-
 function timeSplit(time) {
     const parts = CATEGORIES.map(({key, title, tint}) => ({title, tint, seconds: time[`${key}_seconds`]}));
     const whole = parts.reduce((sum, part) => sum + part.seconds, 0);
     if (!whole)
         return null;
     const bar = el("div.bar", parts.filter(part => part.seconds > 0).map(({title, tint, seconds}) => {
-        const piece = fill(el(`span.${tint}`), {title: `${title}: ${formatTime(seconds)}`}, []);
+        const piece = el(`span.${tint}`, {title: `${title}: ${formatTime(seconds)}`});
         piece.style.flexGrow = seconds / whole * 100;
         return piece;
     }));
@@ -49,7 +44,7 @@ function findingList({findings}) {
 }
 
 function showTimeline(data) {
-    if (!data || !data.spans.length)
+    if (!data.spans.length)
         return;
     const timeline = new Timeline(data);
     const dropped = data.dropped ? `; ${counted(data.dropped, "shorter one")} left out` : "";
@@ -59,7 +54,7 @@ function showTimeline(data) {
 
 const report = readData();
 document.title = `clferry doctor: ${report.command}`;
-show(heading(report), report.verdict && el("p.verdict", prose(report.verdict)), notices(report));
+show(heading(report), el("p.verdict", prose(report.verdict)), report.notes.map(notice));
 if (report.calls) {
     show(timeSplit(report.time), findingList(report));
     showTimeline(report.timeline);

@@ -1,27 +1,34 @@
 /* Builds the document. Strings only ever become text nodes, so no name or path can turn into markup. */
-/* exported readData, svg, clamp, prose, masthead, section, notice, table, show */
+/* exported readData, svg, swatch, clamp, prose, masthead, section, notice, table, show */
 
 function readData() {
     return JSON.parse(document.getElementById("data").textContent);
 }
 
-/* Children may be nested arrays. False, null and "" are left out, so that `condition && child` works. */
-function fill(node, attributes, children) {
-    for (const [name, value] of Object.entries(attributes))
-        node.setAttribute(name, value);
-    for (const child of children.flat(Infinity).filter(Boolean))
-        node.append(child);
+/* A plain object sets attributes, and the rest are children. They may be nested arrays. False, null and "" are left
+ * out, so that `condition && child` works. */
+function fill(node, ...parts) {
+    for (const part of parts.flat(Infinity).filter(Boolean))
+        if (part.constructor === Object)
+            Object.entries(part).forEach(([name, value]) => node.setAttribute(name, value));
+        else
+            node.append(part);
     return node;
 }
 
 /* `kind` is a tag with any classes, as in "p.quiet". */
-function el(kind, ...children) {
+function el(kind, ...parts) {
     const [tag, ...classes] = kind.split(".");
-    return fill(document.createElement(tag), classes.length ? {class: classes.join(" ")} : {}, children);
+    return fill(document.createElement(tag), classes.length && {class: classes.join(" ")}, parts);
 }
 
-function svg(tag, attributes, ...children) {
-    return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+function svg(tag, ...parts) {
+    return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), parts);
+}
+
+/* The key to a colour of a chart, by its name in the palette. */
+function swatch(tint, ...parts) {
+    return el(`i.swatch.${tint}`, parts);
 }
 
 function clamp(value, least, most) {
@@ -48,13 +55,13 @@ function notice(text) {
 }
 
 /* The first cell of a row names it. A table too wide for the page scrolls, also by keyboard. */
-function table(kind, titles, rows) {
-    const head = titles && el("thead", el("tr", titles.map(title => el("th", title))));
+function table(titles, rows) {
+    const head = el("thead", el("tr", titles.map(title => el("th", title))));
     const body = rows.map(([name, ...cells]) =>
-        el("tr", fill(el("th", name), {scope: "row"}, []), cells.map(cell => el("td", cell))));
-    return fill(el("div.scrolls", el(`table.${kind}`, head, el("tbody", body))), {tabindex: 0}, []);
+        el("tr", el("th", {scope: "row"}, name), cells.map(cell => el("td", cell))));
+    return el("div.scrolls", {tabindex: 0}, el("table", head, el("tbody", body)));
 }
 
 function show(...content) {
-    fill(document.querySelector("main"), {}, content);
+    fill(document.querySelector("main"), content);
 }

@@ -1,5 +1,5 @@
 /* A finding: what happened, where, and both fixes. */
-/* global el, fill, prose, counted, formatCount, formatBytes, formatTime */
+/* global el, prose, counted, formatCount, formatBytes, formatTime */
 /* exported findingCard */
 
 function baseName(path) {
@@ -10,10 +10,7 @@ function baseName(path) {
 function frameText(frame, shorten) {
     const path = frame.file || frame.module || "";
     const place = shorten(path) + (frame.file && frame.line ? `:${frame.line}` : "");
-    return [
-        el("code.function", frame.function || "unknown function"), " ",
-        fill(el("code.quiet", place), {title: path}, []),
-    ];
+    return [el("code.function", frame.function || "unknown function"), " ", el("code.quiet", {title: path}, place)];
 }
 
 function siteItem(site) {
@@ -21,16 +18,10 @@ function siteItem(site) {
         el("span.place", frameText(site, baseName), site.detail && [" ", el("span.detail", site.detail)]),
         el("span.value", `${formatCount(site.count)}\u00d7`),
     ];
-    if (!site.stack || !site.stack.length)
+    if (!site.stack.length)
         return el("li", el("div.site", line));
     return el("li", el("details", el("summary.site", line),
         el("ol.stack", site.stack.map(frame => el("li", frameText(frame, path => path))))));
-}
-
-function fixes(finding) {
-    const both = [["In OpenCL", finding.fix_opencl], ["With clferry", finding.fix_clferry]].filter(([, text]) => text);
-    return el("dl.fixes", (both.length ? both : [["Fix", finding.fix]]).map(([label, text]) =>
-        text && el("div", el("dt", label), el("dd", prose(text)))));
 }
 
 function findingCard(finding) {
@@ -44,5 +35,6 @@ function findingCard(finding) {
                 finding.seconds > 0 && el("li", el("b", `about ${formatTime(finding.seconds)} to save`)))),
         el("p", prose(finding.summary)),
         finding.sites.length > 0 && el("ul.sites", finding.sites.map(siteItem)),
-        fixes(finding));
+        el("dl.fixes", [["In OpenCL", finding.fix_opencl], ["With clferry", finding.fix_clferry]].map(([label, text]) =>
+            el("div", el("dt", label), el("dd", prose(text))))));
 }

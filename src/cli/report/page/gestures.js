@@ -1,5 +1,5 @@
 /* Turns the wheel, drags and pinches into calls of `zoom(factor, x)`, `pan(dx, dy)` and `hover(x, y)`, in pixels. */
-/* exported followGestures */
+/* exported followWheel, followPointers */
 
 function followWheel(node, target) {
     node.addEventListener("wheel", event => {
@@ -50,9 +50,4 @@ function followPointers(node, target) {
         node.addEventListener(type, event => pressed.delete(event.pointerId));
     /* A finger leaves at the end of every tap, and what it tapped should stay marked. */
     node.addEventListener("pointerleave", event => event.pointerType !== "touch" && target.hover(-1, -1));
-}
-
-function followGestures(node, target) {
-    followWheel(node, target);
-    followPointers(node, target);
 }

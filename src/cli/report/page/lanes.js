@@ -1,6 +1,15 @@
 /* Sorts the spans of a timeline into rows that can be searched by time. Times are microseconds. */
-/* global CATEGORIES */
 /* exported arrangeLanes, firstReaching */
+
+/* What time is spent on, in the order and colours that the split and the timeline share. */
+const CATEGORIES = [
+    {key: "kernel", title: "Kernels", tint: "green"},
+    {key: "moving", title: "Moving data", tint: "orange"},
+    {key: "waiting", title: "Waiting for earlier work", tint: "blue"},
+    {key: "allocation", title: "Allocation", tint: "pink"},
+    {key: "compiling", title: "Compiling", tint: "purple"},
+    {key: "other", title: "The rest", tint: "grey"},
+];
 
 /* Overlapping spans get rows of their own up to this many, and then share the last. */
 const MOST_ROWS = 4;

@@ -106,9 +106,9 @@ function figureTables(device, paths) {
     ]);
     return [
         el("details", el("summary", "Round trips in \u00b5s"),
-            table("figures", ["Path", ...sizes.map(formatBytes)], trips)),
+            table(["Path", ...sizes.map(formatBytes)], trips)),
         el("details", el("summary", `Step by step at ${formatBytes(sizes[sizes.length - 1])}`),
-            table("figures", ["Path", ...columns.map(([, title]) => title), "Zero-copy"], steps)),
+            table(["Path", ...columns.map(([, title]) => title), "Zero-copy"], steps)),
     ];
 }
 

@@ -1,6 +1,6 @@
 /* The timeline: which stretch of time is in view, which span is marked, and the controls for both. */
-/* global el, fill, clamp, swatch, formatTime, formatMoment, formatBytes, showTooltip, hideTooltip */
-/* global CATEGORIES, arrangeLanes, firstReaching, Painter, AXIS_HEIGHT, ROW_HEIGHT, followGestures */
+/* global el, clamp, swatch, formatTime, formatMoment, formatBytes, showTooltip, hideTooltip */
+/* global CATEGORIES, arrangeLanes, firstReaching, Painter, AXIS_HEIGHT, ROW_HEIGHT, followWheel, followPointers */
 /* exported Timeline */
 
 const SHORTEST_VIEW = 1; /* microseconds */
@@ -16,18 +16,19 @@ class Timeline {
         /* The canvas is only as tall as the window onto the lanes, since browsers limit its size. */
         const track = el("div", this.canvas);
         track.style.height = `${this.painter.fullHeight}px`;
-        this.window = fill(el("div.lanes", track), {
+        this.window = el("div.lanes", {
             tabindex: 0,
             role: "application",
             "aria-label": "Timeline of host threads and device queues",
             "aria-describedby": "timeline-keys",
-        }, []);
-        this.node = el("div.timeline", this.toolbar(), this.window, fill(el("p.hint",
+        }, track);
+        this.node = el("div.timeline", this.toolbar(), this.window, el("p.hint", {id: "timeline-keys"},
             "Wheel, pinch or ", el("kbd", "+"), el("kbd", "\u2212"), " zooms. Drag or ", el("kbd", "\u2190"),
             el("kbd", "\u2192"), " pans. ", el("kbd", "N"), el("kbd", "P"), " step through spans, a double click or ",
-            el("kbd", "Enter"), " fits one, and ", el("kbd", "0"), " resets."), {id: "timeline-keys"}, []));
+            el("kbd", "Enter"), " fits one, and ", el("kbd", "0"), " resets."));
 
-        followGestures(this.canvas, this);
+        followWheel(this.canvas, this);
+        followPointers(this.canvas, this);
         this.canvas.addEventListener("dblclick", event => this.fit(this.spanAt(event.offsetX, event.offsetY)));
         this.window.addEventListener("keydown", event => this.press(event));
         this.window.addEventListener("scroll", () => this.redraw());
@@ -49,7 +50,7 @@ class Timeline {
 
     toolbar() {
         const button = (text, label, action) => {
-            const node = fill(el("button.action", text), {"aria-label": label}, []);
+            const node = el("button.action", {"aria-label": label}, text);
             node.addEventListener("click", action);
             return node;
         };

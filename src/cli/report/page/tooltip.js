@@ -2,7 +2,7 @@
 /* global el, fill, clamp, swatch */
 /* exported showTooltip */
 
-const tooltip = fill(el("div.tooltip"), {role: "status"}, []);
+const tooltip = el("div.tooltip", {role: "status"});
 document.body.append(tooltip);
 
 function hideTooltip() {
@@ -12,7 +12,7 @@ function hideTooltip() {
 /* Beside the point (x, y) of `chart`, and within the window. `rows` are pairs of a label and a value. */
 function showTooltip(chart, x, y, {tint, title, detail, rows}) {
     hideTooltip();
-    fill(tooltip, {}, [
+    fill(tooltip, [
         el("b", swatch(tint), title),
         detail && el("p.quiet", detail),
         el("dl", rows.filter(Boolean).map(([label, value]) => [el("dt", label), el("dd", value)])),

@@ -16,10 +16,7 @@
         return code;                                                                  \
     }
 FY_PLAIN_COMMANDS(DEFINE_COMMAND)
-DEFINE_COMMAND(cl_int, clEnqueueNativeKernel, cl_command_queue, fy_native_kernel *, void *, size_t, cl_uint,
-               const cl_mem *, const void **, FY_WAITS)
-DEFINE_COMMAND(cl_int, clEnqueueSVMFree, cl_command_queue, cl_uint, void **, fy_svm_freer *, void *, FY_WAITS)
-DEFINE_COMMAND(cl_int, clEnqueueUnmapMemObject, cl_command_queue, cl_mem, void *, FY_WAITS)
+FY_NOTED_COMMANDS(DEFINE_COMMAND)
 
 static cl_int native_kernel(cl_command_queue queue, fy_native_kernel *function, void *arguments, size_t bytes,
                             cl_uint count, const cl_mem *mems, const void **places, WAITS) {

@@ -27,25 +27,24 @@ static bool join_path(char path[FY_PATH_BYTES], const char *folder, const char *
     return snprintf(path, FY_PATH_BYTES, "%s/%s", folder, name) < FY_PATH_BYTES;
 }
 
-bool fy_folder_has(const char *folder, const char *name) {
+static bool folder_has(const char *folder, const char *name) {
     char path[FY_PATH_BYTES];
     return join_path(path, folder, name) && access(path, F_OK) == 0;
 }
 
-bool fy_folder_near_command(const char *relative, char folder[FY_PATH_BYTES]) {
+bool fy_find_libraries(const char *relative, char folder[FY_PATH_BYTES], const char *preload, const char *layer) {
     char path[FY_PATH_BYTES];
     if (!join_path(folder, realpath("/proc/self/exe", path) ? dirname(path) : ".", relative) || !realpath(folder, path))
         return false;
     snprintf(folder, FY_PATH_BYTES, "%s", path);
-    return true;
+    return folder_has(folder, preload) && folder_has(folder, layer);
 }
 
 /* Each child's dynamic linker expands $PLATFORM, so a 32-bit one finds a library that it can load. */
 bool fy_preload_in_children(const char *folder, const char *name) {
     char path[2 * FY_PATH_BYTES];
     const char *platform = (const char *)getauxval(AT_PLATFORM); /* NOLINT(performance-no-int-to-ptr) */
-    snprintf(path, sizeof path, "%s/%s%s", folder, platform && fy_folder_has(folder, platform) ? "$PLATFORM/" : "",
-             name);
+    snprintf(path, sizeof path, "%s/%s%s", folder, platform && folder_has(folder, platform) ? "$PLATFORM/" : "", name);
     return fy_setenv_list("LD_PRELOAD", getenv("LD_PRELOAD"), path);
 }
 
@@ -121,7 +120,7 @@ static bool copy_platforms(const char *from, const char *to, const char *preload
     for (const struct dirent *entry; is_copied && (entry = readdir(entries));) {
         char source[FY_PATH_BYTES];
         char target[FY_PATH_BYTES];
-        if (entry->d_name[0] != '.' && join_path(source, from, entry->d_name) && fy_folder_has(source, preload))
+        if (entry->d_name[0] != '.' && join_path(source, from, entry->d_name) && folder_has(source, preload))
             is_copied = join_path(target, to, entry->d_name) && copy_unless_there(source, target, preload);
     }
     if (entries)
