@@ -223,11 +223,13 @@ static bool replace_uninterrupted(int draft, const char *path) {
     return is_replaced;
 }
 
-/* The stream does not keep the cause of an earlier failure. One more write meets it again. */
+/* The stream does not keep the cause of an earlier failure. One more write meets it again, and adds nothing to a file
+ * that others can see. */
 static bool flush(const struct fy_file *file) {
     if (!ferror(file->stream))
         return fflush(file->stream) == 0;
-    if (file->is_direct || (fputc(0, file->stream) != EOF && fflush(file->stream) == 0))
+    if (file->is_direct ? write(fileno(file->stream), "", 0) == 0
+                        : fputc(0, file->stream) != EOF && fflush(file->stream) == 0)
         errno = EIO;
     return false;
 }
