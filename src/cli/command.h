@@ -15,8 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2 };
-
 struct arguments {
     const char *device;
     bool wants_help, json, no_save;

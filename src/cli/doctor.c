@@ -108,14 +108,6 @@ static int run(const struct arguments *arguments) {
 }
 
 int run_doctor(const struct arguments *arguments) {
-    if (arguments->load_path
-            ? arguments->program || arguments->save_path || arguments->skips_hashing || arguments->max_trace
-            : !arguments->program) {
-        complain("%s (see clferry doctor --help)", arguments->load_path
-                                                       ? "--load takes no program, --save, --max-trace or --no-hash"
-                                                       : "no program is given");
-        return EXIT_USAGE;
-    }
     fy_reserve_standard_files();
     return arguments->load_path ? load(arguments) : run(arguments);
 }

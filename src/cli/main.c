@@ -6,26 +6,19 @@
 /* getopt_long returns an option's letter, or for its long form this plus its index. */
 enum { FIRST_LONG_ID = 256 };
 
-/* A command's options in the form that getopt_long takes. */
-struct grammar {
-    char letters[3 + 2 * MOST_OPTIONS];
-    struct option words[MOST_OPTIONS + 1];
-};
+enum { EXIT_USAGE = 2 };
 
-static struct grammar grammar_of(const struct command *command) {
-    struct grammar grammar = {0};
+/* Puts a command's options in the two forms that getopt_long takes. */
+static void list_options(const struct command *command, char *letters, struct option *long_options) {
     /* With "+", options end at the program's name. */
-    char *letter = stpcpy(grammar.letters, command->takes_program ? "+:" : ":");
+    letters = stpcpy(letters, command->takes_program ? "+:" : ":");
     for (int i = 0; i < MOST_OPTIONS && command->options[i].name; i++) {
         const struct command_option *option = &command->options[i];
-        grammar.words[i] =
+        long_options[i] =
             (struct option){option->name, option->value ? required_argument : no_argument, NULL, FIRST_LONG_ID + i};
-        if (option->letter) {
-            *letter++ = option->letter;
-            letter = stpcpy(letter, option->value ? ":" : "");
-        }
+        if (option->letter)
+            letters += sprintf(letters, "%c%s", option->letter, option->value ? ":" : "");
     }
-    return grammar;
 }
 
 static ferry_status take_option(const struct command *command, int id, const char *word, struct arguments *arguments,
@@ -53,20 +46,32 @@ static ferry_status take_option(const struct command *command, int id, const cha
     return fy_fail(err, FERRY_INVALID, "unknown option %.64s", word);
 }
 
+static ferry_status check_program(const struct arguments *arguments, ferry_error *err) {
+    if (!arguments->load_path && !arguments->program)
+        return fy_fail(err, FERRY_INVALID, "no program is given");
+    if (arguments->load_path &&
+        (arguments->program || arguments->save_path || arguments->skips_hashing || arguments->max_trace))
+        return fy_fail(err, FERRY_INVALID, "--load takes no program, --save, --max-trace or --no-hash");
+    return FERRY_OK;
+}
+
 static int run_command(const struct command *command, int count, char **words) {
-    const struct grammar grammar = grammar_of(command);
+    char letters[3 + 2 * MOST_OPTIONS];
+    struct option long_options[MOST_OPTIONS + 1] = {0};
+    list_options(command, letters, long_options);
     struct arguments arguments = {0};
     ferry_error err;
     ferry_status status = FERRY_OK;
-    for (int id; status == FERRY_OK && (id = getopt_long(count, words, grammar.letters, grammar.words, NULL)) != -1;) {
+    for (int id; status == FERRY_OK && (id = getopt_long(count, words, letters, long_options, NULL)) != -1;) {
         status = take_option(command, id, words[optind - 1], &arguments, &err);
         if (arguments.wants_help) {
             print_help(command);
             return EXIT_SUCCESS;
         }
     }
-    if (command->takes_program)
-        arguments.program = optind < count ? words + optind : NULL;
+    arguments.program = command->takes_program && optind < count ? words + optind : NULL;
+    if (status == FERRY_OK && command->takes_program)
+        status = check_program(&arguments, &err);
     else if (status == FERRY_OK && optind < count)
         status = fy_fail(&err, FERRY_INVALID, "unexpected argument \"%.64s\"; a value with a space needs quotes",
                          words[optind]);

@@ -40,10 +40,6 @@ static bool report(const struct arguments *arguments, const struct fy_stats *sta
 }
 
 int run_program(const struct arguments *arguments) {
-    if (!arguments->program) {
-        complain("no program is given (see clferry run --help)");
-        return EXIT_USAGE;
-    }
     fy_reserve_standard_files();
     struct output outputs[OUTPUT_KINDS];
     if (!attach_layer(FY_RUN_LIBRARY, arguments) || !open_outputs(arguments, outputs))

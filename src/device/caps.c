@@ -27,19 +27,21 @@ static void ask(struct query *query, enum owner owner, cl_uint what, size_t byte
 
 #define ASK(query, what, value) ask(query, DEVICE, what, sizeof(__typeof__(value)), &(value), NULL)
 
-static char *ask_text(struct query *query, enum owner owner, cl_uint what) {
-    size_t bytes = 0;
-    ask(query, owner, what, 0, NULL, &bytes);
-    char *text = calloc(1, bytes + 1);
-    if (!text)
+/* For a text or a list, to be passed to free. A 0 follows it. */
+static void *ask_all(struct query *query, enum owner owner, cl_uint what, size_t *bytes) {
+    *bytes = 0;
+    ask(query, owner, what, 0, NULL, bytes);
+    void *value = calloc(1, *bytes + 1);
+    if (!value)
         query->code = CL_OUT_OF_HOST_MEMORY;
-    ask(query, owner, what, bytes, text, NULL);
-    return text;
+    ask(query, owner, what, *bytes, value, NULL);
+    *bytes = query->code == CL_SUCCESS ? *bytes : 0;
+    return value;
 }
 
 /* Names go into profiles, JSON and terminals, so they are cut down to one line of printable ASCII. */
 static void ask_name(struct query *query, enum owner owner, cl_uint what, char name[FY_NAME_BYTES]) {
-    char *text = ask_text(query, owner, what);
+    char *text = ask_all(query, owner, what, &(size_t){0});
     fy_copy_trimmed(name, FY_NAME_BYTES, text);
     free(text);
     for (char *at = name; *at; at++)
@@ -68,35 +70,27 @@ static void *find_function(const struct query *query, const char *extensions, co
     return query->cl->clGetExtensionFunctionAddressForPlatform(query->caps->platform_id, name);
 }
 
-/* A list that the device may not know, to be passed to free. */
-static void *ask_list(const struct query *query, cl_device_info what, size_t item_bytes, size_t *count) {
-    size_t bytes = 0;
-    cl_device_id id = query->caps->id;
-    void *list = query->cl->clGetDeviceInfo(id, what, 0, NULL, &bytes) == CL_SUCCESS && bytes ? malloc(bytes) : NULL;
-    *count = list && query->cl->clGetDeviceInfo(id, what, bytes, list, NULL) == CL_SUCCESS ? bytes / item_bytes : 0;
-    return list;
-}
-
-/* 0 on a driver that gives no versions. */
-static cl_version extension_version(const struct query *query, const char *extension) {
-    size_t count;
-    cl_name_version *list = ask_list(query, CL_DEVICE_EXTENSIONS_WITH_VERSION, sizeof *list, &count);
+/* These two take a copy of the query, since it is no failure if the device does not know what they ask. The version is
+ * then 0. */
+static cl_version extension_version(struct query query, const char *extension) {
+    size_t bytes;
+    cl_name_version *list = ask_all(&query, DEVICE, CL_DEVICE_EXTENSIONS_WITH_VERSION, &bytes);
     cl_version version = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < bytes / sizeof *list; i++)
         if (!strncmp(list[i].name, extension, sizeof list[i].name))
             version = list[i].version;
     free(list);
     return version;
 }
 
-static bool takes_external_dma_bufs(const struct query *query) {
-    size_t count;
-    cl_uint *types = ask_list(query, FY_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, sizeof *types, &count);
+static bool takes_external_dma_bufs(struct query query) {
+    size_t bytes;
+    cl_uint *types = ask_all(&query, DEVICE, FY_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR, &bytes);
     bool takes = false;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < bytes / sizeof *types; i++)
         takes |= types[i] == FY_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR;
     free(types);
-    return takes && query->cl->clCreateBufferWithProperties;
+    return takes && query.cl->clCreateBufferWithProperties;
 }
 
 static void find_extensions(const struct query *query, const char *extensions) {
@@ -109,10 +103,10 @@ static void find_extensions(const struct query *query, const char *extensions) {
     FIND(import_host, "cl_arm_import_memory_host", "clImportMemoryARM");
     FIND(import_dma_buf, "cl_arm_import_memory_dma_buf", "clImportMemoryARM");
     caps->imports_are_ordinary = (caps->import_host || caps->import_dma_buf) &&
-                                 extension_version(query, "cl_arm_import_memory") >= CL_MAKE_VERSION(1, 1, 0);
+                                 extension_version(*query, "cl_arm_import_memory") >= CL_MAKE_VERSION(1, 1, 0);
 
     if (FIND(release_external, "cl_khr_external_memory", "clEnqueueReleaseExternalMemObjectsKHR") &&
-        takes_external_dma_bufs(query))
+        takes_external_dma_bufs(*query))
         FIND(acquire_external, "cl_khr_external_memory", "clEnqueueAcquireExternalMemObjectsKHR");
 }
 
@@ -133,7 +127,7 @@ static void find_optional_features(struct query *query) {
     cl->clGetDeviceInfo(caps->id, CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, sizeof line, &line, NULL);
     caps->cache_line_bytes = fy_is_power_of_two(line) ? fy_max(line, SHORTEST_LINE_BYTES) : FY_WIDEST_TYPE_BYTES;
 
-    char *extensions = ask_text(query, DEVICE, CL_DEVICE_EXTENSIONS);
+    char *extensions = ask_all(query, DEVICE, CL_DEVICE_EXTENSIONS, &(size_t){0});
     if (caps->meets_floor)
         find_extensions(query, extensions);
     free(extensions);

@@ -107,6 +107,6 @@ ferry_status fy_profile_load(const char *path, const struct fy_caps *caps, struc
 ferry_status fy_profile_save(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
                              ferry_error *err);
 
-/* Changes one line, and refuses a file that does not load. A new file starts from `defaults`, unless that is NULL. */
-ferry_status fy_profile_save_tuned(const char *path, const struct fy_caps *caps, const struct fy_profile *defaults,
+/* Changes one line, and refuses a file that does not load. A new file starts from `profile`, unless that is NULL. */
+ferry_status fy_profile_save_tuned(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
                                    const struct fy_tuned *tuned, ferry_error *err);

@@ -191,8 +191,8 @@ static ferry_status edit_file(struct editor *editor, const char *path, const str
     return cause ? fy_fail(err, FERRY_FAILED, "%s", strerror(cause)) : FERRY_OK;
 }
 
-static ferry_status save(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
-                         const struct fy_tuned *tuned, ferry_error *err) {
+ferry_status fy_profile_save_tuned(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
+                                   const struct fy_tuned *tuned, ferry_error *err) {
     struct editor *editor = calloc(1, sizeof *editor);
     if (!editor)
         return fy_no_host_memory(sizeof *editor, err);
@@ -212,10 +212,5 @@ static ferry_status save(const char *path, const struct fy_caps *caps, const str
 
 ferry_status fy_profile_save(const char *path, const struct fy_caps *caps, const struct fy_profile *profile,
                              ferry_error *err) {
-    return save(path, caps, profile, NULL, err);
-}
-
-ferry_status fy_profile_save_tuned(const char *path, const struct fy_caps *caps, const struct fy_profile *defaults,
-                                   const struct fy_tuned *tuned, ferry_error *err) {
-    return save(path, caps, defaults, tuned, err);
+    return fy_profile_save_tuned(path, caps, profile, NULL, err);
 }
