@@ -57,6 +57,8 @@ static bool is_own_call(const struct fy_library *library, const void *caller) {
 
 /* ---- Starting the layer ---- */
 
+char fy_layer_path[FY_PATH_BYTES] = FY_OWN_FOLDER FY_RUN_LIBRARY;
+
 /* The layer's clGetLayerInfo, or NULL. The layer will point into the library, so both stay loaded. Only the first call
  * for a library clears the program's dlerror. */
 static fy_get_layer_info *load_layer(struct fy_library *library) {

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-char fy_layer_path[FY_PATH_BYTES] = FY_OWN_FOLDER FY_RUN_LIBRARY;
-
 static void read_layer_path(void) {
     const char *layers = fy_getenv(FY_LAYERS_VARIABLE);
     size_t length = layers ? strcspn(layers, FY_LIST_SEPARATOR) : 0;
