@@ -35,7 +35,7 @@ static void *ask_all(struct query *query, enum owner owner, cl_uint what, size_t
     if (!value)
         query->code = CL_OUT_OF_HOST_MEMORY;
     ask(query, owner, what, *bytes, value, NULL);
-    *bytes = query->code == CL_SUCCESS ? *bytes : 0;
+    *bytes = value && query->code == CL_SUCCESS ? *bytes : 0;
     return value;
 }
 

@@ -22,7 +22,7 @@ static void splice(struct editor *editor, struct fy_line *line, struct fy_slice 
         return;
     char *start = text->bytes + (old.start - text->bytes);
     memmove(start + added, old.end, strlen(old.end) + 1);
-    memcpy(start, insert, added);
+    memcpy(start, insert, added); /* NOLINT(bugprone-not-null-terminated-result): the rest follows */
     line->whole.end = start + added + (line->whole.end - old.end);
     text->length = length;
 }

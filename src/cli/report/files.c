@@ -128,7 +128,7 @@ bool save_html(enum page page, json_t *data, struct output *output) {
     FILE *file = output->file.stream;
     bool is_doctor = page == DOCTOR_PAGE;
     /* A timeline needs many digits, to keep microseconds apart after hours. */
-    size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(is_doctor ? 14 : 6);
+    size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(is_doctor ? 14U : 6U);
     fputs(is_doctor ? doctor_page_start : probe_page_start, file);
     bool has_data = data && json_dump_callback(data, write_escaped, file, format) == 0;
     json_decref(data);
