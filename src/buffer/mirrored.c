@@ -108,7 +108,10 @@ static ferry_status start_upload(ferry_buffer *buf, const struct fy_span *span, 
     forget_upload(buf);
     buf->mirror.upload_event = event;
     buf->mirror.upload_mark = fy_queue_mark(dev);
-    return is_tracked ? fy_cl(dev->cl->clFlush(dev->queue), "flush the queue", err) : FERRY_OK;
+    /* A flush that drains pays only if the host refills the memory while kernels run: it ends the event before them. */
+    bool is_refilled = buf->request.use == FERRY_USE_STREAM_IN || buf->request.use == FERRY_USE_STREAM_BOTH;
+    bool flushes = is_tracked && (is_refilled || !dev->caps.workarounds.flush_drains_queue);
+    return flushes ? fy_cl(dev->cl->clFlush(dev->queue), "flush the queue", err) : FERRY_OK;
 }
 
 /* ---- Flows that move the bytes themselves ---- */

@@ -8,6 +8,7 @@
 void fy_profile_set_defaults(const struct fy_caps *caps, struct fy_profile *profile) {
     /* Where the driver only copies within RAM, pinning and staging would add a copy to that. */
     bool has_bus = !profile->zero_copy && !caps->claims_unified_memory;
+    bool stages = has_bus && !caps->workarounds.needs_no_staging;
     profile->pins_in_place = has_bus;
     profile->svm_max_bytes = !profile->zero_copy ? 0 : fy_is_cpu(caps) ? FY_NEVER : FY_DEFAULT_SVM_MAX_BYTES;
     profile->import_min_bytes = 0;
@@ -18,7 +19,7 @@ void fy_profile_set_defaults(const struct fy_caps *caps, struct fy_profile *prof
     profile->host_min_bytes[FY_TO_DEVICE] = profile->zero_copy ? FY_NEVER : host_in_min_bytes;
     profile->host_min_bytes[FY_TO_HOST] = profile->zero_copy ? FY_NEVER : 0;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
-        profile->stage_min_bytes[direction] = has_bus ? FY_DEFAULT_STAGE_MIN_BYTES : FY_NEVER;
+        profile->stage_min_bytes[direction] = stages ? FY_DEFAULT_STAGE_MIN_BYTES : FY_NEVER;
         profile->map_copy_min_bytes[direction] = FY_DEFAULT_MAP_COPY_MIN_BYTES;
     }
     fy_profile_reconcile(caps, profile);

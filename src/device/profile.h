@@ -67,6 +67,13 @@ static inline bool fy_can_stream_from_host(const struct fy_caps *caps, const str
     return (fy_has_vendor_host(caps) || profile->shares_alloc) && fy_has_host_atomics(caps);
 }
 
+/* Whether ordinary memory should go to the driver as it is: the driver needs no staging, and no probe says otherwise.
+ */
+static inline bool fy_avoids_staging(const struct fy_caps *caps, const struct fy_profile *profile) {
+    return caps->workarounds.needs_no_staging && profile->stage_min_bytes[FY_TO_DEVICE] == FY_NEVER &&
+           profile->stage_min_bytes[FY_TO_HOST] == FY_NEVER;
+}
+
 /* Sets every threshold from `zero_copy` and the facts on sharing. */
 void fy_profile_set_defaults(const struct fy_caps *caps, struct fy_profile *profile);
 

@@ -10,11 +10,17 @@ static cl_icd_dispatch retrying, patched;
 struct fy_workarounds fy_workarounds_for(const char *platform_name) {
     bool is_rusticl = !strcmp(platform_name, "rusticl");
     bool is_nvidia = !strcmp(platform_name, "NVIDIA CUDA");
+    bool is_amd = !strcmp(platform_name, "AMD Accelerated Parallel Processing");
+    /* "Graphics" or "HD Graphics" may follow. */
+    bool is_intel = strstr(platform_name, "Intel(R) OpenCL") == platform_name;
     return (struct fy_workarounds){
         .needs_patched_waits = is_rusticl,
         .kernels_retain_arguments = is_rusticl,
         .ignores_image_buffer_origin = is_rusticl,
         .reads_sources_early = is_nvidia,
+        .is_faster_blocking = is_nvidia,
+        .needs_no_staging = is_amd || is_intel || is_rusticl,
+        .flush_drains_queue = is_amd,
         .needs_one_thread = !strcmp(platform_name, "Oclgrind"),
         .pins_at_creation = is_nvidia,
     };

@@ -12,6 +12,14 @@ struct fy_workarounds {
     bool ignores_image_buffer_origin;
     /* A small non-blocking write copies its pageable source at once, ahead of the commands that it follows. */
     bool reads_sources_early;
+    /* A larger one is slower than the blocking write. */
+    bool is_faster_blocking;
+    /* The driver pins or stages pageable memory by itself (AMD, Intel) or pins nothing (rusticl), so staging would add
+     * a copy. */
+    bool needs_no_staging;
+    /* Commands start without a flush. A flush makes the queue's thread wait until the device has run them all, and so
+     * delays the commands that follow. */
+    bool flush_drains_queue;
     /* Calls from two threads at once crash the driver, so no thread of clferry's may call it. */
     bool needs_one_thread;
     /* Creating a USE_HOST_PTR buffer pins its memory. Mapping that buffer would take as much device memory again, and

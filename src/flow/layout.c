@@ -243,6 +243,10 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
                        array->label, placement->slot_bytes, fy_format_size(run->dev->caps.largest_buffer_bytes).text);
     struct fy_request request = {.bytes = placement->slot_bytes, .use = fy_band_use(run->dev), .forced = run->strategy};
     struct fy_choice choice = fy_choose_strategy(run->dev, &request);
+    if (placement->data && run->strategy == FY_AUTO && choice.strategy == FY_PINNED && !is_pinned(run, index) &&
+        fy_avoids_staging(&run->dev->caps, &run->dev->profile))
+        choice =
+            (struct fy_choice){.strategy = FY_STAGED, .reason = "this driver moves ordinary memory best by itself"};
     bool is_direct =
         placement->data && (choice.strategy == FY_STAGED || (choice.strategy == FY_PINNED && is_pinned(run, index)));
     placement->loads_directly = is_direct && fy_is_loaded(array) && find_user(run->plan, index, false)->on_device;

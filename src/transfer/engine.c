@@ -98,9 +98,16 @@ static ferry_status start_mapped(struct fy_transfer *transfer, struct fy_command
     return fy_queue_finish(dev, err);
 }
 
+/* The driver reads and writes such a buffer with one copy by the CPU, to which staging would add a second. */
+static bool is_host_resident(const ferry_device *dev, const struct fy_span *span) {
+    return (span->buffer_flags & CL_MEM_ALLOC_HOST_PTR && dev->profile.shares_alloc) ||
+           (span->buffer_flags & CL_MEM_USE_HOST_PTR && fy_shares_lent_pages(&dev->profile)) ||
+           (span->buffer_flags & FY_MEM_FORCE_HOST_MEMORY_INTEL && dev->caps.forces_host_memory);
+}
+
 static bool can_stage(ferry_device *dev, const struct fy_span *span) {
     return span->bytes >= dev->profile.stage_min_bytes[span->direction] && fy_span_can_be_cut(dev, span) &&
-           has_workers(dev);
+           !is_host_resident(dev, span) && has_workers(dev);
 }
 
 static ferry_status start_staged(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
@@ -185,9 +192,8 @@ static bool is_pageable_upload(const struct fy_span *span, enum fy_route route) 
 }
 
 bool fy_is_better_blocking(const ferry_device *dev, const struct fy_span *span, enum fy_route route) {
-    (void)dev;
-    return fy_route_uses_workers(route) ||
-           (route == FY_ROUTE_DIRECT && span->direction == FY_TO_DEVICE && span->bytes > FY_LARGEST_QUEUED_BYTES);
+    return fy_route_uses_workers(route) || (dev->caps.workarounds.is_faster_blocking && route == FY_ROUTE_DIRECT &&
+                                            span->direction == FY_TO_DEVICE && span->bytes > FY_LARGEST_QUEUED_BYTES);
 }
 
 bool fy_would_be_read_early(const ferry_device *dev, const struct fy_span *span, enum fy_route route) {

@@ -12,6 +12,7 @@ struct fy_span {
     enum fy_direction direction;
     cl_mem mem;
     cl_mem_object_type type;
+    cl_mem_flags buffer_flags;   /* of a buffer that the caller made; else 0 */
     size_t element_bytes;        /* 1 for a buffer */
     size_t origin[3], region[3]; /* [0] counts bytes, for images too */
     struct fy_pitches pitches;   /* a buffer's */

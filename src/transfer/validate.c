@@ -192,6 +192,7 @@ ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const 
     *span = fy_linear_span(direction, params->mem, params->offset, params->bytes,
                            params->from ? (void *)params->from : params->to);
     span->type = object.type;
+    span->buffer_flags = object.type == CL_MEM_OBJECT_BUFFER ? object.flags : 0;
     if (object.type != CL_MEM_OBJECT_BUFFER)
         FY_TRY(shape_image(cl, params, span, err));
     else

@@ -18,10 +18,12 @@ TEST(data_crosses_only_where_the_side_changes_and_not_at_all_on_shared_memory) {
         struct ferry_flow_info info = run_and_check(stages, count, data, ROWS, 10);
         assert_int_equal(info.bands, 7);
         assert_int_equal(info.copied_bytes, dev->profile.zero_copy ? 0 : crossings[count - 1] * SIZE);
-        /* Without a bus, a driver that copies does so straight from and to the array, for device stages. */
-        size_t direct = dev->caps.claims_unified_memory && !dev->profile.zero_copy
-                            ? 1U + (stages[count - 1].side == FERRY_DEVICE)
-                            : 0;
+        /* Without a bus or a need for staging, a driver that copies does so straight from and to the array, for device
+         * stages. */
+        size_t direct =
+            (dev->caps.claims_unified_memory || dev->caps.workarounds.needs_no_staging) && !dev->profile.zero_copy
+                ? 1U + (stages[count - 1].side == FERRY_DEVICE)
+                : 0;
         assert_int_equal(info.host_copied_bytes, adopts_in_place() ? 0 : (2 - direct) * SIZE);
         if (strict)
             assert_int_equal(driver_bytes() - before, info.copied_bytes);

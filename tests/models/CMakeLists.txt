@@ -2,6 +2,7 @@
 
 add_suite(strict discrete)
 add_suite(quirks)
+add_suite(defaults)
 add_suite(models)
 target_link_options(test_models PRIVATE LINKER:--wrap=clock_gettime)
 
@@ -26,6 +27,7 @@ else()
     # `discrete` covers the rest, but for this one's early read, which costs a small call a second wait.
     add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation;faults" nvidia)
     add_on_models(quirks nvidia mali mali-old mali-incoherent intel-old intel-new intel-arc amd-apu amd-discrete)
+    add_on_models(defaults discrete nvidia intel-arc amd-discrete rusticl-gpu)
     add_on_models(quirks nvidia-moving nvidia-copying)
     # That step of the random programs fails on NVIDIA's driver alone, which reads the write's source early.
     list(APPEND on_nvidia RANDOM_WITHOUT=relay_through_host)

@@ -68,6 +68,7 @@ static struct strict_counts counts(void) {
         .moved_bytes = tallies.moved_bytes,
         .pageable_bytes = tallies.pageable_bytes,
         .waits = tallies.waits,
+        .flushes = tallies.flushes,
         .violations = tallies.violations,
         .created_buffers = tallies.created_buffers,
         .live_objects = tallies.live_objects,

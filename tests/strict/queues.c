@@ -144,6 +144,7 @@ cl_int conclude(struct hold hold, cl_int code, cl_event done, cl_bool blocks, cl
 
 static cl_int flush(cl_command_queue queue) {
     FAIL_IF_INJECTED(clFlush);
+    tallies.flushes++;
     advance(queue, 0);
     return CL_SUCCESS;
 }

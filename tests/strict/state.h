@@ -59,7 +59,7 @@ static inline bool is(enum trait trait) {
 struct tallies {
     _Atomic uint64_t moved_bytes, pageable_bytes, waits, violations, created_buffers, live_objects, failures;
     _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
-    _Atomic uint64_t lent_map_bytes, polled_events;
+    _Atomic uint64_t lent_map_bytes, polled_events, flushes;
     _Atomic uint64_t kernel_host_bytes;
     _Atomic uint64_t pins, useless_pins, unheld_pins, pinned_bytes, peak_pinned_bytes, pin_moved_bytes;
 };

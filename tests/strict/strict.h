@@ -40,6 +40,7 @@ struct strict_counts {
     uint64_t moved_bytes;    /* copied by transfers, maps and unmaps, and from a new buffer's host pointer */
     uint64_t pageable_bytes; /* the part of that which was transferred from or to memory in no mapping and no one pin */
     uint64_t waits;          /* calls that blocked */
+    uint64_t flushes;        /* calls of clFlush */
     uint64_t violations;
     uint64_t created_buffers;
     uint64_t live_objects;      /* objects and SVM that the program has yet to release, samplers and devices apart */

@@ -196,6 +196,7 @@ static cl_mem accelerate_buffer(struct creation *creation) {
         creation->traits = (struct fy_mem_traits){.context = args->context, .key = key, .is_cacheable = is_cacheable};
     if (args->host) {
         creation->span = fy_linear_span(FY_TO_DEVICE, NULL, 0, args->bytes, args->host);
+        creation->span.buffer_flags = args->flags;
         creation->span.is_mappable = !(args->flags & CL_MEM_ALLOC_HOST_PTR);
         creation->reason = check_span(creation);
     }
