@@ -125,7 +125,9 @@ struct ferry_open_params {
     size_t pool_bytes;   /* Freed memory kept for reuse; 1 keeps none. Default: CLFERRY_POOL, else an eighth of the
                             smaller of host and device memory, at most 2 GiB. */
     ferry_log_fn *log;
-    void *log_user; /* Passed to `log`. */
+    void *log_user;         /* Passed to `log`. */
+    size_t pin_cache_bytes; /* The caller's memory that the process may keep pinned; 1 pins none. Default:
+                               CLFERRY_PIN_CACHE, else a quarter of host memory. */
 };
 
 /* `params` may be NULL. */
@@ -144,18 +146,21 @@ struct ferry_device_info {
     size_t copy_threads;
     uint32_t zero_copy; /* Kernels and the host share pages at full speed. */
     uint32_t profile_loaded;
-    uint64_t direct_bytes;   /* Moved by the driver alone. */
-    uint64_t staged_bytes;   /* Moved by threads through the pinned ring. */
-    uint64_t mapped_bytes;   /* Moved by threads through a mapping of the buffer. */
-    uint64_t ring_bytes;     /* Pinned for staging now. */
-    uint64_t pooled_bytes;   /* Freed and kept for reuse now. */
-    uint64_t fallbacks;      /* Times that a slower way had to be taken. */
-    char last_fallback[512]; /* The latest one's reason. */
+    uint64_t direct_bytes;    /* Moved by the driver alone. */
+    uint64_t staged_bytes;    /* Moved by threads through the pinned ring. */
+    uint64_t mapped_bytes;    /* Moved by threads through a mapping of the buffer. */
+    uint64_t ring_bytes;      /* Pinned for staging now. */
+    uint64_t pooled_bytes;    /* Freed and kept for reuse now. */
+    uint64_t fallbacks;       /* Times that a slower way had to be taken. */
+    char last_fallback[512];  /* The latest one's reason. */
+    uint64_t cached_bytes;    /* The part of `direct_bytes` that moved from or to memory in the pin cache. */
+    uint64_t pin_cache_bytes; /* In the process's pin cache now. */
+    char pin_cache_note[256]; /* Why the latest transfer that missed the pin cache did so. Empty if none has. */
 };
 
 FERRY_API ferry_status ferry_device_query(ferry_device *dev, struct ferry_device_info *info, ferry_error *err);
 
-/* Gives the pooled memory back to the driver and the system. */
+/* Gives the pooled memory back to the driver and the system, and unpins what the pin cache holds in this context. */
 FERRY_API void ferry_trim(ferry_device *dev);
 
 /* ---- Tickets ---- */

@@ -11,7 +11,7 @@ static atomic_bool is_exiting;
 static atomic_size_t holds;
 
 /* It takes no lock, since exit may come from a signal handler. */
-static void await_holds(void) {
+void fy_exit_wait(void) {
     atomic_store_explicit(&is_exiting, true, memory_order_seq_cst);
     size_t fewest = SIZE_MAX;
     size_t left;
@@ -25,11 +25,15 @@ static void await_holds(void) {
     }
 }
 
+bool fy_is_exiting(void) {
+    return atomic_load_explicit(&is_exiting, memory_order_seq_cst);
+}
+
 ferry_status fy_exit_watch(ferry_error *err) {
     static atomic_bool is_watching; /* relaxed: threads that race add the handler twice, which does no harm */
-    if (atomic_load_explicit(&is_exiting, memory_order_seq_cst))
+    if (fy_is_exiting())
         return fy_fail(err, FERRY_UNSUPPORTED, "the process is exiting");
-    if (!atomic_load_explicit(&is_watching, memory_order_relaxed) && atexit(await_holds) != 0)
+    if (!atomic_load_explicit(&is_watching, memory_order_relaxed) && atexit(fy_exit_wait) != 0)
         return fy_fail(err, FERRY_NO_MEMORY, "out of host memory for an exit handler");
     atomic_store_explicit(&is_watching, true, memory_order_relaxed);
     return FERRY_OK;

@@ -7,6 +7,10 @@
 /* Call once the driver is in use, since handlers run newest first. It fails once exit has begun. */
 ferry_status fy_exit_watch(ferry_error *err);
 
+/* What that has exit do, for a layer, which may not use atexit. */
+void fy_exit_wait(void);
+bool fy_is_exiting(void);
+
 /* Bracket work that calls the driver in the background. They may be on different threads. */
 void fy_exit_hold(void);
 void fy_exit_release(void);

@@ -11,8 +11,8 @@
 #define WORDS(count) ((count) * sizeof(size_t))
 _Static_assert(sizeof(void *) == sizeof(size_t), "layouts count pointers and sizes alike");
 _Static_assert(sizeof(ferry_error) == 512, "frozen");
-_Static_assert(sizeof(struct ferry_open_params) == WORDS(9), "padded");
-_Static_assert(sizeof(struct ferry_device_info) == WORDS(4) + 8 + 48 + 512, "padded");
+_Static_assert(sizeof(struct ferry_open_params) == WORDS(10), "padded");
+_Static_assert(sizeof(struct ferry_device_info) == WORDS(4) + 8 + 48 + 512 + 16 + 256, "padded");
 _Static_assert(sizeof(struct ferry_transfer_params) == WORDS(18) + 8, "padded");
 _Static_assert(sizeof(struct ferry_buffer_params) == WORDS(6) + 16, "padded");
 _Static_assert(sizeof(struct ferry_turn) == WORDS(5) + 8, "padded");

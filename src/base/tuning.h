@@ -43,6 +43,28 @@ enum { FY_MEMORY_PER_POOL = 8, FY_POOL_BLOCKS = 256 };
 /* A driver that has not let go of lent memory by then is holding it for the program. */
 #define FY_LENT_RELEASE_SECONDS 1.0
 
+/* ---- The pin cache ---- */
+
+/* Below this the driver copies pageable memory as fast as it moves pinned memory. */
+#define FY_SMALLEST_CACHED_PIN_BYTES (64 * KiB)
+
+/* Pinning and releasing cost 0.3 ms however little is pinned, which this many pageable bytes lose. A range is pinned at
+ * its second use, or once it has moved this much if that is later. */
+#define FY_PIN_PAYBACK_BYTES (2 * MiB)
+
+/* From this size, pinning, moving and releasing together beat the driver's own copy. */
+#define FY_PIN_AT_ONCE_BYTES (16 * MiB)
+
+/* Uses of a range that pass after a pin has failed or has not paid. */
+enum { FY_PIN_LEAST_BACKOFF = 4, FY_PIN_MOST_BACKOFF = 1024 };
+
+/* Pinned pages cannot be swapped or moved, so by default most of the machine's memory stays free of pins. The counts
+ * bound the cache's scans and its table. */
+enum { FY_MEMORY_PER_PIN_CACHE = 4, FY_MOST_PINS = 1024, FY_PIN_HISTORY_ENTRIES = 2048 };
+
+/* With fewer threads, a first transfer through the ring is no faster than pinning for it. */
+enum { FY_THREADS_THAT_BEAT_A_PIN = 4 };
+
 /* ---- Copy workers ---- */
 
 /* A piece begins with nothing prefetched, which calls for long ones. The last of a task leaves the other threads idle,
@@ -291,6 +313,14 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
     return seen[FY_TO_DEVICE] + seen[FY_TO_HOST] >= FY_WARM_BYTES && seen[direction] >= FY_WARM_BYTES_A_DIRECTION;
 }
 
+/* Up to this size the driver takes a non-blocking write in one step. The copies wait in an array of the second size. */
+#define FY_RUN_LARGEST_DEFERRED_BYTES (32 * KiB)
+#define FY_RUN_DEFERRED_BYTES (256 * KiB)
+
+/* Hooking the allocator to keep freed blocks takes 2.5 ms, in which the driver copies about this much. */
+#define FY_RUN_BYTES_BEFORE_KEEPING (16 * MiB)
+
+#define FY_RUN_MAX_DEVICES 16            /* of a context that the layer works in */
 #define FY_RUN_MAX_ENGINES 8             /* each has threads and pinned memory of its own */
 #define FY_RUN_CALLS_BETWEEN_TRIES 32    /* after an engine failed to open or to get its ring */
 #define FY_RUN_EARLY_WORKERS ((size_t)8) /* woken ahead of an upload: as many as it starts with */

@@ -15,11 +15,15 @@ static ferry_status bench_transfer(const struct fy_scenario_run *run, ferry_erro
     FY_TRY(fy_time_transfers(setup, cases, FY_COUNT(cases), run->repeats, err));
     FY_TRY(ferry_device_query(run->kernels->dev, &after, err));
 
-    const char *route = after.mapped_bytes > before.mapped_bytes ? "mapped" : "direct";
-    bool host_limits = cases[HOST_COPY].seconds > cases[PINNED].seconds;
+    /* The first uses of an array that ends up in the pin cache are not timed. */
+    bool is_cached = after.cached_bytes > before.cached_bytes;
+    const char *route = is_cached                                  ? "pinned in place"
+                        : after.staged_bytes > before.staged_bytes ? "staged"
+                        : after.mapped_bytes > before.mapped_bytes ? "mapped"
+                                                                   : "direct";
+    bool host_limits = !is_cached && cases[HOST_COPY].seconds > cases[PINNED].seconds;
     FY_SET_RESULT(run->row, FY_PLAIN, cases[FY_PLAIN].seconds, "blocking, malloc memory");
-    FY_SET_RESULT(run->row, FY_CLFERRY, cases[FY_CLFERRY].seconds, "%s",
-                  after.staged_bytes > before.staged_bytes ? "staged" : route);
+    FY_SET_RESULT(run->row, FY_CLFERRY, cases[FY_CLFERRY].seconds, "%s", route);
     FY_SET_RESULT(run->row, FY_LIMIT, cases[host_limits ? HOST_COPY : PINNED].seconds, "%s",
                   host_limits ? "host copy" : "pinned transfer");
     return FERRY_OK;

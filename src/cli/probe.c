@@ -18,7 +18,7 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
     snprintf(name, sizeof name, "%zu", index);
     ferry_device *dev;
     struct fy_probe_report report;
-    FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none"), &dev, err));
+    FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none", .pin_cache_bytes = 1), &dev, err));
     ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
                                    show_progress, &report, err);
     clear_progress();

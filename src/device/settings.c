@@ -37,6 +37,7 @@ ferry_status fy_settings_read(const struct ferry_open_params *params, struct fy_
     char flag[8];
     settings->ignores_load = read_text(NULL, "CLFERRY_IGNORE_LOAD", flag, sizeof flag) && strcasecmp(flag, "0") != 0;
     FY_TRY(read_number(params->pool_bytes, "CLFERRY_POOL", &settings->pool_bytes, err));
+    FY_TRY(read_number(params->pin_cache_bytes, "CLFERRY_PIN_CACHE", &settings->pin_cache_bytes, err));
     bool is_number = read_number(params->copy_threads, "CLFERRY_THREADS", &settings->copy_threads, NULL) == FERRY_OK;
     if (!is_number || settings->copy_threads > FY_MOST_COPY_THREADS)
         return fy_fail(err, is_number ? FERRY_OUT_OF_RANGE : FERRY_INVALID, "%s must be a whole number from 1 to %zu",

@@ -14,7 +14,7 @@ struct fy_settings {
     char strategy[32];
     size_t copy_threads;
     bool ignores_load; /* copy workers run even where they get no cores */
-    size_t pool_bytes;
+    size_t pool_bytes, pin_cache_bytes;
 };
 
 ferry_status fy_settings_read(const struct ferry_open_params *params, struct fy_settings *settings, ferry_error *err);

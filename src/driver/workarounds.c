@@ -26,11 +26,19 @@ struct fy_workarounds fy_workarounds_for(const char *platform_name) {
     };
 }
 
-/* ---- For every driver. Clean-up cannot pass a failure on: a wait that was refused would leave commands running on
- * memory that goes back to the caller, and an unmap that was refused would leave the caller's buffer mapped. So these
- * are tried again. A wait still reports its first failure. A driver that refuses twice is taken to have stopped. ----
- */
+struct fy_workarounds fy_workarounds_of(const cl_icd_dispatch *cl, cl_device_id id) {
+    cl_platform_id platform = NULL;
+    char name[64] = "";
+    if (cl->clGetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL) == CL_SUCCESS)
+        cl->clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
+    return fy_workarounds_for(name);
+}
 
+/* ---- For every driver ---- */
+
+/* Clean-up cannot pass a failure on: a refused wait would leave commands running on memory that goes back to the caller,
+ * and a refused unmap would leave the caller's buffer mapped. So these are tried again, though a wait still reports its
+ * first failure. A driver that refuses twice is taken to have stopped. */
 static cl_int CL_API_CALL finish(cl_command_queue queue) {
     cl_int code = driver->clFinish(queue);
     if (code != CL_SUCCESS)

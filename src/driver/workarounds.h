@@ -29,6 +29,9 @@ struct fy_workarounds {
 
 struct fy_workarounds fy_workarounds_for(const char *platform_name);
 
+/* The same for a device. A driver that does not answer gets none. */
+struct fy_workarounds fy_workarounds_of(const cl_icd_dispatch *cl, cl_device_id id);
+
 /* A copy of `cl` that retries waits and unmaps, with the calls patched that this driver gets wrong. A process has one
  * table for each copy of the library, so `cl` is the same in every call. */
 const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const struct fy_workarounds *workarounds);

@@ -19,6 +19,7 @@ struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_dire
     span.region[1] = count;
     span.pitches.row = array->row_bytes;
     span.host_pitches = (struct fy_pitches){array->pitch, count * array->pitch};
+    span.is_counted = true; /* with its whole array, as the run began */
     return span;
 }
 
@@ -201,7 +202,7 @@ static enum fy_place choose_place(struct fy_run *run, size_t index) {
 }
 
 /* The first or the last stage that uses the array. */
-static const struct fy_stage *find_user(const struct fy_plan *plan, size_t index, bool last) {
+const struct fy_stage *fy_find_user(const struct fy_plan *plan, size_t index, bool last) {
     for (size_t i = 0;; i++) {
         const struct fy_stage *stage = &plan->stages[last ? plan->stage_count - 1 - i : i];
         if (stage->uses & FERRY_BIT(index))
@@ -249,8 +250,8 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
             (struct fy_choice){.strategy = FY_STAGED, .reason = "this driver moves ordinary memory best by itself"};
     bool is_direct =
         placement->data && (choice.strategy == FY_STAGED || (choice.strategy == FY_PINNED && is_pinned(run, index)));
-    placement->loads_directly = is_direct && fy_is_loaded(array) && find_user(run->plan, index, false)->on_device;
-    placement->stores_directly = is_direct && fy_is_stored(array) && find_user(run->plan, index, true)->on_device;
+    placement->loads_directly = is_direct && fy_is_loaded(array) && fy_find_user(run->plan, index, false)->on_device;
+    placement->stores_directly = is_direct && fy_is_stored(array) && fy_find_user(run->plan, index, true)->on_device;
     if (fy_is_banded(array) && array->on_device)
         report_copy(run, index, choice);
     return FERRY_OK;

@@ -32,8 +32,33 @@ static ferry_status create_buffers(struct fy_run *run, struct fy_slot *slot, fer
     return FERRY_OK;
 }
 
+/* Tells the pin cache of each whole array that crosses the bus as it is, since the layout depends on what is pinned.
+ * Returns a bit for each that has been pinned for this run alone. */
+static uint32_t pin_arrays(ferry_device *dev, const struct fy_plan *plan) {
+    uint32_t pinned_once = 0;
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_array *array = &plan->arrays[i];
+        if (!array->data || !array->on_device || array->extent < FY_SMALLEST_CACHED_PIN_BYTES)
+            continue;
+        bool crosses = (fy_is_loaded(array) && fy_find_user(plan, i, false)->on_device) ||
+                       (fy_is_stored(array) && fy_find_user(plan, i, true)->on_device);
+        unsigned flags = plan->is_stream ? 0 : FY_PIN_MAY_ONCE;
+        if (array->rows > 1 && array->pitch - array->row_bytes >= fy_page_bytes())
+            flags |= FY_PIN_HAS_GAPS;
+        if (crosses && fy_note_use(dev, array->data, array->extent, flags) == FY_PIN_ONCE)
+            pinned_once |= FERRY_BIT(i);
+    }
+    return pinned_once;
+}
+
 ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct fy_run *run, ferry_error *err) {
-    FY_TRY(fy_run_share(dev, plan, run, err));
+    uint32_t pinned_once = pin_arrays(dev, plan);
+    ferry_status status = fy_run_share(dev, plan, run, err);
+    run->pinned_once = pinned_once;
+    FY_TRY(status);
+    for (size_t i = 0; i < plan->array_count && dev->engine->pins.limit_bytes; i++)
+        if (plan->arrays[i].data && plan->arrays[i].extent >= FY_SMALLEST_CACHED_PIN_BYTES)
+            run->placements[i].pin = fy_registry_hold(dev->context, plan->arrays[i].data, plan->arrays[i].extent);
     FY_TRY(fy_whole_load(run, UINT32_MAX, err));
     FY_TRY(create_slots(run, err));
     for (size_t s = 0; s < run->info.depth; s++)
@@ -55,6 +80,12 @@ void fy_run_end(struct fy_run *run, bool is_idle) {
             fy_run_discard_buffer(run, &run->slots[s].arrays[i].buffer);
     fy_run_unshare(run);
     fy_whole_release(run);
+    for (size_t i = 0; i < plan->array_count; i++) {
+        fy_registry_release(&run->placements[i].pin);
+        if (run->pinned_once & FERRY_BIT(i))
+            fy_pin_cache_evict(plan->arrays[i].data, plan->arrays[i].extent);
+    }
+    run->pinned_once = 0;
     free(run->slots);
     run->slots = NULL;
 }

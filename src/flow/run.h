@@ -22,9 +22,10 @@ enum fy_place {
 
 struct fy_placement {
     enum fy_place place;
-    char *data;        /* the caller's memory, or the host side of the caller's buffer */
-    cl_mem mem;        /* of an array that is used whole */
-    size_t slot_bytes; /* of each copy on the device */
+    char *data;                /* the caller's memory, or the host side of the caller's buffer */
+    cl_mem mem;                /* of an array that is used whole */
+    size_t slot_bytes;         /* of each copy on the device */
+    struct fy_host_range *pin; /* a hold on `data`, if that is pinned */
 
     /* Lent. */
     enum fy_strategy lending;          /* shared or import, until the driver refuses */
@@ -87,6 +88,7 @@ struct fy_run {
     struct ferry_flow_info info;
     struct fy_placement placements[FY_MOST_ARRAYS];
     struct fy_unshared unshared;
+    uint32_t pinned_once; /* a bit for each array that the run has to evict from the pin cache */
     bool has_cpu_stage;
     bool has_finished_queue; /* since fy_whole_load began, so the caller's earlier commands have filled the inputs */
     bool skips_scheduler;    /* one band of device stages on whole arrays */
@@ -107,6 +109,9 @@ static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) 
 /* Starts `run` afresh, with the strategy, the band size, the depth and each array's place. */
 ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_unshared unshared,
                             struct fy_run *run, ferry_error *err);
+
+/* The first or the last stage that uses the array. There must be one. */
+const struct fy_stage *fy_find_user(const struct fy_plan *plan, size_t index, bool last);
 
 /* The request for a buffer that adopts these bytes of the array. */
 struct fy_request fy_request_for(const struct fy_run *run, size_t index, size_t offset, size_t bytes);

@@ -3,6 +3,7 @@
 
 #include "memory/block.h"
 #include "memory/lent_memory.h"
+#include "memory/pin_cache.h"
 
 #include <string.h>
 
@@ -211,6 +212,8 @@ void fy_path_buffer_close(struct fy_path_buffer *buf) {
         return;
     unmap(buf, NULL);
     fy_queue_finish(dev, NULL);
+    /* Or the next measurement's pageable memory could be pinned already. */
+    fy_pin_cache_release(dev->context);
     if (dev->caps.workarounds.kernels_retain_arguments)
         fy_kernels_unbind(buf->kernels);
     release(buf, &buf->pinned);

@@ -84,3 +84,10 @@ struct fy_host_range *fy_registry_hold(cl_context context, const void *memory, s
     fy_mutex_unlock(&lock);
     return range;
 }
+
+bool fy_registry_is_held(const struct fy_host_range *range) {
+    fy_mutex_lock(&lock);
+    bool is_held = range->references > 1;
+    fy_mutex_unlock(&lock);
+    return is_held;
+}

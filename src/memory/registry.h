@@ -12,6 +12,7 @@ enum fy_host_kind {
     FY_HOST_RESERVED, /* by a flow, which adopts it a part at a time */
     FY_HOST_MAPPED,   /* under `clferry run`: a mapping or a USE_HOST_PTR buffer of the program's */
     FY_HOST_SVM,      /* under `clferry run`: the program's SVM, which the CPU may not be allowed to touch */
+    FY_HOST_CACHED,   /* by the pin cache. It may be stale, which costs speed but no byte */
     FY_HOST_KINDS,
 };
 
@@ -38,7 +39,7 @@ void fy_registry_set_pinned(struct fy_host_range *range, bool is_pinned, cl_cont
 /* A range of this kind that overlaps the memory, or NULL. Only who excludes its removal may look inside. */
 struct fy_host_range *fy_registry_find(enum fy_host_kind kind, const void *memory, size_t bytes);
 
-/* The kind of the range that pins all of this memory for the context, or FY_HOST_KINDS if none does. */
+/* The first kind of range that pins all of this memory for the context, or FY_HOST_KINDS if none does. */
 enum fy_host_kind fy_registry_pinner(cl_context context, const void *memory, size_t bytes);
 
 static inline bool fy_is_pinned(cl_context context, const void *memory, size_t bytes) {
@@ -47,6 +48,8 @@ static inline bool fy_is_pinned(cl_context context, const void *memory, size_t b
 
 /* Returns that range, or NULL, with a reference that tells its owner of a transfer in flight. */
 struct fy_host_range *fy_registry_hold(cl_context context, const void *memory, size_t bytes);
+
+bool fy_registry_is_held(const struct fy_host_range *range);
 
 /* Ends a hold. Accepts and leaves NULL. */
 void fy_registry_release(struct fy_host_range **range);

@@ -149,7 +149,11 @@ static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *pa
     if (id && dev->cl->clRetainCommandQueue(dev->queue) == CL_SUCCESS)
         dev->private_queues[FY_QUEUE_SERVICE] = dev->queue;
     settle(dev, id ? FY_FOR_TRANSFERS : FY_FOR_EVERYTHING);
-    return fy_engine_create(dev, err);
+    FY_TRY(fy_engine_create(dev, err));
+    /* The accelerator asks the pin cache itself, before it opens any device. */
+    if (!id)
+        dev->engine->pins = fy_pin_client_for(dev->cl, dev->context, dev->caps.id, dev->settings.pin_cache_bytes);
+    return FERRY_OK;
 }
 
 static void destroy(ferry_device *dev) {
@@ -213,8 +217,10 @@ ferry_status fy_device_open_for_transfers(const cl_icd_dispatch *cl, cl_context 
 }
 
 void ferry_trim(ferry_device *dev) {
-    if (dev && !fy_is_forked)
-        fy_pool_empty(dev);
+    if (!dev || fy_is_forked)
+        return;
+    fy_pin_cache_release(dev->context);
+    fy_pool_empty(dev);
 }
 
 void ferry_close(ferry_device **dev) {

@@ -31,12 +31,15 @@ ferry_status ferry_device_query(ferry_device *dev, struct ferry_device_info *inf
         .copy_threads = fy_copy_threads(dev),
         .zero_copy = dev->profile.zero_copy,
         .profile_loaded = dev->profile_loaded,
-        .direct_bytes = fy_moved_bytes(dev, FY_ROUTE_PINNED) + fy_moved_bytes(dev, FY_ROUTE_BOUNCED) +
-                        fy_moved_bytes(dev, FY_ROUTE_DIRECT),
+        .direct_bytes = fy_moved_bytes(dev, FY_ROUTE_PINNED) + fy_moved_bytes(dev, FY_ROUTE_CACHED) +
+                        fy_moved_bytes(dev, FY_ROUTE_BOUNCED) + fy_moved_bytes(dev, FY_ROUTE_DIRECT),
         .staged_bytes = fy_moved_bytes(dev, FY_ROUTE_STAGED),
         .mapped_bytes = fy_moved_bytes(dev, FY_ROUTE_MAPPED),
         .ring_bytes = fy_ring_bytes(dev),
+        .cached_bytes = fy_moved_bytes(dev, FY_ROUTE_CACHED),
+        .pin_cache_bytes = fy_pin_cache_bytes(),
     };
+    fy_describe_pin_miss(dev, ours.pin_cache_note, sizeof ours.pin_cache_note);
     fy_mutex_lock(&dev->pool->lock);
     ours.pooled_bytes = dev->pool->bytes;
     fy_mutex_unlock(&dev->pool->lock);

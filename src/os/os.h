@@ -59,6 +59,15 @@ void fy_cancel_forbid(void);
 /* Calls `body`, and returns false if it threw. The exception is destroyed. Calls must not nest on one thread. */
 bool fy_catch(void (*body)(void *), void *argument);
 
+/* Puts off the calling thread's asynchronous signals. Faults still reach their handlers. */
+void fy_signals_block(fy_signal_mask *previous);
+void fy_signals_restore(const fy_signal_mask *previous);
+bool fy_may_be_in_signal_handler(void);
+
+/* Puts off the cancellation of the calling thread. Returns what to restore. */
+int fy_cancellation_disable(void);
+void fy_cancellation_restore(int previous);
+
 /* ---- Clocks ---- */
 
 /* Both are monotonic, and the same in every process. */
@@ -90,6 +99,9 @@ void fy_unpin_thread(fy_thread thread);
 size_t fy_page_bytes(void);
 uint64_t fy_physical_memory_bytes(void);
 
+/* How much memory the process can expect to get: what is available, or its control group's limit. */
+uint64_t fy_memory_limit(void);
+
 /* Page-aligned memory, in huge pages if it is large enough, to be passed to free. NULL if there is none. */
 void *fy_pages_alloc(size_t bytes);
 
@@ -99,6 +111,41 @@ bool fy_page_is_read_only(const void *address);
 /* Stores random bytes through a pointer that may be read-only, where it returns false instead of crashing. */
 bool fy_store_random(void *memory, size_t bytes);
 
+/* ---- Mapping events ---- */
+
+struct fy_memory_area {
+    uintptr_t start, end;
+    bool is_writable;
+    bool is_anonymous; /* and private: only this process can change which pages it has */
+};
+
+/* Describes the run of mappings that holds the range; a property is true if all have it. False if there is a hole. */
+bool fy_mapping_of(const void *memory, size_t bytes, struct fy_memory_area *mapping);
+
+/* Hooks the C library's calls that change pages without an event; false if it cannot. Call it early, since an address
+ * of such a function that the program has stored passes the hook by. Only the first call does anything. */
+bool fy_monitor_hook_libc(void);
+
+/* The monitor reports when watched addresses come to mean other pages. Start it once, holding no lock. Both give NULL
+ * while it works, and else a sentence on why not. Once it has stopped it has reported a change of everything. */
+const char *fy_monitor_start(void);
+const char *fy_monitor_failure(void);
+
+/* Watches a range that fy_mapping_of has found anonymous. Call it with signals blocked. */
+bool fy_monitor_watch(const struct fy_memory_area *mapping);
+
+/* On return, every change whose effect any thread could have seen before the call has been reported. No lock. */
+void fy_monitor_sync(void);
+
+/* Whether there are reports that no finished drain has seen. No lock and no system call. */
+bool fy_monitor_has_changes(void);
+
+/* Passes the reports to `mark`. One thread at a time. */
+void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end));
+
+/* Sleeps until there may be a report. For one thread. */
+void fy_monitor_wait(void);
+
 /* ---- Environment and dynamic loading ---- */
 
 /* NULL in a setuid program. */
@@ -106,6 +153,9 @@ const char *fy_getenv(const char *name);
 
 /* The function of this name in the program's global scope, or NULL. */
 void *fy_global_function(const char *name);
+
+/* Keeps the library that holds `address` loaded for good. It keeps errno and leaves no dlerror. */
+bool fy_library_keep_loaded(const void *address);
 
 /* ---- Files ---- */
 
@@ -204,9 +254,7 @@ void fy_visit_new_modules(const struct fy_load_watch *watch);
 /* During such a visit: false if it comes before the module's constructors. Slow. */
 bool fy_module_may_have_run(const struct fy_module *module);
 
-/* The first keeps the library that holds `address` loaded for good. The second loads one, and gives its function or
- * NULL. Both keep errno and leave no dlerror. */
-bool fy_library_keep_loaded(const void *address);
+/* Loads a library and gives its function, or NULL. It keeps errno and leaves no dlerror. */
 void *fy_load_function(const char *path, const char *name);
 
 /* For a preloaded library's `start`. From then on an observer, once set, sees each range just before the program frees
@@ -226,15 +274,6 @@ size_t fy_kept_bytes(void);
 /* A NULL value removes the variable. The second joins two lists, of which either may be empty or NULL. */
 bool fy_setenv(const char *name, const char *value);
 bool fy_setenv_list(const char *name, const char *head, const char *tail);
-
-/* Puts off the calling thread's asynchronous signals. Faults still reach their handlers. */
-void fy_signals_block(fy_signal_mask *previous);
-void fy_signals_restore(const fy_signal_mask *previous);
-bool fy_may_be_in_signal_handler(void);
-
-/* Puts off the cancellation of the calling thread. Returns what to restore. */
-int fy_cancellation_disable(void);
-void fy_cancellation_restore(int previous);
 
 uint64_t fy_process_id(void);
 const char *fy_process_name(void);
@@ -350,9 +389,6 @@ bool fy_make_loadable(char folder[FY_PATH_BYTES], const char *preload, const cha
 
 /* Has every program that starts from now on load the library before its own. Sets errno. */
 bool fy_preload_in_children(const char *folder, const char *name);
-
-/* How much memory a program that starts now can expect: what is available, or its control group's limit. */
-uint64_t fy_memory_limit(void);
 
 /* Memory in which the layers in a program and its children leave their results. Only written pages take up room. */
 struct fy_channel {

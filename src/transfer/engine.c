@@ -1,5 +1,6 @@
 #include "transfer/engine.h"
 
+#include "base/exit.h"
 #include "memory/heap.h"
 #include "memory/pool.h"
 
@@ -25,6 +26,8 @@ void fy_engine_destroy(struct fy_engine *engine) {
     if (!engine)
         return;
     fy_lanes_destroy(&engine->lanes);
+    if (engine->pins.context)
+        fy_pin_cache_release(engine->pins.context);
     for (int direction = 0; direction < FY_DIRECTIONS; direction++)
         fy_ring_destroy(&engine->rings[direction]);
     fy_copy_workers_destroy(engine->workers);
@@ -44,7 +47,7 @@ size_t fy_ring_bytes(const ferry_device *dev) {
 static ferry_status enqueue(ferry_device *dev, const struct fy_span *span, struct fy_command command,
                             ferry_error *err) {
     uint64_t latest = fy_queue_latest(dev);
-    FY_TRY(fy_span_enqueue(dev, span, command, err));
+    FY_TRY(fy_span_enqueue(dev->cl, span, command, err));
     /* An OpenCL 1.2 driver may return from a blocking write as soon as it has copied the source. */
     if (command.blocks && command.queue == dev->queue && span->direction == FY_TO_HOST)
         fy_queue_passed(dev, latest);
@@ -57,7 +60,8 @@ static ferry_status start_direct(struct fy_transfer *transfer, struct fy_command
 }
 
 static bool is_pinned(ferry_device *dev, const struct fy_span *span) {
-    return span->is_direct_only || fy_is_pinned(dev->context, span->host, fy_span_host_extent(span));
+    return span->is_direct_only ||
+           fy_registry_pinner(dev->context, span->host, fy_span_host_extent(span)) < FY_HOST_CACHED;
 }
 
 static ferry_status start_pinned(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
@@ -121,6 +125,42 @@ static ferry_status start_staged(struct fy_transfer *transfer, struct fy_command
     return FERRY_OK;
 }
 
+/* ---- The pin cache ---- */
+
+enum fy_pin_outcome fy_note_use(ferry_device *dev, const void *memory, size_t bytes, unsigned flags) {
+    struct fy_engine *engine = dev->engine;
+    if (!engine->pins.limit_bytes || bytes < FY_SMALLEST_CACHED_PIN_BYTES)
+        return FY_PIN_OFF;
+    enum fy_host_kind pinner = fy_registry_pinner(dev->context, memory, bytes);
+    if (pinner < FY_HOST_CACHED)
+        return FY_PIN_OFF;
+    if (pinner != FY_HOST_CACHED && bytes >= FY_PIN_AT_ONCE_BYTES &&
+        (!has_workers(dev) || fy_copy_threads(dev) < FY_THREADS_THAT_BEAT_A_PIN))
+        flags |= FY_PIN_NO_RING;
+    enum fy_pin_outcome outcome = fy_pin_cache_use(&engine->pins, memory, bytes, flags);
+    if (outcome == FY_PIN_MADE)
+        fy_exit_watch(NULL);
+    else if (outcome != FY_PIN_HIT)
+        atomic_store_explicit(&engine->pin_miss, outcome, memory_order_relaxed);
+    return outcome;
+}
+
+void fy_describe_pin_miss(const ferry_device *dev, char *text, size_t capacity) {
+#define SENTENCE(name, key, sentence) sentence,
+    static const char *const sentences[] = {FY_PIN_OUTCOMES(SENTENCE)};
+    enum fy_pin_outcome miss = atomic_load_explicit(&dev->engine->pin_miss, memory_order_relaxed);
+    const char *cause = miss == FY_PIN_UNWATCHED || miss == FY_PIN_ONCE ? fy_monitor_failure() : NULL;
+    snprintf(text, capacity, "%s%s%s", miss == FY_PIN_HIT ? "" : sentences[miss], cause ? ": " : "",
+             cause ? cause : "");
+}
+
+static bool is_cached(ferry_device *dev, const struct fy_span *span) {
+    size_t extent = fy_span_host_extent(span);
+    if (span->is_counted || span->bytes < FY_SMALLEST_CACHED_PIN_BYTES)
+        return fy_is_pinned(dev->context, span->host, extent);
+    return fy_outcome_is_pinned(fy_note_use(dev, span->host, extent, fy_span_skips_pages(span) ? FY_PIN_HAS_GAPS : 0));
+}
+
 /* ---- A bounce buffer ---- */
 
 static bool can_bounce(ferry_device *dev, const struct fy_span *span) {
@@ -164,6 +204,7 @@ static const struct {
     void (*finish)(const struct fy_transfer *transfer); /* NULL: the bytes are in place when the commands end */
 } routes[FY_ROUTES] = {
     [FY_ROUTE_PINNED] = {"pinned", is_pinned, start_pinned, NULL},
+    [FY_ROUTE_CACHED] = {"cached", is_cached, start_pinned, NULL},
     [FY_ROUTE_MAPPED] = {"mapped", can_map, start_mapped, NULL},
     [FY_ROUTE_STAGED] = {"staged", can_stage, start_staged, NULL},
     [FY_ROUTE_BOUNCED] = {"bounced", can_bounce, start_bounced, finish_bounced},

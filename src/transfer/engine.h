@@ -1,6 +1,7 @@
 /* The one way by which bytes move: a table of routes, of which the first that can serve takes a span. Thread-safe. */
 #pragma once
 
+#include "memory/pin_cache.h"
 #include "memory/registry.h"
 #include "transfer/lanes.h"
 #include "transfer/ring.h"
@@ -8,6 +9,7 @@
 /* In order of preference. */
 enum fy_route {
     FY_ROUTE_PINNED,  /* the driver moves memory that is pinned already */
+    FY_ROUTE_CACHED,  /* the driver moves memory that the pin cache holds */
     FY_ROUTE_MAPPED,  /* threads copy through a mapping of the buffer */
     FY_ROUTE_STAGED,  /* threads copy through a pinned ring while the driver moves earlier chunks */
     FY_ROUTE_BOUNCED, /* the caller copies a small span through pinned memory */
@@ -21,7 +23,10 @@ struct fy_engine {
     struct fy_ring rings[FY_DIRECTIONS];
     struct fy_lanes lanes;
 
-    /* Relaxed: a count and a hint. */
+    struct fy_pin_client pins;
+
+    /* Relaxed: counts and hints. */
+    _Atomic(enum fy_pin_outcome) pin_miss; /* the latest; FY_PIN_HIT until there is one */
     _Atomic uint64_t moved_bytes[FY_ROUTES];
     atomic_int bounces_to_skip; /* after a refusal to pin */
 };
@@ -35,7 +40,13 @@ size_t fy_ring_bytes(const ferry_device *dev);
 
 /* ---- Choosing ---- */
 
+/* Counts as a use of the host memory, which may pin it. */
 enum fy_route fy_choose_route(ferry_device *dev, const struct fy_span *span);
+
+/* Tells the pin cache of a use ahead of its spans, which then have `is_counted`. `flags` are fy_pin_flags. */
+enum fy_pin_outcome fy_note_use(ferry_device *dev, const void *memory, size_t bytes, unsigned flags);
+
+void fy_describe_pin_miss(const ferry_device *dev, char *text, size_t capacity);
 
 const char *fy_route_name(enum fy_route route);
 

@@ -58,7 +58,7 @@ static struct slot *begin_chunk(struct staging *staging) {
 
 static ferry_status start_driver(struct staging *staging, struct slot *slot, ferry_error *err) {
     struct fy_command command = {.queue = staging->queue, .event = &slot->event};
-    FY_TRY(fy_span_enqueue(staging->dev, &slot->part, command, err));
+    FY_TRY(fy_span_enqueue(staging->dev->cl, &slot->part, command, err));
     return fy_cl(staging->dev->cl->clFlush(staging->queue), "flush a queue", err);
 }
 
@@ -209,7 +209,7 @@ static ferry_status move_locked(struct fy_ring *ring, const struct fy_span *span
     FY_TRY(fy_private_queue(dev, (enum fy_queue_role)(FY_QUEUE_STAGING + span->direction), &staging.queue, err));
     grow(ring, span->bytes);
     if (!ring->block.bytes) {
-        FY_TRY(fy_span_enqueue(dev, span, (struct fy_command){.queue = staging.queue, .blocks = true}, err));
+        FY_TRY(fy_span_enqueue(dev->cl, span, (struct fy_command){.queue = staging.queue, .blocks = true}, err));
         return fy_cl(dev->cl->clFinish(staging.queue), "complete a transfer", err);
     }
 

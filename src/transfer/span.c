@@ -23,6 +23,14 @@ size_t fy_span_host_extent(const struct fy_span *span) {
     return extent(span->region, span->host_pitches);
 }
 
+bool fy_span_skips_pages(const struct fy_span *span) {
+    const size_t *region = span->region;
+    struct fy_pitches pitches = span->host_pitches;
+    size_t slice_bytes = (region[1] - 1) * pitches.row + region[0];
+    return (region[1] > 1 && pitches.row - region[0] >= fy_page_bytes()) ||
+           (region[2] > 1 && pitches.slice - slice_bytes >= fy_page_bytes());
+}
+
 static bool is_linear(const struct fy_span *span) {
     return span->type == CL_MEM_OBJECT_BUFFER && extent(span->region, span->pitches) == span->bytes &&
            fy_span_host_extent(span) == span->bytes;
@@ -127,9 +135,9 @@ static cl_int enqueue_image(const cl_icd_dispatch *cl, const struct fy_span *spa
     return ENQUEUE(Image, origin, region, span->host_pitches.row, slice_pitch);
 }
 
-ferry_status fy_span_enqueue(const ferry_device *dev, const struct fy_span *span, struct fy_command command,
+ferry_status fy_span_enqueue(const cl_icd_dispatch *cl, const struct fy_span *span, struct fy_command command,
                              ferry_error *err) {
-    cl_int code = span->type == CL_MEM_OBJECT_BUFFER ? enqueue_buffer(dev->cl, span, &command)
-                                                     : enqueue_image(dev->cl, span, &command);
+    cl_int code =
+        span->type == CL_MEM_OBJECT_BUFFER ? enqueue_buffer(cl, span, &command) : enqueue_image(cl, span, &command);
     return fy_cl(code, span->direction == FY_TO_DEVICE ? "write to the device" : "read from the device", err);
 }

@@ -22,6 +22,7 @@ struct fy_span {
 
     bool is_direct_only; /* the host memory is known to be pinned, or belongs to `mem` */
     bool is_mappable;    /* it covers all of a plain buffer, so a mapping disturbs no one */
+    bool is_counted;     /* its use has been told to the pin cache already */
     bool may_bounce;     /* the caller will call fy_transfer_finish, and heeds fy_would_be_read_early */
 };
 
@@ -33,6 +34,9 @@ ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const 
 
 /* From the first host byte to the last. */
 size_t fy_span_host_extent(const struct fy_span *span);
+
+/* Whether the host side skips a whole page or more between rows or slices. */
+bool fy_span_skips_pages(const struct fy_span *span);
 
 /* Whether the driver can move it in parts. */
 static inline bool fy_span_can_be_cut(const ferry_device *dev, const struct fy_span *span) {
@@ -59,7 +63,7 @@ struct fy_command {
 };
 
 /* Gives the span to the driver as one command. */
-ferry_status fy_span_enqueue(const ferry_device *dev, const struct fy_span *span, struct fy_command command,
+ferry_status fy_span_enqueue(const cl_icd_dispatch *cl, const struct fy_span *span, struct fy_command command,
                              ferry_error *err);
 
 /* Refuses a large destination that starts in read-only memory. */

@@ -30,6 +30,18 @@ static ferry_status start(ferry_device *dev, const struct ferry_transfer_params 
     return status;
 }
 
+/* The caller answers for the memory until this returns, so a large span can be pinned even where it cannot be watched.
+ */
+static ferry_status move_blocking(ferry_device *dev, struct fy_span *span, ferry_error *err) {
+    size_t extent = fy_span_host_extent(span);
+    span->is_counted = span->bytes >= FY_PIN_AT_ONCE_BYTES && !span->is_direct_only && !fy_span_skips_pages(span);
+    bool is_once = span->is_counted && fy_note_use(dev, span->host, extent, FY_PIN_MAY_ONCE) == FY_PIN_ONCE;
+    ferry_status status = fy_move(dev, span, fy_choose_route(dev, span), err);
+    if (is_once)
+        fy_pin_cache_evict(span->host, extent);
+    return status;
+}
+
 static ferry_status check_and_move(ferry_device *dev, const struct ferry_transfer_params *params, ferry_error *err) {
     FY_TRY(fy_refuse_if_forked(err));
     if (!dev)
@@ -47,7 +59,7 @@ static ferry_status check_and_move(ferry_device *dev, const struct ferry_transfe
     if (params->ticket)
         return start(dev, params, &span, err);
     FY_TRY(fy_events_wait(dev, params->wait_count, params->wait_list, "complete the wait list", err));
-    return fy_move(dev, &span, fy_choose_route(dev, &span), err);
+    return move_blocking(dev, &span, err);
 }
 
 static ferry_status transfer(const char *call, ferry_device *dev, const struct ferry_transfer_params *params,

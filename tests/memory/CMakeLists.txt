@@ -1,4 +1,5 @@
 add_suite(adoption pocl discrete bare)
+add_suite(pin_cache nvidia)
 
 # The model of NVIDIA's pins, and the programs that would meet a stale one.
 add_executable(pinning pinning.c)

@@ -141,6 +141,7 @@ struct ferry_buffer_info buffer_info(const ferry_buffer *buf) {
 }
 
 void force_route(enum fy_route route) {
+    dev->engine->pins.limit_bytes = 0;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         dev->profile.stage_min_bytes[direction] = route == FY_ROUTE_STAGED ? 0 : FY_NEVER;
         dev->profile.map_copy_min_bytes[direction] = route == FY_ROUTE_MAPPED ? 0 : FY_NEVER;

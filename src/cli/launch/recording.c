@@ -48,7 +48,7 @@ static ferry_device *open_same_device(const struct fy_record *device) {
         snprintf(index, sizeof index, "%zu", i);
         if (!strcmp(caps->name, fy_text_part(device, 0)) && !strcmp(caps->platform, fy_text_part(device, 1)) &&
             !strcmp(caps->driver, fy_text_part(device, 2)))
-            open_device(ferry_open_params(.device = index, .log = show_warning), &dev, NULL);
+            open_device(ferry_open_params(.device = index, .pin_cache_bytes = 1, .log = show_warning), &dev, NULL);
     }
     fy_devices_free(&list);
     return dev;

@@ -30,16 +30,19 @@ static int main_reason(const struct fy_totals *totals) {
 
 void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capacity) {
     const uint64_t *counts = totals->counts;
+    char cached[64] = "";
     char recycled[64] = "";
     char passed[128] = "";
     int reason = main_reason(totals);
     if (counts[FY_RECYCLED_BUFFERS])
         snprintf(recycled, sizeof recycled, ", %" PRIu64 " recycled buffer%s", counts[FY_RECYCLED_BUFFERS],
                  counts[FY_RECYCLED_BUFFERS] == 1 ? "" : "s");
+    if (counts[FY_CACHED_BYTES])
+        snprintf(cached, sizeof cached, ", %s of it pinned in place", fy_format_size(counts[FY_CACHED_BYTES]).text);
     if (totals->passed_calls)
         snprintf(passed, sizeof passed, "; passed %" PRIu64 " through (%" PRIu64 " %s)", totals->passed_calls,
                  counts[reason], fy_reason_texts[reason].phrase);
-    snprintf(text, capacity, "accelerated %" PRIu64 " call%s (%s%s)%s", counts[FY_ACCELERATED_CALLS],
-             counts[FY_ACCELERATED_CALLS] == 1 ? "" : "s", fy_format_size(counts[FY_ACCELERATED_BYTES]).text, recycled,
-             passed);
+    snprintf(text, capacity, "accelerated %" PRIu64 " call%s (%s%s%s)%s", counts[FY_ACCELERATED_CALLS],
+             counts[FY_ACCELERATED_CALLS] == 1 ? "" : "s", fy_format_size(counts[FY_ACCELERATED_BYTES]).text, cached,
+             recycled, passed);
 }

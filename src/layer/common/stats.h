@@ -1,6 +1,8 @@
 /* What the accelerator did, in memory that all processes of a run map and add to. A crash loses nothing. */
 #pragma once
 
+#include "memory/pin_cache.h"
+
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -41,8 +43,11 @@ enum fy_counter {
     FY_ACCELERATED_BYTES,
     FY_RECYCLED_BUFFERS,
     FY_PINNED_BYTES,
+    FY_CACHED_BYTES, /* the part of the accelerated bytes that was in the pin cache */
+    FY_DEFERRED_WRITES,
     FY_PROCESSES,
-    FY_COUNTERS
+    FY_PIN_USES, /* one for each fy_pin_outcome */
+    FY_COUNTERS = FY_PIN_USES + FY_PIN_OUTCOME_COUNT
 };
 
 /* Processes take rows in turn, so that they seldom share a cache line. The atomics are relaxed: each stands alone. */

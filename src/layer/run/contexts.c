@@ -1,5 +1,6 @@
 #include "layer/run/contexts.h"
 
+#include "base/exit.h"
 #include "device/settings.h"
 #include "layer/run/buffer_cache.h"
 #include "layer/run/engines.h"
@@ -19,28 +20,33 @@ bool fy_has_seen_context(void) {
 void fy_contexts_stop(void) {
     fy_shut_down();
     fy_callbacks_drain();
-    if (!fy_is_forked_child)
-        fy_buffer_cache_stop();
+    if (fy_is_forked_child)
+        return;
+    fy_buffer_cache_stop();
+    fy_exit_wait();
 }
 
 static void describe(struct fy_context *context) {
-    cl_uint count = 0;
-    cl_device_id id = NULL;
+    cl_device_id ids[FY_RUN_MAX_DEVICES];
+    size_t list_bytes = 0;
     cl_ulong memory_bytes = 0;
     cl_device_type type = 0;
     cl_bool unified = CL_FALSE;
-    fy_next.clGetContextInfo(context->handle, CL_CONTEXT_NUM_DEVICES, sizeof count, &count, NULL);
-    if (count != 1 ||
-        fy_next.clGetContextInfo(context->handle, CL_CONTEXT_DEVICES, sizeof(cl_device_id), &id, NULL) != CL_SUCCESS)
+    if (fy_next.clGetContextInfo(context->handle, CL_CONTEXT_DEVICES, sizeof ids, ids, &list_bytes) != CL_SUCCESS ||
+        !list_bytes)
         return;
+    cl_device_id id = ids[0];
     fy_next.clGetDeviceInfo(id, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof memory_bytes, &memory_bytes, NULL);
     fy_next.clGetDeviceInfo(id, CL_DEVICE_TYPE, sizeof type, &type, NULL);
     fy_next.clGetDeviceInfo(id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified, &unified, NULL);
-    context->only_device = id;
-    context->shares_host_memory = unified || type & CL_DEVICE_TYPE_CPU;
+    context->only_device = list_bytes == sizeof(cl_device_id) ? id : NULL;
+    context->shares_host_memory = context->only_device && (unified || type & CL_DEVICE_TYPE_CPU);
+    context->defers_writes = fy_workarounds_of(&fy_next, id).reads_sources_early;
     struct fy_settings *settings = malloc(sizeof *settings); /* too large for a small stack */
-    if (settings && fy_settings_read(&(struct ferry_open_params){0}, settings, NULL) == FERRY_OK)
+    if (settings && fy_settings_read(&(struct ferry_open_params){0}, settings, NULL) == FERRY_OK) {
         context->cache_limit_bytes = fy_pool_limit(settings->pool_bytes, memory_bytes);
+        context->pins = fy_pin_client_for(&fy_next, context->handle, id, settings->pin_cache_bytes);
+    }
     free(settings);
 }
 
@@ -129,6 +135,7 @@ void fy_context_trim(struct fy_context *context) {
         context->references <= 1 ? atomic_exchange_explicit(&context->own_queue, NULL, memory_order_acquire) : NULL;
     fy_unlock();
     fy_buffer_cache_clear(context);
+    fy_pin_cache_release(context->handle);
     if (fy_engines_are_open(context))
         close_engines(context);
     if (own_queue)
@@ -167,7 +174,9 @@ bool fy_reclaim_memory(cl_int code) {
         !fy_may_call_driver())
         return false;
     fy_critical_begin();
-    bool had_any = fy_buffer_cache_clear(NULL);
+    bool had_any = fy_pin_cache_bytes() != 0;
+    fy_pin_cache_release(NULL);
+    had_any |= fy_buffer_cache_clear(NULL);
     bool defers_callbacks = fy_own_wait_begin_anyway();
     had_any |= fy_engines_close(NULL);
     fy_engines_await_closing();

@@ -22,7 +22,8 @@ void fy_context_trim(struct fy_context *context);
  * Call in a critical section. */
 bool fy_device_is_idle(struct fy_context *context, double seconds);
 
-/* If the code may mean that memory is short, frees the buffer cache and all engines. True if that freed anything. */
+/* If the code may mean that memory is short, frees the pins, the buffer cache and all engines. True if that freed
+ * anything. */
 bool fy_reclaim_memory(cl_int code);
 
 /* Evaluates `call`, which sets `code`, and once more if the layer's own memory may have made it fail. */

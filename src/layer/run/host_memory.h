@@ -3,10 +3,11 @@
 #pragma once
 
 #include "layer/run/state.h"
+#include "memory/registry.h"
 
 /* The one pinned range that a memory object has. Zero is none. */
 struct fy_pinned_range {
-    struct fy_region region;
+    struct fy_host_range *entry;
     uintptr_t base; /* the address of the object's offset 0 */
 };
 

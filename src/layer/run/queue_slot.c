@@ -1,10 +1,14 @@
 #include "layer/run/queue_slot.h"
 
+#include "layer/run/deferred_writes.h"
+
 static fy_cond slot_ended = FY_COND_INIT;
 
 struct fy_queue *fy_queue_enter(cl_command_queue handle, bool may_block, uint64_t *turn) {
     fy_call_begin();
     struct fy_queue *queue = fy_queue_find(handle);
+    if (atomic_load_explicit(&fy_deferring_queue, memory_order_acquire) != queue)
+        fy_deferred_writes_finish();
     if (!queue) {
         if (handle)
             atomic_store_explicit(&fy_has_unseen_queue, true, memory_order_relaxed);

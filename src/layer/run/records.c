@@ -63,7 +63,7 @@ void fy_queue_add(struct fy_context *context, cl_command_queue handle, cl_device
         queue->handles = queue->references = 1;
         queue->next_in_context = context->queues;
         context->queues = queue;
-        fy_queue_cover(queue, atomic_load_explicit(&queue->entered, memory_order_relaxed));
+        fy_queue_end_calls(queue, atomic_load_explicit(&queue->entered, memory_order_relaxed));
         atomic_store_explicit(&queue->smallest_gain_bytes, 0, memory_order_relaxed);
         atomic_store_explicit(&queue->is_contended, false, memory_order_relaxed);
         atomic_store_explicit(&queue->handle, handle, memory_order_release);
@@ -95,4 +95,10 @@ void fy_queue_cover(struct fy_queue *queue, uint64_t calls) {
     while (known < calls && !atomic_compare_exchange_weak_explicit(&queue->covered, &known, calls, memory_order_release,
                                                                    memory_order_relaxed))
         continue;
+}
+
+void fy_queue_end_calls(struct fy_queue *queue, uint64_t calls) {
+    fy_queue_cover(queue, calls);
+    /* A thread that stores an older count only makes the queue seem busy. */
+    atomic_store_explicit(&queue->ended, calls, memory_order_release);
 }

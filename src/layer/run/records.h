@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layer/run/state.h"
+#include "memory/pin_cache.h"
 
 struct fy_context {
     cl_context handle;
@@ -9,7 +10,9 @@ struct fy_context {
     cl_device_id only_device;  /* NULL if it has several */
     bool shares_host_memory;   /* as that device reports */
     bool is_from_first_loader; /* another loader's lookups of extensions are not seen */
+    bool defers_writes;        /* its driver gains by deferred_writes.h */
     size_t cache_limit_bytes;
+    struct fy_pin_client pins;
     _Atomic(cl_command_queue) own_queue; /* set with release, read with acquire */
 
     /* Under the lock. The record ends when it has no handle, reference or queue. */
@@ -28,6 +31,7 @@ struct fy_queue {
     alignas(64) _Atomic uint64_t entered; /* sequentially consistent with `slot`: see fy_queue_enter */
     _Atomic uint64_t left;                /* raised with release; an acquire sees all that those calls did */
     _Atomic uint64_t covered;             /* whose commands have ended or are behind a fence; release and acquire */
+    _Atomic uint64_t ended;               /* whose commands the program has seen end; release and acquire */
     _Atomic(struct fy_queue_slot *) slot; /* written under the lock */
     _Atomic(cl_command_queue) handle;     /* NULL in a free record; its release publishes the plain fields */
     struct fy_queue *next_in_bucket;
@@ -70,3 +74,6 @@ void fy_queue_flush(struct fy_queue *queue);
 
 /* Records that the commands of the first `calls` calls need no further fence. */
 void fy_queue_cover(struct fy_queue *queue, uint64_t calls);
+
+/* Records that they have ended. */
+void fy_queue_end_calls(struct fy_queue *queue, uint64_t calls);

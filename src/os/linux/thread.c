@@ -9,22 +9,16 @@
 #define SMALLEST_STACK_BYTES ((size_t)256 << 10)
 
 int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
-    /* A fault on the program's memory or in its stage must still reach its handler. */
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigset_t callers;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     size_t stack_bytes;
     if (pthread_attr_getstacksize(&attributes, &stack_bytes) == 0 && stack_bytes < SMALLEST_STACK_BYTES)
         pthread_attr_setstacksize(&attributes, SMALLEST_STACK_BYTES);
     fy_unpin_new_thread(&attributes);
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+    sigset_t callers;
+    fy_signals_block(&callers);
     int code = pthread_create(thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    fy_signals_restore(&callers);
     pthread_attr_destroy(&attributes);
     if (code == 0)
         pthread_setname_np(*thread, name);

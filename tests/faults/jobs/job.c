@@ -113,6 +113,8 @@ ferry_status new_input(struct job *job, size_t bytes, const uint8_t *contents, u
 /* ---- Devices ---- */
 
 void force_route(ferry_device *dev, enum fy_route route) {
+    if (route != FY_ROUTE_DIRECT)
+        dev->engine->pins.limit_bytes = 0;
     for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
         dev->profile.stage_min_bytes[direction] = route == FY_ROUTE_STAGED ? 0 : FY_NEVER;
         dev->profile.map_copy_min_bytes[direction] = route == FY_ROUTE_MAPPED ? 0 : FY_NEVER;

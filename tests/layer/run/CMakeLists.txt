@@ -4,11 +4,12 @@ function(add_guest_program name)
     target_include_directories(run_${name} PRIVATE ../../programs/semantics)
     target_link_libraries(run_${name} PRIVATE program_harness ${CMAKE_DL_LIBS})
 endfunction()
-foreach(name overlap stalls holders)
+foreach(name overlap stalls holders pins)
     add_guest_program(${name})
 endforeach()
 add_script(discrete run-overlap test_guest.py Overlap)
 add_script(discrete run-stalls test_guest.py Stalls)
+add_script(nvidia run-pins test_guest.py Pins)
 add_script(intel-arc run-holders test_guest.py Holders)
 
 # These stand in for functions that a sanitizer intercepts, or measure a stack that it pads.
@@ -20,6 +21,7 @@ if(NOT CLFERRY_SANITIZE)
     add_script(discrete run-signals test_guest.py Signals)
     add_script(discrete run-stacks test_guest.py Stacks)
     add_script(pocl run-stacks test_guest.py Stacks)
+    add_script(nvidia run-fresh-arrays test_guest.py FreshArrays)
 endif()
 
 # The layer is linked into these.

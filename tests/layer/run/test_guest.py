@@ -42,6 +42,38 @@ class Overlap(GuestTest):
         self.assertEqual(self.run_case("lent_memory", STRICT_BLOCKS="all").stats["passed_reasons"]["pinned"], 8)
 
 
+class Pins(GuestTest):
+    def test_non_blocking_calls_move_from_a_pin(self):
+        stats = self.run_case("non_blocking_calls").stats
+        self.assertEqual([stats["pin_cache"][key] for key in ("first_uses", "pinned", "hit")], [1, 1, 14])
+        self.assertEqual(stats["cached_bytes"], 15 * 2 << 20)
+
+    def test_a_buffers_first_contents_move_from_a_pin(self):
+        stats = self.run_case("buffers_created_as_copies", force=True).stats
+        self.assertEqual(stats["cached_bytes"], 15 * 2 << 20)
+
+    def test_the_statistics_say_why_memory_is_not_pinned(self):
+        self.assertEqual(self.run_case("shared_memory").stats["pin_cache"]["shared_or_file"], 7)
+
+    def test_the_setting_switches_the_cache_off(self):
+        self.assertEqual(self.run_case("non_blocking_calls", CLFERRY_PIN_CACHE=0).stats["cached_bytes"], 0)
+
+    def test_small_writes_are_deferred_where_nothing_can_tell(self):
+        for case, count in {"small_writes_from_one_array": 200, "small_write_then_another_queue": 8,
+                            "small_write_behind_a_read": 0, "small_write_to_host_memory": 0}.items():
+            with self.subTest(case):
+                self.assertEqual(self.run_case(case).stats["deferred_writes"], count)
+
+
+class FreshArrays(GuestTest):
+    program = BUILD / "tests" / "layer" / "run" / "run_pins"
+
+    def test_each_frames_arrays_get_the_pages_of_the_last(self):
+        uses = self.run_case("fresh_arrays_for_each_frame").stats["pin_cache"]
+        self.assertEqual(uses["pinned"], 2, uses)
+        self.assertGreaterEqual(uses["hit"], 4, uses)
+
+
 class Stalls(GuestTest):
     def test_calls_return_while_the_device_is_held_up(self):
         for case in self.execute(self.program).stdout.split():

@@ -1,4 +1,5 @@
 /* The calls that register a callback. The driver gets one of the layer's, which can defer the program's. */
+#include "layer/run/deferred_writes.h"
 #include "layer/run/events.h"
 #include "layer/run/mem_objects.h"
 #include "layer/run/wrappers/wrappers.h"
@@ -36,6 +37,7 @@ static void run_callback(void *argument) {
 
 /* NULL if the program's callback is to go to the driver as it is. */
 static struct callback *new_callback(struct callback given) {
+    fy_deferred_writes_stop();
     if (!given.of_event && !given.of_mem && !given.of_context)
         return NULL;
     struct callback *callback = malloc(sizeof *callback);

@@ -1,5 +1,6 @@
 /* Calls that always pass through. The layer keeps commands in order with its transfers, and notes mappings, SVM and
  * extensions. */
+#include "driver/host_pointer_hooks.h"
 #include "layer/run/buffer_cache.h"
 #include "layer/run/queue_slot.h"
 #include "layer/run/wrappers/wrappers.h"
@@ -141,7 +142,7 @@ static bool takes_no_buffer(const char *name) {
 /* An extension's functions go straight to the driver, so the layer gives up whatever they could make unsafe. */
 static void *note_extension(const char *name, void *function) {
     if (!function || takes_no_buffer(name))
-        return function;
+        return fy_hook_extension(name, function);
 #define RETURN_WRAPPER(result, call, ...)     \
     if (fy_next.call && !strcmp(name, #call)) \
         return (void *)pass_##call;

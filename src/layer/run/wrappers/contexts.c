@@ -1,4 +1,5 @@
 /* The calls on contexts and queues themselves. */
+#include "layer/run/deferred_writes.h"
 #include "layer/run/fences.h"
 #include "layer/run/queue_slot.h"
 #include "layer/run/wrappers/wrappers.h"
@@ -55,6 +56,7 @@ static cl_int release_context(cl_context handle) {
 
 static void drop_own_objects(void *argument) {
     struct fy_context *context = argument;
+    fy_deferred_writes_finish();
     fy_context_trim(context);
     fy_fences_poll(&context->fences);
 }
@@ -116,6 +118,8 @@ static cl_int release_queue(cl_command_queue handle) {
     if (is_last)
         queue->context->references++;
     fy_unlock();
+    if (is_last)
+        fy_deferred_writes_finish();
     /* Its commands outlive it. They may use a buffer that is released later, and keep the device busy. */
     if (is_last && fy_may_call_driver() && (!queue->context->shares_host_memory || fy_is_forced))
         fy_call_with_stack(fence_released, queue);
@@ -132,7 +136,7 @@ static cl_int finish_known(struct fy_queue *queue, cl_command_queue handle) {
         fy_next.clEnqueueMarkerWithWaitList(handle, 0, NULL, NULL);
     cl_int code = fy_next.clFinish(handle);
     if (code == CL_SUCCESS)
-        fy_queue_cover(queue, calls);
+        fy_queue_end_calls(queue, calls);
     return code;
 }
 

@@ -1,6 +1,7 @@
 /* New buffers and images: from the cache, filled by the engine, or else as the driver makes them. */
 #include "layer/run/buffer_cache.h"
 #include "layer/run/engines.h"
+#include "layer/run/pins.h"
 #include "layer/run/request.h"
 #include "layer/run/wrappers/wrappers.h"
 
@@ -51,8 +52,9 @@ struct creation {
     struct fy_mem_traits traits;
     struct fy_span span; /* the initial contents */
     struct fy_device_record *device;
-    enum fy_reason reason; /* why the engine does not upload them */
-    cl_mem mem;            /* NULL if the call is to pass */
+    enum fy_reason reason;   /* why the engine does not upload them */
+    enum fy_pin_outcome pin; /* if they are pinned, the driver uploads them in the engine's place */
+    cl_mem mem;              /* NULL if the call is to pass */
 };
 
 static cl_mem pass(const struct arguments *args, cl_int *code) {
@@ -119,7 +121,11 @@ static enum fy_reason check_upload(const struct creation *creation, size_t bytes
 static enum fy_reason check_span(struct creation *creation) {
     struct fy_context *context = creation->context;
     enum fy_reason reason = check_upload(creation, creation->span.bytes);
-    return reason ? reason : fy_engines_check(context, context->only_device, &creation->span, true, &creation->device);
+    if (!reason && host_may_write(creation->args->flags))
+        creation->pin = fy_pins_use(context, &creation->span, true);
+    if (reason || fy_outcome_is_pinned(creation->pin))
+        return reason;
+    return fy_engines_check(context, context->only_device, &creation->span, true, &creation->device);
 }
 
 /* fy_own_wait_begin, if the device is idle. Otherwise the upload could wait behind the program's commands, which the
@@ -156,16 +162,19 @@ static void move(void *argument) {
                                                              : move_through_scratch(creation);
 }
 
-static enum fy_reason upload_by_engine(struct creation *creation) {
-    return fy_offload(move, creation) ? creation->reason : FY_PASS_NO_RESOURCES;
-}
-
 static bool upload_by_driver(struct fy_context *context, const struct fy_span *span) {
     cl_command_queue queue = fy_context_own_queue(context);
-    return queue &&
-           fy_next.clEnqueueWriteBuffer(queue, span->mem, CL_TRUE, 0, span->bytes, span->host, 0, NULL, NULL) ==
-               CL_SUCCESS &&
+    return queue && !fy_span_enqueue(&fy_next, span, (struct fy_command){.queue = queue, .blocks = true}, NULL) &&
            fy_next.clFinish(queue) == CL_SUCCESS;
+}
+
+static enum fy_reason upload_by_engine(struct creation *creation) {
+    if (!fy_outcome_is_pinned(creation->pin))
+        return fy_offload(move, creation) ? creation->reason : FY_PASS_NO_RESOURCES;
+    if (!upload_by_driver(creation->context, &creation->span))
+        return FY_PASS_DRIVER_ERROR;
+    fy_count(FY_CACHED_BYTES, creation->span.bytes);
+    return FY_NO_REASON;
 }
 
 /* ---- Buffers ---- */
@@ -200,9 +209,9 @@ static cl_mem accelerate_buffer(struct creation *creation) {
         creation->span.is_mappable = !(args->flags & CL_MEM_ALLOC_HOST_PTR);
         creation->reason = check_span(creation);
     }
-    if (args->host && !creation->reason)
+    if (creation->device && !creation->reason)
         fy_engines_prepare(creation->device, &creation->span);
-    else if (!creation->traits.is_cacheable)
+    if ((!args->host || creation->reason) && !creation->traits.is_cacheable)
         return NULL;
 
     enum fy_reason reason = args->host ? begin_upload(creation) : fy_own_wait_begin();
@@ -269,6 +278,8 @@ static cl_mem accelerate_image(struct creation *creation) {
 static void accelerate(void *argument) {
     struct creation *creation = argument;
     cl_mem mem = creation->mem = creation->args->desc ? accelerate_image(creation) : accelerate_buffer(creation);
+    if (creation->pin == FY_PIN_ONCE)
+        fy_pin_cache_evict(creation->span.host, creation->span.bytes);
     /* rusticl's commands hold their object for a moment after their end, which would show in its reference count. */
     FY_SPIN_WHILE(mem && fy_mem_object_references(mem) > 1, fy_timeout(FY_RUN_SOLE_REFERENCE_SECONDS));
 }
@@ -312,7 +323,8 @@ static void note_passed(const struct arguments *args, const struct fy_mem_traits
 
 static cl_mem create(const struct arguments *args, cl_int *result) {
     fy_call_begin();
-    struct creation creation = {.args = args, .reason = is_ordinary(args) ? fy_passthrough_reason() : FY_PASS_UNUSUAL};
+    struct creation creation = {
+        .args = args, .pin = FY_PIN_OFF, .reason = is_ordinary(args) ? fy_passthrough_reason() : FY_PASS_UNUSUAL};
     cl_int code = CL_SUCCESS;
     if (!creation.reason)
         try_to_accelerate(&creation);

@@ -1,5 +1,7 @@
-/* Reads and writes. `decide` chooses between the driver and the engine. */
+/* Reads and writes. `dispatch` chooses among a deferred write, the pin cache, the engine and the driver alone. */
+#include "layer/run/deferred_writes.h"
 #include "layer/run/host_memory.h"
+#include "layer/run/pins.h"
 #include "layer/run/transfer.h"
 #include "layer/run/wrappers/wrappers.h"
 
@@ -110,18 +112,50 @@ static enum fy_reason precheck(const struct fy_request *request, size_t most_byt
     return is_alone ? FY_NO_REASON : FY_PASS_QUEUE_SHARED;
 }
 
+/* False if the request has yet to be made. Not inlined, to keep its span off the stack of other calls. */
+static __attribute__((noinline)) bool pass_if_cached(const struct fy_request *request, const struct fy_context *context,
+                                                     cl_int *code) {
+    struct fy_span span;
+    if (fy_passthrough_reason() || !fy_may_call_driver() || !fy_request_span(request, context->handle, &span))
+        return false;
+    enum fy_pin_outcome outcome = fy_pins_use(context, &span, request->blocks);
+    if (!fy_outcome_is_pinned(outcome))
+        return false;
+    *code = fy_request_pass(request, request->blocks, request->event);
+    if (outcome == FY_PIN_ONCE)
+        fy_pin_cache_evict(span.host, fy_span_host_extent(&span));
+    if (*code == CL_SUCCESS)
+        fy_count_cached(span.bytes);
+    else
+        fy_count(FY_PASS_DRIVER_ERROR, 1);
+    return true;
+}
+
+static cl_int dispatch(const struct fy_request *request, size_t most_bytes, struct fy_queue *queue, uint64_t turn) {
+    cl_int code = CL_SUCCESS;
+    if (queue && fy_defer_write(request, queue, turn)) {
+        fy_count_accelerated(request->bytes);
+        fy_count(FY_DEFERRED_WRITES, 1);
+        return code;
+    }
+    if (queue && most_bytes >= FY_SMALLEST_CACHED_PIN_BYTES && queue->context->pins.limit_bytes &&
+        pass_if_cached(request, queue->context, &code))
+        return code;
+    enum fy_reason reason = precheck(request, most_bytes, queue, turn);
+    if (!reason)
+        return decide_and_run(request, queue, turn);
+    fy_count(reason, 1);
+    return fy_request_pass(request, request->blocks, request->event);
+}
+
 static cl_int submit(const struct fy_request *request, size_t most_bytes) {
     uint64_t turn = 0;
     struct fy_queue *queue = fy_queue_enter(request->queue, request->blocks, &turn);
     bool is_in_order = queue && queue->is_in_order;
-    enum fy_reason reason = precheck(request, most_bytes, queue, turn);
-    if (reason)
-        fy_count(reason, 1);
-    cl_int code =
-        reason ? fy_request_pass(request, request->blocks, request->event) : decide_and_run(request, queue, turn);
+    cl_int code = dispatch(request, most_bytes, queue, turn);
     /* Only reads: an OpenCL 1.2 driver may return from a blocking write as soon as it has copied the source. */
     if (turn && code == CL_SUCCESS && request->blocks && fy_request_reads(request) && is_in_order)
-        fy_queue_cover(queue, turn);
+        fy_queue_end_calls(queue, turn);
     fy_queue_leave(queue);
     if (request->blocks)
         fy_callbacks_drain();

@@ -10,15 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-bool fy_library_keep_loaded(const void *address) {
-    int saved_errno = errno;
-    Dl_info library;
-    bool is_kept = dladdr(address, &library) && dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    dlerror();
-    errno = saved_errno;
-    return is_kept;
-}
-
 void *fy_load_function(const char *path, const char *name) {
     int saved_errno = errno;
     void *library = dlopen(path, RTLD_NOW);

@@ -1,0 +1,16 @@
+/* Sees every call that gives the driver a host pointer, whoever makes it, by patching the driver's own dispatch table.
+ * A program that uses the library goes on calling OpenCL itself, and must not meet a stale pin there either. */
+#pragma once
+
+#include "driver/dispatch.h"
+
+/* `lent_bytes` is not 0 if the call makes a USE_HOST_PTR object of this memory. It is 1 where the size is unknown. */
+typedef void fy_host_pointer_hook(const void *host, size_t lent_bytes);
+
+/* Patches the table of an OpenCL 3.0 driver, for good, unless it is read-only or one has been patched before. A loader
+ * may also keep tables of its own, so check that the hook is called. One thread at a time. */
+void fy_hook_host_pointers(cl_context context, fy_host_pointer_hook *hook);
+
+/* Extension functions are in no table. Given a lookup's result, returns what the program should get in its place. The
+ * patched table does this for later lookups, and a layer for all. */
+void *fy_hook_extension(const char *name, void *function);

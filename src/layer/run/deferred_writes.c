@@ -1,0 +1,91 @@
+#include "layer/run/deferred_writes.h"
+
+#include "layer/run/mem_objects.h"
+#include "layer/run/reentry.h"
+
+#include <string.h>
+
+_Atomic(struct fy_queue *) fy_deferring_queue;
+
+/* Held, in a critical section, across calls of the driver that depend on no command of the program's. */
+static fy_mutex lock = FY_MUTEX_INIT;
+static atomic_bool is_stopped; /* relaxed: its writer takes the lock next */
+static cl_event latest;
+static uint64_t latest_turn;
+static size_t used_bytes;
+static char copies[FY_RUN_DEFERRED_BYTES];
+
+static void finish(void) {
+    fy_critical_begin();
+    fy_mutex_lock(&lock);
+    if (latest) {
+        fy_next.clWaitForEvents(1, &latest);
+        fy_next.clReleaseEvent(latest);
+    }
+    latest = NULL;
+    used_bytes = 0;
+    atomic_store_explicit(&fy_deferring_queue, NULL, memory_order_release);
+    fy_mutex_unlock(&lock);
+    fy_critical_end();
+}
+
+void fy_deferred_writes_finish(void) {
+    if (atomic_load_explicit(&fy_deferring_queue, memory_order_acquire) && fy_may_call_driver())
+        finish();
+}
+
+void fy_deferred_writes_stop(void) {
+    if (!atomic_exchange_explicit(&is_stopped, true, memory_order_relaxed) && fy_may_call_driver())
+        finish();
+}
+
+/* The host could look into any other buffer without a command. */
+static bool is_in_device_memory(cl_mem mem, size_t offset, size_t bytes) {
+    const struct fy_mem_object *object = fy_mem_object_lock(mem);
+    if (!object)
+        return false;
+    struct fy_buffer_key key = object->traits.key;
+    bool is_unmapped = !object->mappings;
+    fy_unlock();
+    return is_unmapped && !(key.flags & CL_MEM_ALLOC_HOST_PTR) && offset <= key.bytes && bytes <= key.bytes - offset;
+}
+
+static bool enqueue(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
+    const struct fy_queue *owner = atomic_load_explicit(&fy_deferring_queue, memory_order_relaxed);
+    uint64_t ended = atomic_load_explicit(&queue->ended, memory_order_acquire);
+    if (atomic_load_explicit(&is_stopped, memory_order_relaxed) || (owner && owner != queue) ||
+        (ended != turn - 1 && !(owner && latest_turn == turn - 1)))
+        return false;
+    if (owner && ended >= latest_turn)
+        used_bytes = 0;
+    if (request->bytes > sizeof copies - used_bytes)
+        return false;
+    struct fy_request aside = *request;
+    aside.host = memcpy(copies + used_bytes, request->host, request->bytes);
+    cl_event event;
+    if (fy_request_pass(&aside, CL_FALSE, &event) != CL_SUCCESS)
+        return false;
+    if (latest)
+        fy_next.clReleaseEvent(latest);
+    latest = event;
+    latest_turn = turn;
+    used_bytes += request->bytes;
+    atomic_store_explicit(&fy_deferring_queue, queue, memory_order_release);
+    return true;
+}
+
+bool fy_defer_write(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
+    if (request->type != CL_COMMAND_WRITE_BUFFER || !request->blocks || request->event || request->wait_count ||
+        request->wait_list || !request->host || request->bytes > FY_RUN_LARGEST_DEFERRED_BYTES || !turn ||
+        !queue->is_in_order || !queue->context->defers_writes || fy_passthrough_reason() || !fy_may_call_driver())
+        return false;
+    fy_critical_begin();
+    bool is_deferred = is_in_device_memory(request->mem, request->offset, request->bytes);
+    if (is_deferred) {
+        fy_mutex_lock(&lock);
+        is_deferred = enqueue(request, queue, turn);
+        fy_mutex_unlock(&lock);
+    }
+    fy_critical_end();
+    return is_deferred;
+}

@@ -1,0 +1,372 @@
+#include "memory/pin_cache.h"
+
+#include "base/exit.h"
+#include "base/tuning.h"
+#include "driver/host_pointer_hooks.h"
+#include "driver/workarounds.h"
+#include "memory/pin_history.h"
+#include "memory/registry.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A USE_HOST_PTR buffer that no command ever uses. */
+struct pin {
+    uintptr_t start, end;
+    uintptr_t key; /* of its history */
+    struct fy_pin_client client;
+    cl_mem mem;
+    struct fy_host_range *range; /* NULL once it is doomed */
+    uint64_t last_use, moved_bytes;
+    bool is_unwatched; /* its maker answers for the memory, and evicts it */
+    bool is_busy;      /* a thread is creating or releasing `mem`, without the lock */
+    struct pin *next;
+};
+
+static fy_mutex lock = FY_MUTEX_INIT;
+static fy_cond settled = FY_COND_INIT;
+static struct pin *pins;
+static uint64_t clock_of_uses, changes_seen;
+static enum { UNSTARTED, STARTING, STARTED } state;
+static bool can_watch;
+static bool is_forked; /* written only in a new child, while that has one thread */
+
+/* Written under the lock, and read without it by before_host_pointer. Sequentially consistent: a pin is counted before
+ * it exists, and is counted as doomed before the monitor forgets the report that doomed it. */
+static atomic_size_t pinned_bytes, doomed_count;
+
+static _Thread_local struct {
+    bool is_inside; /* so this thread's own calls of the driver pass the hook */
+    bool has_met_hook;
+    int cancellation;
+    fy_signal_mask signals;
+} self;
+
+#define LOAD(counter) atomic_load_explicit(&(counter), memory_order_seq_cst)
+#define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), (size_t)(amount), memory_order_seq_cst)
+
+/* Other threads wait for this one, so neither a signal handler nor a cancellation may stop it. False inside
+ * the cache's own call of the driver, and in the child of a fork. */
+static bool enter(void) {
+    if (self.is_inside || is_forked)
+        return false;
+    fy_signals_block(&self.signals);
+    self.cancellation = fy_cancellation_disable();
+    self.is_inside = true;
+    fy_mutex_lock(&lock);
+    return true;
+}
+
+static void leave(void) {
+    fy_mutex_unlock(&lock);
+    self.is_inside = false;
+    fy_cancellation_restore(self.cancellation);
+    fy_signals_restore(&self.signals);
+}
+
+/* ---- Ending pins. From here on the lock is held, unless a function enters. ---- */
+
+static bool overlaps(const struct pin *pin, uintptr_t start, uintptr_t end) {
+    return pin->range && pin->start < end && start < pin->end;
+}
+
+/* No call with a host pointer reaches the driver until a doomed pin is gone. */
+static void doom(struct pin *pin) {
+    if (pin->range)
+        ADD(doomed_count, 1);
+    fy_registry_remove(&pin->range);
+}
+
+static void doom_remapped(uintptr_t start, uintptr_t end) {
+    changes_seen++;
+    for (struct pin *pin = pins; pin; pin = pin->next)
+        if (overlaps(pin, start, end)) {
+            fy_pin_history_note_remap(pin->key, pin->end - pin->start, pin->moved_bytes);
+            doom(pin);
+        }
+}
+
+static void destroy(struct pin *pin) {
+    pin->is_busy = true;
+    fy_mutex_unlock(&lock);
+    if (pin->mem)
+        pin->client.cl->clReleaseMemObject(pin->mem);
+    fy_mutex_lock(&lock);
+    struct pin **link = &pins;
+    while (*link != pin)
+        link = &(*link)->next;
+    *link = pin->next;
+    ADD(doomed_count, -1);
+    ADD(pinned_bytes, pin->start - pin->end);
+    free(pin);
+    fy_cond_broadcast(&settled);
+}
+
+/* Returns once no pin is doomed. It may drop the lock. */
+static void settle(void) {
+    for (fy_monitor_drain(doom_remapped); LOAD(doomed_count); fy_monitor_drain(doom_remapped)) {
+        struct pin *pin = pins;
+        while (pin && (pin->range || pin->is_busy))
+            pin = pin->next;
+        if (pin)
+            destroy(pin);
+        else
+            fy_cond_wait(&settled, &lock);
+    }
+}
+
+/* Ends the pins in the range, and with a context only its own. */
+static void evict(uintptr_t start, uintptr_t end, cl_context context) {
+    if (!LOAD(pinned_bytes) || !enter())
+        return;
+    for (struct pin *pin = pins; pin; pin = pin->next)
+        if (overlaps(pin, start, end) && (!context || pin->client.context == context))
+            doom(pin);
+    settle();
+    leave();
+}
+
+void fy_pin_cache_evict(const void *memory, size_t bytes) {
+    evict((uintptr_t)memory, (uintptr_t)memory + bytes, NULL);
+}
+
+void fy_pin_cache_release(cl_context context) {
+    evict(0, UINTPTR_MAX, context);
+}
+
+size_t fy_pin_cache_bytes(void) {
+    return LOAD(pinned_bytes);
+}
+
+/* ---- What keeps pins from going stale ---- */
+
+static void before_host_pointer(const void *host, size_t lent_bytes) {
+    self.has_met_hook = true;
+    if (self.is_inside || !LOAD(pinned_bytes))
+        return;
+    fy_monitor_sync();
+    /* A second pin of the same memory would gain the program nothing, and fail it once ours has gone. */
+    if (lent_bytes)
+        fy_pin_cache_evict(host, lent_bytes);
+    else if (fy_monitor_has_changes() || LOAD(doomed_count))
+        evict(0, 0, NULL);
+}
+
+/* The pages of a stale pin cannot be freed, and the program may never transfer again. */
+static void *release_in_background(void *unused) {
+    for (;;) {
+        fy_monitor_wait();
+        fy_exit_hold();
+        if (!fy_is_exiting())
+            evict(0, 0, NULL);
+        fy_exit_release();
+    }
+    return unused;
+}
+
+/* The kernel copies pinned pages during a fork, and a driver that pins in the old way loses them to the child. */
+static void before_fork(void) {
+    if (!fy_is_exiting())
+        fy_pin_cache_release(NULL);
+}
+
+static void in_child(void) {
+    atomic_store_explicit(&pinned_bytes, 0, memory_order_seq_cst);
+    is_forked = true;
+}
+
+/* Without the lock, which the handlers of a fork on another thread may be waiting for. */
+static void start(void) {
+    state = STARTING;
+    fy_mutex_unlock(&lock);
+    fy_thread thread;
+    bool is_watching = fy_on_fork(before_fork, before_fork, in_child) == 0 && !fy_monitor_start() &&
+                       fy_thread_start(&thread, "clferry-unpin", release_in_background, NULL) == 0;
+    if (is_watching)
+        fy_thread_detach(thread);
+    fy_mutex_lock(&lock);
+    can_watch = is_watching;
+    state = STARTED;
+}
+
+/* ---- Making pins ---- */
+
+static bool is_in_use(const struct pin *pin) {
+    return pin->is_busy || pin->is_unwatched || fy_registry_is_held(pin->range);
+}
+
+/* Dooms the pins that `made` replaces: those that it overlaps, and the least recently used until it fits. One that has
+ * been used since `made` was last seen stays, or a loop over more memory than fits would pin at every step. */
+static bool make_room(const struct pin *made, uint64_t last_seen) {
+    size_t needed = made->end - made->start;
+    size_t kept_bytes = 0;
+    size_t kept_count = 0;
+    for (const struct pin *pin = pins; pin; pin = pin->next) {
+        bool is_replaced = overlaps(pin, made->start, made->end);
+        if (is_replaced && is_in_use(pin))
+            return false;
+        bool stays = pin->range && !is_replaced && (is_in_use(pin) || pin->last_use > last_seen);
+        kept_bytes += stays ? pin->end - pin->start : 0;
+        kept_count += stays;
+    }
+    if (kept_bytes + needed > made->client.limit_bytes || kept_count >= FY_MOST_PINS)
+        return false;
+    for (;;) {
+        struct pin *oldest = NULL;
+        kept_bytes = kept_count = 0;
+        for (struct pin *pin = pins; pin; pin = pin->next) {
+            if (overlaps(pin, made->start, made->end))
+                doom(pin);
+            kept_bytes += pin->range ? pin->end - pin->start : 0;
+            kept_count += pin->range != NULL;
+            if (pin->range && !is_in_use(pin) && (!oldest || pin->last_use < oldest->last_use))
+                oldest = pin;
+        }
+        if (!oldest || (kept_bytes + needed <= made->client.limit_bytes && kept_count < FY_MOST_PINS))
+            return true;
+        doom(oldest);
+    }
+}
+
+/* A transfer that spans two pins gains nothing, so one pin takes the place of all that it has a byte in common with. */
+static void widen(struct pin *made) {
+    uintptr_t start = made->start;
+    uintptr_t end = made->end;
+    for (const struct pin *pin = pins; pin; pin = pin->next)
+        if (overlaps(pin, start, end)) {
+            made->start = fy_min(made->start, pin->start);
+            made->end = fy_max(made->end, pin->end);
+        }
+}
+
+static enum fy_pin_outcome create(const struct pin *wanted, char *memory) {
+    size_t bytes = wanted->end - wanted->start;
+    struct pin *pin = malloc(sizeof *pin);
+    struct fy_host_range *range;
+    if (!pin || fy_registry_add(FY_HOST_CACHED, memory, bytes, pin, &range) != FERRY_OK) {
+        free(pin);
+        return FY_PIN_NEW;
+    }
+    *pin = *wanted;
+    pin->range = range;
+    pin->is_busy = true;
+    pin->next = pins;
+    pins = pin;
+    ADD(pinned_bytes, bytes);
+    fy_mutex_unlock(&lock);
+    self.has_met_hook = false;
+    cl_mem mem = pin->client.cl->clCreateBuffer(pin->client.context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes,
+                                                memory, NULL);
+    fy_mutex_lock(&lock);
+    pin->mem = mem;
+    pin->is_busy = false;
+    fy_cond_broadcast(&settled);
+
+    enum fy_pin_outcome outcome = !mem ? FY_PIN_REFUSED : pin->is_unwatched ? FY_PIN_ONCE : FY_PIN_MADE;
+    /* This call has shown whether the loader goes through the table that was patched. */
+    if (outcome == FY_PIN_MADE && !self.has_met_hook) {
+        can_watch = false;
+        outcome = FY_PIN_UNWATCHED;
+    }
+    if (!fy_outcome_is_pinned(outcome))
+        doom(pin);
+    else if (pin->range)
+        fy_registry_set_pinned(pin->range, true, NULL);
+    settle();
+    return outcome;
+}
+
+static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_unwatched, uint64_t last_seen) {
+    if (state == UNSTARTED)
+        start();
+    if (state == STARTING)
+        return FY_PIN_NEW;
+    bool may_watch = can_watch && !fy_monitor_failure();
+    struct fy_memory_area mapping;
+    if (!may_watch && !may_be_unwatched)
+        return FY_PIN_UNWATCHED;
+    /* Pinning a file's pages would dirty them all, and the driver pins none that are read-only. */
+    if (!fy_mapping_of(memory, own.end - own.start, &mapping) || !mapping.is_anonymous || !mapping.is_writable)
+        return FY_PIN_NOT_ANONYMOUS;
+    own.is_unwatched = !may_watch || !fy_monitor_watch(&mapping);
+    if (own.is_unwatched && !may_be_unwatched)
+        return FY_PIN_UNWATCHED;
+
+    fy_monitor_sync();
+    settle();
+    struct pin wide = own;
+    if (!own.is_unwatched)
+        widen(&wide);
+    if (wide.end - wide.start > own.client.limit_bytes)
+        wide = own;
+    if (!make_room(&wide, last_seen))
+        return FY_PIN_FULL;
+    uint64_t changes = changes_seen;
+    settle();
+    /* The caller answers only for its own range. The rest may have changed while no pin stood for it. */
+    const struct pin *wanted = changes == changes_seen ? &wide : &own;
+    return create(wanted, memory - (own.start - wanted->start));
+}
+
+static enum fy_pin_outcome use(const struct fy_pin_client *client, char *memory, size_t bytes, unsigned flags) {
+    if (fy_monitor_has_changes())
+        settle();
+    clock_of_uses++;
+    const struct fy_host_range *range = fy_registry_find(FY_HOST_CACHED, memory, 1);
+    if (range && fy_region_covers(&range->region, memory, bytes)) {
+        struct pin *pin = range->owner;
+        pin->last_use = clock_of_uses;
+        pin->moved_bytes += bytes;
+        return pin->is_busy ? FY_PIN_NEW : FY_PIN_HIT;
+    }
+    if (flags & FY_PIN_HAS_GAPS)
+        return FY_PIN_GAPS;
+
+    uintptr_t start = (uintptr_t)memory;
+    struct fy_pin_history *history = fy_pin_history_of(start, bytes);
+    uint64_t last_seen = history->last_use;
+    history->last_use = clock_of_uses;
+    bool pays_at_once = flags & FY_PIN_NO_RING && bytes >= FY_PIN_AT_ONCE_BYTES;
+    bool may_be_unwatched = pays_at_once && flags & FY_PIN_MAY_ONCE;
+    bool is_hurried = (pays_at_once && history->reason <= FY_PIN_REMAPPED) ||
+                      (may_be_unwatched && history->reason == FY_PIN_UNWATCHED);
+    if (history->uses_to_skip && !is_hurried) {
+        history->uses_to_skip--;
+        return history->reason;
+    }
+    struct pin own = {start, start + bytes, start, *client, .last_use = clock_of_uses, .moved_bytes = bytes};
+    enum fy_pin_outcome outcome = pin_memory(own, memory, may_be_unwatched, last_seen);
+    /* The lock has been dropped, so the entry may have moved. One that was too new to displace a pin may next time. */
+    if (!fy_outcome_is_pinned(outcome) && outcome != FY_PIN_NEW && (outcome != FY_PIN_FULL || last_seen))
+        fy_pin_history_back_off(fy_pin_history_of(start, bytes), outcome);
+    return outcome;
+}
+
+enum fy_pin_outcome fy_pin_cache_use(const struct fy_pin_client *client, const void *memory, size_t bytes,
+                                     unsigned flags) {
+    if (!client->limit_bytes || bytes < FY_SMALLEST_CACHED_PIN_BYTES || !enter())
+        return FY_PIN_OFF;
+    enum fy_pin_outcome outcome = use(client, (char *)memory, bytes, flags);
+    leave();
+    return outcome;
+}
+
+struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
+                                       size_t wanted_bytes) {
+    char version[128] = "";
+    if (fy_workarounds_of(cl, id).pins_at_creation)
+        cl->clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version, version, NULL);
+    /* An older driver's dispatch table is too short to patch. */
+    bool gains = strcmp(version, "OpenCL 3") >= 0 && (!wanted_bytes || wanted_bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
+    /* Now, before the program takes the address of a function. A pin checks later that both have worked. */
+    if (gains)
+        fy_monitor_hook_libc();
+    if (gains && enter()) {
+        fy_hook_host_pointers(context, before_host_pointer);
+        leave();
+    }
+    uint64_t share = fy_physical_memory_bytes() / FY_MEMORY_PER_PIN_CACHE;
+    size_t limit = wanted_bytes ? wanted_bytes : share < PTRDIFF_MAX ? (size_t)share : PTRDIFF_MAX;
+    return (struct fy_pin_client){cl, context, gains ? limit : 0};
+}

@@ -1,0 +1,13 @@
+/* Between the monitor and its hooks in the C library. */
+#pragma once
+
+#include "os/os.h"
+
+/* A system call that the hooks do not see. */
+long fy_unhooked_syscall(long number, long first, long second, long third);
+
+bool fy_monitor_has_run(void);
+
+/* Both are async-signal-safe and keep errno. The second also gives all ranges up, for good, before it returns. */
+void fy_monitor_report_everything(void);
+void fy_monitor_stop(const char *reason);
