@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/tuning.h"
 #include "measure/transfers.h"
+#include "transfer/engine.h"
 
 static ferry_status bench_transfer(const struct fy_scenario_run *run, ferry_error *err) {
     enum { PINNED = FY_LIMIT, HOST_COPY };
@@ -17,13 +18,13 @@ static ferry_status bench_transfer(const struct fy_scenario_run *run, ferry_erro
 
     /* The first uses of an array that ends up in the pin cache are not timed. */
     bool is_cached = after.cached_bytes > before.cached_bytes;
-    const char *route = is_cached                                  ? "pinned in place"
-                        : after.staged_bytes > before.staged_bytes ? "staged"
-                        : after.mapped_bytes > before.mapped_bytes ? "mapped"
-                                                                   : "direct";
+    enum fy_route route = is_cached                                  ? FY_ROUTE_CACHED
+                          : after.staged_bytes > before.staged_bytes ? FY_ROUTE_STAGED
+                          : after.mapped_bytes > before.mapped_bytes ? FY_ROUTE_MAPPED
+                                                                     : FY_ROUTE_DIRECT;
     bool host_limits = !is_cached && cases[HOST_COPY].seconds > cases[PINNED].seconds;
     FY_SET_RESULT(run->row, FY_PLAIN, cases[FY_PLAIN].seconds, "blocking, malloc memory");
-    FY_SET_RESULT(run->row, FY_CLFERRY, cases[FY_CLFERRY].seconds, "%s", route);
+    FY_SET_RESULT(run->row, FY_CLFERRY, cases[FY_CLFERRY].seconds, "%s", fy_route_name(route));
     FY_SET_RESULT(run->row, FY_LIMIT, cases[host_limits ? HOST_COPY : PINNED].seconds, "%s",
                   host_limits ? "host copy" : "pinned transfer");
     return FERRY_OK;

@@ -25,16 +25,18 @@ static json_t *totals_json(const struct fy_totals *totals) {
     json_t *uses = json_object();
     for (int outcome = 0; outcome < FY_PIN_OFF; outcome++)
         json_object_set_new(uses, outcomes[outcome], json_count(counts[FY_PIN_USES + outcome]));
-    return json_pack("{so so so so so so so so so so}", "processes", json_count(counts[FY_PROCESSES]), "accelerated_calls",
-                     json_count(counts[FY_ACCELERATED_CALLS]), "accelerated_bytes",
+    return json_pack("{so so so so so so so so so so}", "processes", json_count(counts[FY_PROCESSES]),
+                     "accelerated_calls", json_count(counts[FY_ACCELERATED_CALLS]), "accelerated_bytes",
                      json_count(counts[FY_ACCELERATED_BYTES]), "recycled_buffers",
                      json_count(counts[FY_RECYCLED_BUFFERS]), "pinned_bytes", json_count(counts[FY_PINNED_BYTES]),
-                     "passed_calls", json_count(totals->passed_calls), "passed_reasons", reasons, "cached_bytes", json_count(counts[FY_CACHED_BYTES]), "deferred_writes", json_count(counts[FY_DEFERRED_WRITES]), "pin_cache", uses);
+                     "passed_calls", json_count(totals->passed_calls), "passed_reasons", reasons, "cached_bytes",
+                     json_count(counts[FY_CACHED_BYTES]), "deferred_writes", json_count(counts[FY_DEFERRED_WRITES]),
+                     "pin_cache", uses);
 }
 
 static bool report(const struct arguments *arguments, const struct fy_stats *stats, const char *absence,
                    struct output *output) {
-    char line[256];
+    char line[FY_SUMMARY_BYTES];
     struct fy_totals totals = fy_stats_sum(stats->rows, fy_min(stats->row_count, FY_COUNT(stats->rows)));
     fy_totals_describe(&totals, line, sizeof line);
     if (!arguments->is_quiet && totals.counts[FY_PROCESSES])

@@ -36,9 +36,9 @@ struct fy_workarounds fy_workarounds_of(const cl_icd_dispatch *cl, cl_device_id 
 
 /* ---- For every driver ---- */
 
-/* Clean-up cannot pass a failure on: a refused wait would leave commands running on memory that goes back to the caller,
- * and a refused unmap would leave the caller's buffer mapped. So these are tried again, though a wait still reports its
- * first failure. A driver that refuses twice is taken to have stopped. */
+/* Clean-up cannot pass a failure on: a refused wait would leave commands running on memory that goes back to the
+ * caller, and a refused unmap would leave the caller's buffer mapped. So these are tried again, though a wait still
+ * reports its first failure. A driver that refuses twice is taken to have stopped. */
 static cl_int CL_API_CALL finish(cl_command_queue queue) {
     cl_int code = driver->clFinish(queue);
     if (code != CL_SUCCESS)

@@ -2,6 +2,8 @@
 #include "base/tuning.h"
 #include "flow/run.h"
 
+#include <string.h>
+
 size_t fy_pitch_of(const struct fy_run *run, size_t index) {
     enum fy_place place = run->placements[index].place;
     const struct fy_array *array = &run->plan->arrays[index];
@@ -307,7 +309,10 @@ static struct fy_placement initial_placement(const struct fy_array *array) {
 
 ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_unshared unshared,
                             struct fy_run *run, ferry_error *err) {
-    *run = (struct fy_run){.dev = dev, .plan = plan, .unshared = unshared};
+    memset(run, 0, offsetof(struct fy_run, placements));
+    run->dev = dev;
+    run->plan = plan;
+    run->unshared = unshared;
     for (size_t i = 0; i < plan->array_count; i++)
         run->placements[i] = initial_placement(&plan->arrays[i]);
     for (size_t s = 0; s < plan->stage_count; s++)

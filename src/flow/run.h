@@ -86,7 +86,6 @@ struct fy_run {
     const struct fy_plan *plan;
     enum fy_strategy strategy;
     struct ferry_flow_info info;
-    struct fy_placement placements[FY_MOST_ARRAYS];
     struct fy_unshared unshared;
     uint32_t pinned_once; /* a bit for each array that the run has to evict from the pin cache */
     bool has_cpu_stage;
@@ -98,6 +97,9 @@ struct fy_run {
     size_t started, finished;                        /* bands */
     size_t entered[FY_MOST_STAGES];                  /* how many bands each stage has had */
     uint64_t steps;                                  /* taken by all bands */
+
+    /* Last, since only those of the plan's arrays are set: clearing all would cost a small call 2%. */
+    struct fy_placement placements[FY_MOST_ARRAYS];
 };
 
 static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) {

@@ -38,6 +38,11 @@ class RemappingTest(LaunchTest):
             self.skipTest("; ".join(skipped))
         return result
 
+    def expect_pins(self, result, least_mib):
+        """Without them the cases prove nothing."""
+        if os.environ.get("STRICT_MODEL") == "nvidia":
+            self.assertGreater(result.counts["pin_moved_bytes"], least_mib << 20)
+
     def names(self):
         names = self.execute(CASES).stdout.split()
         self.assertTrue(names)
@@ -51,7 +56,7 @@ class Together(RemappingTest):
         self.execute(CASES, "all")
 
     def test_run(self):
-        self.accelerate(CASES, "all", force=False)
+        self.expect_pins(self.accelerate(CASES, "all", force=False), 500)
 
     def test_run_forced(self):
         self.assertGreater(self.accelerate(CASES, "all").stats["accelerated_calls"], 500)
@@ -63,13 +68,13 @@ class Together(RemappingTest):
 
 class Library(RemappingTest):
     def test_write_and_read(self):
-        self.execute(LIBRARY, "transfers", "all")
+        self.expect_pins(self.execute(LIBRARY, "transfers", "all"), 500)
 
     def test_call(self):
-        self.execute(LIBRARY, "call", "all")
+        self.expect_pins(self.execute(LIBRARY, "call", "all"), 500)
 
     def test_plain_opencl_after_the_library(self):
-        self.execute(LIBRARY, "mixed", "all")
+        self.expect_pins(self.execute(LIBRARY, "mixed", "all"), 500)
 
     def test_under_run(self):
         """The library and the layer each have a cache, and the same ranges."""
@@ -99,6 +104,9 @@ class Container(RemappingTest):
     def test_run_forced(self):
         self.execute(WITHOUT_USERFAULTFD, COMMAND, "run", "--force", "--", CASES, *self.names())
 
+    def test_a_filter_that_kills_for_the_call_does_not_kill_the_program(self):
+        self.execute(WITHOUT_USERFAULTFD, LIBRARY, "mixed", "mapped_over", USERFAULTFD_KILLS=1)
+
     def test_library(self):
         self.execute(WITHOUT_USERFAULTFD, LIBRARY, "mixed", *self.names())
 
@@ -110,7 +118,9 @@ class Walks(RemappingTest):
         if IS_STRICT:
             self.assertEqual(bare.counts["pinned_bytes"], 0)
         for force in False, True:
-            self.assertEqual(self.accelerate(program, *SEEDS, force=force).stdout, bare.stdout)
+            result = self.accelerate(program, *SEEDS, force=force)
+            self.assertEqual(result.stdout, bare.stdout)
+            self.expect_pins(result, 50)
 
     def test_plain_opencl(self):
         self.expect_the_same_under_run(WALK)

@@ -144,6 +144,8 @@ static cl_mem create_buffer_with_properties(cl_context context, const cl_mem_pro
 static cl_mem create_buffer_nv(cl_context context, cl_mem_flags flags, cl_bitfield location, size_t bytes, void *host,
                                cl_int *result) {
     REFUSE_IF_INJECTED(clCreateBufferNV, result);
+    if (!location)
+        return create_buffer(context, flags, bytes, host, result);
     if (location != 1 || host)
         return refuse(CL_INVALID_VALUE, result);
     if (!has_room(bytes, true))

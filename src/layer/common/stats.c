@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define DESCRIBE(name, key, phrase) [FY_PASS_##name] = {key, phrase},
+#define DESCRIBE(name, key, phrase, advice) [FY_PASS_##name] = {key, phrase, advice},
 const struct fy_reason_text fy_reason_texts[FY_REASON_END] = {FY_REASONS(DESCRIBE)};
 
 struct fy_totals fy_stats_sum(const struct fy_stats_row *rows, size_t count) {
@@ -28,12 +28,30 @@ static int main_reason(const struct fy_totals *totals) {
     return totals->counts[main] ? main : FY_PASS_SMALL;
 }
 
+static void advise(const struct fy_totals *totals, char *text, size_t capacity) {
+#define SENTENCE(name, key, sentence) sentence,
+    static const char *const misses[] = {FY_PIN_OUTCOMES(SENTENCE)};
+    const uint64_t *uses = totals->counts + FY_PIN_USES;
+    int miss = FY_PIN_REMAPPED;
+    for (int outcome = miss; outcome < FY_PIN_OFF; outcome++)
+        miss = uses[outcome] > uses[miss] ? outcome : miss;
+    if (!totals->passed_calls)
+        snprintf(text, capacity, ": the program makes no read or write call; " FY_ASK_DOCTOR);
+    else if (uses[miss])
+        snprintf(text, capacity, ": its memory is not pinned, since %s; " FY_ASK_DOCTOR, misses[miss]);
+    else
+        snprintf(text, capacity, ": %s", fy_reason_texts[main_reason(totals)].advice);
+}
+
 void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capacity) {
     const uint64_t *counts = totals->counts;
     char cached[64] = "";
     char recycled[64] = "";
     char passed[128] = "";
+    char advice[256] = "";
     int reason = main_reason(totals);
+    if (!counts[FY_ACCELERATED_CALLS])
+        advise(totals, advice, sizeof advice);
     if (counts[FY_RECYCLED_BUFFERS])
         snprintf(recycled, sizeof recycled, ", %" PRIu64 " recycled buffer%s", counts[FY_RECYCLED_BUFFERS],
                  counts[FY_RECYCLED_BUFFERS] == 1 ? "" : "s");
@@ -42,7 +60,7 @@ void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capac
     if (totals->passed_calls)
         snprintf(passed, sizeof passed, "; passed %" PRIu64 " through (%" PRIu64 " %s)", totals->passed_calls,
                  counts[reason], fy_reason_texts[reason].phrase);
-    snprintf(text, capacity, "accelerated %" PRIu64 " call%s (%s%s%s)%s", counts[FY_ACCELERATED_CALLS],
+    snprintf(text, capacity, "accelerated %" PRIu64 " call%s (%s%s%s)%s%s", counts[FY_ACCELERATED_CALLS],
              counts[FY_ACCELERATED_CALLS] == 1 ? "" : "s", fy_format_size(counts[FY_ACCELERATED_BYTES]).text, cached,
-             recycled, passed);
+             recycled, passed, advice);
 }

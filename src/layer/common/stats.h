@@ -11,29 +11,31 @@
 #define FY_STATS_VARIABLE "CLFERRY_STATS_CHANNEL"
 #define FY_FORCE_VARIABLE "CLFERRY_FORCE"
 
-/* Why a call goes to the driver as it is: X(name, JSON key, phrase). */
-#define FY_REASONS(X)                                                          \
-    X(SMALL, "small", "too small to gain")                                     \
-    X(NO_GAIN, "no_gain", "no gain on this device")                            \
-    X(CORES_BUSY, "cores_busy", "with no core to spare")                       \
-    X(WARMING_UP, "warming_up", "before set-up would pay")                     \
-    X(PINNED, "pinned", "pinned already")                                      \
-    X(DRIVER_MEMORY, "driver_memory", "in the driver's own memory")            \
-    X(UNUSUAL, "unusual", "invalid or unusual")                                \
-    X(ASYNCHRONOUS, "asynchronous", "non-blocking, left to overlap")           \
-    X(QUEUE_BUSY, "queue_busy", "behind running work")                         \
-    X(QUEUE_SHARED, "queue_shared", "while another thread used the queue")     \
-    X(USER_EVENT, "user_event", "with a user event unset or failed")           \
-    X(CALLBACK, "callback", "during a callback")                               \
-    X(HOST_WORK, "host_work", "where the device may wait for the host")        \
-    X(UNSEEN_WORK, "unseen_work", "beside commands or queues of an extension") \
-    X(NO_RESOURCES, "no_resources", "for lack of memory or threads")           \
-    X(DRIVER_ERROR, "driver_error", "after an error of the driver")            \
-    X(LEAVING, "fork_or_exit", "after fork or during exit")
+#define FY_ASK_DOCTOR "`clferry doctor` shows where the time goes"
+
+/* Why a call goes to the driver as it is: X(name, JSON key, phrase, what to try if that is all that happened). */
+#define FY_REASONS(X)                                                                                             \
+    X(SMALL, "small", "too small to gain", "gather small transfers into larger ones")                             \
+    X(NO_GAIN, "no_gain", "no gain on this device", "`clferry probe` shows what is fast on it")                   \
+    X(CORES_BUSY, "cores_busy", "with no core to spare", "reuse the same arrays, or leave some cores idle")       \
+    X(WARMING_UP, "warming_up", "before set-up would pay", "try a longer run, since this one moves too little")   \
+    X(PINNED, "pinned", "pinned already", "the transfers are as fast as they get; " FY_ASK_DOCTOR)                \
+    X(DRIVER_MEMORY, "driver_memory", "in the driver's own memory", FY_ASK_DOCTOR)                                \
+    X(UNUSUAL, "unusual", "invalid or unusual", "`clferry doctor` names the calls that fail")                     \
+    X(ASYNCHRONOUS, "asynchronous", "non-blocking, left to overlap", "reuse the same arrays, or pin them")        \
+    X(QUEUE_BUSY, "queue_busy", "behind running work", "reuse the same arrays, or transfer on another queue")     \
+    X(QUEUE_SHARED, "queue_shared", "while another thread used the queue", "give each thread a queue")            \
+    X(USER_EVENT, "user_event", "with a user event unset or failed", "set user events before transferring")       \
+    X(CALLBACK, "callback", "during a callback", "transfer from a thread of the program's own")                   \
+    X(HOST_WORK, "host_work", "where the device may wait for the host", "use the clferry library instead")        \
+    X(UNSEEN_WORK, "unseen_work", "beside commands or queues of an extension", "use the clferry library instead") \
+    X(NO_RESOURCES, "no_resources", "for lack of memory or threads", "raise the process's limits")                \
+    X(DRIVER_ERROR, "driver_error", "after an error of the driver", "`clferry doctor` names the calls that fail") \
+    X(LEAVING, "fork_or_exit", "after fork or during exit", "fork before the first OpenCL call")
 
 enum fy_reason {
     FY_NO_REASON,
-#define FY_NAME_REASON(name, key, phrase) FY_PASS_##name,
+#define FY_NAME_REASON(name, key, phrase, advice) FY_PASS_##name,
     FY_REASONS(FY_NAME_REASON) FY_REASON_END
 };
 
@@ -64,9 +66,11 @@ struct fy_totals {
     uint64_t counts[FY_COUNTERS], passed_calls;
 };
 
-extern const struct fy_reason_text { const char *key, *phrase; } fy_reason_texts[FY_REASON_END];
+extern const struct fy_reason_text { const char *key, *phrase, *advice; } fy_reason_texts[FY_REASON_END];
 
 struct fy_totals fy_stats_sum(const struct fy_stats_row *rows, size_t count);
 
-/* One line, without its end. */
+enum { FY_SUMMARY_BYTES = 512 };
+
+/* One line, without its end. If nothing was accelerated, it says why and what to try. */
 void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capacity);

@@ -31,7 +31,7 @@ static void in_child(void) {
 
 /* Once at most, and without stdio's buffers: exit may have come from a signal handler. */
 static void print_summary(void) {
-    static char text[256];
+    static char text[FY_SUMMARY_BYTES];
     static char line[sizeof text + 16];
     if (!owes_summary)
         return;

@@ -53,7 +53,12 @@ class Pins(GuestTest):
         self.assertEqual(stats["cached_bytes"], 15 * 2 << 20)
 
     def test_the_statistics_say_why_memory_is_not_pinned(self):
-        self.assertEqual(self.run_case("shared_memory").stats["pin_cache"]["shared_or_file"], 7)
+        result = self.run_case("shared_memory")
+        self.assertEqual(result.stats["pin_cache"]["shared_or_file"], 7)
+        self.assertIn("its memory is not pinned, since it is a shared, file or read-only mapping", result.stderr)
+
+    def test_the_last_line_says_what_to_try_if_nothing_gained(self):
+        self.assertRegex(self.run_case("small_write_behind_a_read").stderr, r"accelerated 0 .*: gather small transfers")
 
     def test_the_setting_switches_the_cache_off(self):
         self.assertEqual(self.run_case("non_blocking_calls", CLFERRY_PIN_CACHE=0).stats["cached_bytes"], 0)

@@ -101,6 +101,18 @@ static void create_from_new_pages(cl_mem_flags flags) {
     check_and_unmap(host);
 }
 
+/* An extension's function is in no dispatch table. */
+static void buffer_created_as_a_copy_by_an_extension(void) {
+    cl_mem (*create)(cl_context, cl_mem_flags, cl_bitfield, size_t, void *, cl_int *) =
+        clGetExtensionFunctionAddressForPlatform(platform, "clCreateBufferNV");
+    char *host = replaced_pages(new_seed());
+    cl_mem buffer = create ? create(context, CL_MEM_COPY_HOST_PTR, 0, case_bytes, host, NULL)
+                           : new_buffer(CL_MEM_COPY_HOST_PTR, case_bytes, host);
+    expect_on_device(buffer, host, case_bytes);
+    release(buffer, NULL);
+    check_and_unmap(host);
+}
+
 static void buffer_created_as_a_copy(void) {
     create_from_new_pages(CL_MEM_COPY_HOST_PTR);
 }
@@ -203,6 +215,7 @@ const struct test_case call_cases[] = {
     CASE(images_come_first),
     CASE(image_created_as_a_copy),
     CASE(buffer_created_as_a_copy),
+    CASE(buffer_created_as_a_copy_by_an_extension),
     CASE(host_buffer_created_as_a_copy),
     CASE(program_lends_it_later),
     CASE(program_lends_it_after_a_remap),

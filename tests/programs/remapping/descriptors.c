@@ -62,11 +62,19 @@ static void own_userfaultfd_opens_after_the_transfers(void) {
 
 enum { DESCRIPTORS = 1024, PIPES = 8 };
 
-/* Spares a GPU's device files. */
+/* NVIDIA's driver needs its device files, eventfds, pipes and sockets. */
+static bool may_be_the_drivers(int descriptor, const struct stat *status) {
+    char path[32];
+    char target[32] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    return S_ISCHR(status->st_mode) || S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode) ||
+           (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "eventfd"));
+}
+
 static void for_each_descriptor(void (*end)(int descriptor)) {
     struct stat status;
     for (int descriptor = STDERR_FILENO + 1; descriptor < DESCRIPTORS; descriptor++)
-        if (fstat(descriptor, &status) == 0 && !S_ISCHR(status.st_mode))
+        if (fstat(descriptor, &status) == 0 && !may_be_the_drivers(descriptor, &status))
             end(descriptor);
 }
 

@@ -24,7 +24,8 @@ extern struct mover repeating, checking;
 /* The program's main function. */
 int run_remapping_cases(int argc, char **argv);
 
-/* A seccomp filter that makes userfaultfd and its ioctls fail with EPERM, in every thread and child, for good. */
+/* A seccomp filter that makes userfaultfd and its ioctls fail with EPERM, in every thread and child, for good.
+ * With USERFAULTFD_KILLS set, they kill the process instead. */
 bool forbid_userfaultfd(void);
 
 /* ---- Any thread may call these. Each works on `case_bytes` unless it takes a size ---- */
