@@ -4,8 +4,8 @@
 
 #include "driver/dispatch.h"
 
-/* `lent_bytes` is not 0 if the call makes a USE_HOST_PTR object of this memory. It is 1 where the size is unknown. */
-typedef void fy_host_pointer_hook(const void *host, size_t lent_bytes);
+/* The call reaches at most `bytes` from `host`. If it makes a USE_HOST_PTR object, that covers `lent_bytes` or more. */
+typedef void fy_host_pointer_hook(const void *host, size_t bytes, size_t lent_bytes);
 
 /* Patches the table of an OpenCL 3.0 driver, for good, unless it is read-only or one has been patched before. A loader
  * may also keep tables of its own, so check that the hook is called. One thread at a time. */

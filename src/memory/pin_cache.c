@@ -7,6 +7,7 @@
 #include "memory/pin_history.h"
 #include "memory/registry.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,7 @@ static bool is_forked; /* written only in a new child, while that has one thread
 
 /* Written under the lock, and read without it by before_host_pointer. Sequentially consistent: a pin is counted before
  * it exists, and is counted as doomed before the monitor forgets the report that doomed it. */
-static atomic_size_t pinned_bytes, doomed_count;
+static atomic_size_t pinned_bytes, doomed_bytes;
 
 static _Thread_local struct {
     bool is_inside; /* so this thread's own calls of the driver pass the hook */
@@ -67,14 +68,18 @@ static void leave(void) {
 
 /* ---- Ending pins. From here on the lock is held, unless a function enters. ---- */
 
-static bool overlaps(const struct pin *pin, uintptr_t start, uintptr_t end) {
-    return pin->range && pin->start < end && start < pin->end;
+static bool lies_in(const struct pin *pin, uintptr_t start, uintptr_t end, cl_context context) {
+    return pin->start < end && start < pin->end && (!context || pin->client.context == context);
 }
 
-/* No call with a host pointer reaches the driver until a doomed pin is gone. */
+static bool overlaps(const struct pin *pin, uintptr_t start, uintptr_t end) {
+    return pin->range && lies_in(pin, start, end, NULL);
+}
+
+/* No call on its memory reaches the driver until a doomed pin is gone. */
 static void doom(struct pin *pin) {
     if (pin->range)
-        ADD(doomed_count, 1);
+        ADD(doomed_bytes, pin->end - pin->start);
     fy_registry_remove(&pin->range);
 }
 
@@ -97,42 +102,50 @@ static void destroy(struct pin *pin) {
     while (*link != pin)
         link = &(*link)->next;
     *link = pin->next;
-    ADD(doomed_count, -1);
+    ADD(doomed_bytes, pin->start - pin->end);
     ADD(pinned_bytes, pin->start - pin->end);
     free(pin);
     fy_cond_broadcast(&settled);
 }
 
-/* Returns once no pin is doomed. It may drop the lock. */
-static void settle(void) {
-    for (fy_monitor_drain(doom_remapped); LOAD(doomed_count); fy_monitor_drain(doom_remapped)) {
+/* Returns once no pin in the range is doomed, or with a context none of its own. It may drop the lock. The driver
+ * releases a pin only when all kernels have ended, and stalls other calls meanwhile, so the range should be narrow. */
+static void settle(uintptr_t start, uintptr_t end, cl_context context) {
+    for (;;) {
+        fy_monitor_drain(doom_remapped);
         struct pin *pin = pins;
-        while (pin && (pin->range || pin->is_busy))
+        while (pin && (pin->range || !lies_in(pin, start, end, context)))
             pin = pin->next;
-        if (pin)
-            destroy(pin);
-        else
+        if (!pin)
+            return;
+        if (pin->is_busy)
             fy_cond_wait(&settled, &lock);
+        else
+            destroy(pin);
     }
 }
 
-/* Ends the pins in the range, and with a context only its own. */
-static void evict(uintptr_t start, uintptr_t end, cl_context context) {
+/* Dooms the pins up to `doomed_end`, and settles up to `end`. */
+static void evict(uintptr_t start, uintptr_t doomed_end, uintptr_t end, cl_context context) {
     if (!LOAD(pinned_bytes) || !enter())
         return;
-    for (struct pin *pin = pins; pin; pin = pin->next)
-        if (overlaps(pin, start, end) && (!context || pin->client.context == context))
+    for (struct pin *pin = pins; pin && start < doomed_end; pin = pin->next)
+        if (lies_in(pin, start, doomed_end, context))
             doom(pin);
-    settle();
+    settle(start, end, context);
     leave();
 }
 
+static uintptr_t end_of(const void *memory, size_t bytes) {
+    return (uintptr_t)memory + fy_min(bytes, UINTPTR_MAX - (uintptr_t)memory);
+}
+
 void fy_pin_cache_evict(const void *memory, size_t bytes) {
-    evict((uintptr_t)memory, (uintptr_t)memory + bytes, NULL);
+    evict((uintptr_t)memory, end_of(memory, bytes), end_of(memory, bytes), NULL);
 }
 
 void fy_pin_cache_release(cl_context context) {
-    evict(0, UINTPTR_MAX, context);
+    evict(0, UINTPTR_MAX, UINTPTR_MAX, context);
 }
 
 size_t fy_pin_cache_bytes(void) {
@@ -141,28 +154,37 @@ size_t fy_pin_cache_bytes(void) {
 
 /* ---- What keeps pins from going stale ---- */
 
-static void before_host_pointer(const void *host, size_t lent_bytes) {
+static void before_host_pointer(const void *host, size_t bytes, size_t lent_bytes) {
     self.has_met_hook = true;
     if (self.is_inside || !LOAD(pinned_bytes))
         return;
     fy_monitor_sync();
-    /* A second pin of the same memory would gain the program nothing, and fail it once ours has gone. */
-    if (lent_bytes)
-        fy_pin_cache_evict(host, lent_bytes);
-    else if (fy_monitor_has_changes() || LOAD(doomed_count))
-        evict(0, 0, NULL);
+    /* A second pin of the same memory would gain the program nothing, so its own takes the place of ours. */
+    if (lent_bytes || fy_monitor_has_changes() || LOAD(doomed_bytes))
+        evict((uintptr_t)host, end_of(host, lent_bytes), end_of(host, bytes), NULL);
 }
 
-/* The pages of a stale pin cannot be freed, and the program may never transfer again. */
+/* The pages of a stale pin cannot be freed, and the program may never use their addresses again. Since a release stalls
+ * the driver, stale pins go in batches, seldom, unless they hold much memory. */
 static void *release_in_background(void *unused) {
-    for (;;) {
-        fy_monitor_wait();
+    uint64_t tolerated_bytes = fy_memory_limit() / FY_MEMORY_PER_STALE_PINS;
+    for (double pause = FY_STALE_PIN_SECONDS, due = 0;;) {
+        fy_monitor_wait(due ? due - fy_seconds() : HUGE_VAL);
+        evict(0, 0, 0, NULL);
+        double now = fy_seconds();
+        due = !LOAD(doomed_bytes) ? 0 : due ? due : now + pause;
+        if (!due || (now < due && LOAD(doomed_bytes) <= tolerated_bytes))
+            continue;
         fy_exit_hold();
-        if (!fy_is_exiting())
-            evict(0, 0, NULL);
+        if (fy_is_exiting()) {
+            fy_exit_release();
+            return unused;
+        }
+        evict(0, 0, UINTPTR_MAX, NULL);
         fy_exit_release();
+        pause = FY_STALE_PIN_SECONDS + FY_PAUSE_PER_STALL * (fy_seconds() - now);
+        due = LOAD(doomed_bytes) ? fy_seconds() + pause : 0;
     }
-    return unused;
 }
 
 /* The kernel copies pinned pages during a fork, and a driver that pins in the old way loses them to the child. */
@@ -191,6 +213,13 @@ static void start(void) {
 }
 
 /* ---- Making pins ---- */
+
+static size_t count_pins(void) {
+    size_t count = 0;
+    for (const struct pin *pin = pins; pin; pin = pin->next)
+        count++;
+    return count;
+}
 
 static bool is_in_use(const struct pin *pin) {
     return pin->is_busy || pin->is_unwatched || fy_registry_is_held(pin->range);
@@ -264,8 +293,9 @@ static enum fy_pin_outcome create(const struct pin *wanted, char *memory) {
     fy_cond_broadcast(&settled);
 
     enum fy_pin_outcome outcome = !mem ? FY_PIN_REFUSED : pin->is_unwatched ? FY_PIN_ONCE : FY_PIN_MADE;
-    /* This call has shown whether the loader goes through the table that was patched. */
-    if (outcome == FY_PIN_MADE && !self.has_met_hook) {
+    /* This call has shown whether the loader goes through the table that was patched. The monitor may have stopped,
+     * and said so, before the pin was listed. */
+    if (outcome == FY_PIN_MADE && (!self.has_met_hook || fy_monitor_failure())) {
         can_watch = false;
         outcome = FY_PIN_UNWATCHED;
     }
@@ -273,7 +303,7 @@ static enum fy_pin_outcome create(const struct pin *wanted, char *memory) {
         doom(pin);
     else if (pin->range)
         fy_registry_set_pinned(pin->range, true, NULL);
-    settle();
+    settle(wanted->start, wanted->end, NULL);
     return outcome;
 }
 
@@ -294,7 +324,7 @@ static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_
         return FY_PIN_UNWATCHED;
 
     fy_monitor_sync();
-    settle();
+    fy_monitor_drain(doom_remapped);
     struct pin wide = own;
     if (!own.is_unwatched)
         widen(&wide);
@@ -303,15 +333,15 @@ static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_
     if (!make_room(&wide, last_seen))
         return FY_PIN_FULL;
     uint64_t changes = changes_seen;
-    settle();
+    bool fits = LOAD(pinned_bytes) + (wide.end - wide.start) <= own.client.limit_bytes && count_pins() < FY_MOST_PINS;
+    settle(fits ? wide.start : 0, fits ? wide.end : UINTPTR_MAX, NULL);
     /* The caller answers only for its own range. The rest may have changed while no pin stood for it. */
     const struct pin *wanted = changes == changes_seen ? &wide : &own;
     return create(wanted, memory - (own.start - wanted->start));
 }
 
 static enum fy_pin_outcome use(const struct fy_pin_client *client, char *memory, size_t bytes, unsigned flags) {
-    if (fy_monitor_has_changes())
-        settle();
+    fy_monitor_drain(doom_remapped);
     clock_of_uses++;
     const struct fy_host_range *range = fy_registry_find(FY_HOST_CACHED, memory, 1);
     if (range && fy_region_covers(&range->region, memory, bytes)) {

@@ -1,8 +1,8 @@
 /* Keeps the program's own memory pinned where it lies, so that the driver moves it at the speed of the link.
  *
  * The driver holds the pages and finds them by address, so a pin is stale, and silently moves the wrong bytes, once the
- * address means other pages. Every call that gives the driver a host pointer therefore first releases the pins whose
- * mappings have changed, whether it comes through clferry or not. Nothing else here bears on correctness.
+ * address means other pages. Every call that gives the driver a host pointer therefore first releases the stale pins
+ * that it could meet, whether it comes through clferry or not. Nothing else here bears on correctness.
  *
  * Process-wide and thread-safe. Hold no lock during these calls: they call the driver. */
 #pragma once

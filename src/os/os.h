@@ -143,8 +143,8 @@ bool fy_monitor_has_changes(void);
 /* Passes the reports to `mark`. One thread at a time. */
 void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end));
 
-/* Sleeps until there may be a report. For one thread. */
-void fy_monitor_wait(void);
+/* Sleeps until there may be a report, or for this time, which may be infinite. For one thread. */
+void fy_monitor_wait(double seconds);
 
 /* ---- Environment and dynamic loading ---- */
 

@@ -97,6 +97,18 @@ TEST(unmapped_pages_are_unpinned_without_another_call) {
         fy_nap();
 }
 
+/* A release would wait for every running kernel. */
+TEST(a_transfer_releases_no_stale_pin_of_other_memory) {
+    uint8_t *stale = new_array(SIZE);
+    uint8_t *other = new_array(SIZE);
+    writes_until_pinned(stale, SIZE);
+    writes_until_pinned(other, SIZE);
+    uint64_t releases = strict->counts().pin_releases_by_main_thread;
+    map_random(stale, SIZE, MAP_PRIVATE);
+    assert_true(writes_pinned(other, SIZE));
+    assert_int_equal(strict->counts().pin_releases_by_main_thread, releases);
+}
+
 TEST(memory_that_is_remapped_for_every_transfer_is_seldom_pinned) {
     uint8_t *host = new_address(2 * MiB);
     uint64_t pins = strict->counts().pins;
@@ -223,6 +235,7 @@ int main(void) {
         WITH_BUFFER(a_small_range_waits_until_the_pin_has_been_paid_for),
         WITH_BUFFER(overlapping_ranges_share_one_pin),
         WITH_BUFFER(unmapped_pages_are_unpinned_without_another_call),
+        WITH_BUFFER(a_transfer_releases_no_stale_pin_of_other_memory),
         WITH_BUFFER(memory_that_is_remapped_for_every_transfer_is_seldom_pinned),
         WITH_BUFFER(a_loop_over_more_than_fits_keeps_its_first_pins),
         WITH_BUFFER(a_range_in_flight_is_not_evicted),

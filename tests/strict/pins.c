@@ -107,6 +107,7 @@ void destroy_pin(struct pin *pin) {
     if (pin->slot != NO_SLOT)
         release_pages(pin->slot);
     tallies.pinned_bytes -= pin->end - pin->start;
+    tallies.pin_releases_by_main_thread += gettid() == getpid();
     pthread_mutex_unlock(&lock);
     free(pin);
 }

@@ -61,7 +61,8 @@ struct tallies {
     _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
     _Atomic uint64_t lent_map_bytes, polled_events, flushes;
     _Atomic uint64_t kernel_host_bytes;
-    _Atomic uint64_t pins, useless_pins, unheld_pins, pinned_bytes, peak_pinned_bytes, pin_moved_bytes;
+    _Atomic uint64_t pins, useless_pins, unheld_pins, pinned_bytes, peak_pinned_bytes, pin_releases_by_main_thread,
+        pin_moved_bytes;
 };
 
 extern cl_icd_dispatch pocl, table;

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <math.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -264,6 +265,9 @@ void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end)) {
     STORE(total_reports_drained, total);
 }
 
-void fy_monitor_wait(void) {
-    fy_semaphore_wait(&reported);
+void fy_monitor_wait(double seconds) {
+    if (isinf(seconds))
+        fy_semaphore_wait(&reported);
+    else
+        fy_semaphore_wait_for(&reported, seconds);
 }
