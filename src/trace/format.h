@@ -31,10 +31,12 @@ enum fy_record_kind {
     FY_RECORD_TIMES,
     FY_RECORD_CONTENT,
     FY_RECORD_HOST_CHANGE,
-    FY_RECORD_HASHING,   /* one number: nanoseconds that the recorder spent on looking at memory */
-    FY_RECORD_FREEING,   /* an fy_call: the time of a release of memory, which was logged before it began */
-    FY_RECORD_EXTENSION, /* text: a command of an extension that the program has looked up */
-    FY_RECORD_BLOCKING,  /* an fy_call that is about to wait, in case it never returns */
+    FY_RECORD_HASHING,    /* one number: nanoseconds that the recorder spent on looking at memory */
+    FY_RECORD_FREEING,    /* an fy_call: the time of a release of memory, which was logged before it began */
+    FY_RECORD_EXTENSION,  /* text: a command of an extension that the program has looked up */
+    FY_RECORD_BLOCKING,   /* an fy_call that is about to wait, in case it never returns */
+    FY_RECORD_FAILURE,    /* an attempt that returned an error. It follows the call's own record, if that has one */
+    FY_RECORD_UNFINISHED, /* an attempt that had not returned when the run ended. These end their process's records */
 
     /* The program's calls. */
     FY_FIRST_CALL_RECORD = 32,
@@ -47,6 +49,7 @@ enum fy_record_kind {
     FY_RECORD_COMMAND,
     FY_RECORD_WAIT,
     FY_RECORD_BUILD,
+    FY_RECORD_PROGRAM,
 };
 
 /* Each struct below is a record's numbers in order. Times are nanoseconds since the run began. A `hash` is 0 if
@@ -57,9 +60,15 @@ struct fy_run_record {
     uint64_t wall, exit_status, signal, has_hashes;
 };
 
+enum fy_process_flag {
+    FY_HAS_FLUSHES = 1,          /* older traces lack clFlush */
+    FY_FORKED_AFTER_LOADING = 2, /* it was forked, with no exec, from a process that had loaded the drivers */
+    FY_FORKED_AFTER_CONTEXT = 4, /* and that process had created a context */
+};
+
 /* The records up to the next one of these are a process's. Text: its name. */
 struct fy_process_record {
-    uint64_t pid;
+    uint64_t pid, flags;
 };
 
 enum fy_loss_cause { FY_LOST_TO_UNKNOWN, FY_LOST_TO_LIMIT, FY_LOST_TO_MEMORY, FY_LOST_TO_STALL };
@@ -116,6 +125,16 @@ struct fy_call {
     uint64_t thread, start, duration, stack, error;
 };
 
+enum { FY_MOST_GIVEN_HANDLES = 8, FY_GIVEN_TYPE_BITS = 4 };
+
+/* Any call, as far as its parameters' types describe it. Text: the function's name. `handles` are those that it was
+ * given, NULL too, in their order and with the start of a wait list. `types` has FY_GIVEN_TYPE_BITS for each, lowest
+ * first: its fy_handle_type plus 1. */
+struct fy_attempt_record {
+    struct fy_call call;
+    uint64_t is_on_main_thread, types, handles[FY_MOST_GIVEN_HANDLES];
+};
+
 struct fy_context_record {
     struct fy_call call;
     uint64_t context;
@@ -132,6 +151,18 @@ enum fy_memory_form { FY_BUFFER, FY_SUB_BUFFER, FY_IMAGE, FY_SVM };
 struct fy_memory_record {
     struct fy_call call;
     uint64_t memory, form, context, device, flags, bytes, host, hash, parent, origin, alignment, size[3];
+};
+
+/* `hash` is that of its source, binaries or IL. */
+struct fy_program_record {
+    struct fy_call call;
+    uint64_t program, context, hash;
+};
+
+/* `hash` is that of the options and the devices. Older traces have only the call. */
+struct fy_build_record {
+    struct fy_call call;
+    uint64_t program, hash;
 };
 
 enum fy_qualifier {
@@ -164,7 +195,7 @@ struct fy_argument_record {
     uint64_t kernel, index, value, form;
 };
 
-enum fy_handle_type { FY_CONTEXT, FY_QUEUE, FY_MEMORY, FY_KERNEL, FY_EVENT, FY_HANDLE_TYPES };
+enum fy_handle_type { FY_CONTEXT, FY_QUEUE, FY_MEMORY, FY_KERNEL, FY_EVENT, FY_PROGRAM, FY_HANDLE_TYPES };
 
 enum fy_handle_action {
     FY_RETAIN,
@@ -174,6 +205,10 @@ enum fy_handle_action {
     FY_SEE_COMPLETE, /* by polling, or by its profiling times */
     FY_SET_CALLBACK,
     FY_FREE_SVM,
+    FY_FLUSH,
+    FY_SEE_PENDING,        /* by polling several times in a row */
+    FY_CREATE_UNDESCRIBED, /* an object of which the trace says no more, as one shared with OpenGL */
+    FY_LOOK_UP_CREATOR,    /* of an extension, with no handle: objects may now be created unseen */
 };
 
 struct fy_handle_record {
@@ -252,6 +287,9 @@ struct fy_record {
         struct fy_handle_record handle;
         struct fy_command_record command;
         struct fy_wait_record wait;
+        struct fy_attempt_record attempt;
+        struct fy_program_record program;
+        struct fy_build_record build;
     };
     size_t text_bytes;
     char text[FY_MOST_TEXT_BYTES + 1]; /* parts are divided by zeros */

@@ -3,11 +3,10 @@
 
 #include <stdlib.h>
 
-static const size_t most_alive[FY_HANDLE_TYPES] = {[FY_CONTEXT] = FY_REPLAY_MOST_OBJECTS,
-                                                   [FY_QUEUE] = FY_REPLAY_MOST_OBJECTS,
-                                                   [FY_MEMORY] = FY_REPLAY_MOST_MEMORY_OBJECTS,
-                                                   [FY_KERNEL] = FY_REPLAY_MOST_OBJECTS,
-                                                   [FY_EVENT] = FY_REPLAY_MOST_EVENTS};
+static const size_t most_alive[FY_HANDLE_TYPES] = {
+    [FY_CONTEXT] = FY_REPLAY_MOST_OBJECTS,       [FY_QUEUE] = FY_REPLAY_MOST_OBJECTS,
+    [FY_MEMORY] = FY_REPLAY_MOST_MEMORY_OBJECTS, [FY_KERNEL] = FY_REPLAY_MOST_OBJECTS,
+    [FY_EVENT] = FY_REPLAY_MOST_EVENTS,          [FY_PROGRAM] = FY_REPLAY_MOST_OBJECTS};
 
 void *fy_object_find(struct fy_process *process, enum fy_handle_type type, uint64_t handle) {
     struct fy_object *object = fy_table_get(&process->objects[type], handle);

@@ -9,7 +9,7 @@ static const struct kind {
     uint64_t least;
 } kinds[FY_HANDLE_TYPES] = {
     [FY_CONTEXT] = {"contexts", 16}, [FY_QUEUE] = {"queues", 16},  [FY_MEMORY] = {"memory objects", 16},
-    [FY_KERNEL] = {"kernels", 100},  [FY_EVENT] = {"events", 100},
+    [FY_KERNEL] = {"kernels", 100},  [FY_EVENT] = {"events", 100}, [FY_PROGRAM] = {"programs", 100},
 };
 
 /* The abandoned objects of one call site. */
