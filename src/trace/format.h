@@ -31,12 +31,15 @@ enum fy_record_kind {
     FY_RECORD_TIMES,
     FY_RECORD_CONTENT,
     FY_RECORD_HOST_CHANGE,
-    FY_RECORD_HASHING,    /* one number: nanoseconds that the recorder spent on looking at memory */
+    FY_RECORD_HASHING,    /* nanoseconds that the recorder spent on looking at memory, and bytes hashed in full */
     FY_RECORD_FREEING,    /* an fy_call: the time of a release of memory, which was logged before it began */
     FY_RECORD_EXTENSION,  /* text: a command of an extension that the program has looked up */
     FY_RECORD_BLOCKING,   /* an fy_call that is about to wait, in case it never returns */
     FY_RECORD_FAILURE,    /* an attempt that returned an error. It follows the call's own record, if that has one */
     FY_RECORD_UNFINISHED, /* an attempt that had not returned when the run ended. These end their process's records */
+    FY_RECORD_REPLACED,   /* a content record: what the destination of a write held just before it */
+    FY_RECORD_HOST_VIEW,
+    FY_RECORD_OVERRUN,
 
     /* The program's calls. */
     FY_FIRST_CALL_RECORD = 32,
@@ -53,7 +56,8 @@ enum fy_record_kind {
 };
 
 /* Each struct below is a record's numbers in order. Times are nanoseconds since the run began. A `hash` is 0 if
- * unknown, and is only for comparing with others: a log has the XXH3, and a trace a serial number in its place. */
+ * unknown, and is only for comparing with others: a log has the XXH3, and a trace a serial number in its place. A
+ * `sample` is the same for a few pieces of the bytes, so it can prove only that two contents differ. */
 
 /* Text: the program's name. Older traces have its arguments too. */
 struct fy_run_record {
@@ -110,7 +114,18 @@ struct fy_times_record {
 
 /* The hash of what a non-blocking read brought. */
 struct fy_content_record {
-    uint64_t command, hash;
+    uint64_t command, hash, sample;
+};
+
+/* What the host memory of a CL_MEM_USE_HOST_PTR object or of coarse-grained SVM held, as this thread saw it. */
+struct fy_host_view_record {
+    uint64_t thread, memory, hash, sample;
+};
+
+/* The thread's next transfer or new object is given `bytes` of host memory where there are only `room`. That is 0 if
+ * all that is known is that they run into unmapped pages. */
+struct fy_overrun_record {
+    uint64_t thread, stack, is_written, bytes, room;
 };
 
 enum fy_host_change { FY_HOST_CHANGED = 1, FY_HOST_FREED };
@@ -147,10 +162,12 @@ struct fy_queue_record {
 
 enum fy_memory_form { FY_BUFFER, FY_SUB_BUFFER, FY_IMAGE, FY_SVM };
 
-/* SVM has its address as `memory`. `alignment` is what a sub-buffer's origin needs. `size` is an image's, in pixels. */
+/* SVM has its address as `memory`. `alignment` is what a sub-buffer's origin needs. `size` is an image's, in pixels,
+ * and the pitches are those of its host memory. `is_blank` says that nothing gave it contents; older traces lack it. */
 struct fy_memory_record {
     struct fy_call call;
     uint64_t memory, form, context, device, flags, bytes, host, hash, parent, origin, alignment, size[3];
+    uint64_t sample, host_row, host_slice, is_blank;
 };
 
 /* `hash` is that of its source, binaries or IL. */
@@ -239,6 +256,7 @@ enum fy_command_flag {
     FY_HAS_OFFSET = 16,   /* a kernel's global offset */
     FY_LOST_WAITS = 32,   /* the wait list is longer than the record */
     FY_WAS_COMPARED = 64, /* an unmap compared the memory with a copy from the map */
+    FY_IS_CHANGED = 128,  /* an unmap found that a mapping for reading had changed */
 };
 
 /* Bytes of an object. For an image, `start` and `size` count pixels and the pitches are 0. A line has size[1] 0. */
@@ -253,7 +271,12 @@ enum { FY_MOST_WAITS = 64 };
 struct fy_command_record {
     struct fy_call call;
     uint64_t operation, type, queue, event, flags, kernel, wait_count;
-    uint64_t bytes, host, host_extent, hash, map_flags, delay, device_duration;
+    uint64_t bytes, host, host_extent, hash;
+    union {
+        uint64_t map_flags;
+        uint64_t sample; /* of a read or write */
+    };
+    uint64_t delay, device_duration;
     struct fy_place place, source;
     uint64_t waits[FY_MOST_WAITS];
 };
@@ -278,6 +301,8 @@ struct fy_record {
         struct fy_times_record times;
         struct fy_content_record content;
         struct fy_host_change_record host_change;
+        struct fy_host_view_record host_view;
+        struct fy_overrun_record overrun;
         struct fy_call call;
         struct fy_context_record context;
         struct fy_queue_record queue;
