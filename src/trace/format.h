@@ -87,7 +87,8 @@ enum fy_sharing {
     FY_ZERO_COPY = 2,
     FY_SHARES_ALLOC = 4,
     FY_IS_CPU = 8,
-    FY_SHARES_USE = 16
+    FY_SHARES_USE = 16,
+    FY_COPIES_PLAIN = 32, /* it has zero-copy, but not for buffers without a host-pointer flag */
 };
 
 /* Text: name, platform and driver. The recorder leaves `sharing` to the device's own claim; the command measures it. */
@@ -102,9 +103,15 @@ struct fy_costs_record {
     uint64_t copy;                   /* between two buffers, without the wait */
 };
 
+enum fy_frame_kind {
+    FY_NATIVE_FRAME,
+    FY_PYTHON_FRAME, /* it has no address */
+    FY_LIBRARY_MARK, /* no frame: the clferry library makes the calls that have this stack */
+};
+
 /* One frame of a stack, innermost first. Text: module, then function and file where they are known. */
 struct fy_frame_record {
-    uint64_t stack, address, line;
+    uint64_t stack, address, line, kind;
 };
 
 /* When a command ran, from its own call's start. Commands are numbered from 1 in each process. */

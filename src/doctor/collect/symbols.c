@@ -165,7 +165,7 @@ void fy_symbols_write(struct fy_symbols *symbols, const struct fy_record *frame,
         fy_table_put(&symbols->frames, key, resolved);
     }
     for (const struct name *name = resolved->names; name < resolved->names + resolved->count; name++) {
-        struct fy_frame_record record = {frame->frame.stack, frame->frame.address, name->line};
+        struct fy_frame_record record = {frame->frame.stack, frame->frame.address, name->line, FY_NATIVE_FRAME};
         fy_trace_write(writer, FY_RECORD_FRAME, &record, sizeof record, name->text, name->bytes);
     }
 }

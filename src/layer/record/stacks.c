@@ -80,7 +80,7 @@ static void log_frames(const struct walk *walk, uint64_t stack) {
             continue;
         char *path = fy_module_file(module);
         const char *name = path ? path : module;
-        struct fy_frame_record frame = {stack, offset, 0};
+        struct fy_frame_record frame = {stack, offset, 0, FY_NATIVE_FRAME};
         fy_log_append(FY_RECORD_FRAME, &frame, sizeof frame, name, strlen(name));
         free(path);
     }
