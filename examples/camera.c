@@ -33,7 +33,8 @@ int main(void) {
     cl_kernel kernel = build_kernel(dev, source, "brighten");
 
     ferry_buffer *frame;
-    check(ferry_buffer_create(dev, ferry_buffer_params(.bytes = BYTES, .dma_buf = &descriptor), &frame, &err));
+    check(ferry_buffer_create(
+        dev, ferry_buffer_params(.bytes = BYTES, .dma_buf = &descriptor, .flags = FERRY_KERNELS_ONLY), &frame, &err));
     for (int i = 0; i < FRAMES; i++) {
         capture(descriptor);
         cl_mem mem;

@@ -80,7 +80,7 @@ endfunction()
 
 function(add_examples driver)
     if(CLFERRY_EXAMPLES)
-        foreach(example one_line round_trip legacy_call adopt heat image_pipeline camera)
+        foreach(example one_line round_trip legacy_call adopt heat image_pipeline mali camera)
             add_test_on(${driver} example-${example} ${example})
         endforeach()
         add_test_on(${driver} example-video ${PROJECT_SOURCE_DIR}/tests/examples/test_video.sh $<TARGET_FILE:video>)

@@ -21,7 +21,7 @@ SEMANTICS = TESTS / "programs" / "semantics"
 SUITES = ("device/test_device", "transfer/test_transfer", "buffer/test_buffer", "memory/test_adoption",
           "buffer/test_sequences", "flow/test_flow_random", "flow/test_flow", "flow/test_flow_traffic",
           "flow/test_flow_order", "flow/test_simulation")
-EXAMPLES = "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "camera"
+EXAMPLES = "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "mali", "camera"
 SKIPPED = 77
 
 
