@@ -223,6 +223,9 @@ enum { FY_TUNE_RUNS = 3 };
 #define FY_FULL_SPEED_SLOWDOWN 2.0 /* across a bus kernels are ten times slower; noise stays well within this */
 #define FY_DRIFT_RATIO 1.25        /* between a probe's first and last measurement, beyond which it warns */
 #define FY_TIE_RATIO 1.05          /* within which the advice prefers the recipe that is safer on other drivers */
+
+/* A probe advises no change of a program for less than this gain. */
+#define FY_PROBE_NOTABLE_GAP 1.15
 #define FY_REUSED_PASSES 10        /* of a kernel over data that the advice calls reused */
 
 /* The factors by which a choice must win before the probe puts it into the profile. */

@@ -4,6 +4,7 @@
 #include "cli/report/html.h"
 #include "cli/report/output.h"
 #include "cli/report/reports.h"
+#include "device/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,8 @@ static ferry_status measure(size_t index, const struct arguments *arguments, str
     snprintf(name, sizeof name, "%zu", index);
     ferry_device *dev;
     FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none"), &dev, err));
+    if (!arguments->json)
+        print_probe_plan(&dev->caps);
     ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
                                    show_progress, report, err);
     clear_progress();

@@ -146,7 +146,7 @@ static ferry_status measure_paths(struct probe *probe, enum fy_data_path_id firs
                                   ferry_error *err) {
     for (enum fy_data_path_id id = first; id < end; id++) {
         struct fy_path_report *path = &probe->report->paths[id];
-        begin_step(probe, fy_data_paths[id].name, 1);
+        begin_step(probe, fy_data_paths[id].recipe, 1);
         ferry_error cause;
         ferry_status status = sample_sizes(probe, id, &cause);
         ferry_trim(probe->kernels.dev);
@@ -174,9 +174,9 @@ static ferry_status tune(struct probe *probe, ferry_error *err) {
     fy_judge_sharing(probe->report);
     dev->profile = probe->report->profile;
 
-    begin_step(probe, "tuning transfers", TUNING_STEPS);
+    begin_step(probe, "finding the sizes from which staged transfers pay", TUNING_STEPS);
     FY_TRY(fy_tune_transfers(&tuning, err));
-    begin_step(probe, "tuning buffers", TUNING_STEPS);
+    begin_step(probe, "finding the best strategy for each size of buffer", TUNING_STEPS);
     FY_TRY(fy_tune_buffers(&tuning, err));
     dev->profile.probed = true;
     /* Saving would do the same, and the advice has to describe what is saved. */

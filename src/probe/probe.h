@@ -55,6 +55,7 @@ struct fy_probe_report {
     struct fy_path_report paths[FY_DATA_PATHS];
 
     char verdict[640]; /* why `profile.zero_copy` is what it is */
+    char meaning[512]; /* what to change in a program that writes and reads the usual way */
     struct fy_advice advice[FY_NEEDS];
     struct fy_adoption_advice adoption;
     enum fy_data_path_id best_path; /* at the largest size */

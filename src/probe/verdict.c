@@ -159,6 +159,30 @@ static struct fy_adoption_advice advise_on_adoption(ferry_device *dev) {
     return (struct fy_adoption_advice){fy_strategy_name(FY_STAGED), 1, false};
 }
 
+/* `recipe` is the plain OpenCL for large streamed data. */
+static void explain(struct fy_probe_report *report, enum fy_data_path_id recipe) {
+    size_t top = report->size_count - 1;
+    double usual = cost(report, FY_RW_PAGEABLE, top, 0);
+    double best = cost(report, report->best_path, top, 0);
+    const char *change =
+        report->profile.zero_copy
+            ? "copy data that this device could use in place. Produce and consume it in a ferry_buffer, or in shared "
+              "memory with the flags below"
+        : recipe == FY_RW_PINNED || report->profile.pins_in_place
+            ? "are slow from ordinary memory, and CL_MEM_USE_HOST_PTR does not remove the copy. Try `clferry run`, or "
+              "keep the data in a ferry_buffer or in pinned memory"
+            : "are not the fastest way to copy here. Keep the data in a ferry_buffer, or use the flags below";
+    if (usual < best * FY_PROBE_NOTABLE_GAP)
+        snprintf(report->meaning, sizeof report->meaning,
+                 "clEnqueueWriteBuffer and clEnqueueReadBuffer are about as fast as anything here. Other flags will "
+                 "not help; only moving less data will.");
+    else
+        snprintf(report->meaning, sizeof report->meaning,
+                 "clEnqueueWriteBuffer and clEnqueueReadBuffer %s: that saves up to %.0f%% of a round trip of %s. "
+                 "`clferry doctor` shows how much of your program's time that is.",
+                 change, 100 * (1 - best / usual), fy_format_size(fy_top_bytes(report)).text);
+}
+
 void fy_conclude(ferry_device *dev, struct fy_probe_report *report) {
     size_t top = report->size_count - 1;
     report->advice[FY_NEED_SMALL] = advise(dev, report, "small", 0, false);
@@ -170,6 +194,7 @@ void fy_conclude(ferry_device *dev, struct fy_probe_report *report) {
     for (enum fy_data_path_id id = 0; id < FY_DATA_PATHS; id++)
         if (cost(report, id, top, 0) < cost(report, report->best_path, top, 0))
             report->best_path = id;
+    explain(report, report->advice[FY_NEED_STREAMED].raw_path);
 
     double ratio = report->last_seconds / report->first_seconds;
     report->drifted = ratio > FY_DRIFT_RATIO || ratio < 1 / FY_DRIFT_RATIO;

@@ -114,7 +114,8 @@ class CommandTest(unittest.TestCase):
 
     def test_probe_opens_with_the_answer_and_reports_a_profile_it_cannot_save(self):
         result = self.run_command("probe", "--max-size=1M", status=1, XDG_CACHE_HOME="/dev/null")
-        answers = r"(?s)^.*?\n\n  Zero-copy  (Yes|No)\..*Small.*Streamed.*Reused.*Adopted.*Usual way.*#"
+        answers = (r"(?s)^Measuring .*?\n\n  Zero-copy  (Yes|No)\..*Your code  clEnqueueWriteBuffer.*"
+                   r"Small.*Streamed.*Reused.*Adopted.*Usual way.*#")
         self.assertRegex(result.stdout, answers)
         self.assertIn("cannot save the profile", result.stderr)
 

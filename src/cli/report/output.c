@@ -31,9 +31,12 @@ void draw_bar(FILE *stream, double fraction, int width, char rest) {
 void show_progress(double fraction, const char *label) {
     if (!is_terminal(stderr))
         return;
+    /* A line that wraps could not be overwritten. */
+    int columns = fy_terminal_columns(stderr);
+    int room = (columns ? columns : 80) - PROGRESS_COLUMNS - (int)sizeof "[] 100% ";
     fputs("\r[", stderr);
     draw_bar(stderr, fraction, PROGRESS_COLUMNS, '.');
-    fprintf(stderr, "] %3.0f%% %s\033[K", fraction * 100, label);
+    fprintf(stderr, "] %3.0f%% %.*s\033[K", fraction * 100, room > 0 ? room : 0, label);
 }
 
 void clear_progress(void) {

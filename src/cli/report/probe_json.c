@@ -53,11 +53,12 @@ json_t *probe_report_json(const struct fy_probe_report *report, const char *save
                               "last_us", report->last_seconds * 1e6);
     double gap =
         fy_top_sample(report, FY_RW_PAGEABLE)->round_trip / fy_top_sample(report, report->best_path)->round_trip;
-    json_t *results = json_pack(
-        "{s:b, s:o, s:o, s:s, s:f, s:o, s:f, s:o, s:o, s:o, s:o}", "zero_copy", report->profile.zero_copy, "reason",
-        json_text(report->verdict), "advice", advice_json(report), "best_path", fy_data_paths[report->best_path].name,
-        "usual_over_best", gap, "drift", drift, "seconds", report->elapsed_seconds, "memcpy", memcpy_json(report),
-        "paths", paths_json(report), "adopted", adopted, "profile", saved_path ? json_text(saved_path) : json_null());
+    json_t *results =
+        json_pack("{s:b, s:o, s:s, s:o, s:s, s:f, s:o, s:f, s:o, s:o, s:o, s:o}", "zero_copy",
+                  report->profile.zero_copy, "reason", json_text(report->verdict), "meaning", report->meaning, "advice",
+                  advice_json(report), "best_path", fy_data_paths[report->best_path].name, "usual_over_best", gap,
+                  "drift", drift, "seconds", report->elapsed_seconds, "memcpy", memcpy_json(report), "paths",
+                  paths_json(report), "adopted", adopted, "profile", saved_path ? json_text(saved_path) : json_null());
     json_t *device = device_json(&report->caps);
     json_object_update_new(device, results);
     return device;

@@ -1,5 +1,6 @@
 /* A probe's report for people: the answer first, then the tables. */
 #include "base/text.h"
+#include "base/tuning.h"
 #include "cli/report/output.h"
 #include "cli/report/reports.h"
 
@@ -52,6 +53,7 @@ static void print_usual_way(const struct fy_probe_report *report) {
 static void print_answers(const struct fy_probe_report *report) {
     static const char *const labels[FY_NEEDS] = {"Small", "Streamed", "Reused"};
     print_answer("Zero-copy", BOLD, "%s. %s", report->profile.zero_copy ? "Yes" : "No", report->verdict);
+    print_answer("Your code", BOLD, "%s", report->meaning);
     for (size_t need = 0; need < FY_NEEDS; need++)
         print_advice(&report->advice[need], labels[need]);
     print_adoption(&report->adoption);
@@ -65,6 +67,12 @@ static void print_answers(const struct fy_probe_report *report) {
                      "The machine drifted: the first measurement took %s, and %s when repeated last. Heat, clocks or "
                      "other load may have skewed the figures; probe again when it is idle.",
                      duration(report->first_seconds).text, duration(report->last_seconds).text);
+}
+
+static void print_legend(const char *text) {
+    printf("  %s", style(DIM));
+    write_wrapped(stdout, 2, text);
+    fputs(style(PLAIN), stdout);
 }
 
 static void print_round_trips(const struct fy_probe_report *report) {
@@ -137,12 +145,28 @@ static void print_missing(const struct fy_probe_report *report) {
     }
 }
 
+void print_probe_plan(const struct fy_caps *caps) {
+    char text[512];
+    snprintf(text, sizeof text,
+             "Measuring %.120s, for up to %.0f s: how long data takes to reach a kernel and come back by each way that "
+             "OpenCL offers, and which of those copy it. Keep the machine idle.",
+             caps->name, (double)FY_PROBE_BUDGET_SECONDS);
+    make_printable(text);
+    write_wrapped(stdout, 0, text);
+    putchar('\n');
+    fflush(stdout);
+}
+
 void print_probe_report(const struct fy_probe_report *report, const char *saved_path) {
     print_device_title(&report->caps);
     putchar('\n');
     print_answers(report);
     print_round_trips(report);
+    print_legend("A round trip sends data, runs a kernel that adds one, and fetches the result. rw- paths write and "
+                 "read, map- paths map a buffer with those flags, and ferry- paths use a ferry_buffer.");
     print_steps(report);
+    print_legend("A long hand-over is a copy. A short one with a slow kernel is host memory across a bus, which pays "
+                 "only for data that is touched once. A slow CPU read is uncached memory.");
     print_missing(report);
     printf("\nMeasured in %.1f s.%s%s\n", report->elapsed_seconds, saved_path ? " Profile saved as " : "",
            saved_path ? saved_path : "");

@@ -15,6 +15,7 @@ void print_devices(const struct fy_device_list *list, size_t default_index);
 json_t *devices_json(const struct fy_device_list *list, size_t default_index);
 
 /* `saved_path` is the profile's, or NULL. */
+void print_probe_plan(const struct fy_caps *caps);
 void print_probe_report(const struct fy_probe_report *report, const char *saved_path);
 json_t *probe_report_json(const struct fy_probe_report *report, const char *saved_path);
 

@@ -45,7 +45,8 @@ function answers(device) {
         answer("Zero-copy", device.zero_copy ? "Yes" : "No", prose(typeset(device.reason))),
         answer("The usual way", `${device.usual_over_best.toFixed(1)}\u00d7 the best time`, [
             `A blocking write and read of ${formatBytes(usual.bytes)} takes ${formatMicroseconds(usual.round_trip_us)}`,
-            ". The best path, ", el("code", device.best_path), `, takes ${formatMicroseconds(best.round_trip_us)}.`,
+            ". The best path, ", el("code", device.best_path), `, takes ${formatMicroseconds(best.round_trip_us)}. `,
+            prose(typeset(device.meaning)),
         ]));
 }
 
