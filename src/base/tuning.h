@@ -226,7 +226,7 @@ enum { FY_TUNE_RUNS = 3 };
 
 /* A probe advises no change of a program for less than this gain. */
 #define FY_PROBE_NOTABLE_GAP 1.15
-#define FY_REUSED_PASSES 10        /* of a kernel over data that the advice calls reused */
+#define FY_REUSED_PASSES 10 /* of a kernel over data that the advice calls reused */
 
 /* The factors by which a choice must win before the probe puts it into the profile. */
 #define FY_SECOND_COPY_PENALTY 1.15 /* a second copy of the data takes memory, which boards are short of */
@@ -349,8 +349,11 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 
 /* Each call compares this many return addresses, of which up to six are ours and the loader's. The tree of stacks has
  * 2^bits nodes of 32 bytes, whose pages are touched as it fills. */
-#define FY_RECORD_MOST_FRAMES 18
+#define FY_RECORD_MOST_FRAMES 32
 #define FY_RECORD_STACK_NODE_BITS 18
+
+/* Python frames are read at every call, on any thread but the main one with two system calls each. */
+#define FY_RECORD_MOST_PYTHON_FRAMES 16
 
 /* A lock is given up after a second. Many short waits, so that time in a debugger or a stopped job counts as one. */
 #define FY_RECORD_LOCK_WAITS 20
@@ -359,6 +362,10 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* The user waits while the device is measured, so no further size is begun after this. */
 #define FY_DOCTOR_MEASURING_SECONDS 1.0
 
+/* Waste below this share of the steady time is lost in the noise of two runs. Without a time, its bytes decide. */
+#define FY_DOCTOR_TRIVIAL_SHARE 0.01
+#define FY_DOCTOR_TRIVIAL_BYTES (1 * MiB)
+
 /* A launch that takes this long on a new buffer is a lazy driver allocating it. */
 #define FY_DOCTOR_SLOW_LAUNCH_NANOSECONDS 40000
 
@@ -366,7 +373,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_REPLAY_LANES 32
 #define FY_REPLAY_THREADS 64
 #define FY_REPLAY_MAPPINGS 64
-#define FY_REPLAY_PINNED_RANGES 64
+#define FY_REPLAY_PINNED_RANGES 256
 #define FY_REPLAY_HOST_USES 256
 #define FY_REPLAY_PENDING_WRITES 64
 #define FY_REPLAY_WAITS 16
@@ -380,7 +387,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_REPLAY_MOST_DEVICES (1 << 16)
 #define FY_REPLAY_MOST_COST_ROWS 64
 #define FY_REPLAY_MOST_STACKS (1 << 18)
-#define FY_REPLAY_MOST_FRAMES 48
+#define FY_REPLAY_MOST_FRAMES 96
 #define FY_REPLAY_MOST_TEXTS (1 << 18)
 #define FY_DOCTOR_MOST_SITES (1 << 16)
 #define FY_DOCTOR_MOST_INPUTS (1 << 14)

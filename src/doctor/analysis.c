@@ -22,9 +22,15 @@ struct fy_analysis {
         if (check->rule->hook)                                                                        \
     check->rule->hook(check, ##__VA_ARGS__)
 
+static void set_subject(struct fy_analysis *analysis, const struct fy_memory *memory) {
+    for (struct fy_check *check = analysis->checks; check < analysis->checks + FY_RULES; check++)
+        check->is_about_image = memory && memory->form == FY_IMAGE;
+}
+
 static void free_ended_memory(struct fy_analysis *analysis) {
     for (struct fy_memory *root; (root = analysis->process.ended); free(root)) {
         analysis->process.ended = root->next_ended;
+        set_subject(analysis, root);
         RUN_HOOKS(analysis, on_memory_end, root);
         for (size_t i = 0; root->rule_states && i < FY_RULES; i++)
             free(root->rule_states[i]);
@@ -35,6 +41,7 @@ static void free_ended_memory(struct fy_analysis *analysis) {
 static void end_process(struct fy_analysis *analysis, bool is_whole) {
     struct fy_process *process = &analysis->process;
     fy_replay_exit(process, is_whole);
+    set_subject(analysis, NULL);
     RUN_HOOKS(analysis, on_exit);
     fy_objects_end(process);
     free_ended_memory(analysis);
@@ -49,13 +56,17 @@ static void analyse(struct fy_analysis *analysis, const struct fy_record *record
     struct fy_process *process = &analysis->process;
     if (record->kind == FY_RECORD_PROCESS && process->diagnosis->processes)
         end_process(analysis, true);
+    set_subject(analysis, NULL);
     RUN_HOOKS(analysis, on_record, record);
     struct fy_memory *created = fy_replay(process, record);
     free_ended_memory(analysis);
-    if (created)
+    if (created) {
+        set_subject(analysis, created);
         RUN_HOOKS(analysis, on_memory, &record->memory, created);
+    }
     struct fy_command command;
     if (record->kind == FY_RECORD_COMMAND && fy_command_resolve(process, &record->command, &command)) {
+        set_subject(analysis, command.access_count ? command.accesses->memory : NULL);
         RUN_HOOKS(analysis, on_command, &command);
         fy_command_apply(process, &command);
     }
@@ -82,8 +93,8 @@ void fy_analysis_take(void *user, const uint8_t *records, size_t bytes) {
 void fy_analysis_end(struct fy_analysis *analysis) {
     struct fy_diagnosis *diagnosis = analysis->process.diagnosis;
     end_process(analysis, !diagnosis->caveats.is_cut);
-    fy_findings_collect(analysis->checks, diagnosis);
     fy_timing_finish(analysis->process.timing, diagnosis);
+    fy_findings_collect(analysis->checks, diagnosis);
     for (size_t i = 0; i < FY_RULES; i++)
         free(analysis->checks[i].state);
     free(analysis);

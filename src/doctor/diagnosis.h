@@ -13,19 +13,25 @@ enum fy_activity { FY_IN_KERNELS, FY_MOVING, FY_WAITING, FY_ALLOCATING, FY_COMPI
 struct fy_frame {
     const char *module, *function, *file;
     uint64_t address, line;
+    bool is_python;
 };
 
 struct fy_stack {
     struct fy_frame *frames; /* innermost first */
     size_t count, number;
+    bool is_in_use;
+    bool is_library; /* the clferry library makes these calls, and no finding is placed here */
 
     /* Of the objects created here. Times count commands. */
     uint64_t first_created_at, last_created_at, releases;
     double latest_cost; /* the seconds that it took to create, first use and release the last one to end */
 };
 
-/* The frame that a programmer would look at, past wrapper libraries and headers. NULL for an empty stack. */
+/* The frame that a programmer would look at, past bindings and wrapper libraries. NULL for an empty stack. */
 const struct fy_frame *fy_stack_site(const struct fy_stack *stack);
+
+/* The next frame outwards that is in the program's own source, or NULL. */
+const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struct fy_frame *frame);
 
 /* Where a finding occurred, with its sums. */
 struct fy_site {
@@ -34,6 +40,7 @@ struct fy_site {
     uint64_t count, bytes;
     double seconds;
     bool is_proven;
+    bool has_images, has_others; /* what its occurrences were about */
 };
 
 enum fy_severity { FY_ERROR, FY_WASTE };
@@ -46,6 +53,7 @@ struct fy_finding {
     double seconds;        /* the estimated saving */
     struct fy_site *sites; /* the costliest first */
     size_t site_count;
+    bool is_trivial; /* waste too small to be worth a change */
 };
 
 struct fy_device_facts {
@@ -73,6 +81,12 @@ struct fy_caveats {
     bool is_cut, lost_records, has_unseen_commands, was_sampled, lost_objects, lacks_qualifiers, ended_in_a_wait;
 };
 
+/* The rounds of the program's loops, without its start, its end and the first launch of each kernel. */
+struct fy_steady_state {
+    uint64_t rounds, commands, other_commands;
+    double wall_seconds, seconds[FY_ACTIVITIES];
+};
+
 struct fy_diagnosis {
     const char *command;
     struct fy_run_record run;
@@ -85,8 +99,9 @@ struct fy_diagnosis {
     /* The host's time, summed over threads. With the hashing it makes up at least the wall time. */
     double seconds[FY_ACTIVITIES], total_seconds, hashing_seconds;
     double device_kernel_seconds, run_gain_seconds;
+    struct fy_steady_state steady;
 
-    struct fy_finding *findings; /* errors first, then waste by its time */
+    struct fy_finding *findings; /* errors first, then waste by its time, and the trivial last */
     size_t finding_count;
 
     /* What the above points into. */
@@ -94,6 +109,21 @@ struct fy_diagnosis {
     struct fy_stack **stacks;
     size_t stack_count;
 };
+
+/* Whether the rounds stand for the run. */
+static inline bool fy_has_steady_state(const struct fy_diagnosis *diagnosis) {
+    return diagnosis->steady.rounds >= 2 && 4 * diagnosis->steady.commands >= diagnosis->steady.other_commands;
+}
+
+/* The time that shares are taken of: that of the steady state, or else all but compiling. */
+static inline double fy_working_seconds(const struct fy_diagnosis *diagnosis) {
+    double seconds = 0;
+    for (int activity = 0; activity < FY_ACTIVITIES; activity++)
+        seconds += fy_has_steady_state(diagnosis) ? diagnosis->steady.seconds[activity]
+                   : activity == FY_COMPILING     ? 0
+                                                  : diagnosis->seconds[activity];
+    return seconds;
+}
 
 /* `sink` may be NULL. Free the diagnosis whatever the result. */
 ferry_status fy_diagnose(FILE *trace, const struct fy_interval_sink *sink, struct fy_diagnosis *diagnosis,

@@ -16,10 +16,16 @@ static void add(struct fy_site *sum, const struct fy_site *more) {
     sum->bytes += more->bytes;
     sum->seconds += more->seconds;
     sum->is_proven |= more->is_proven;
+    sum->has_images |= more->has_images;
+    sum->has_others |= more->has_others;
 }
 
 void fy_findings_add(struct fy_check *check, const struct fy_occurrence *occurrence) {
+    if (occurrence->stack->is_library)
+        return;
     const struct fy_argument *argument = occurrence->argument;
+    bool is_image = argument && argument->qualifiers ? argument->qualifiers & (FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE)
+                                                     : check->is_about_image;
     const char *what = occurrence->what ? occurrence->what : "";
     uint64_t key =
         fy_mix(fy_mix((uintptr_t)occurrence->stack, (uintptr_t)what), argument ? fy_argument_key(argument) : 0);
@@ -37,7 +43,9 @@ void fy_findings_add(struct fy_check *check, const struct fy_occurrence *occurre
     add(site, &(struct fy_site){.count = occurrence->count ? occurrence->count : 1,
                                 .bytes = occurrence->bytes,
                                 .seconds = occurrence->seconds,
-                                .is_proven = !occurrence->is_suspected});
+                                .is_proven = !occurrence->is_suspected,
+                                .has_images = is_image,
+                                .has_others = !is_image});
 }
 
 #define ORDER_BY(a, b) \
@@ -59,6 +67,7 @@ static int compare_findings(const void *left, const void *right) {
     const struct fy_finding *a = left;
     const struct fy_finding *b = right;
     ORDER_BY(a->severity, b->severity);
+    ORDER_BY(a->is_trivial, b->is_trivial);
     ORDER_BY(a->severity == FY_ERROR && b->is_proven, a->severity == FY_ERROR && a->is_proven);
     ORDER_BY(b->seconds, a->seconds);
     return strcmp(a->id, b->id);
@@ -91,6 +100,21 @@ static size_t merge(struct fy_site *sites, size_t count) {
     return merged;
 }
 
+static const char *advice_for(const struct fy_site *sum, const char *usual, const char *for_images,
+                              struct fy_diagnosis *diagnosis) {
+    char both[1024];
+    if (!for_images || !sum->has_images || !sum->has_others)
+        return for_images && sum->has_images ? for_images : usual;
+    snprintf(both, sizeof both, "%s For images: %s", usual, for_images);
+    return fy_intern(diagnosis, both);
+}
+
+/* Waste without a saving may cost on another device, and so goes by its size. */
+static bool is_trivial(const struct fy_site *sum, const struct fy_diagnosis *diagnosis) {
+    return sum->seconds > 0 ? sum->seconds < FY_DOCTOR_TRIVIAL_SHARE * fy_working_seconds(diagnosis)
+                            : sum->bytes && sum->bytes < FY_DOCTOR_TRIVIAL_BYTES;
+}
+
 static void sum_up(const struct fy_rule *rule, const struct fy_table *table, struct fy_diagnosis *diagnosis) {
     struct fy_site *sites = fy_allocate(table->count * sizeof *sites);
     size_t count = 0;
@@ -110,10 +134,40 @@ static void sum_up(const struct fy_rule *rule, const struct fy_table *table, str
         return;
     }
     qsort(sites, kept, sizeof *sites, compare_sites);
-    diagnosis->findings[diagnosis->finding_count++] =
-        (struct fy_finding){rule->id,      rule->summary, rule->fix_opencl, rule->fix_clferry, rule->severity,
-                            sum.is_proven, sum.count,     sum.bytes,        sum.seconds,       sites,
-                            kept};
+    diagnosis->findings[diagnosis->finding_count++] = (struct fy_finding){
+        .id = rule->id,
+        .summary = rule->for_images.summary && !sum.has_others ? rule->for_images.summary : rule->summary,
+        .fix_opencl = advice_for(&sum, rule->fix_opencl, rule->for_images.fix_opencl, diagnosis),
+        .fix_clferry = advice_for(&sum, rule->fix_clferry, rule->for_images.fix_clferry, diagnosis),
+        .severity = rule->severity,
+        .is_proven = sum.is_proven,
+        .count = sum.count,
+        .bytes = sum.bytes,
+        .seconds = sum.seconds,
+        .sites = sites,
+        .site_count = kept,
+        .is_trivial = rule->severity == FY_WASTE && is_trivial(&sum, diagnosis),
+    };
+}
+
+/* Findings can concern the same calls, estimates can be too high, and threads work side by side. Yet fixes save no
+ * more than the calls took, nor than the run. The larger findings are served first. */
+static void limit_savings(struct fy_diagnosis *diagnosis) {
+    double left = diagnosis->total_seconds - diagnosis->seconds[FY_ELSEWHERE];
+    double run = fy_at_least_zero(fy_seconds_of(diagnosis->run.wall) - diagnosis->hashing_seconds);
+    if (diagnosis->run.wall && run < left)
+        left = run;
+    if (diagnosis->run_gain_seconds > left)
+        diagnosis->run_gain_seconds = left;
+    for (size_t i = 0; i < diagnosis->finding_count; i++) {
+        struct fy_finding *finding = &diagnosis->findings[i];
+        if (finding->seconds > left) {
+            for (size_t site = 0; site < finding->site_count; site++)
+                finding->sites[site].seconds *= left / finding->seconds;
+            finding->seconds = left;
+        }
+        left -= finding->seconds;
+    }
 }
 
 void fy_findings_collect(struct fy_check checks[FY_RULES], struct fy_diagnosis *diagnosis) {
@@ -123,4 +177,5 @@ void fy_findings_collect(struct fy_check checks[FY_RULES], struct fy_diagnosis *
         fy_table_clear(&check->sites, free);
     }
     qsort(diagnosis->findings, diagnosis->finding_count, sizeof *diagnosis->findings, compare_findings);
+    limit_savings(diagnosis);
 }

@@ -41,6 +41,7 @@ struct fy_check {
     void *state;
     struct fy_table table;
 
+    bool is_about_image;   /* what the hook was called for; a rule may correct it before it reports */
     struct fy_table sites; /* what it has found, by stack and detail */
 };
 
@@ -48,6 +49,11 @@ struct fy_rule {
     const char *id;
     enum fy_severity severity;
     const char *summary, *fix_opencl, *fix_clferry;
+
+    /* Each replaces its namesake above in a finding about images, unless it is NULL. */
+    struct {
+        const char *summary, *fix_opencl, *fix_clferry;
+    } for_images;
 
     /* Less than this is not worth a programmer's attention, and is not reported. */
     uint64_t least_count_a_site, least_count, least_bytes;
@@ -78,7 +84,7 @@ struct fy_occurrence {
 void fy_findings_add(struct fy_check *check, const struct fy_occurrence *occurrence);
 #define FY_FOUND(check, ...) fy_findings_add(check, &(struct fy_occurrence){__VA_ARGS__})
 
-/* Moves the occurrences of all rules into the diagnosis. */
+/* Moves the occurrences of all rules into the diagnosis, whose times have to be complete. */
 void fy_findings_collect(struct fy_check checks[FY_RULES], struct fy_diagnosis *diagnosis);
 
 static inline const char *fy_transfer_noun(const struct fy_command *command) {

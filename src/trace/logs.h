@@ -2,12 +2,12 @@
  * process takes a chunk at a time, and fills it with records up to a zero byte. */
 #pragma once
 
+#include "driver/recorder.h"
 #include "trace/format.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#define FY_LOGS_VARIABLE "CLFERRY_LOGS"
 #define FY_NO_HASH_VARIABLE "CLFERRY_NO_HASH"
 
 /* A process briefly maps the chunks that lie between two of its own, which 32 bits leave less room for. */

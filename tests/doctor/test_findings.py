@@ -55,8 +55,12 @@ TABLE = {
         silent="host_ignores_kernel_flags copies_past_host_flags read_only_input_lacks_const",
     ),
     "leak": dict(
-        proven="never_releases_events never_releases_kernels never_releases_arrays",
-        silent="keeps_tables_until_exit releases_events_in_batches collects_events_until_exit",
+        proven="never_releases_events never_releases_kernels never_releases_arrays never_unmaps",
+        suspected="""never_releases_arrays_of_any_size never_releases_arrays_of_an_inner_loop
+            releases_arrays_while_mapped""",
+        silent="""keeps_tables_until_exit releases_events_in_batches collects_events_until_exit
+            caches_an_array_for_each_size caches_tiles_and_comes_back caches_tiles_and_stays_with_the_last
+            unmaps_all_at_the_end keeps_each_row_mapped_until_exit""",
     ),
     "pageable-transfer": dict(
         proven="transfers_from_malloc",
@@ -64,7 +68,8 @@ TABLE = {
     ),
     "hidden-copy": dict(
         proven="computes_on_wrapped_memory computes_on_allocated_host_memory",
-        silent="keeps_staging_mapped stages_through_host_buffer transfers_from_malloc",
+        silent="""keeps_staging_mapped stages_through_host_buffer transfers_from_malloc maps_plain_arrays
+            fills_resident_array_through_map""",
     ),
     "avoidable-copy": dict(
         proven="transfers_from_malloc keeps_staging_mapped",
@@ -84,7 +89,7 @@ TABLE = {
             wraps_each_callers_array""",
     ),
     "redundant-upload": dict(
-        proven="uploads_unchanged_table uploads_what_it_created_with",
+        proven="uploads_unchanged_table uploads_what_it_created_with uploads_unchanged_array_on_threads",
         silent="""restores_overwritten_buffer restores_after_other_commands changes_one_byte_between_uploads
             uploads_one_table_to_many_places resets_to_zero creates_buffers_every_call keeps_staging_mapped""",
     ),
@@ -131,7 +136,7 @@ FIRING = cases_with("proven", "suspected", "either")
 SUSPECTED = cases_with("suspected")
 
 # A leak is judged over a process, and the thresholds of a single transfer over a run.
-NEED_OWN_PROCESS = cases_with("proven", "either", "silent", ids=["leak"])
+NEED_OWN_PROCESS = cases_with("proven", "suspected", "either", "silent", ids=["leak"])
 NEED_OWN_RUN = ["transfers_once"]
 SOCIABLE = [case for case in EXPECTED if case not in NEED_OWN_PROCESS + NEED_OWN_RUN]
 
@@ -182,6 +187,9 @@ class Findings(LaunchTest):
                     problems.append(f"{case}: false {id_} at line {site['line']} {site['detail']}")
                 elif id_ not in marks_at(site):
                     problems.append(f"{case}: {id_} at unmarked line {site['line']} of {site['file']}")
+            advice = finding["summary"] + finding["fix"]
+            if form == "image" and "buffer" in advice.lower() and "mage" not in advice:
+                problems.append(f"{id_} speaks of buffers only")
             # A finding is proven if one of its sites is.
             verdicts = {EXPECTED.get(case_of(site), {}).get(id_) for site in finding["sites"]}
             wanted = "proven" if "proven" in verdicts else "suspected" if verdicts == {"suspected"} else None
@@ -202,13 +210,14 @@ class Findings(LaunchTest):
                     self.check([SOCIABLE], form, manner)
 
     def test_suspicions_are_not_called_proven(self):
-        self.check([SUSPECTED])
+        self.check([[case for case in SUSPECTED if case not in NEED_OWN_PROCESS]])
+        self.check([[case] for case in SUSPECTED if case in NEED_OWN_PROCESS])
 
     def test_leaks(self):
         self.check([[case] for case in NEED_OWN_PROCESS])
         for form in "sub-buffer", "image", "svm":
             with self.subTest(form=form):
-                self.check([["never_releases_arrays"]], form)
+                self.check([["never_releases_arrays"], ["never_unmaps"]], form)
 
     def test_thresholds_of_a_run(self):
         for case in NEED_OWN_RUN:

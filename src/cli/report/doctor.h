@@ -6,8 +6,8 @@
 
 /* The sentences that the text and the JSON share. */
 struct summary {
-    char ending[80], verdict[256], loss[256];
-    const char *notes[12];
+    char ending[80], verdict[512], loss[256];
+    const char *notes[16];
     size_t note_count;
 };
 

@@ -8,7 +8,7 @@ static json_t *name_json(const char *name) {
 }
 
 static json_t *frame_json(const struct fy_frame *frame) {
-    static const struct fy_frame unknown = {"", "", "", 0, 0};
+    static const struct fy_frame unknown = {.module = "", .function = "", .file = ""};
     frame = frame ? frame : &unknown;
     return json_pack("{so so so so so}", "function", name_json(frame->function), "file", name_json(frame->file), "line",
                      frame->line ? json_count(frame->line) : json_null(), "module", name_json(frame->module), "address",
@@ -30,8 +30,8 @@ static json_t *finding_json(const struct fy_finding *finding) {
     json_t *sites = json_array();
     for (size_t i = 0; i < fy_min(finding->site_count, MOST_SITES); i++)
         json_array_append_new(sites, site_json(&finding->sites[i]));
-    return json_pack("{ss ss ss so so sf ss so ss ss so}", "id", finding->id, "severity",
-                     finding->severity == FY_ERROR ? "error" : "waste", "confidence",
+    return json_pack("{ss sb ss ss so so sf ss so ss ss so}", "id", finding->id, "trivial", finding->is_trivial,
+                     "severity", finding->severity == FY_ERROR ? "error" : "waste", "confidence",
                      finding->is_proven ? "proven" : "suspected", "count", json_count(finding->count), "bytes",
                      json_count(finding->bytes), "seconds", finding->seconds, "summary", finding->summary, "fix",
                      json_sprintf("%s With clferry: %s", finding->fix_opencl, finding->fix_clferry), "fix_opencl",
@@ -45,6 +45,16 @@ static json_t *time_json(const struct fy_diagnosis *diagnosis) {
                      seconds[FY_WAITING], "allocation_seconds", seconds[FY_ALLOCATING], "compiling_seconds",
                      seconds[FY_COMPILING], "other_seconds", seconds[FY_ELSEWHERE], "hashing_seconds",
                      diagnosis->hashing_seconds, "device_kernel_seconds", diagnosis->device_kernel_seconds);
+}
+
+static json_t *steady_json(const struct fy_diagnosis *diagnosis) {
+    const double *seconds = diagnosis->steady.seconds;
+    if (!fy_has_steady_state(diagnosis))
+        return json_null();
+    return json_pack("{so sf sf sf sf sf sf}", "rounds", json_count(diagnosis->steady.rounds), "kernel_seconds",
+                     seconds[FY_IN_KERNELS], "moving_seconds", seconds[FY_MOVING], "waiting_seconds",
+                     seconds[FY_WAITING], "allocation_seconds", seconds[FY_ALLOCATING], "compiling_seconds",
+                     seconds[FY_COMPILING], "other_seconds", seconds[FY_ELSEWHERE]);
 }
 
 static json_t *devices_json(const struct fy_diagnosis *diagnosis) {
@@ -72,9 +82,10 @@ json_t *diagnosis_json(const struct fy_diagnosis *diagnosis) {
         json_array_append_new(notes, json_string(summary.notes[i]));
     for (size_t i = 0; i < diagnosis->finding_count; i++)
         json_array_append_new(findings, finding_json(&diagnosis->findings[i]));
-    return json_pack("{so ss sb so so so so so so sf ss}", "command", json_text(diagnosis->command), "ending",
+    return json_pack("{so ss sb so so so so so so so sf ss}", "command", json_text(diagnosis->command), "ending",
                      summary.ending, "complete", !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records,
                      "calls", json_count(diagnosis->calls), "processes", json_count(diagnosis->processes), "notes",
-                     notes, "devices", devices_json(diagnosis), "time", time_json(diagnosis), "findings", findings,
-                     "run_gain_seconds", diagnosis->run_gain_seconds, "verdict", summary.verdict);
+                     notes, "devices", devices_json(diagnosis), "time", time_json(diagnosis), "steady_time",
+                     steady_json(diagnosis), "findings", findings, "run_gain_seconds", diagnosis->run_gain_seconds,
+                     "verdict", summary.verdict);
 }

@@ -29,7 +29,7 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
         is_unmeasured |= !diagnosis->devices[i]->cost_count;
     size_t savings = 0;
     for (size_t i = 0; i < diagnosis->finding_count; i++)
-        savings += diagnosis->findings[i].seconds > 0;
+        savings += diagnosis->findings[i].seconds > 0 && !diagnosis->findings[i].is_trivial;
     const struct {
         bool applies;
         const char *text;
@@ -45,6 +45,10 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
         {caveats->was_sampled,
          "Commands came too fast to time them all; the rest are estimated, and are not on the device's timeline."},
         {savings > 1, "Savings overlap where two findings concern the same calls."},
+        {diagnosis->seconds[FY_COMPILING] > diagnosis->total_seconds * NOTABLE_SHARE &&
+             fy_has_steady_state(diagnosis) &&
+             diagnosis->steady.seconds[FY_COMPILING] < diagnosis->seconds[FY_COMPILING] / 2,
+         "The doctor adds a build option, so the driver's cache may have missed kernels that it has."},
         {is_unmeasured, "A device could not be measured after the run, so savings on it are not estimated."},
         {diagnosis->run.wall && !diagnosis->run.has_hashes, "Hashing was off, so contents were not checked."},
     };
@@ -53,9 +57,33 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
             summary->notes[summary->note_count++] = notes[i].text;
 }
 
+struct sentence {
+    char text[224];
+};
+
+/* Without a steady state, a small share may only mean a slow start, and clears nothing. */
+static struct sentence judge_transfers(const struct fy_diagnosis *diagnosis) {
+    struct sentence sentence;
+    bool is_steady = fy_has_steady_state(diagnosis);
+    const double *seconds = is_steady ? diagnosis->steady.seconds : diagnosis->seconds;
+    double total = fy_working_seconds(diagnosis);
+    double share = total > 0 ? (seconds[FY_MOVING] + seconds[FY_ALLOCATING]) / total : 0;
+    if (is_steady)
+        snprintf(sentence.text, sizeof sentence.text,
+                 "%s %.0f%% of the steady state (%" PRIu64 " rounds in %s, without start-up and first launches).",
+                 share < NOTABLE_SHARE ? "Transfers are not the problem: with allocation they take"
+                                       : "Transfers and allocation take",
+                 100 * share, diagnosis->steady.rounds, duration(diagnosis->steady.wall_seconds).text);
+    else
+        snprintf(sentence.text, sizeof sentence.text,
+                 "Transfers and allocation take %.0f%% of the time outside compiling. That includes start-up and first "
+                 "launches; repeat the work to see its steady state.",
+                 100 * share);
+    return sentence;
+}
+
 static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     double total = diagnosis->total_seconds;
-    double share = total > 0 ? (diagnosis->seconds[FY_MOVING] + diagnosis->seconds[FY_ALLOCATING]) / total : 0;
     double gain = diagnosis->run_gain_seconds;
     char gain_text[96] = "`clferry run` would gain nothing here.";
     if (gain >= 1e-3)
@@ -64,10 +92,7 @@ static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *s
     if (!diagnosis->calls)
         snprintf(summary->verdict, sizeof summary->verdict, "The program made no OpenCL call that was seen.");
     else
-        snprintf(summary->verdict, sizeof summary->verdict, "%s %.0f%% of the time. %s",
-                 share < NOTABLE_SHARE ? "Transfers are not the problem: with allocation they take"
-                                       : "Transfers and allocation take",
-                 100 * share, gain_text);
+        snprintf(summary->verdict, sizeof summary->verdict, "%s %s", judge_transfers(diagnosis).text, gain_text);
 }
 
 void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {

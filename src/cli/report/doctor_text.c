@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* Later findings get a line each. */
-enum { FULL_FINDINGS = 4, SHOWN_SITES = 2, BAR_COLUMNS = 24, INDENT = 4 };
+enum { FULL_FINDINGS = 4, SHOWN_SITES = 2, SHOWN_CALLERS = 2, SHOWN_TRIVIAL = 3, BAR_COLUMNS = 24, INDENT = 4 };
 
 static const char *paint(enum style which) {
     return style_on(stderr, which);
@@ -54,12 +54,16 @@ static struct place describe(const struct fy_frame *frame) {
 }
 
 static void print_site(const struct fy_site *site, bool is_only) {
-    char line[768];
+    char line[1280];
     char count[32] = "";
     if (!is_only)
         snprintf(count, sizeof count, ", %" PRIu64 "x", site->count);
-    snprintf(line, sizeof line, "at %s%s%s%.256s", describe(fy_stack_site(site->stack)).text, count,
-             *site->detail ? ": " : "", site->detail);
+    const struct fy_frame *frame = fy_stack_site(site->stack);
+    int length = snprintf(line, sizeof line, "at %s", describe(frame).text);
+    /* The site may be a helper that the whole program uses. */
+    for (int i = 0; i < SHOWN_CALLERS && (frame = fy_stack_caller(site->stack, frame)); i++)
+        length += snprintf(line + length, sizeof line - (size_t)length, " from %s", describe(frame).text);
+    snprintf(line + length, sizeof line - (size_t)length, "%s%s%.256s", count, *site->detail ? ": " : "", site->detail);
     make_printable(line);
     fprintf(stderr, "%*s", INDENT, "");
     write_wrapped(stderr, INDENT, line);
@@ -92,10 +96,26 @@ static void print_finding(const struct fy_finding *finding) {
     print_labelled("clferry: ", finding->fix_clferry);
 }
 
+static void print_trivial(const struct fy_finding *findings, size_t count) {
+    char line[1024] = "Too small to matter in this run:";
+    size_t length = strlen(line);
+    for (size_t i = 0; i < fy_min(count, SHOWN_TRIVIAL); i++)
+        length += (size_t)snprintf(line + length, sizeof line - length, "%s %.40s at %s", i ? "," : "", findings[i].id,
+                                   describe(fy_stack_site(findings[i].sites->stack)).text);
+    snprintf(line + length, sizeof line - length, count > SHOWN_TRIVIAL ? ", and %zu more." : ".",
+             count - SHOWN_TRIVIAL);
+    fputs(paint(DIM), stderr);
+    write_wrapped(stderr, 0, line);
+    fputs(paint(PLAIN), stderr);
+}
+
 static void print_findings(const struct fy_diagnosis *diagnosis) {
     if (!diagnosis->finding_count)
         fprintf(stderr, "%sNo findings.%s\n", paint(GOOD), paint(PLAIN));
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
+    size_t notable = diagnosis->finding_count;
+    while (notable && diagnosis->findings[notable - 1].is_trivial)
+        notable--;
+    for (size_t i = 0; i < notable; i++) {
         const struct fy_finding *finding = &diagnosis->findings[i];
         if (i < FULL_FINDINGS) {
             print_finding(finding);
@@ -104,7 +124,9 @@ static void print_findings(const struct fy_diagnosis *diagnosis) {
         print_heading(finding);
         fprintf(stderr, ", at %s\n", describe(fy_stack_site(finding->sites->stack)).text);
     }
-    if (diagnosis->finding_count > FULL_FINDINGS)
+    if (notable < diagnosis->finding_count)
+        print_trivial(diagnosis->findings + notable, diagnosis->finding_count - notable);
+    if (notable > FULL_FINDINGS)
         fprintf(stderr, "%s--html and --json have every finding in full.%s\n", paint(DIM), paint(PLAIN));
 }
 

@@ -141,7 +141,8 @@ void fy_measure(ferry_device *dev, uint64_t largest_bytes, struct fy_measurement
     *measurement = (struct fy_measurement){
         .sharing = FY_SHARING_IS_MEASURED | (profile->zero_copy ? FY_ZERO_COPY : 0) |
                    (profile->shares_alloc ? FY_SHARES_ALLOC : 0) | (fy_shares_lent_pages(profile) ? FY_SHARES_USE : 0) |
-                   (dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_IS_CPU : 0),
+                   (dev->caps.type & CL_DEVICE_TYPE_CPU ? FY_IS_CPU : 0) |
+                   (profile->zero_copy && !profile->shares_plain ? FY_COPIES_PLAIN : 0),
         .use_alignment = fy_shares_lent_pages(profile) ? profile->shares_use_alignment : 0,
     };
     double until = fy_seconds() + FY_DOCTOR_MEASURING_SECONDS;

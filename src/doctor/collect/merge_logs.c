@@ -107,7 +107,7 @@ static bool copy_record(struct merger *merger) {
         write_loss(merger, (struct fy_loss_record){.cause = FY_LOST_TO_LIMIT});
         return false;
     }
-    if (record->kind == FY_RECORD_FRAME)
+    if (record->kind == FY_RECORD_FRAME && record->frame.kind == FY_NATIVE_FRAME)
         fy_symbols_write(&merger->symbols, record, merger->writer);
     else if (record->kind == FY_RECORD_DEVICE)
         write_device(merger);

@@ -115,6 +115,13 @@ static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int depth, struct
     return false;
 }
 
+/* In C++ only the linkage name has the namespace. */
+static const char *name_of(Dwarf_Die *scope) {
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr_integrate(scope, DW_AT_linkage_name, &attribute));
+    return name ? name : dwarf_diename(scope);
+}
+
 static void resolve_in_unit(struct resolved *resolved, const char *path, Dwarf_Die *unit, Dwarf_Addr address,
                             const char *symbol) {
     Dwarf_Line *source = dwarf_getsrc_die(unit, address);
@@ -130,7 +137,7 @@ static void resolve_in_unit(struct resolved *resolved, const char *path, Dwarf_D
     dwarf_cu_info(unit->cu, NULL, &unit_type, NULL, &split, NULL, NULL, NULL);
     find_scopes(unit_type == DW_UT_skeleton && split.addr ? &split : unit, address, 0, &scopes);
     for (Dwarf_Die *scope = scopes.inlined; scope < scopes.inlined + scopes.count; scope++) {
-        add_name(resolved, path, dwarf_diename(scope), unit, file, (uint64_t)line);
+        add_name(resolved, path, name_of(scope), unit, file, (uint64_t)line);
         file = files ? dwarf_filesrc(files, (size_t)number_of(scope, DW_AT_call_file), NULL, NULL) : NULL;
         line = (int)number_of(scope, DW_AT_call_line);
     }

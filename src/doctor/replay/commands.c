@@ -134,7 +134,7 @@ void fy_command_apply(struct fy_process *process, struct fy_command *command) {
     fy_order_leave(process, command);
     FOR_EACH_ACCESS (command, access)
         access->memory->root->has_been_used = true;
-    if (command->operation == FY_OP_MAP && command->access_count)
+    if (command->operation == FY_OP_MAP)
         fy_mapping_begin(process, command);
     free(command->mapping);
 }

@@ -56,18 +56,38 @@ void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const
         share_storage(memory, parent, record->origin);
     else if (svm)
         share_storage(memory, svm, memory->host - svm->host);
+
+    /* What the library lends to the driver, or merely pins, is its own to keep up to date and to take back. */
+    if (memory->object.stack->is_library && memory->root == memory && memory->form != FY_SVM) {
+        memory->host = 0;
+        memory->flags &= ~(uint64_t)CL_MEM_USE_HOST_PTR;
+    }
 }
 
-static void forget_pinned(struct fy_process *process, const struct fy_memory *root, const struct fy_mapping *mapping) {
+static void forget_pinned(struct fy_process *process, uint64_t owner, const struct fy_mapping *mapping) {
     for (size_t i = 0; i < FY_REPLAY_PINNED_RANGES && i < process->pinned_count; i++)
-        if (process->pinned[i].root == root && (!mapping || process->pinned[i].host.start == mapping->host))
+        if (process->pinned[i].owner == owner && (!mapping || process->pinned[i].host.start == mapping->host))
             process->pinned[i] = (struct fy_pinned){0};
+}
+
+void fy_unpin_host(struct fy_process *process, uint64_t owner) {
+    forget_pinned(process, owner, NULL);
+}
+
+static void add_pinned(struct fy_process *process, struct fy_pinned pinned) {
+    for (size_t i = 0; i < FY_REPLAY_PINNED_RANGES && i < process->pinned_count; i++)
+        if (!process->pinned[i].owner ||
+            (process->pinned[i].owner == pinned.owner && fy_extent_covers(&pinned.host, &process->pinned[i].host))) {
+            process->pinned[i] = pinned;
+            return;
+        }
+    process->pinned[process->pinned_count++ % FY_REPLAY_PINNED_RANGES] = pinned;
 }
 
 static void end_root(struct fy_process *process, struct fy_memory *root) {
     process->latest_ended = root->object.stack;
     root->object.stack->latest_cost = root->cost;
-    forget_pinned(process, root, NULL);
+    forget_pinned(process, root->object.handle, NULL);
     for (struct fy_mapping *mapping; (mapping = root->mappings); free(mapping))
         root->mappings = mapping->next;
     root->next_ended = process->ended;
@@ -91,7 +111,13 @@ void fy_memory_end(struct fy_process *process, struct fy_memory *memory) {
 void fy_mapping_begin(struct fy_process *process, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     const struct fy_access *access = command->accesses;
-    struct fy_memory *root = access->memory->root;
+    struct fy_memory *root = command->access_count ? access->memory->root : NULL;
+    /* A map of system SVM has no object, and pins nothing. */
+    if (root || record->type != CL_COMMAND_SVM_MAP)
+        add_pinned(process,
+                   (struct fy_pinned){fy_host_extent(record), root ? root->object.handle : record->place.memory});
+    if (!root)
+        return;
     struct fy_mapping *mapping = fy_allocate(sizeof *mapping);
     *mapping = (struct fy_mapping){
         root->mappings, access->memory->object.handle, record->host,  record->map_flags, record->bytes,
@@ -103,15 +129,6 @@ void fy_mapping_begin(struct fy_process *process, const struct fy_command *comma
             mapping->next = NULL;
             break;
         }
-
-    struct fy_pinned pinned = {fy_host_extent(record), root};
-    for (size_t i = 0; i < FY_REPLAY_PINNED_RANGES && i < process->pinned_count; i++)
-        if (!process->pinned[i].root ||
-            (process->pinned[i].root == root && fy_extent_covers(&pinned.host, &process->pinned[i].host))) {
-            process->pinned[i] = pinned;
-            return;
-        }
-    process->pinned[process->pinned_count++ % FY_REPLAY_PINNED_RANGES] = pinned;
 }
 
 struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *memory, uint64_t host) {
@@ -124,7 +141,7 @@ struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *
     *link = mapping->next;
     /* A buffer in host memory keeps its pages pinned. */
     if (!(memory->flags & IN_HOST))
-        forget_pinned(process, memory->root, mapping);
+        forget_pinned(process, memory->root->object.handle, mapping);
     return mapping;
 }
 

@@ -106,6 +106,8 @@ void fy_replay_handle(struct fy_process *process, const struct fy_handle_record 
         return;
     enum fy_handle_type type = (enum fy_handle_type)record->type;
     struct fy_object *object = fy_object_find(process, type, record->handle);
+    if (!object && type == FY_MEMORY && record->action == FY_RELEASE)
+        fy_unpin_host(process, record->handle);
     if (!object)
         return;
     if (type == FY_MEMORY && record->action == FY_SET_CALLBACK)

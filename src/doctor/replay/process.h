@@ -118,9 +118,19 @@ struct fy_pending_write {
     bool is_assumed_complete; /* it is in `completed`, though nobody has waited for it */
 };
 
+/* The calls since the last round ended; see steady_state.c. */
+struct fy_round {
+    uint64_t start, end, thread, commands; /* `thread` made the latest call */
+    struct fy_stamp awaited;
+    bool is_begun, is_warm_up, has_kernels;
+    double seconds_before[FY_ACTIVITIES], hashing_before;
+    struct fy_steady_state sum; /* of the process's earlier rounds */
+};
+
 struct fy_process {
     struct fy_diagnosis *diagnosis;
     struct fy_timing *timing;
+    struct fy_round round;
     const char *name;
     uint64_t commands, queue_count;
     struct fy_table objects[FY_HANDLE_TYPES], devices, stacks;
@@ -148,7 +158,7 @@ struct fy_process {
     /* Two rings, in which new entries overwrite the oldest. */
     struct fy_pinned {
         struct fy_extent host;
-        const struct fy_memory *root;
+        uint64_t owner; /* the handle of the root, or of an object that the trace does not describe; 0 if free */
     } pinned[FY_REPLAY_PINNED_RANGES];
     struct fy_host_use host_uses[FY_REPLAY_HOST_USES];
     uint64_t pinned_count, host_use_count;

@@ -122,6 +122,7 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
 
 void fy_replay_exit(struct fy_process *process, bool is_whole) {
     struct fy_diagnosis *diagnosis = process->diagnosis;
+    fy_rounds_end(process);
     process->is_exiting = true;
     process->is_cut |= !is_whole || diagnosis->run.signal;
     if (!is_whole || !diagnosis->run.signal || diagnosis->caveats.lost_records)

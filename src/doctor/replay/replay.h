@@ -7,6 +7,13 @@
 
 void fy_stack_add_frame(struct fy_process *process, const struct fy_record *record);
 
+/* ---- steady_state.c ---- */
+
+/* Note a call before its time is added to the diagnosis, and a command after its call. */
+void fy_round_note_call(struct fy_process *process, const struct fy_call *call);
+void fy_round_note_command(struct fy_process *process, const struct fy_command *command, bool is_first_launch);
+void fy_rounds_end(struct fy_process *process);
+
 /* ---- timing.c: splits the host's time by what it was spent on or waiting for, and feeds the timeline ---- */
 
 /* Finish completes the diagnosis's times, and frees `timing`. */
@@ -41,7 +48,10 @@ void fy_memory_end(struct fy_process *process, struct fy_memory *memory);
 struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address);
 bool fy_host_is_pinned(struct fy_process *process, const struct fy_extent *host);
 
-/* End returns the mapping for the caller to free, or NULL if it is unknown. */
+/* For a memory object that the trace does not describe, as one from clCreateBufferNV. */
+void fy_unpin_host(struct fy_process *process, uint64_t owner);
+
+/* Begin also takes a map of an unknown object. End returns the mapping for the caller to free, or NULL. */
 void fy_mapping_begin(struct fy_process *process, const struct fy_command *command);
 struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *memory, uint64_t host);
 

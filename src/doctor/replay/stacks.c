@@ -8,9 +8,13 @@ const char *fy_intern(struct fy_diagnosis *diagnosis, const char *text) {
     return !copy ? "" : *copy ? copy : memcpy(copy, text, length + 1);
 }
 
-struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {
+static uint64_t key_of(uint64_t number) {
+    return number | (uint64_t)1 << 63;
+}
+
+static struct fy_stack *ensure_stack(struct fy_process *process, uint64_t number) {
     struct fy_diagnosis *diagnosis = process->diagnosis;
-    uint64_t key = number | (uint64_t)1 << 63;
+    uint64_t key = key_of(number);
     struct fy_stack *stack = fy_table_get(&process->stacks, key);
     if (stack)
         return stack;
@@ -24,48 +28,36 @@ struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {
     return stack;
 }
 
+/* The recorder numbers a stack anew on each thread. At its first use its frames are complete, and it gives way to an
+ * earlier one with the same. */
+struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number) {
+    struct fy_stack *stack = ensure_stack(process, number);
+    if (stack->is_in_use || !stack->count)
+        return stack;
+    uint64_t key = stack->is_library;
+    for (const struct fy_frame *frame = stack->frames; frame < stack->frames + stack->count; frame++)
+        key = fy_mix(fy_mix(key, (uintptr_t)(frame->is_python ? frame->file : frame->module)),
+                     frame->is_python ? frame->line : frame->address);
+    struct fy_stack *earlier = fy_table_get(&process->stacks, key);
+    fy_table_put(&process->stacks, earlier ? key_of(number) : key, earlier ? earlier : stack);
+    stack->is_in_use = true;
+    return earlier ? earlier : stack;
+}
+
 void fy_stack_add_frame(struct fy_process *process, const struct fy_record *record) {
     struct fy_diagnosis *diagnosis = process->diagnosis;
-    struct fy_stack *stack = fy_stack_of(process, record->frame.stack);
+    struct fy_stack *stack = ensure_stack(process, record->frame.stack);
     if (stack == diagnosis->stacks[0] || stack->count == FY_REPLAY_MOST_FRAMES)
         return;
+    if (record->frame.kind > FY_PYTHON_FRAME) {
+        stack->is_library |= record->frame.kind == FY_LIBRARY_MARK;
+        return;
+    }
     stack->frames = fy_grow(stack->frames, stack->count, sizeof *stack->frames);
-    stack->frames[stack->count++] =
-        (struct fy_frame){fy_intern(diagnosis, fy_text_part(record, 0)), fy_intern(diagnosis, fy_text_part(record, 1)),
-                          fy_intern(diagnosis, fy_text_part(record, 2)), record->frame.address, record->frame.line};
-}
-
-static bool has_any(const char *text, const char *const *parts) {
-    for (; *parts; parts++)
-        if (strstr(text, *parts))
-            return true;
-    return false;
-}
-
-/* Higher is nearer to what the program's author wrote. */
-static int rank(const struct fy_frame *frame) {
-    static const char *const runtimes[] = {"/libc.so", "/libc-",      "/libpthread", "/libstdc++", "/ld-linux",
-                                           "/libffi",  "/libclferry", "/libasan",    "/libtsan",   NULL};
-    static const char *const wrapper_modules[] = {"/libopencv_",  "/libclblast", "/libclBLAS", "/libclFFT",
-                                                  "/pyopencl/",   "/libavutil",  "/libJOCL",   "/libsycl",
-                                                  "/libafopencl", NULL};
-    static const char *const wrapper_files[] = {
-        "/usr/include/",   "/include/c++/", "/CL/cl.hpp", "/cl2.hpp",      "/opencl.hpp",
-        "/boost/compute/", "/viennacl/",    "/vexcl/",    "/compiler-rt/", NULL};
-    if (has_any(frame->module, runtimes) || !strcmp(frame->function, "_start"))
-        return 0;
-    if (has_any(frame->module, wrapper_modules) || has_any(frame->file, wrapper_files))
-        return 1;
-    if (!frame->line)
-        return 2;
-    const char *suffix = strrchr(frame->file, '.');
-    return suffix && suffix[1] == 'h' ? 3 : 4;
-}
-
-const struct fy_frame *fy_stack_site(const struct fy_stack *stack) {
-    const struct fy_frame *best = stack->frames;
-    for (size_t i = 1; i < stack->count; i++)
-        if (rank(&stack->frames[i]) > rank(best))
-            best = &stack->frames[i];
-    return best;
+    stack->frames[stack->count++] = (struct fy_frame){fy_intern(diagnosis, fy_text_part(record, 0)),
+                                                      fy_intern(diagnosis, fy_text_part(record, 1)),
+                                                      fy_intern(diagnosis, fy_text_part(record, 2)),
+                                                      record->frame.address,
+                                                      record->frame.line,
+                                                      record->frame.kind == FY_PYTHON_FRAME};
 }

@@ -6,6 +6,7 @@
 /* Of all kernels with one name. */
 struct kernel_times {
     uint64_t launches, timed_launches, timed_nanoseconds;
+    uint64_t process; /* the latest that has launched one */
 };
 
 /* A command whose times record is yet to come. */
@@ -59,6 +60,7 @@ static void add_to_timeline(const struct fy_process *process, struct fy_interval
 
 void fy_time_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity, const char *name,
                   uint64_t bytes) {
+    fy_round_note_call(process, call);
     process->diagnosis->seconds[activity] += fy_seconds_of(call->duration);
     if (process->timing->sink && call->duration)
         add_to_timeline(process, (struct fy_interval){.lane = call->thread,
@@ -184,7 +186,8 @@ static void estimate_transfer(struct fy_process *process, struct fy_command *com
 
     double usual = fy_transfer_seconds(device, FY_PAGEABLE, direction, record->bytes);
     double accelerated = fy_transfer_seconds(device, FY_ACCELERATED, direction, record->bytes);
-    if (record->bytes < FY_SMALLEST_GAIN_BYTES || command->is_pinned || record->type == CL_COMMAND_SVM_MEMCPY)
+    if (record->bytes < FY_SMALLEST_GAIN_BYTES || command->is_pinned || record->type == CL_COMMAND_SVM_MEMCPY ||
+        command->stack->is_library)
         return;
     process->timing->large_bytes[direction] += record->bytes;
     if (fy_is_warm(process->timing->large_bytes, direction) && accelerated < usual)
@@ -209,14 +212,19 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
 
     if (fy_is_transfer(command))
         estimate_transfer(process, command, waited);
-    if (allocates || (fy_is_transfer(command) && record->flags & FY_BLOCKS))
-        charge_new_memory(command, fy_at_least_zero(fy_seconds_of(own.duration) - command->seconds));
     struct kernel_times *kernel =
         command->kernel
             ? fy_table_ensure(&process->timing->kernels, (uintptr_t)command->kernel->name, sizeof *kernel, SIZE_MAX)
             : NULL;
-    if (kernel)
+    bool is_first_launch = kernel && kernel->process != process->diagnosis->processes;
+    fy_round_note_command(process, command, is_first_launch);
+    if (kernel) {
         kernel->launches++;
+        kernel->process = process->diagnosis->processes;
+    }
+    /* A first launch may be slow for compiling, which reusing a buffer would not save. */
+    if (allocates ? !is_first_launch : fy_is_transfer(command) && record->flags & FY_BLOCKS)
+        charge_new_memory(command, fy_at_least_zero(fy_seconds_of(own.duration) - command->seconds));
     if (record->flags & FY_IS_TIMED) {
         await_times(process, command, kernel, activity, may_wait && !(record->flags & FY_BLOCKS));
     } else if (activity != FY_ELSEWHERE) {

@@ -63,6 +63,7 @@ static void on_record(struct fy_check *check, const struct fy_record *record) {
     if (record->kind != FY_RECORD_COMMAND || !record->call.error)
         return;
     const struct fy_memory *memory = fy_object_find(check->process, FY_MEMORY, record->command.place.memory);
+    check->is_about_image = memory && memory->form == FY_IMAGE;
     if (memory)
         check_host(check, &record->command, memory);
 }
@@ -75,6 +76,9 @@ const struct fy_rule fy_rule_access_flags_contradicted = {
     .fix_opencl = "Create it with CL_MEM_READ_WRITE and without CL_MEM_HOST_ flags; mark a kernel's inputs const "
                   "restrict instead.",
     .fix_clferry = "A ferry_buffer allows every access, and ferry_swap exchanges two.",
+    .for_images.fix_opencl = "Create the image with CL_MEM_READ_WRITE and without CL_MEM_HOST_ flags; read_only and "
+                             "write_only on the kernel's arguments say enough.",
+    .for_images.fix_clferry = "The same; ferry_transfer then moves the image either way.",
     .on_command = on_command,
     .on_record = on_record,
 };

@@ -23,6 +23,9 @@ const struct fy_rule fy_rule_avoidable_copy = {
     .summary = "Reads and writes copy data that this device could use where it lies.",
     .fix_opencl = "Create the buffer with CL_MEM_ALLOC_HOST_PTR, and produce and consume the data through a map.",
     .fix_clferry = "Use a ferry_buffer; with .adopt it works in the array that you have, if that is aligned.",
+    .for_images.fix_opencl = "Create the image with CL_MEM_ALLOC_HOST_PTR, and produce and consume the pixels through "
+                             "clEnqueueMapImage, at the row pitch that it returns.",
+    .for_images.fix_clferry = "Create the image over the cl_mem of a ferry_buffer, which has the pixels in place.",
     .least_bytes = 2 * MiB,
     .on_command = on_command,
 };

@@ -25,7 +25,7 @@ static double saving(const struct fy_memory_record *record, const struct fy_memo
 
 static void on_memory(struct fy_check *check, const struct fy_memory_record *record, struct fy_memory *memory) {
     /* Wrapping a host array is the way to share it. */
-    if (memory != memory->root || record->flags & CL_MEM_USE_HOST_PTR)
+    if (memory != memory->root || record->flags & CL_MEM_USE_HOST_PTR || memory->object.stack->is_library)
         return;
     struct site *site = fy_table_get(&check->table, key_of(memory));
     if (!site || !site->ended)
@@ -54,6 +54,11 @@ const struct fy_rule fy_rule_buffer_churn = {
         "Memory objects are created and released over and over. Each is allocated, cleared and freed by the driver.",
     .fix_opencl = "Create them once, at the largest size, and write new data into them.",
     .fix_clferry = "For buffers, use ferry_buffer_create, which takes its memory from a pool.",
+    .for_images.summary =
+        "Images are created and released over and over. Each is allocated, cleared and freed by the driver.",
+    .for_images.fix_opencl =
+        "Keep one image for each size and format, and write new pixels into it with clEnqueueWriteImage.",
+    .for_images.fix_clferry = "clferry pools no images. Keep them, and fill them with ferry_transfer.",
     .least_count_a_site = 5,
     .on_memory = on_memory,
     .on_memory_end = on_memory_end,

@@ -57,6 +57,9 @@ const struct fy_rule fy_rule_copy_back = {
     .fix_opencl =
         "Create both with CL_MEM_READ_WRITE and swap the kernel's arguments, if the kernel writes all of its output.",
     .fix_clferry = "Keep the two as ferry_buffers, and begin each step with ferry_swap.",
+    .for_images.fix_opencl =
+        "Create both images with CL_MEM_READ_WRITE and swap the kernel's arguments, if the kernel writes every pixel.",
+    .for_images.fix_clferry = "The same: swapping two images needs no library.",
     .least_count_a_site = 2,
     .on_command = on_command,
 };

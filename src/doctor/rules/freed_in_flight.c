@@ -50,6 +50,7 @@ const struct fy_rule fy_rule_freed_in_flight = {
                "or overwrite whatever is allocated next.",
     .fix_opencl =
         "Call clFinish or clWaitForEvents first, or free it in a destructor callback or with clEnqueueSVMFree.",
-    .fix_clferry = "Wait for the ticket, or call ferry_buffer_detach, which waits for the device.",
+    .fix_clferry =
+        "Wait for the ticket of a buffer's or an image's transfer; for adopted memory, call ferry_buffer_detach.",
     .on_record = on_record,
 };

@@ -101,6 +101,8 @@ const struct fy_rule fy_rule_host_changed_in_flight = {
                "ones or a mix.",
     .fix_opencl = "Wait for the write's event before touching the array again, or take turns with two arrays.",
     .fix_clferry = "Use ferry_write, which returns when the array is free, or wait for the transfer's ticket.",
+    .for_images.fix_clferry =
+        "Give the image to ferry_transfer, which returns when the array is free, or wait for its ticket.",
     .state_bytes = sizeof(struct state),
     .on_command = on_command,
     .on_record = on_record,

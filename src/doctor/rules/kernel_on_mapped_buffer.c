@@ -20,7 +20,9 @@ static void on_command(struct fy_check *check, const struct fy_command *command)
             continue;
         for (const struct fy_mapping *mapping = access->memory->root->mappings; mapping; mapping = mapping->next) {
             bool is_write_mapped = mapping->flags != CL_MAP_READ;
-            if (!reaches(access, mapping) || (!is_write_mapped && access->writing < FY_LIKELY_WRITES))
+            /* The library keeps a mapping where it has found that the driver needs no unmap. */
+            if (mapping->stack->is_library || !reaches(access, mapping) ||
+                (!is_write_mapped && access->writing < FY_LIKELY_WRITES))
                 continue;
             FY_FOUND(check, .stack = command->stack, .argument = access->argument,
                      .what = is_write_mapped ? "is mapped for writing" : "is written while mapped for reading",
@@ -37,5 +39,8 @@ const struct fy_rule fy_rule_kernel_on_mapped_buffer = {
         "A kernel uses memory that is still mapped. Where a map is a copy, the kernel or the host sees stale data.",
     .fix_opencl = "Unmap it before the launch, and map it again afterwards.",
     .fix_clferry = "Use a ferry_buffer: ferry_buffer_device ends the host's turn.",
+    .for_images.summary =
+        "A kernel uses an image that is still mapped. Where a map is a copy, the kernel or the host sees stale pixels.",
+    .for_images.fix_clferry = "Move the image's pixels with ferry_transfer, which needs no map.",
     .on_command = on_command,
 };

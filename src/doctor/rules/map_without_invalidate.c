@@ -55,6 +55,7 @@ const struct fy_rule fy_rule_map_without_invalidate = {
                "the old contents for nothing.",
     .fix_opencl = "Map with CL_MAP_WRITE_INVALIDATE_REGION, unless the host reads the old contents.",
     .fix_clferry = "Call ferry_buffer_host with FERRY_OVERWRITE.",
+    .for_images.fix_clferry = "Replace the image's pixels with ferry_transfer, which fetches nothing first.",
     .on_command = on_command,
     .on_memory_end = on_memory_end,
 };

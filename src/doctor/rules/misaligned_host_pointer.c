@@ -24,5 +24,6 @@ const struct fy_rule fy_rule_misaligned_host_pointer = {
                "if the present one does not.",
     .fix_opencl = "Allocate whole pages with aligned_alloc; sysconf(_SC_PAGESIZE) gives their size.",
     .fix_clferry = "Allocate it with ferry_alloc, and let a ferry_buffer adopt it.",
+    .for_images.fix_clferry = "Allocate the image's pixels with ferry_alloc, which aligns them.",
     .on_memory = on_memory,
 };

@@ -26,6 +26,10 @@ const struct fy_rule fy_rule_pageable_transfer = {
         "Transfers use ordinary host memory, which the driver first copies to or from pinned memory on one thread.",
     .fix_opencl = "Keep the arrays in a CL_MEM_ALLOC_HOST_PTR buffer that stays mapped, and transfer from its pointer.",
     .fix_clferry = "Allocate them with ferry_alloc, or call ferry_write and ferry_read on the memory as it is.",
+    .for_images.fix_opencl = "Keep the pixels in CL_MEM_ALLOC_HOST_PTR memory that stays mapped, and write and read "
+                             "the image from its pointer.",
+    .for_images.fix_clferry =
+        "Allocate the pixels with ferry_alloc, or give the image and the memory as it is to ferry_transfer.",
     /* Pinning costs about as much as three transfers. */
     .least_count = 4,
     .least_bytes = 8 * MiB,

@@ -108,6 +108,9 @@ const struct fy_rule fy_rule_result_never_mapped = {
                "pointer still shows the old data.",
     .fix_opencl = "Map it with CL_MAP_READ before the host reads it, and unmap it afterwards.",
     .fix_clferry = "Adopt the memory, and call ferry_buffer_host or ferry_buffer_detach before reading it.",
+    .for_images.fix_opencl =
+        "Map it with clEnqueueMapImage and CL_MAP_READ before the host reads it, and unmap it afterwards.",
+    .for_images.fix_clferry = "Keep a plain image, and fetch its pixels with ferry_transfer.",
     .on_command = on_command,
     .on_memory_end = on_memory_end,
 };

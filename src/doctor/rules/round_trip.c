@@ -90,6 +90,9 @@ const struct fy_rule fy_rule_round_trip = {
     .fix_opencl =
         "Give the next kernel the buffer that has the data, or use clEnqueueCopyBuffer. Read only what the host needs.",
     .fix_clferry = "Keep it in a ferry_buffer, which stays on the device until the host asks for it.",
+    .for_images.fix_opencl =
+        "Give the next kernel the image that has the pixels, or use clEnqueueCopyImage. Read only what the host needs.",
+    .for_images.fix_clferry = "The same; call ferry_transfer only for the images that the host needs.",
     .least_bytes = 64 * KiB,
     .state_bytes = sizeof(struct state),
     .on_memory = on_memory,

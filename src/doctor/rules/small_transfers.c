@@ -60,6 +60,10 @@ const struct fy_rule fy_rule_small_transfers = {
     .fix_opencl =
         "Gather the pieces and move them at once; for rows, use clEnqueueWriteBufferRect or clEnqueueReadBufferRect.",
     .fix_clferry = "Give ferry_transfer the region and its pitches, or fill a ferry_buffer through its host pointer.",
+    .for_images.summary = "One image is moved in many small pieces, and each call costs more than its pixels.",
+    .for_images.fix_opencl =
+        "Give one clEnqueueWriteImage or clEnqueueReadImage the whole region, and the host's row pitch.",
+    .for_images.fix_clferry = "Give ferry_transfer the image, the region and the host's pitch.",
     .state_bytes = sizeof(uint64_t),
     .on_command = on_command,
     .on_memory_end = on_memory_end,

@@ -86,5 +86,7 @@ const struct fy_rule fy_rule_unordered_access = {
                "result depends on timing.",
     .fix_opencl = "Put the first command's event into the second's wait list, and flush the first queue.",
     .fix_clferry = "Let ferry_call or ferry_pipeline overlap the work: they order their own queues.",
+    .for_images.fix_clferry =
+        "Move the image with ferry_transfer, which comes after the commands of its queue and of its wait list.",
     .on_command = on_command,
 };

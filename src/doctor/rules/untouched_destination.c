@@ -43,6 +43,8 @@ const struct fy_rule fy_rule_untouched_destination = {
         "Reads go to memory that has just been allocated, so the driver's copy stops for a page fault every few KiB.",
     .fix_opencl = "Allocate the destination once, and use it for every read.",
     .fix_clferry = "Allocate it with ferry_alloc, which keeps a pool; ferry_read shares the faults among its threads.",
+    .for_images.fix_clferry =
+        "Allocate it with ferry_alloc, which keeps a pool, and read the image with ferry_transfer.",
     .least_count_a_site = 2,
     .state_bytes = sizeof(struct state),
     .on_command = on_command,

@@ -6,7 +6,8 @@
 
 /* Volatile, since a signal handler on this thread may call OpenCL. */
 struct fy_thread_calls {
-    unsigned depth; /* OpenCL calls in progress, since the innermost callback began */
+    unsigned library_depth; /* the `depth` of a call that the clferry library makes, or 0 */
+    unsigned depth;         /* OpenCL calls in progress, since the innermost callback began */
     bool is_in_callback;
 };
 extern _Thread_local volatile struct fy_thread_calls fy_thread_calls;

@@ -130,7 +130,7 @@ static enum verdict collect(struct entry *entry, const struct fy_in_flight *unus
         return TAKE_SNAPSHOT;
     uint64_t hash = command->operation == FY_OP_READ ? fy_hash_if_readable(&command->rows, &(bool){false}) : 0;
     if (hash)
-        FY_LOG(FY_RECORD_CONTENT, (&(struct fy_content_record){command->command, hash}));
+        FY_LOG(FY_RECORD_CONTENT, (&(struct fy_content_record){command->command, hash, 0}));
     return DROP;
 }
 

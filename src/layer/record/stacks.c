@@ -1,15 +1,18 @@
 /* Unwinding takes microseconds, so it is done once for each stack. That also shows where on the stack each return
- * address lies. A tree then leads from the stack pointer, through the words in those slots, to the stack's number. */
+ * address lies. A tree then leads from the stack pointer, through the words in those slots, to the stack's number.
+ * Under a Python interpreter, the last step on that way is the key of its frames. */
 #include "layer/record/stacks.h"
 
-#include "layer/record/log.h"
+#include "layer/record/library.h"
+#include "layer/record/python.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 enum { MOST_NODES = 3 << (FY_RECORD_STACK_NODE_BITS - 2) }; /* three quarters of the hash table */
 
-/* A root has the stack pointer as its `word`. A node has either a `slot` to look at next or a `stack`. */
+/* A root has the stack pointer as its `word`, plus one for a call of the clferry library. A node has either a `slot` to
+ * look at next or a `stack`. */
 struct node {
     _Atomic uintptr_t word;
     const struct node *parent;
@@ -47,11 +50,18 @@ __attribute__((no_sanitize("address", "thread"))) static uintptr_t peek(const ui
     return *(const volatile uintptr_t *)slot;
 }
 
+/* Stands for the Python frames in place of a slot. */
+static const uintptr_t python_slot;
+
+static uintptr_t word_at(const uintptr_t *slot) {
+    return slot == &python_slot ? fy_python_stack_key() : peek(slot) | 1;
+}
+
 struct walk {
     const uintptr_t *floor; /* the search for the next return address ends here */
     size_t count;
     uintptr_t addresses[FY_RECORD_MOST_FRAMES];
-    const uintptr_t *slots[FY_RECORD_MOST_FRAMES]; /* NULL where the address is not on the stack as it is */
+    const uintptr_t *slots[FY_RECORD_MOST_FRAMES + 1]; /* NULL where the address is not on the stack as it is */
 };
 
 static bool take_frame(const struct fy_stack_frame *frame, void *argument) {
@@ -72,7 +82,17 @@ static bool take_frame(const struct fy_stack_frame *frame, void *argument) {
     return ++walk->count < FY_RECORD_MOST_FRAMES;
 }
 
-static void log_frames(const struct walk *walk, uint64_t stack) {
+static bool is_plain_interpreter(const char *path) {
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    return !strncmp(name, "python", strlen("python")) || !strncmp(name, "libpython", strlen("libpython"));
+}
+
+/* The interpreter's own frames say nothing, so the walk is cut at the first. A program that embeds one keeps them. */
+static void log_frames(struct walk *walk, uint64_t stack) {
+    const char *python = fy_python_module();
+    bool runs_python = false;
+    if (fy_is_library_call())
+        FY_LOG(FY_RECORD_FRAME, (&(struct fy_frame_record){.stack = stack, .kind = FY_LIBRARY_MARK}));
     for (size_t i = 0; i < walk->count; i++) {
         uintptr_t offset;
         const char *module = fy_module_at(walk->addresses[i], &offset);
@@ -81,8 +101,16 @@ static void log_frames(const struct walk *walk, uint64_t stack) {
         char *path = fy_module_file(module);
         const char *name = path ? path : module;
         struct fy_frame_record frame = {stack, offset, 0, FY_NATIVE_FRAME};
-        fy_log_append(FY_RECORD_FRAME, &frame, sizeof frame, name, strlen(name));
+        runs_python |= module == python;
+        if (module == python && is_plain_interpreter(name))
+            walk->count = i + 1;
+        else
+            fy_log_append(FY_RECORD_FRAME, &frame, sizeof frame, name, strlen(name));
         free(path);
+    }
+    if (runs_python) {
+        fy_python_log_frames(stack);
+        walk->slots[walk->count++] = &python_slot;
     }
 }
 
@@ -106,7 +134,7 @@ static void remember(uintptr_t word, const struct walk *walk, uint64_t stack) {
         if (i >= walk->count || node->slot != walk->slots[i])
             i = walk->count;
         parent = node;
-        word = peek(node->slot) | 1;
+        word = word_at(node->slot);
     }
 }
 
@@ -118,7 +146,7 @@ __attribute__((noinline)) static uint64_t unwind(const uintptr_t *base) {
     log_frames(&walk, stack);
     /* A call of free may get here with the lock held. The next call tries again. */
     if (fy_mutex_lock_for(&lock, 0)) {
-        remember((uintptr_t)base, &walk, stack);
+        remember((uintptr_t)base + fy_is_library_call(), &walk, stack);
         fy_mutex_unlock(&lock);
     }
     errno = programs_errno;
@@ -128,9 +156,9 @@ __attribute__((noinline)) static uint64_t unwind(const uintptr_t *base) {
 __attribute__((noinline)) uint64_t fy_stack_number(void) {
     const uintptr_t *base = __builtin_frame_address(0);
     bool is_found;
-    const struct node *node = find(NULL, (uintptr_t)base, &is_found);
+    const struct node *node = find(NULL, (uintptr_t)base + fy_is_library_call(), &is_found);
     while (is_found && node->slot)
-        node = find(node, peek(node->slot) | 1, &is_found);
+        node = find(node, word_at(node->slot), &is_found);
     if (is_found)
         return node->stack;
     uint64_t stack = has_room() ? unwind(base) : 0;

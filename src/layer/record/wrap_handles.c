@@ -2,6 +2,7 @@
  * handle at once. */
 #include "layer/record/callbacks.h"
 #include "layer/record/command.h"
+#include "layer/record/library.h"
 #include "layer/record/objects.h"
 #include "layer/record/snapshots.h"
 #include "layer/record/wrappers.h"
@@ -105,9 +106,10 @@ cl_int fy_wrap_clGetEventInfo(cl_event event, cl_event_info what, size_t room, v
     return code;
 }
 
-/* An extension's own commands bypass the layer, so the analysis must know that the trace may lack some. */
+/* An extension's own commands bypass the layer, so the analysis must know that the trace may lack some. The
+ * library's own only acquire and release a dma-buf, in their queue's order. */
 static void *note_extension(const char *name, void *function) {
-    if (function && !strncmp(name, "clEnqueue", strlen("clEnqueue")))
+    if (function && !strncmp(name, "clEnqueue", strlen("clEnqueue")) && !fy_is_library_call())
         fy_log_append(FY_RECORD_EXTENSION, NULL, 0, name, strlen(name));
     return function;
 }
@@ -117,5 +119,7 @@ void *fy_wrap_clGetExtensionFunctionAddress(const char *name) {
 }
 
 void *fy_wrap_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name) {
+    if (name && !strcmp(name, FY_MARK_CALLS_NAME))
+        return (void *)fy_mark_library_calls;
     return note_extension(name, fy_next.clGetExtensionFunctionAddressForPlatform(platform, name));
 }

@@ -1,6 +1,7 @@
 /* Host memory of the wrong kind. What is wrong often depends on the device. */
 #include "habits.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 static struct array new_large(void) {
@@ -51,6 +52,27 @@ static void transfers_once(void) {
     DROP(data);
 }
 
+static void *uploads_unchanged_array_on_threads_thread(void *host) {
+    struct array data = new_large();
+    for (int round = 0; round < ROUNDS; round++)
+        put(data, host); /* pageable-transfer, avoidable-copy, redundant-upload */
+    DROP(data);
+    return NULL;
+}
+
+/* Two findings concern each call, and the threads' calls overlap. */
+static void uploads_unchanged_array_on_threads(void) {
+    ONLY(BUFFER);
+    SKIP_UNLESS(manner == BLOCKING, "not in this manner");
+    char *host = new_host(MANY_BYTES);
+    pthread_t threads[3];
+    finish();
+    for (size_t i = 0; i < COUNT(threads); i++)
+        EXPECT(pthread_create(&threads[i], NULL, uploads_unchanged_array_on_threads_thread, host) == 0);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        EXPECT(pthread_join(threads[i], NULL) == 0);
+}
+
 /* ---- hidden-copy ---- */
 
 static void computes_on_wrapped_memory(void) {
@@ -80,6 +102,26 @@ static void stages_through_host_buffer(void) {
         copy(staging, data);
     }
     DROP(staging, data);
+}
+
+/* Only a device that shares other memory would gain from a flag. test_verdict.py runs it on one. */
+static void maps_plain_arrays(void) {
+    struct array in = new_array(0), out = new_array(0);
+    for (int round = 0; round < ROUNDS; round++) {
+        unmap_array(in, renew(map_array(in, CL_MAP_WRITE_INVALIDATE_REGION), BYTES));
+        RUN("step", in, out);
+        unmap_array(out, map_array(out, CL_MAP_READ));
+    }
+    DROP(in, out);
+}
+
+static void fills_resident_array_through_map(void) {
+    struct array in = new_array(0), out = new_array(0);
+    unmap_array(in, renew(map_array(in, CL_MAP_WRITE_INVALIDATE_REGION), BYTES));
+    for (int round = 0; round < ROUNDS; round++)
+        RUN("step", in, out);
+    unmap_array(out, map_array(out, CL_MAP_READ));
+    DROP(in, out);
 }
 
 /* ---- misaligned-host-pointer ---- */
@@ -162,6 +204,9 @@ const struct test_case host_memory_cases[] = {
     CASE(computes_on_wrapped_memory),
     CASE(computes_on_allocated_host_memory),
     CASE(stages_through_host_buffer),
+    CASE(uploads_unchanged_array_on_threads),
+    CASE(maps_plain_arrays),
+    CASE(fills_resident_array_through_map),
     CASE(wraps_misaligned_pointer),
     CASE(wraps_odd_size),
     CASE(copies_from_misaligned_pointer),

@@ -40,12 +40,16 @@ function findingList({findings}) {
     if (!findings.length)
         return section("Findings", "", el("p.empty", el("b", "None."), " No recorded call shows an error or waste."));
     const errors = findings.filter(finding => finding.severity === "error");
-    const waste = findings.filter(finding => finding.severity !== "error");
+    const waste = findings.filter(finding => finding.severity !== "error" && !finding.trivial);
+    const trivial = findings.filter(finding => finding.trivial);
     const counts = [
         errors.length && counted(errors.length, "error"),
         waste.length && counted(waste.length, "kind of waste", "kinds of waste"),
     ];
-    return section("Findings", counts.filter(Boolean).join(", "), [...errors, ...waste].map(findingCard));
+    return section("Findings", counts.filter(Boolean).join(", "), [...errors, ...waste].map(findingCard),
+        trivial.length > 0 && el("details.trivial",
+            el("summary.quiet", `${counted(trivial.length, "finding")} too small to matter in this run`),
+            trivial.map(findingCard)));
 }
 
 function showTimeline(data) {
