@@ -355,6 +355,10 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* Python frames are read at every call, on any thread but the main one with two system calls each. */
 #define FY_RECORD_MOST_PYTHON_FRAMES 16
 
+/* A stack costs about as much as a call of clSetKernelArg. Such calls get one if they fail, and this many of each
+ * thread do anyway, since a program that crashes in one mostly does so in its first round. */
+#define FY_RECORD_FREQUENT_STACKS 512
+
 /* A lock is given up after a second. Many short waits, so that time in a debugger or a stopped job counts as one. */
 #define FY_RECORD_LOCK_WAITS 20
 #define FY_RECORD_LOCK_WAIT_SECONDS 0.05
@@ -368,6 +372,13 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 
 /* A launch that takes this long on a new buffer is a lazy driver allocating it. */
 #define FY_DOCTOR_SLOW_LAUNCH_NANOSECONDS 40000
+
+/* A wait costs tens of microseconds, which matters in steps up to this long, and only if there are many. */
+#define FY_DOCTOR_SHORT_STEP_NANOSECONDS 1000000
+#define FY_DOCTOR_LEAST_STEPS 200
+
+/* A program that is killed this long after it made a call is said to hang in it. */
+#define FY_DOCTOR_HANG_NANOSECONDS 1000000000
 
 /* The replay searches these lists for most commands. When one is full it forgets, and findings may be missed. */
 #define FY_REPLAY_LANES 32

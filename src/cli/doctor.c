@@ -46,6 +46,8 @@ static bool passes_fail_on(const struct arguments *arguments, const struct fy_di
         return true;
     if (!diagnosis->calls)
         complain("--fail-on fails, since no OpenCL call was recorded and so nothing was checked");
+    if (diagnosis->ending.kind > FY_WAS_STOPPED)
+        return false;
     /* Findings are sorted with errors first. */
     return diagnosis->calls &&
            (!diagnosis->finding_count || (arguments->fails_on_error && diagnosis->findings[0].severity != FY_ERROR));

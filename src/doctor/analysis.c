@@ -1,4 +1,5 @@
 /* Reads a trace once, from start to end: replays each record, and shows the rules what it did. */
+#include "doctor/ending.h"
 #include "doctor/replay/replay.h"
 #include "doctor/rules.h"
 #include "trace/file.h"
@@ -14,6 +15,7 @@ static const struct fy_rule *const rules[FY_RULES] = {FY_FOR_EACH_RULE(LIST)};
 struct fy_analysis {
     struct fy_process process;
     struct fy_check checks[FY_RULES];
+    struct fy_history history;
     struct fy_record record;
 };
 
@@ -43,6 +45,7 @@ static void end_process(struct fy_analysis *analysis, bool is_whole) {
     fy_replay_exit(process, is_whole);
     set_subject(analysis, NULL);
     RUN_HOOKS(analysis, on_exit);
+    fy_ending_note_exit(&analysis->history, process);
     fy_objects_end(process);
     free_ended_memory(analysis);
     for (struct fy_check *check = analysis->checks; check < analysis->checks + FY_RULES; check++) {
@@ -58,6 +61,7 @@ static void analyse(struct fy_analysis *analysis, const struct fy_record *record
         end_process(analysis, true);
     set_subject(analysis, NULL);
     RUN_HOOKS(analysis, on_record, record);
+    fy_ending_note_record(&analysis->history, process, record);
     struct fy_memory *created = fy_replay(process, record);
     free_ended_memory(analysis);
     if (created) {
@@ -68,6 +72,7 @@ static void analyse(struct fy_analysis *analysis, const struct fy_record *record
     if (record->kind == FY_RECORD_COMMAND && fy_command_resolve(process, &record->command, &command)) {
         set_subject(analysis, command.access_count ? command.accesses->memory : NULL);
         RUN_HOOKS(analysis, on_command, &command);
+        fy_ending_note_command(&analysis->history, &command);
         fy_command_apply(process, &command);
     }
 }
@@ -95,6 +100,7 @@ void fy_analysis_end(struct fy_analysis *analysis) {
     end_process(analysis, !diagnosis->caveats.is_cut);
     fy_timing_finish(analysis->process.timing, diagnosis);
     fy_findings_collect(analysis->checks, diagnosis);
+    fy_ending_finish(diagnosis);
     for (size_t i = 0; i < FY_RULES; i++)
         free(analysis->checks[i].state);
     free(analysis);

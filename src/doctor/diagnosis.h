@@ -33,6 +33,12 @@ const struct fy_frame *fy_stack_site(const struct fy_stack *stack);
 /* The next frame outwards that is in the program's own source, or NULL. */
 const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struct fy_frame *frame);
 
+/* That frame as "file:line", or else as an address in its module. */
+struct fy_place_name {
+    char text[128];
+};
+struct fy_place_name fy_name_place(const struct fy_stack *stack);
+
 /* Where a finding occurred, with its sums. */
 struct fy_site {
     const struct fy_stack *stack; /* the most frequent of those that share the frame; never NULL */
@@ -87,9 +93,52 @@ struct fy_steady_state {
     double wall_seconds, seconds[FY_ACTIVITIES];
 };
 
+/* A trace has Linux's numbers. */
+enum { FY_SIGILL = 4, FY_SIGABRT = 6, FY_SIGBUS = 7, FY_SIGFPE = 8, FY_SIGSEGV = 11, FY_LAST_SIGNAL = 31 };
+
+/* The signal that ended the program or, going by a shell's exit status, the one that it had started. Otherwise 0. */
+static inline uint64_t fy_signal_of(const struct fy_run_record *run) {
+    return run->signal ? run->signal : run->exit_status - 128 <= FY_LAST_SIGNAL ? run->exit_status - 128 : 0;
+}
+
+enum fy_ending_kind {
+    FY_ENDED_NORMALLY,
+    FY_WAS_STOPPED, /* by a signal, outside any call */
+    FY_LEFT_A_CALL, /* a process was in a call, and is not known to have hung or crashed there */
+    FY_HUNG,
+    FY_CRASHED,
+};
+
+enum { FY_LAST_CALLS = 6 };
+
+struct fy_last_call {
+    const char *function, *kernel; /* the latter is "" if it has none */
+    const struct fy_stack *stack;
+    uint64_t stack_number, thread, start, error; /* as in its fy_call */
+    bool is_unfinished;
+};
+
+/* How the run ended, for the process that most likely ended it. */
+struct fy_ending {
+    enum fy_ending_kind kind;
+    const char *process;
+    uint64_t pid;
+    struct fy_last_call calls[FY_LAST_CALLS]; /* oldest first, and unfinished ones last */
+    size_t call_count;
+    const char *culprit;                  /* it follows "Likely culprit: ", and is "" if there is none */
+    const struct fy_stack *culprit_stack; /* may be NULL */
+    bool looks_like_crash;
+    bool is_culprit_certain; /* no finding could explain it better */
+};
+
+static inline const struct fy_last_call *fy_last_call_of(const struct fy_ending *ending) {
+    return ending->call_count ? &ending->calls[ending->call_count - 1] : NULL;
+}
+
 struct fy_diagnosis {
     const char *command;
     struct fy_run_record run;
+    struct fy_ending ending;
     struct fy_caveats caveats;
     struct fy_loss_record loss; /* the earliest, if `lost_records` */
     uint64_t calls, processes;

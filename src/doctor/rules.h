@@ -6,6 +6,11 @@
 
 /* clang-format off */
 #define FY_FOR_EACH_RULE(X) \
+    X(call_failed) \
+    X(use_after_release) \
+    X(wrong_context) \
+    X(missing_flush) \
+    X(used_after_fork) \
     X(result_never_mapped) \
     X(kernel_on_mapped_buffer) \
     X(host_changed_in_flight) \
@@ -24,6 +29,8 @@
     X(round_trip) \
     X(copy_back) \
     X(small_transfers) \
+    X(program_rebuilt) \
+    X(sync_per_step) \
     X(untouched_destination) \
     X(unqualified_input)
 /* clang-format on */
@@ -74,7 +81,7 @@ void *fy_memory_state(const struct fy_check *check, const struct fy_memory *memo
 
 struct fy_occurrence {
     const struct fy_stack *stack;
-    const char *what;                   /* a string constant, or NULL */
+    const char *what;                   /* a string constant or an interned one, or NULL */
     const struct fy_argument *argument; /* if set, `what` follows "argument N of KERNEL" */
     uint64_t bytes, count;              /* a count of 0 means 1 */
     double seconds;                     /* that a fix would save */

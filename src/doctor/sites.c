@@ -1,6 +1,8 @@
 /* Which frame of a stack is the programmer's own. */
 #include "doctor/diagnosis.h"
 
+#include <inttypes.h>
+
 /* Higher is nearer to what the program's author wrote. A dependency has source, but likely somebody else's. */
 enum rank { RUNTIME, BINDING, WITHOUT_SOURCE, DEPENDENCY, OWN };
 
@@ -94,4 +96,18 @@ const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struc
         if (rank_of(frame) == OWN)
             return frame;
     return NULL;
+}
+
+struct fy_place_name fy_name_place(const struct fy_stack *stack) {
+    struct fy_place_name name = {"an unknown place"};
+    const struct fy_frame *frame = fy_stack_site(stack);
+    if (!frame)
+        return name;
+    const char *path = frame->line ? frame->file : frame->module;
+    const char *slash = strrchr(path, '/');
+    if (frame->line)
+        snprintf(name.text, sizeof name.text, "%.100s:%" PRIu64, slash ? slash + 1 : path, frame->line);
+    else
+        snprintf(name.text, sizeof name.text, "%.100s+%#" PRIx64, slash ? slash + 1 : path, frame->address);
+    return name;
 }

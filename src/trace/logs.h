@@ -17,6 +17,18 @@
 #define FY_FIRST_CHUNK_BYTES (16 * KiB)
 #define FY_LARGEST_CHUNK_BYTES (1 * MiB)
 
+/* As many as fit the smallest page. A call that finds none free leaves no sign if it never returns. */
+enum { FY_CALL_SLOTS = 31 };
+#define FY_SLOT_IS_TAKEN UINT32_MAX
+
+/* A call in progress. `log` is 0 if the slot is free, FY_SLOT_IS_TAKEN while it is filled, and then the number of the
+ * caller's log. It is stored with release, which pairs with the acquire of whoever takes the slot next. */
+struct fy_call_slot {
+    alignas(64) _Atomic uint32_t log;
+    uint32_t function; /* an fy_function */
+    struct fy_attempt_record record;
+};
+
 /* The atomics are relaxed: each stands alone, and the command reads them after the program has ended. */
 struct fy_logs_head {
     alignas(8) uint64_t channel_proof;
@@ -28,7 +40,10 @@ struct fy_logs_head {
 
     uint32_t page_count;
     _Atomic uint32_t pages_taken;
+
+    struct fy_call_slot slots[FY_CALL_SLOTS];
 };
+_Static_assert(sizeof(struct fy_logs_head) <= 4 * KiB, "the head has one page");
 
 /* Zeros if its process died while taking it. */
 struct fy_chunk_head {

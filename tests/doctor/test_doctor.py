@@ -30,7 +30,10 @@ class Transparent(LaunchTest):
         words = PROGRAMS / "random_program", 1, 8
         result = self.examine(*words)
         self.assertEqual(result.stdout.splitlines(), self.execute(*words).stdout.splitlines())
-        self.assertEqual(errors(result.report), [])
+        # To its calls, a program that makes invalid ones on purpose and goes on looks like one that ignores them.
+        found = {(finding["id"], finding["confidence"]) for finding in errors(result.report)}
+        self.assertLessEqual(found, {("call-failed", "suspected")})
+        self.assertEqual(errors(self.examine(*words, RANDOM_WITHOUT="make_invalid_call").report), [])
 
 
 class Recording(LaunchTest):

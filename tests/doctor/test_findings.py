@@ -17,6 +17,37 @@ SKIPPED = 77
 
 # For each id: the cases that give it as proven, as suspected or as either, and the look-alikes that must not give it.
 TABLE = {
+    "call-failed": dict(
+        proven="""launches_without_an_argument ignores_size_of_argument uses_buffer_that_was_refused
+            uses_program_that_did_not_build""",
+        suspected="""ignores_size_of_group ignores_failed_write ignores_failed_read times_without_profiling
+            reads_foreign_buffer""",
+        silent="""halves_group_until_it_fits falls_back_to_other_kernel falls_back_to_host gives_up_after_failed_launch
+            tries_both_sizes_of_argument probes_device""",
+    ),
+    "use-after-release": dict(
+        proven="""replaces_argument_without_setting_it reads_released_array releases_array_twice
+            waits_for_released_event releases_kernel_twice finishes_released_queue""",
+        either="releases_argument_before_launch",
+        silent="""releases_argument_after_launch gets_released_parent_from_sub_buffer
+            asks_about_released_event_in_callback crashes_in_own_code crashes_in_a_call crashes_in_a_kernel""",
+    ),
+    "wrong-context": dict(proven="launches_on_foreign_buffer", silent="passes_data_to_other_context"),
+    "missing-flush": dict(
+        proven="waits_for_unflushed_queue finishes_queues_in_wrong_order",
+        suspected="polls_unflushed_queue",
+        silent="""flushes_just_before_waiting waits_for_events_of_both_queues flushes_by_releasing_queue
+            hangs_on_user_event hangs_in_a_kernel""",
+    ),
+    "used-after-fork": dict(proven="forks_and_opens_context forks_and_uses_queue", silent="forks_and_execs"),
+    "program-rebuilt": dict(
+        proven="builds_every_round builds_in_new_context_every_round",
+        silent="builds_variants builds_once_in_each_context",
+    ),
+    "sync-per-step": dict(
+        suspected="reads_counter_every_step finishes_every_step",
+        silent="reads_counter_seldom waits_for_step_before answers_each_request",
+    ),
     "result-never-mapped": dict(
         suspected="reads_result_without_map never_maps_result_of_loose_kernel maps_one_of_two_results",
         silent="""maps_result reads_result_into_its_own_memory wraps_scratch wraps_intermediate gathers_loose_inputs
@@ -133,12 +164,29 @@ def cases_with(*verdicts, ids=TABLE):
 
 
 FIRING = cases_with("proven", "suspected", "either")
-SUSPECTED = cases_with("suspected")
+
+# What the report says of these ends: its kind, the call that never returned, and a part of the culprit.
+ENDINGS = {
+    "crashes_in_own_code": ("crash", None, "own code"),
+    "crashes_in_a_call": ("crash", "clSetKernelArg", "address of a cl_mem"),
+    "crashes_in_a_kernel": ("crash", ..., "kernel stray"),
+    "hangs_on_user_event": ("hang", "clFinish", "user event"),
+    "hangs_in_a_kernel": ("hang", "clEnqueueReadBuffer", "kernel spin"),
+    "forks_and_uses_queue": ("unfinished", "clFinish", "used-after-fork"),
+}
+
+# These may take their process down, and the strict driver would hang or abort where PoCL goes on.
+FATAL = cases_with("proven", "either", ids=["use-after-release"])
+LENIENT_ONLY = cases_with("proven", "suspected", ids=["missing-flush", "wrong-context", "used-after-fork"])
+LENIENT_ONLY += ["reads_foreign_buffer"]
+UNSAFE = FATAL + LENIENT_ONLY + list(ENDINGS)
+
+SUSPECTED = [case for case in cases_with("suspected") if case not in UNSAFE]
 
 # A leak is judged over a process, and the thresholds of a single transfer over a run.
 NEED_OWN_PROCESS = cases_with("proven", "suspected", "either", "silent", ids=["leak"])
 NEED_OWN_RUN = ["transfers_once"]
-SOCIABLE = [case for case in EXPECTED if case not in NEED_OWN_PROCESS + NEED_OWN_RUN]
+SOCIABLE = [case for case in EXPECTED if case not in NEED_OWN_PROCESS + NEED_OWN_RUN + UNSAFE]
 
 
 def case_of(site):
@@ -154,8 +202,9 @@ def marks_at(site):
 class Findings(LaunchTest):
     def diagnose(self, processes, form, manner):
         """Runs each list of cases in a process. Returns the report and the cases that ran."""
+        excuses = ["true" if cases[0] in FATAL else f"[ $? = {SKIPPED} ]" for cases in processes]
         script = " && ".join(
-            f"{{ {shlex.join([str(HABITS), *cases])} || [ $? = {SKIPPED} ]; }}" for cases in processes
+            f"{{ {shlex.join([str(HABITS), *cases])} || {excuse}; }}" for cases, excuse in zip(processes, excuses)
         )
         # The cases make mistakes on purpose, and the recorder must neither add nor hide one.
         variables = {"CASE_FORM": form, "CASE_MANNER": manner}
@@ -218,6 +267,50 @@ class Findings(LaunchTest):
         for form in "sub-buffer", "image", "svm":
             with self.subTest(form=form):
                 self.check([["never_releases_arrays"], ["never_unmaps"]], form)
+
+    @only_if(not IS_STRICT)
+    def test_released_objects(self):
+        for form in FORMS:
+            with self.subTest(form=form):
+                self.check([[case] for case in FATAL], form)
+
+    @only_if(not IS_STRICT)
+    def test_what_a_lenient_driver_forgives(self):
+        for case in LENIENT_ONLY:
+            with self.subTest(case):
+                self.check([[case]])
+
+    @only_if(not IS_STRICT)
+    def test_crashes_and_hangs(self):
+        for case, (kind, unfinished, culprit) in ENDINGS.items():
+            with self.subTest(case):
+                trace = self.folder / "trace"
+                result = self.examine("--save", trace, HABITS, case, status=None)
+                end = result.report["abnormal_end"]
+                last = end["last_calls"][-1]
+                self.assertEqual(end["kind"], kind)
+                if unfinished is not ...:
+                    self.assertEqual(None if last["returned"] else last["call"], unfinished)
+                self.assertIn(culprit, end["culprit"])
+                if case != "crashes_in_own_code":
+                    self.assertIn("culprit", marks_at(end["culprit_site"]))
+                text = " ".join(result.stderr.split())
+                for part in end["summary"], last["call"], end["culprit"]:
+                    self.assertIn(part, text)
+                self.assertNotRegex(text, "No findings|not the problem")
+                self.assertEqual(self.examine("--fail-on", "error", "--load", trace, status=1).report["abnormal_end"], end)
+
+    @only_if(IS_STRICT)
+    def test_hang_for_lack_of_a_flush(self):
+        report = self.examine(HABITS, "waits_for_unflushed_queue", status=None, violations=None, CASE_SECONDS=3).report
+        self.assertIn("missing-flush", [finding["id"] for finding in report["findings"]])
+
+    def test_causes_are_in_words(self):
+        report = self.examine(HABITS, "launches_without_an_argument", "ignores_size_of_argument", violations=None).report
+        details = [site["detail"] for site in report["findings"][0]["sites"]]
+        self.assertRegex(details[0], r"for add returned CL_INVALID_KERNEL_ARGS \(-52\): argument 2 has not been set")
+        self.assertRegex(details[1], "for argument 2 of add returned CL_INVALID_ARG_SIZE .* the argument's type")
+        self.assertIsNone(report["abnormal_end"])
 
     def test_thresholds_of_a_run(self):
         for case in NEED_OWN_RUN:

@@ -86,7 +86,7 @@ static void expect_milliseconds(double seconds, int milliseconds) {
 TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
     begin_trace();
     WRITE(FY_RECORD_RUN, fy_run_record, .wall = 1000 * MS);
-    WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 1, 0);
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1);
     WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = 2);
     WRITE(FY_RECORD_MEMORY, fy_memory_record, .call.duration = 7 * MS, .memory = 3, .bytes = 64);
@@ -113,7 +113,7 @@ TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
 
 TEST(the_forecast_of_run_lets_each_direction_warm_up) {
     begin_trace();
-    WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 1, 0);
     WRITE(FY_RECORD_DEVICE, fy_device_record, .device = 2, .sharing = FY_SHARING_IS_MEASURED);
     WRITE(FY_RECORD_COSTS, fy_costs_record, .bytes = 8 * MiB, .pageable = {10 * MS, 10 * MS},
           .accelerated = {9 * MS, 0});
@@ -134,7 +134,7 @@ TEST(the_forecast_of_run_lets_each_direction_warm_up) {
 TEST(waits_of_several_threads_and_one_that_never_ends) {
     begin_trace();
     WRITE(FY_RECORD_RUN, fy_run_record, .wall = 1000 * MS, .signal = 9);
-    WRITE(FY_RECORD_PROCESS, fy_process_record, 1);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 1, 0);
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1);
     WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = 2);
     WRITE(FY_RECORD_COMMAND, fy_command_record, .queue = 1, .kernel = 2, .flags = FY_IS_TIMED);
@@ -162,9 +162,9 @@ static void note_process(void *process, const struct fy_interval *interval) {
 TEST(a_call_that_never_returns_stays_in_its_own_process) {
     begin_trace();
     WRITE(FY_RECORD_RUN, fy_run_record, .wall = 1000 * MS, .signal = 9);
-    WRITE(FY_RECORD_PROCESS, fy_process_record, 100);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 100, 0);
     WRITE(FY_RECORD_BLOCKING, fy_call, .thread = 1, .start = 600 * MS);
-    WRITE(FY_RECORD_PROCESS, fy_process_record, 101);
+    WRITE(FY_RECORD_PROCESS, fy_process_record, 101, 0);
     end_trace();
 
     struct fy_diagnosis diagnosis;

@@ -7,6 +7,7 @@
 /* The sentences that the text and the JSON share. */
 struct summary {
     char ending[80], verdict[512], loss[256];
+    char abnormal_end[384]; /* "" if the run ended normally */
     const char *notes[16];
     size_t note_count;
 };

@@ -1,4 +1,5 @@
 #include "cli/report/doctor.h"
+#include "doctor/errors.h"
 
 /* Further sites of a finding are left out, but its totals include them. */
 enum { MOST_SITES = 100 };
@@ -36,6 +37,30 @@ static json_t *finding_json(const struct fy_finding *finding) {
                      json_count(finding->bytes), "seconds", finding->seconds, "summary", finding->summary, "fix",
                      json_sprintf("%s With clferry: %s", finding->fix_opencl, finding->fix_clferry), "fix_opencl",
                      finding->fix_opencl, "fix_clferry", finding->fix_clferry, "sites", sites);
+}
+
+static json_t *last_call_json(const struct fy_last_call *call) {
+    struct fy_error_facts error = fy_explain_error(call->function, call->error);
+    json_t *value = frame_json(fy_stack_site(call->stack));
+    json_object_update_new(value, json_pack("{so so so sb ss? ss?}", "call", json_text(call->function), "kernel",
+                                            name_json(call->kernel), "thread", json_count(call->thread), "returned",
+                                            !call->is_unfinished, "error", call->error ? error.name : NULL, "cause",
+                                            call->error ? error.cause : NULL));
+    return value;
+}
+
+static json_t *abnormal_end_json(const struct fy_ending *ending, const char *summary) {
+    static const char *const kinds[] = {
+        [FY_WAS_STOPPED] = "stopped", [FY_LEFT_A_CALL] = "unfinished", [FY_HUNG] = "hang", [FY_CRASHED] = "crash"};
+    if (ending->kind == FY_ENDED_NORMALLY)
+        return json_null();
+    json_t *calls = json_array();
+    for (size_t i = 0; i < ending->call_count; i++)
+        json_array_append_new(calls, last_call_json(&ending->calls[i]));
+    const struct fy_frame *site = ending->culprit_stack ? fy_stack_site(ending->culprit_stack) : NULL;
+    return json_pack("{ss so so so so}", "kind", kinds[ending->kind], "summary", json_text(summary), "last_calls",
+                     calls, "culprit", name_json(ending->culprit), "culprit_site",
+                     site ? frame_json(site) : json_null());
 }
 
 static json_t *time_json(const struct fy_diagnosis *diagnosis) {
@@ -82,10 +107,11 @@ json_t *diagnosis_json(const struct fy_diagnosis *diagnosis) {
         json_array_append_new(notes, json_string(summary.notes[i]));
     for (size_t i = 0; i < diagnosis->finding_count; i++)
         json_array_append_new(findings, finding_json(&diagnosis->findings[i]));
-    return json_pack("{so ss sb so so so so so so so sf ss}", "command", json_text(diagnosis->command), "ending",
-                     summary.ending, "complete", !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records,
-                     "calls", json_count(diagnosis->calls), "processes", json_count(diagnosis->processes), "notes",
-                     notes, "devices", devices_json(diagnosis), "time", time_json(diagnosis), "steady_time",
+    return json_pack("{so ss so sb so so so so so so so sf ss}", "command", json_text(diagnosis->command), "ending",
+                     summary.ending, "abnormal_end", abnormal_end_json(&diagnosis->ending, summary.abnormal_end),
+                     "complete", !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records, "calls",
+                     json_count(diagnosis->calls), "processes", json_count(diagnosis->processes), "notes", notes,
+                     "devices", devices_json(diagnosis), "time", time_json(diagnosis), "steady_time",
                      steady_json(diagnosis), "findings", findings, "run_gain_seconds", diagnosis->run_gain_seconds,
                      "verdict", summary.verdict);
 }

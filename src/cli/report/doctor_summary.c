@@ -95,6 +95,33 @@ static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *s
         snprintf(summary->verdict, sizeof summary->verdict, "%s %s", judge_transfers(diagnosis).text, gain_text);
 }
 
+static void describe_abnormal_end(const struct fy_diagnosis *diagnosis, char *text, size_t capacity) {
+    const struct fy_ending *ending = &diagnosis->ending;
+    const struct fy_run_record *run = &diagnosis->run;
+    const struct fy_last_call *last = fy_last_call_of(ending);
+    char who[128] = "The program";
+    char how[96] = "";
+    if (diagnosis->processes > 1 && last)
+        snprintf(who, sizeof who, "Process %" PRIu64 " (%.60s)", ending->pid, ending->process);
+    if (fy_signal_of(run))
+        snprintf(how, sizeof how, " (%s%.32s)",
+                 run->signal ? "" : "going by the exit status: ", strsignal((int)fy_signal_of(run)));
+    if (!last || !last->is_unfinished)
+        snprintf(text, capacity, "The program %s%s%s.", ending->kind == FY_CRASHED ? "crashed" : "was stopped", how,
+                 last && !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records ? " outside any recorded call"
+                                                                                        : "");
+    else if (ending->kind == FY_CRASHED)
+        snprintf(text, capacity, "%s crashed%s during %.60s.", who, how, last->function);
+    else if (ending->kind == FY_HUNG)
+        snprintf(text, capacity, "%s seems to hang: %.60s had not returned after %s, when the run was ended%s.", who,
+                 last->function, duration(fy_seconds_of(run->wall - last->start)).text, how);
+    else if (run->signal)
+        snprintf(text, capacity, "%s was stopped%s while %.60s had not returned.", who, how, last->function);
+    else
+        snprintf(text, capacity, "%s never returned from %.60s: it crashed, hung or was ended there.", who,
+                 last->function);
+}
+
 void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     *summary = (struct summary){.ending = "ended in an unknown way"};
     const struct fy_run_record *run = &diagnosis->run;
@@ -106,4 +133,12 @@ void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     describe_loss(&diagnosis->loss, summary->loss, sizeof summary->loss);
     add_notes(diagnosis, summary);
     give_verdict(diagnosis, summary);
+    if (diagnosis->ending.kind != FY_ENDED_NORMALLY)
+        describe_abnormal_end(diagnosis, summary->abnormal_end, sizeof summary->abnormal_end);
+    /* A program that is meant to run until it is stopped keeps its verdict. */
+    bool is_stopped_at_work =
+        diagnosis->ending.kind == FY_WAS_STOPPED || (diagnosis->ending.kind == FY_LEFT_A_CALL && run->signal);
+    if (diagnosis->calls && *summary->abnormal_end && !is_stopped_at_work)
+        snprintf(summary->verdict, sizeof summary->verdict,
+                 "The program did not run to its end. Fix that first: its times say little until then.");
 }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/report/doctor.h"
 #include "cli/report/output.h"
+#include "doctor/errors.h"
 
 #include <inttypes.h>
 
@@ -63,7 +64,7 @@ static void print_site(const struct fy_site *site, bool is_only) {
     /* The site may be a helper that the whole program uses. */
     for (int i = 0; i < SHOWN_CALLERS && (frame = fy_stack_caller(site->stack, frame)); i++)
         length += snprintf(line + length, sizeof line - (size_t)length, " from %s", describe(frame).text);
-    snprintf(line + length, sizeof line - (size_t)length, "%s%s%.256s", count, *site->detail ? ": " : "", site->detail);
+    snprintf(line + length, sizeof line - (size_t)length, "%s%s%.384s", count, *site->detail ? ": " : "", site->detail);
     make_printable(line);
     fprintf(stderr, "%*s", INDENT, "");
     write_wrapped(stderr, INDENT, line);
@@ -109,8 +110,40 @@ static void print_trivial(const struct fy_finding *findings, size_t count) {
     fputs(paint(PLAIN), stderr);
 }
 
+static void print_last_call(const struct fy_last_call *call) {
+    char line[768];
+    char outcome[256] = "";
+    struct fy_error_facts error = fy_explain_error(call->function, call->error);
+    if (call->error)
+        snprintf(outcome, sizeof outcome, ", returned %s: %s", error.name, error.cause);
+    snprintf(line, sizeof line, "%.60s%s%.80s at %s%s", call->function, *call->kernel ? " of " : "", call->kernel,
+             describe(fy_stack_site(call->stack)).text, call->is_unfinished ? ", never returned" : outcome);
+    make_printable(line);
+    print_labelled("", line);
+}
+
+static void print_ending(const struct fy_ending *ending, char *sentence) {
+    make_printable(sentence);
+    fprintf(stderr, "\n%s", paint(BAD));
+    write_wrapped(stderr, 0, sentence);
+    fprintf(stderr, "%s%s", paint(PLAIN),
+            ending->call_count ? "  The last calls, without arguments and retains:\n" : "");
+    for (size_t i = 0; i < ending->call_count; i++)
+        print_last_call(&ending->calls[i]);
+    if (!*ending->culprit)
+        return;
+    char line[768];
+    const struct fy_frame *site = ending->culprit_stack ? fy_stack_site(ending->culprit_stack) : NULL;
+    snprintf(line, sizeof line, "%.384s%s%s%s", ending->culprit, site ? " See " : "", site ? describe(site).text : "",
+             site ? "." : "");
+    make_printable(line);
+    write_wrapped(stderr, fprintf(stderr, "  Likely culprit: "), line);
+}
+
 static void print_findings(const struct fy_diagnosis *diagnosis) {
-    if (!diagnosis->finding_count)
+    if (!diagnosis->finding_count && diagnosis->ending.kind != FY_ENDED_NORMALLY)
+        fputs("No rule matches the calls up to there, which does not clear the program.\n", stderr);
+    else if (!diagnosis->finding_count)
         fprintf(stderr, "%sNo findings.%s\n", paint(GOOD), paint(PLAIN));
     size_t notable = diagnosis->finding_count;
     while (notable && diagnosis->findings[notable - 1].is_trivial)
@@ -141,6 +174,8 @@ void print_diagnosis(const struct fy_diagnosis *diagnosis) {
              diagnosis->processes > 1 ? ", summed over its processes." : ".");
     make_printable(line);
     write_wrapped(stderr, 0, line);
+    if (*summary.abnormal_end)
+        print_ending(&diagnosis->ending, summary.abnormal_end);
     if (diagnosis->calls) {
         fputc('\n', stderr);
         print_split(diagnosis);

@@ -2,6 +2,7 @@
 
 #include "doctor/collect/redact.h"
 #include "doctor/collect/symbols.h"
+#include "layer/common/calls.h"
 #include "trace/hash.h"
 
 #include <stdlib.h>
@@ -20,6 +21,7 @@ struct merger {
     uint64_t largest_bytes, limit_bytes;
     struct chunk *chunks; /* sorted by log, then page */
     size_t chunk_count;
+    uint32_t log, previous_log; /* that of `record`, and that of the last record to be copied */
     struct fy_record record;
     const uint8_t *encoded; /* the same, within `chunk` */
     size_t encoded_bytes;
@@ -63,6 +65,7 @@ static void read_logs(struct merger *merger, bool (*visit)(struct merger *)) {
             continue;
         for (size_t used = sizeof(struct fy_chunk_head), bytes;
              (bytes = fy_record_decode(merger->chunk + used, size - used, &merger->record)); used += bytes) {
+            merger->log = merger->chunks[i].log;
             merger->encoded = merger->chunk + used;
             merger->encoded_bytes = bytes;
             if (!visit(merger))
@@ -101,8 +104,24 @@ static void write_loss(struct merger *merger, struct fy_loss_record loss) {
         fy_trace_write(merger->writer, FY_RECORD_LOSS, &loss, sizeof loss, NULL, 0);
 }
 
+/* Ends the records of the previous log with the calls that it has left in their slots. */
+static void write_unfinished(struct merger *merger) {
+    struct fy_logs_head *head = merger->params->logs->start;
+    for (struct fy_call_slot *slot = head->slots; merger->previous_log && slot < head->slots + FY_CALL_SLOTS; slot++) {
+        if (atomic_load_explicit(&slot->log, memory_order_acquire) != merger->previous_log)
+            continue;
+        uint32_t function = slot->function;
+        struct fy_attempt_record record = slot->record;
+        const char *name = function < FY_FUNCTIONS ? fy_function_name((enum fy_function)function) : "";
+        fy_trace_write(merger->writer, FY_RECORD_UNFINISHED, &record, sizeof record, name, strlen(name));
+    }
+}
+
 static bool copy_record(struct merger *merger) {
     struct fy_record *record = &merger->record;
+    if (merger->log != merger->previous_log)
+        write_unfinished(merger);
+    merger->previous_log = merger->log;
     if (merger->writer->written_bytes > FY_MOST_TRACE_BYTES - 4 * FY_BLOCK_BYTES) {
         write_loss(merger, (struct fy_loss_record){.cause = FY_LOST_TO_LIMIT});
         return false;
@@ -136,6 +155,7 @@ void fy_merge_logs(const struct fy_merge_params *params, struct fy_trace_writer 
     write_loss(merger, merger->common_loss);
     read_logs(merger, find_largest);
     read_logs(merger, copy_record);
+    write_unfinished(merger);
     fy_trace_end(writer);
     fy_symbols_free(&merger->symbols);
     fy_redactor_clear(&merger->redactor);

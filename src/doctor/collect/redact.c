@@ -15,13 +15,13 @@ static void note_kernel(struct fy_redactor *redactor, const struct fy_kernel_rec
 }
 
 /* The recorder cannot tell a handle from a scalar of its size. The argument's qualifiers can. Without
- * them, a value is kept only if the trace has it as a memory object anyway. */
+ * them, or if the driver refused it, a value is kept only if the trace has it as a memory object anyway. */
 static bool is_handle(const struct fy_redactor *redactor, const struct fy_argument_record *record) {
     const struct kernel *kernel = fy_table_get(&redactor->kernels, record->kernel);
     if (!kernel || record->index >= FY_MOST_ARGUMENTS)
         return false;
     unsigned qualifiers = kernel->qualifiers[record->index];
-    if (qualifiers & FY_IS_DESCRIBED)
+    if (qualifiers & FY_IS_DESCRIBED && !record->call.error)
         return qualifiers & (FY_IS_POINTER | FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE);
     return fy_table_get(&redactor->memories, record->value);
 }
@@ -81,6 +81,10 @@ bool fy_redact(struct fy_redactor *redactor, struct fy_record *record) {
         if (record->memory.memory)
             fy_table_put(&redactor->memories, record->memory.memory, redactor);
         return number_content(redactor, &record->memory.hash);
+    case FY_RECORD_PROGRAM:
+        return number_content(redactor, &record->program.hash);
+    case FY_RECORD_BUILD:
+        return number_content(redactor, &record->build.hash);
     case FY_RECORD_CONTENT:
         return number_content(redactor, &record->content.hash);
     case FY_RECORD_COMMAND:

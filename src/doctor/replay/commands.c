@@ -20,10 +20,6 @@ static struct fy_extent extent_of(const struct fy_memory *memory, const struct f
     return fy_extent_box(memory->offset, &box);
 }
 
-static bool is_svm_command(uint64_t type) {
-    return type >= CL_COMMAND_SVM_FREE && type <= CL_COMMAND_SVM_UNMAP;
-}
-
 static struct fy_memory *find_memory(struct fy_process *process, uint64_t handle, bool is_svm) {
     struct fy_memory *memory = is_svm ? fy_svm_find(process, handle) : fy_object_find(process, FY_MEMORY, handle);
     if (memory)
@@ -33,7 +29,7 @@ static struct fy_memory *find_memory(struct fy_process *process, uint64_t handle
 
 static struct fy_access *add_place(struct fy_process *process, struct fy_command *command, const struct fy_place *place,
                                    bool reads, bool writes) {
-    struct fy_memory *memory = find_memory(process, place->memory, is_svm_command(command->record->type));
+    struct fy_memory *memory = find_memory(process, place->memory, fy_is_svm_command(command->record->type));
     if (!memory)
         return NULL;
     struct fy_access *access = &command->accesses[command->access_count++];
@@ -117,7 +113,10 @@ bool fy_command_resolve(struct fy_process *process, const struct fy_command_reco
         return false;
     }
     if (!command->queue) {
-        process->misses_commands = process->diagnosis->caveats.has_unseen_commands = true;
+        /* A queue that is inherited or released is no sign of an extension. */
+        process->diagnosis->caveats.has_unseen_commands |=
+            !(process->flags & FY_FORKED_AFTER_LOADING) && !fy_table_get(&process->released[FY_QUEUE], record->queue);
+        process->misses_commands = true;
         return false;
     }
     process->misses_commands |= command->operation == FY_OP_KERNEL && !command->kernel;

@@ -72,8 +72,14 @@ void fy_order_leave(struct fy_process *process, const struct fy_command *command
     if (!queue->is_busy)
         note_idle(process, &record->call, queue);
     struct fy_event *event = fy_object_add(process, FY_EVENT, record->event, record->call.stack, sizeof *event);
-    if (event)
-        event->clock = after;
+    if (!event)
+        return;
+    event->clock = after;
+    event->context = queue->context;
+    event->queue = record->queue;
+    event->thread = record->call.thread;
+    event->command = process->commands;
+    event->stamp = command->stamp;
 }
 
 void fy_replay_event(struct fy_process *process, const struct fy_handle_record *record) {
@@ -90,6 +96,16 @@ void fy_replay_event(struct fy_process *process, const struct fy_handle_record *
         note_event_wait(process, &record->call, event);
     } else if (record->action == FY_SET_CALLBACK) { /* it can tell the program of the end at any time */
         fy_assume_complete(process, event ? &event->clock : &process->issued);
+        if (event)
+            event->has_callback = true;
+    }
+}
+
+void fy_replay_unfinished(struct fy_process *process, const struct fy_record *record) {
+    FOR_EACH_GIVEN(&record->attempt, given) {
+        struct fy_event *event = given.type == FY_EVENT ? fy_object_find(process, FY_EVENT, given.handle) : NULL;
+        if (event && event->is_unset)
+            event->is_awaited = true;
     }
 }
 

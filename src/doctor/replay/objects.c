@@ -29,6 +29,7 @@ void *fy_object_add(struct fy_process *process, enum fy_handle_type type, uint64
                     size_t bytes) {
     if (!handle)
         return NULL;
+    fy_released_forget(process, type, handle);
     /* If the handle is in use, the trace lacks its release. */
     struct fy_object *object = fy_table_get(&process->objects[type], handle);
     if (object)
@@ -43,7 +44,7 @@ void *fy_object_add(struct fy_process *process, enum fy_handle_type type, uint64
         return NULL;
     }
     object = fy_allocate(bytes);
-    *object = (struct fy_object){handle, 1, process->commands, process->commands, stack};
+    *object = (struct fy_object){handle, 1, process->commands, process->commands, stack, ++process->object_count};
     fy_table_put(&process->objects[type], handle, object);
     return object;
 }
@@ -53,6 +54,8 @@ void fy_replay_queue(struct fy_process *process, const struct fy_queue_record *r
     fy_object_find(process, FY_CONTEXT, record->context);
     if (!queue)
         return;
+    fy_released_forget(process, FY_CONTEXT, record->context); /* a second loader creates contexts unseen */
+    queue->context = record->context;
     queue->is_out_of_order = record->is_out_of_order;
     queue->device = fy_table_get(&process->devices, record->device);
     queue->number = ++process->queue_count;
@@ -67,6 +70,15 @@ struct fy_memory *fy_replay_memory(struct fy_process *process, const struct fy_m
     if (memory)
         fy_memory_begin(process, memory, record, fy_object_find(process, FY_MEMORY, record->parent));
     return memory;
+}
+
+void fy_replay_program(struct fy_process *process, const struct fy_program_record *record) {
+    struct fy_program *program =
+        fy_object_add(process, FY_PROGRAM, record->program, record->call.stack, sizeof *program);
+    if (!program)
+        return;
+    program->context = record->context;
+    program->hash = record->hash;
 }
 
 void fy_replay_kernel(struct fy_process *process, const struct fy_record *record) {
@@ -96,8 +108,13 @@ void fy_replay_argument(struct fy_process *process, const struct fy_argument_rec
     if (record->form == FY_ARGUMENT_INDIRECT) {
         process->has_indirect_svm = true;
     } else if (kernel && record->index < kernel->count && !record->call.error) {
-        kernel->arguments[record->index].value = record->value;
-        kernel->arguments[record->index].is_svm = record->form == FY_ARGUMENT_SVM;
+        struct fy_argument *argument = &kernel->arguments[record->index];
+        argument->value = record->value;
+        argument->is_set = true;
+        argument->is_svm = record->form == FY_ARGUMENT_SVM;
+        const struct fy_memory *memory = argument->is_svm ? fy_svm_find(process, record->value)
+                                                          : fy_table_get(&process->objects[FY_MEMORY], record->value);
+        argument->serial = memory ? memory->object.serial : 0;
     }
 }
 
@@ -108,13 +125,18 @@ void fy_replay_handle(struct fy_process *process, const struct fy_handle_record 
     struct fy_object *object = fy_object_find(process, type, record->handle);
     if (!object && type == FY_MEMORY && record->action == FY_RELEASE)
         fy_unpin_host(process, record->handle);
+    process->has_unseen_objects |= record->action == FY_LOOK_UP_CREATOR;
+    if (!object && (record->action == FY_RETAIN || record->action == FY_CREATE_UNDESCRIBED))
+        fy_released_forget(process, type, record->handle);
     if (!object)
         return;
     if (type == FY_MEMORY && record->action == FY_SET_CALLBACK)
         ((struct fy_memory *)object)->root->has_callback = true;
     object->references += record->action == FY_RETAIN;
-    if (record->action == FY_FREE_SVM || (record->action == FY_RELEASE && --object->references == 0))
+    if (record->action == FY_FREE_SVM || (record->action == FY_RELEASE && --object->references == 0)) {
+        fy_released_add(process, type, object, &record->call);
         end(process, type, object);
+    }
 }
 
 void fy_objects_end(struct fy_process *process) {
@@ -122,6 +144,8 @@ void fy_objects_end(struct fy_process *process) {
         ((struct fy_object *)slot->value)->references = 0;
         fy_memory_end(process, slot->value);
     }
-    for (int type = 0; type < FY_HANDLE_TYPES; type++)
+    for (int type = 0; type < FY_HANDLE_TYPES; type++) {
         fy_table_clear(&process->objects[type], type == FY_MEMORY ? NULL : free);
+        fy_table_clear(&process->released[type], free);
+    }
 }

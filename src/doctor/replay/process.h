@@ -4,6 +4,7 @@
 #pragma once
 
 #include "doctor/diagnosis.h"
+#include "doctor/replay/attempt.h"
 #include "doctor/replay/clock.h"
 #include "doctor/replay/extent.h"
 
@@ -11,12 +12,32 @@
 struct fy_object {
     uint64_t handle, references, created_at, used_at;
     struct fy_stack *stack; /* where it was created */
+    uint64_t serial;        /* from 1, in the order of creation; unlike a handle, it is never used again */
+};
+
+/* What is left of an object after the program's last release. */
+struct fy_released {
+    const struct fy_stack *stack; /* of that release */
+    uint64_t time;
+    enum fy_memory_form form;
+    bool is_reachable;                  /* the driver may keep it alive, and hand it to the program again */
+    const struct fy_stack *reported_at; /* the replay leaves it alone */
+};
+
+struct fy_program {
+    struct fy_object object;
+    uint64_t context, hash;
 };
 
 struct fy_event {
     struct fy_object object;
     struct fy_clock clock;
-    bool is_unset, is_awaited; /* a user event without a status; and some command waits for it */
+    bool is_unset, is_awaited; /* a user event without a status; and a command or the host waits for it */
+    bool has_callback;
+
+    /* Of its command; zeros for a user event. `command` counts the process's commands. */
+    uint64_t context, queue, thread, command;
+    struct fy_stamp stamp;
 };
 
 struct fy_queue {
@@ -26,7 +47,7 @@ struct fy_queue {
     uint32_t lane;           /* of its latest command */
     bool is_out_of_order;
     const struct fy_device_facts *device;
-    uint64_t number, idle_since;
+    uint64_t context, number, idle_since;
     bool is_busy; /* it has had a command since the last wait for all of it */
 };
 
@@ -67,7 +88,8 @@ struct fy_kernel {
         const char *kernel_name;
         size_t index;
         uint64_t qualifiers, value;
-        bool is_svm;
+        uint64_t serial; /* of the memory that `value` stood for when it was set, or 0 */
+        bool is_set, is_svm;
         uint64_t seen_flags; /* of all the objects that it has been given */
     } arguments[];
 };
@@ -132,7 +154,8 @@ struct fy_process {
     struct fy_timing *timing;
     struct fy_round round;
     const char *name;
-    uint64_t commands, queue_count;
+    uint64_t pid, flags, commands, queue_count, object_count;
+    struct fy_table released[FY_HANDLE_TYPES];
     struct fy_table objects[FY_HANDLE_TYPES], devices, stacks;
     void *svms; /* a tsearch tree of fy_memory */
     struct fy_device_facts *latest_device;
@@ -151,6 +174,7 @@ struct fy_process {
 
     uint64_t awaited_user_events; /* while there is one, the order of commands is not settled */
     bool misses_commands;         /* there may be commands that the trace lacks */
+    bool has_unseen_objects;      /* an extension may have created some, with the handles of released ones */
     bool has_indirect_svm;        /* kernels reach SVM that is no argument */
     bool is_cut;                  /* the trace lacks what it would have done next */
     bool is_exiting;              /* its objects end because it does */
@@ -206,6 +230,38 @@ static inline bool fy_is_fine_svm(const struct fy_memory *memory) {
 
 /* A copy that lives as long as the diagnosis. Equal texts have one address. */
 const char *fy_intern(struct fy_diagnosis *diagnosis, const char *text);
+
+/* The same for a text that printf would write. */
+__attribute__((format(printf, 2, 3))) const char *fy_format(struct fy_diagnosis *diagnosis, const char *format, ...);
+
+/* The usual function for a cl_command_type, or for an fy_memory_form. */
+const char *fy_command_name(uint64_t type);
+
+static inline const char *fy_creator_name(uint64_t form) {
+    static const char *const creators[] = {"clCreateBuffer", "clCreateSubBuffer", "clCreateImage", "clSVMAlloc"};
+    return creators[form % FY_COUNT(creators)];
+}
+
+static inline bool fy_is_svm_command(uint64_t type) {
+    return type >= CL_COMMAND_SVM_FREE && type <= CL_COMMAND_SVM_UNMAP;
+}
+
+/* The SVM allocation that holds the address, or NULL. */
+struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address);
+
+/* NULL unless the handle had been released when the call began. */
+struct fy_released *fy_released_before(const struct fy_process *process, enum fy_handle_type type, uint64_t handle,
+                                       const struct fy_call *call);
+bool fy_argument_is_released(struct fy_process *process, const struct fy_argument *argument);
+
+/* For the record of an attempt: whether a released object explains its failure, and its kernel if it is a launch. */
+bool fy_attempt_has_released(struct fy_process *process, const struct fy_record *record);
+
+static inline const struct fy_kernel *fy_launched_kernel(const struct fy_process *process,
+                                                         const struct fy_record *record) {
+    uint64_t handle = fy_is_launch(record->text) ? fy_given_handle(&record->attempt, FY_KERNEL) : 0;
+    return fy_table_get(&process->objects[FY_KERNEL], handle);
+}
 
 /* The stack that has this number in the process's records. Never NULL. */
 struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number);

@@ -23,7 +23,6 @@ static void add_costs(struct fy_device_facts *device, const struct fy_costs_reco
 }
 
 static struct fy_memory *replay_call(struct fy_process *process, const struct fy_record *record) {
-    static const char *const creators[] = {"clCreateBuffer", "clCreateSubBuffer", "clCreateImage", "clSVMAlloc"};
     const struct fy_call *call = &record->call;
     /* A wait without a duration continues the previous record's list of events. */
     process->diagnosis->calls += record->kind != FY_RECORD_WAIT || call->duration;
@@ -43,8 +42,7 @@ static struct fy_memory *replay_call(struct fy_process *process, const struct fy
         fy_time_wait(process, &record->wait);
         break;
     case FY_RECORD_MEMORY:
-        fy_time_call(process, call, FY_ALLOCATING, creators[record->memory.form % FY_COUNT(creators)],
-                     record->memory.bytes);
+        fy_time_call(process, call, FY_ALLOCATING, fy_creator_name(record->memory.form), record->memory.bytes);
         return fy_replay_memory(process, &record->memory);
     case FY_RECORD_CONTEXT:
         fy_time_call(process, call, FY_ELSEWHERE, "clCreateContext", 0);
@@ -57,6 +55,10 @@ static struct fy_memory *replay_call(struct fy_process *process, const struct fy
     case FY_RECORD_KERNEL:
         fy_time_call(process, call, FY_COMPILING, "clCreateKernel", 0);
         fy_replay_kernel(process, record);
+        break;
+    case FY_RECORD_PROGRAM:
+        fy_time_call(process, call, FY_COMPILING, "clCreateProgram", 0);
+        fy_replay_program(process, &record->program);
         break;
     case FY_RECORD_BUILD:
         fy_time_call(process, call, FY_COMPILING, "clBuildProgram", 0);
@@ -76,6 +78,8 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
         break;
     case FY_RECORD_PROCESS:
         diagnosis->processes++;
+        process->pid = record->process.pid;
+        process->flags = record->process.flags;
         process->name = fy_intern(diagnosis, record->text);
         break;
     case FY_RECORD_LOSS:
@@ -107,6 +111,9 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
         break;
     case FY_RECORD_BLOCKING:
         process->blocked[record->call.thread % FY_REPLAY_THREADS] = record->call;
+        break;
+    case FY_RECORD_UNFINISHED:
+        fy_replay_unfinished(process, record);
         break;
     case FY_RECORD_FREEING:
         fy_time_call(process, &record->call, FY_ALLOCATING, "clReleaseMemObject", 0);

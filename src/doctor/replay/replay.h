@@ -44,8 +44,6 @@ void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const
 /* Call after its last release. A root that nothing uses any more goes to the process's `ended` list. */
 void fy_memory_end(struct fy_process *process, struct fy_memory *memory);
 
-/* The SVM allocation that holds the address, or NULL. */
-struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address);
 bool fy_host_is_pinned(struct fy_process *process, const struct fy_extent *host);
 
 /* For a memory object that the trace does not describe, as one from clCreateBufferNV. */
@@ -54,6 +52,13 @@ void fy_unpin_host(struct fy_process *process, uint64_t owner);
 /* Begin also takes a map of an unknown object. End returns the mapping for the caller to free, or NULL. */
 void fy_mapping_begin(struct fy_process *process, const struct fy_command *command);
 struct fy_mapping *fy_mapping_end(struct fy_process *process, struct fy_memory *memory, uint64_t host);
+
+/* ---- released.c ---- */
+
+/* Call add before the object ends, and forget when the handle is known to be an object again. */
+void fy_released_add(struct fy_process *process, enum fy_handle_type type, const struct fy_object *object,
+                     const struct fy_call *release);
+void fy_released_forget(struct fy_process *process, enum fy_handle_type type, uint64_t handle);
 
 /* ---- objects.c ---- */
 
@@ -64,6 +69,7 @@ void fy_objects_end(struct fy_process *process);
 
 void fy_replay_queue(struct fy_process *process, const struct fy_queue_record *record);
 struct fy_memory *fy_replay_memory(struct fy_process *process, const struct fy_memory_record *record);
+void fy_replay_program(struct fy_process *process, const struct fy_program_record *record);
 void fy_replay_kernel(struct fy_process *process, const struct fy_record *record);
 void fy_replay_argument(struct fy_process *process, const struct fy_argument_record *record);
 void fy_replay_handle(struct fy_process *process, const struct fy_handle_record *record);
@@ -75,6 +81,7 @@ void fy_order_enter(struct fy_process *process, struct fy_command *command);
 void fy_order_leave(struct fy_process *process, const struct fy_command *command);
 
 void fy_replay_event(struct fy_process *process, const struct fy_handle_record *record);
+void fy_replay_unfinished(struct fy_process *process, const struct fy_record *record);
 void fy_replay_wait(struct fy_process *process, const struct fy_wait_record *record);
 
 /* ---- commands.c: in two steps, so that the caller can see a command beside the state that it meets ---- */

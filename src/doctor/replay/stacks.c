@@ -2,10 +2,21 @@
 #include "doctor/replay/replay.h"
 #include "trace/hash.h"
 
+#include <stdarg.h>
+
 const char *fy_intern(struct fy_diagnosis *diagnosis, const char *text) {
     size_t length = strlen(text);
     char *copy = fy_table_ensure(&diagnosis->texts, XXH3_64bits(text, length) | 1, length + 1, FY_REPLAY_MOST_TEXTS);
     return !copy ? "" : *copy ? copy : memcpy(copy, text, length + 1);
+}
+
+const char *fy_format(struct fy_diagnosis *diagnosis, const char *format, ...) {
+    char text[384];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return fy_intern(diagnosis, text);
 }
 
 static uint64_t key_of(uint64_t number) {

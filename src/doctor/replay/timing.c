@@ -71,7 +71,7 @@ void fy_time_call(struct fy_process *process, const struct fy_call *call, enum f
                                                       .activity = activity});
 }
 
-static const char *name_of(uint64_t type) {
+const char *fy_command_name(uint64_t type) {
     static const char *const names[] = {"clEnqueueNDRangeKernel",
                                         "clEnqueueTask",
                                         "clEnqueueNativeKernel",
@@ -134,20 +134,20 @@ static void await_times(struct fy_process *process, const struct fy_command *com
     if (fy_table_get(&timing->timed_by_number, timed->number) == timed)
         fy_table_remove(&timing->timed_by_number, timed->number);
     const struct fy_device_facts *device = command->queue->device;
-    *timed = (struct timed){
-        process->diagnosis->processes,
-        process->commands,
-        record->call.duration,
-        {.lane = command->queue->number,
-         .start = record->call.start,
-         .bytes = record->bytes,
-         .is_on_device = true,
-         .name = kernel ? command->kernel->name
-                        : name_of(record->type) + (name_of(record->type)[0] == 'c' ? strlen("clEnqueue") : 0),
-         .device_name = device ? device->name : "",
-         .activity = activity},
-        kernel,
-        may_have_waited};
+    *timed = (struct timed){process->diagnosis->processes,
+                            process->commands,
+                            record->call.duration,
+                            {.lane = command->queue->number,
+                             .start = record->call.start,
+                             .bytes = record->bytes,
+                             .is_on_device = true,
+                             .name = kernel ? command->kernel->name
+                                            : fy_command_name(record->type) +
+                                                  (fy_command_name(record->type)[0] == 'c' ? strlen("clEnqueue") : 0),
+                             .device_name = device ? device->name : "",
+                             .activity = activity},
+                            kernel,
+                            may_have_waited};
     fy_table_put(&timing->timed_by_number, timed->number, timed);
 }
 
@@ -205,10 +205,10 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
     uint64_t waited = may_wait ? time_waited(command) : 0;
     struct fy_call own = record->call;
     own.duration = waited;
-    fy_time_call(process, &own, FY_WAITING, name_of(record->type), 0);
+    fy_time_call(process, &own, FY_WAITING, fy_command_name(record->type), 0);
     own.start += waited;
     own.duration = record->call.duration - waited;
-    fy_time_call(process, &own, allocates ? FY_ALLOCATING : activity, name_of(record->type), record->bytes);
+    fy_time_call(process, &own, allocates ? FY_ALLOCATING : activity, fy_command_name(record->type), record->bytes);
 
     if (fy_is_transfer(command))
         estimate_transfer(process, command, waited);

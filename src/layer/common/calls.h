@@ -53,9 +53,26 @@ typedef const size_t *fy_sizes;
 /* Calls that name a platform or none, which only the OpenCL library that listed the platform can answer. */
 #define FY_PLATFORM_CALLS(X) FY_CALLS_ON_PLATFORM(X) X(void *, clGetExtensionFunctionAddress, const char *)
 
+/* Creators whose objects the recorder only notes. */
+#define FY_OTHER_CREATORS(X)                                                                                           \
+    X(cl_mem, clCreateFromGLBuffer, cl_context, cl_mem_flags, cl_uint, cl_int *)                                       \
+    X(cl_mem, clCreateFromGLRenderbuffer, cl_context, cl_mem_flags, cl_uint, cl_int *)                                 \
+    X(cl_mem, clCreateFromGLTexture, cl_context, cl_mem_flags, cl_uint, cl_int, cl_uint, cl_int *)                     \
+    X(cl_mem, clCreateFromGLTexture2D, cl_context, cl_mem_flags, cl_uint, cl_int, cl_uint, cl_int *)                   \
+    X(cl_mem, clCreateFromGLTexture3D, cl_context, cl_mem_flags, cl_uint, cl_int, cl_uint, cl_int *)                   \
+    X(cl_mem, clCreateFromEGLImageKHR, cl_context, void *, void *, cl_mem_flags, const intptr_t *, cl_int *)           \
+    X(cl_mem, clCreatePipe, cl_context, cl_mem_flags, cl_uint, cl_uint, const intptr_t *, cl_int *)                    \
+    X(cl_event, clCreateEventFromGLsyncKHR, cl_context, cl_GLsync, cl_int *)                                           \
+    X(cl_event, clCreateEventFromEGLSyncKHR, cl_context, void *, void *, cl_int *)                                     \
+    X(cl_program, clCreateProgramWithBuiltInKernels, cl_context, cl_uint, const cl_device_id *, const char *,          \
+      cl_int *)                                                                                                        \
+    X(cl_program, clLinkProgram, cl_context, cl_uint, const cl_device_id *, const char *, cl_uint, const cl_program *, \
+      fy_build_notice *, void *, cl_int *)
+
 /* Calls on an object, which any loader can route. */
 #define FY_OBJECT_CALLS(X)                                                                                             \
     FY_PLAIN_COMMANDS(X)                                                                                               \
+    FY_OTHER_CREATORS(X)                                                                                               \
     X(cl_int, clEnqueueReadBuffer, cl_command_queue, cl_mem, cl_bool, size_t, size_t, void *, FY_WAITS)                \
     X(cl_int, clEnqueueWriteBuffer, cl_command_queue, cl_mem, cl_bool, size_t, size_t, const void *, FY_WAITS)         \
     X(cl_int, clEnqueueReadBufferRect, cl_command_queue, cl_mem, cl_bool, fy_sizes, fy_sizes, fy_sizes, size_t,        \
@@ -73,9 +90,16 @@ typedef const size_t *fy_sizes;
     X(cl_int, clEnqueueNativeKernel, cl_command_queue, fy_native_kernel *, void *, size_t, cl_uint, const cl_mem *,    \
       const void **, FY_WAITS)                                                                                         \
     X(cl_int, clEnqueueSVMFree, cl_command_queue, cl_uint, void **, fy_svm_freer *, void *, FY_WAITS)                  \
+    X(cl_int, clFlush, cl_command_queue)                                                                               \
     X(cl_int, clFinish, cl_command_queue)                                                                              \
     X(cl_int, clWaitForEvents, cl_uint, const cl_event *)                                                              \
     X(cl_int, clGetCommandQueueInfo, cl_command_queue, cl_command_queue_info, size_t, void *, size_t *)                \
+    X(cl_program, clCreateProgramWithSource, cl_context, cl_uint, const char **, fy_sizes, cl_int *)                   \
+    X(cl_program, clCreateProgramWithBinary, cl_context, cl_uint, const cl_device_id *, fy_sizes,                      \
+      const unsigned char **, cl_int *, cl_int *)                                                                      \
+    X(cl_program, clCreateProgramWithIL, cl_context, const void *, size_t, cl_int *)                                   \
+    X(cl_int, clRetainProgram, cl_program)                                                                             \
+    X(cl_int, clReleaseProgram, cl_program)                                                                            \
     X(cl_int, clBuildProgram, cl_program, cl_uint, const cl_device_id *, const char *, fy_build_notice *, void *)      \
     X(cl_int, clCompileProgram, cl_program, cl_uint, const cl_device_id *, const char *, cl_uint, const cl_program *,  \
       const char **, fy_build_notice *, void *)                                                                        \
@@ -125,11 +149,20 @@ typedef const size_t *fy_sizes;
 
 #define FY_WRAPPED_CALLS(X) FY_PLATFORM_CALLS(X) FY_OBJECT_CALLS(X)
 
+#define FY_NUMBER_FUNCTION(result, name, ...) FY_FUNCTION_##name,
+enum fy_function { FY_WRAPPED_CALLS(FY_NUMBER_FUNCTION) FY_FUNCTIONS };
+
+static inline const char *fy_function_name(enum fy_function function) {
+#define FY_NAME_FUNCTION(result, name, ...) #name,
+    static const char *const names[] = {FY_WRAPPED_CALLS(FY_NAME_FUNCTION)};
+    return names[function];
+}
+
 /* Calls that the layers make but never wrap; names only. */
 #define FY_UNWRAPPED_CALLS(X) \
     X(clGetPlatformIDs)       \
     X(clGetPlatformInfo)      \
-    X(clGetDeviceInfo) X(clGetProgramInfo) X(clGetKernelInfo) X(clGetKernelArgInfo) X(clGetImageInfo) X(clFlush)
+    X(clGetDeviceInfo) X(clGetProgramInfo) X(clGetKernelInfo) X(clGetKernelArgInfo) X(clGetImageInfo)
 
 /* From a list of types, the parameters of a function and the arguments that pass them on. The first is `first`. */
 #define FY_PARAMETERS(...) FY_EACH(FY_DECLARE, __VA_ARGS__)

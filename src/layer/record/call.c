@@ -4,13 +4,19 @@
 
 _Thread_local volatile struct fy_thread_calls fy_thread_calls;
 
-struct fy_call fy_call_begin(bool wants_stack) {
+uint64_t fy_thread_number(void) {
     static _Atomic uint64_t thread_count; /* relaxed: it only hands out numbers */
     static _Thread_local uint64_t thread;
     if (!thread)
         thread = atomic_fetch_add_explicit(&thread_count, 1, memory_order_relaxed) + 1;
-    uint64_t stack = wants_stack && fy_is_recording() ? fy_stack_number() : 0;
-    return (struct fy_call){.thread = thread, .stack = stack, .start = fy_run_time()};
+    return thread;
+}
+
+struct fy_call fy_call_begin(bool wants_stack) {
+    uint64_t stack = fy_thread_calls.stack;
+    if (!stack && wants_stack && fy_is_recording())
+        stack = fy_stack_number();
+    return (struct fy_call){.thread = fy_thread_number(), .stack = stack, .start = fy_run_time()};
 }
 
 void fy_log_handle(struct fy_call call, const void *handle, enum fy_handle_type type, enum fy_handle_action action) {

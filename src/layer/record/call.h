@@ -9,6 +9,7 @@ struct fy_thread_calls {
     unsigned library_depth; /* the `depth` of a call that the clferry library makes, or 0 */
     unsigned depth;         /* OpenCL calls in progress, since the innermost callback began */
     bool is_in_callback;
+    uint64_t stack; /* of the innermost call, or 0 if it has not been looked up */
 };
 extern _Thread_local volatile struct fy_thread_calls fy_thread_calls;
 
@@ -23,7 +24,10 @@ static inline bool fy_may_poll(void) {
     return !fy_is_nested_call() && !fy_thread_calls.is_in_callback;
 }
 
-/* Starts the clock of a call, after finding its stack if that is wanted. */
+/* From 1, in the order of the threads' first calls. */
+uint64_t fy_thread_number(void);
+
+/* Starts the clock of a call. It gets its stack if that is known already or wanted. */
 struct fy_call fy_call_begin(bool wants_stack);
 
 static inline void fy_call_end(struct fy_call *call, cl_int code) {

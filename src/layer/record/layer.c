@@ -1,4 +1,5 @@
 /* Starts and stops the recorder, and sends each call to its wrapper. docs/doctor.md lists what a program can notice. */
+#include "layer/record/attempt.h"
 #include "layer/record/device_times.h"
 #include "layer/record/in_flight.h"
 #include "layer/record/objects.h"
@@ -6,28 +7,22 @@
 #include "layer/record/stacks.h"
 #include "layer/record/wrappers.h"
 
-#include <errno.h>
-
 const char fy_layer_name[] = "clferry doctor";
 
 #define WRAPPER(result, name, ...) .name = fy_wrap_##name,
 static const cl_icd_dispatch wrappers = {FY_WRAPPED_CALLS(WRAPPER)};
 
-/* Returns the program's errno, which no OpenCL call is meant to set. */
-static int enter_call(void) {
-    fy_thread_calls.depth++;
-    return errno;
-}
+/* The wrapper's type, as if it returned a code. Only for those that do is the cast evaluated. */
+#define AS_RETURNING_CODE(name, ...) ((cl_int(*)(__VA_ARGS__))(void (*)(void))wrappers.name)
 
-static void leave_call(const int *programs_errno) {
-    fy_thread_calls.depth--;
-    errno = *programs_errno;
-}
-
-#define DEFINE_ENTRY(result, name, ...)                                                       \
-    static result entry_##name(FY_PARAMETERS(__VA_ARGS__)) {                                  \
-        __attribute__((cleanup(leave_call), unused)) const int programs_errno = enter_call(); \
-        return wrappers.name(FY_ARGUMENTS(__VA_ARGS__));                                      \
+#define DEFINE_ENTRY(result, name, ...)                                                                              \
+    static result entry_##name(FY_PARAMETERS(__VA_ARGS__)) {                                                         \
+        __attribute__((cleanup(fy_attempt_end))) struct fy_attempt attempt = {.function = FY_FUNCTION_##name};       \
+        FY_EACH(FY_GIVE, __VA_ARGS__);                                                                               \
+        fy_attempt_begin(&attempt);                                                                                  \
+        return __builtin_choose_expr(__builtin_types_compatible_p(result, cl_int),                                   \
+                                     attempt.code = AS_RETURNING_CODE(name, __VA_ARGS__)(FY_ARGUMENTS(__VA_ARGS__)), \
+                                     wrappers.name(FY_ARGUMENTS(__VA_ARGS__)));                                      \
     }
 FY_WRAPPED_CALLS(DEFINE_ENTRY)
 
@@ -51,6 +46,7 @@ static void in_child(void) {
         fy_devices_after_fork();
         fy_log_after_fork();
         fy_stacks_after_fork();
+        fy_attempts_after_fork();
         fy_snapshots_after_fork();
         fy_in_flight_after_fork();
         fy_times_after_fork();

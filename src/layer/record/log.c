@@ -18,6 +18,12 @@ static struct log {
     uint64_t commands;
 } current;
 
+/* Under the log's lock too: the flags of this process's record, and whether it or an ancestor has created a context. */
+static uint64_t process_flags = FY_HAS_FLUSHES;
+static bool has_had_context;
+
+static _Atomic uint32_t log_number; /* a copy of the log's; relaxed, since it guards no data */
+
 /* Returns the first page, or 0 if too few are left. It lowers `pages` to what is left. */
 static uint32_t take_pages(size_t *pages) {
     uint32_t taken = atomic_load_explicit(&fy_logs->pages_taken, memory_order_relaxed);
@@ -75,8 +81,10 @@ static bool begin_chunk(void) {
                            current.commands};
     *(struct fy_chunk_head *)window.start = (struct fy_chunk_head){(uint32_t)pages, current.number};
     const char *name = fy_process_name();
+    struct fy_process_record process = {fy_process_id(), process_flags};
     if (is_first)
-        put(FY_RECORD_PROCESS, &(uint64_t){fy_process_id()}, sizeof(uint64_t), name, strlen(name));
+        put(FY_RECORD_PROCESS, &process, sizeof process, name, strlen(name));
+    atomic_store_explicit(&log_number, current.number, memory_order_relaxed);
     return true;
 }
 
@@ -95,11 +103,18 @@ uint64_t fy_log_append(enum fy_record_kind kind, const void *numbers, size_t num
         return 0;
     if (fy_is_recording() && make_room())
         put(kind, numbers, numbers_bytes, text, text_bytes);
+    has_had_context |= kind == FY_RECORD_CONTEXT;
     uint64_t commands = current.commands += kind == FY_RECORD_COMMAND;
     fy_lock_release(FY_LOG_LOCK);
     return commands;
 }
 
+uint32_t fy_log_number(void) {
+    return atomic_load_explicit(&log_number, memory_order_relaxed);
+}
+
 void fy_log_after_fork(void) {
     current = (struct log){0};
+    atomic_store_explicit(&log_number, 0, memory_order_relaxed);
+    process_flags |= FY_FORKED_AFTER_LOADING | (has_had_context ? FY_FORKED_AFTER_CONTEXT : 0);
 }

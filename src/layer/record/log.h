@@ -11,5 +11,8 @@ uint64_t fy_log_append(enum fy_record_kind kind, const void *numbers, size_t num
                        size_t text_bytes);
 #define FY_LOG(kind, record) fy_log_append(kind, record, sizeof *(record), NULL, 0)
 
+/* What tells this process's log from others, or 0 before its first record. It takes no lock. */
+uint32_t fy_log_number(void);
+
 /* The child of a fork gets a log of its own. */
 void fy_log_after_fork(void);

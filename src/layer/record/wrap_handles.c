@@ -25,7 +25,24 @@ DEFINE_RETAIN(clRetainKernel, cl_kernel, FY_KERNEL)
 DEFINE_RELEASE(clReleaseKernel, cl_kernel, FY_KERNEL)
 DEFINE_RETAIN(clRetainEvent, cl_event, FY_EVENT)
 DEFINE_RELEASE(clReleaseEvent, cl_event, FY_EVENT)
+DEFINE_RETAIN(clRetainProgram, cl_program, FY_PROGRAM)
+DEFINE_RELEASE(clReleaseProgram, cl_program, FY_PROGRAM)
 DEFINE_RETAIN(clRetainMemObject, cl_mem, FY_MEMORY)
+
+/* The handle may be that of an object that was released, and the analysis must not take it for that one. */
+#define DEFINE_CREATOR(result, name, ...)                                       \
+    result fy_wrap_##name(FY_PARAMETERS(__VA_ARGS__)) {                         \
+        struct fy_call call = fy_call_begin(true);                              \
+        result made = fy_next.name(FY_ARGUMENTS(__VA_ARGS__));                  \
+        fy_call_end(&call, CL_SUCCESS);                                         \
+        if (made)                                                               \
+            fy_log_handle(call, made, TYPE_OF_##result, FY_CREATE_UNDESCRIBED); \
+        return made;                                                            \
+    }
+#define TYPE_OF_cl_mem FY_MEMORY
+#define TYPE_OF_cl_event FY_EVENT
+#define TYPE_OF_cl_program FY_PROGRAM
+FY_OTHER_CREATORS(DEFINE_CREATOR)
 
 static void log_freeing(struct fy_call call) {
     fy_call_end(&call, CL_SUCCESS);
@@ -97,9 +114,23 @@ cl_int fy_wrap_clSetMemObjectDestructorCallback(cl_mem mem, fy_destructor *callb
     return fy_next.clSetMemObjectDestructorCallback(mem, callback, user);
 }
 
+/* True once, when this thread has found one event pending several times in a row. NULL ends the row. */
+static bool is_polling_loop(cl_event pending) {
+    enum { LEAST_POLLS = 3 };
+    static _Thread_local cl_event latest;
+    static _Thread_local uint64_t polls;
+    polls = pending && pending == latest ? polls + 1 : 1;
+    latest = pending;
+    return polls == LEAST_POLLS;
+}
+
 cl_int fy_wrap_clGetEventInfo(cl_event event, cl_event_info what, size_t room, void *to, size_t *needed) {
     cl_int code = fy_next.clGetEventInfo(event, what, room, to, needed);
-    if (what == CL_EVENT_COMMAND_EXECUTION_STATUS && code == CL_SUCCESS && to && *(cl_int *)to <= CL_COMPLETE) {
+    if (what != CL_EVENT_COMMAND_EXECUTION_STATUS || code != CL_SUCCESS || !to)
+        return code;
+    if (is_polling_loop(*(cl_int *)to > CL_COMPLETE ? event : NULL)) {
+        fy_log_handle(fy_call_begin(true), event, FY_EVENT, FY_SEE_PENDING);
+    } else if (*(cl_int *)to <= CL_COMPLETE) {
         fy_log_handle(fy_call_begin(false), event, FY_EVENT, FY_SEE_COMPLETE);
         fy_after_wait();
     }
@@ -107,10 +138,12 @@ cl_int fy_wrap_clGetEventInfo(cl_event event, cl_event_info what, size_t room, v
 }
 
 /* An extension's own commands bypass the layer, so the analysis must know that the trace may lack some. The
- * library's own only acquire and release a dma-buf, in their queue's order. */
+ * library's own only acquire and release a dma-buf, in their queue's order. An extension's creators bypass it too. */
 static void *note_extension(const char *name, void *function) {
     if (function && !strncmp(name, "clEnqueue", strlen("clEnqueue")) && !fy_is_library_call())
         fy_log_append(FY_RECORD_EXTENSION, NULL, 0, name, strlen(name));
+    if (function && (!strncmp(name, "clCreate", strlen("clCreate")) || !strncmp(name, "clImport", strlen("clImport"))))
+        fy_log_handle(fy_call_begin(false), NULL, FY_MEMORY, FY_LOOK_UP_CREATOR);
     return function;
 }
 

@@ -1,6 +1,7 @@
 /* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
 #include "layer/record/objects.h"
 #include "layer/record/wrappers.h"
+#include "trace/hash.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,19 @@ static char *add_option(cl_program program, const char *options) {
     return extended;
 }
 
+/* No list of devices means all of the program's. */
+static void log_build(struct fy_call call, cl_program program, cl_uint count, const cl_device_id *ids,
+                      const char *options) {
+    enum { MOST_DEVICES = 32 };
+    struct fy_build_record record = {call, fy_number(program), 0};
+    cl_device_id all[MOST_DEVICES];
+    size_t bytes = count * sizeof(cl_device_id);
+    if (!call.error && fy_is_hashing &&
+        (ids || fy_next.clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof all, all, &bytes) == CL_SUCCESS))
+        record.hash = XXH3_64bits_withSeed(options, options ? strlen(options) : 0, XXH3_64bits(ids ? ids : all, bytes));
+    FY_LOG(FY_RECORD_BUILD, &record);
+}
+
 /* An OpenCL 1.1 driver refuses the option, so the build is then repeated without it. */
 #define BUILD(call_with)                                                                                  \
     struct fy_call call = fy_call_begin(false);                                                           \
@@ -28,7 +42,7 @@ static char *add_option(cl_program program, const char *options) {
         code = call_with(options);                                                                        \
     free(extended);                                                                                       \
     fy_call_end(&call, code);                                                                             \
-    FY_LOG(FY_RECORD_BUILD, &call);                                                                       \
+    log_build(call, program, count, ids, options);                                                        \
     return code
 
 cl_int fy_wrap_clBuildProgram(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
@@ -132,7 +146,7 @@ cl_int fy_wrap_clCreateKernelsInProgram(cl_program program, cl_uint room, cl_ker
 /* These are the most frequent calls and too short to matter, so they go without a time. */
 static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_t value, enum fy_argument_form form) {
     struct fy_argument_record record = {
-        {.error = (uint64_t) - (int64_t)code}, fy_number(kernel), index, code == CL_SUCCESS ? value : 0, form};
+        {.stack = fy_thread_calls.stack, .error = (uint64_t) - (int64_t)code}, fy_number(kernel), index, value, form};
     FY_LOG(FY_RECORD_ARGUMENT, &record);
     return code;
 }
@@ -140,7 +154,7 @@ static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_
 cl_int fy_wrap_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
     cl_int code = fy_next.clSetKernelArg(kernel, index, bytes, value);
     void *handle = NULL;
-    if (code == CL_SUCCESS && value && bytes == sizeof handle)
+    if ((code == CL_SUCCESS || code == CL_INVALID_MEM_OBJECT) && value && bytes == sizeof handle)
         memcpy(&handle, value, sizeof handle);
     return log_argument(code, kernel, index, fy_number(handle), FY_ARGUMENT_VALUE);
 }

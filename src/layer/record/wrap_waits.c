@@ -1,6 +1,12 @@
-/* The calls that do nothing but wait. */
+/* The calls that do nothing but flush or wait. */
 #include "layer/record/command.h"
 #include "layer/record/wrappers.h"
+
+/* Logged before it is made, since another thread's wait may return as soon as it is. */
+cl_int fy_wrap_clFlush(cl_command_queue queue) {
+    fy_log_handle(fy_call_begin(false), queue, FY_QUEUE, FY_FLUSH);
+    return fy_next.clFlush(queue);
+}
 
 cl_int fy_wrap_clFinish(cl_command_queue queue) {
     fy_in_flight_check_sources();

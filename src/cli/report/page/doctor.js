@@ -1,6 +1,6 @@
 /* The page of `clferry doctor`: the verdict, where the time went, the findings and the timeline. */
 /* global readData, el, fill, prose, masthead, section, notice, show, swatch, counted, formatTime, formatShare */
-/* global CATEGORIES, findingCard, Timeline */
+/* global CATEGORIES, findingCard, endingSection, Timeline */
 
 function heading(report) {
     const devices = report.devices.map(device => device.name + (device.zero_copy ? " (zero-copy)" : ""));
@@ -36,7 +36,10 @@ function timeSplit(time) {
             el("dd", el("b", formatTime(seconds)), " ", el("span.quiet", formatShare(seconds / whole)))))));
 }
 
-function findingList({findings}) {
+function findingList({findings, abnormal_end: end}) {
+    if (!findings.length && end)
+        return section("Findings", "",
+            el("p.empty", "No rule matches the calls up to there, which does not clear the program."));
     if (!findings.length)
         return section("Findings", "", el("p.empty", el("b", "None."), " No recorded call shows an error or waste."));
     const errors = findings.filter(finding => finding.severity === "error");
@@ -64,6 +67,7 @@ function showTimeline(data) {
 const report = readData();
 document.title = `clferry doctor: ${report.command}`;
 show(heading(report), report.verdict && el("p.verdict", prose(report.verdict)), notices(report));
+show(endingSection(report.abnormal_end));
 if (report.calls) {
     show(timeSplit(report.time), findingList(report));
     showTimeline(report.timeline);

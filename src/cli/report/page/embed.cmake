@@ -55,5 +55,6 @@ function(embed_page target page)
 endfunction()
 
 embed_page(clferry_command doctor STYLES doctor.css
-           SCRIPTS categories.js lanes.js painter.js gestures.js timeline.js findings.js doctor.js)
+           SCRIPTS categories.js lanes.js painter.js gestures.js timeline.js findings.js ending.js
+                   doctor.js)
 embed_page(clferry_command probe STYLES probe.css SCRIPTS curves.js probe.js)

@@ -1,6 +1,6 @@
 /* A finding: what happened, where, and both fixes. */
 /* global el, fill, prose, counted, formatCount, formatBytes, formatTime */
-/* exported findingCard */
+/* exported findingCard, frameText, baseName */
 
 function baseName(path) {
     return path.slice(path.lastIndexOf("/") + 1);
