@@ -352,7 +352,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RECORD_MOST_FRAMES 32
 #define FY_RECORD_STACK_NODE_BITS 18
 
-/* Python frames are read at every call, on any thread but the main one with two system calls each. */
+/* Python frames are read at every call, on any thread but the main one with a system call each. */
 #define FY_RECORD_MOST_PYTHON_FRAMES 16
 
 /* A stack costs about as much as a call of clSetKernelArg. Such calls get one if they fail, and this many of each

@@ -30,6 +30,9 @@ struct fy_stack {
 /* The frame that a programmer would look at, past bindings and wrapper libraries. NULL for an empty stack. */
 const struct fy_frame *fy_stack_site(const struct fy_stack *stack);
 
+/* Whether a launch comes from a library that brings its own kernels, which the programmer cannot edit. */
+bool fy_stack_runs_foreign_kernel(const struct fy_stack *stack);
+
 /* The next frame outwards that is in the program's own source, or NULL. */
 const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struct fy_frame *frame);
 

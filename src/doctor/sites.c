@@ -91,6 +91,19 @@ const struct fy_frame *fy_stack_site(const struct fy_stack *stack) {
     return best;
 }
 
+bool fy_stack_runs_foreign_kernel(const struct fy_stack *stack) {
+    for (const struct fy_frame *frame = stack->frames; frame < stack->frames + stack->count; frame++) {
+        if (rank_of(frame) == OWN)
+            return false;
+        if (has_any(frame->module, LIST("/libopencv_", "/cv2", "/libclblast", "/libclBLAS", "/libclFFT", "/libavfilter",
+                                        "/libafopencl")) ||
+            has_any(frame->file, LIST("/pyopencl/array.py", "/pyopencl/elementwise.py", "/pyopencl/reduction.py",
+                                      "/boost/compute/algorithm/", "/viennacl/", "/vexcl/")))
+            return true;
+    }
+    return false;
+}
+
 const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struct fy_frame *frame) {
     while (frame && ++frame < stack->frames + stack->count)
         if (rank_of(frame) == OWN)

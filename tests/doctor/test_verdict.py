@@ -19,6 +19,11 @@ class Verdict(LaunchTest):
                 share = (steady["moving_seconds"] + steady["allocation_seconds"]) / total
                 self.assertIn(f"take {100 * share:.0f}% of the steady state", report["verdict"])
 
+    def test_loop_that_never_waits_has_a_steady_state(self):
+        report = self.examine(HABITS, "collects_events_until_exit").report
+        self.assertEqual((report["steady_time"]["rounds"], report["steady_time"]["moving_seconds"]), (599, 0))
+        self.assertIn("Transfers are not the problem", report["verdict"])
+
     def test_one_launch_clears_nothing(self):
         report = self.examine(HABITS, "maps_result").report
         self.assertIsNone(report["steady_time"])

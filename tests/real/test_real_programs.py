@@ -38,6 +38,7 @@ class RealPrograms(LaunchTest):
         self.assertEqual(result.stdout, bare)
         self.assertGreater(result.report["calls"], 20)
         self.assertEqual([found for found in result.report["findings"] if found["severity"] == "error"], [])
+        self.assertNotIn("unqualified-input", [found["id"] for found in result.report["findings"]])
 
     @unittest.skipUnless(shutil.which("ffmpeg"), "ffmpeg is not installed")
     def test_ffmpeg(self):

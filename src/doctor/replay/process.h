@@ -146,6 +146,13 @@ struct fy_round {
     struct fy_stamp awaited;
     bool is_begun, is_warm_up, has_kernels;
     double seconds_before[FY_ACTIVITIES], hashing_before;
+
+    /* Of the commands after its latest first launch. Counts and times are by activity. */
+    struct fy_round_tail {
+        uint64_t after, start; /* that launch's number, and when the first of them began to run */
+        uint64_t commands[FY_ACTIVITIES], timed[FY_ACTIVITIES];
+        double device_seconds[FY_ACTIVITIES], allocating_before;
+    } tail;
     struct fy_steady_state sum; /* of the process's earlier rounds */
 };
 

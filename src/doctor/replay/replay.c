@@ -38,8 +38,8 @@ static struct fy_memory *replay_call(struct fy_process *process, const struct fy
         fy_replay_handle(process, &record->handle);
         break;
     case FY_RECORD_WAIT:
+        fy_time_wait(process, &record->wait); /* first, so that it counts in the round that it ends */
         fy_replay_wait(process, &record->wait);
-        fy_time_wait(process, &record->wait);
         break;
     case FY_RECORD_MEMORY:
         fy_time_call(process, call, FY_ALLOCATING, fy_creator_name(record->memory.form), record->memory.bytes);

@@ -11,7 +11,9 @@ void fy_stack_add_frame(struct fy_process *process, const struct fy_record *reco
 
 /* Note a call before its time is added to the diagnosis, and a command after its call. */
 void fy_round_note_call(struct fy_process *process, const struct fy_call *call);
-void fy_round_note_command(struct fy_process *process, const struct fy_command *command, bool is_first_launch);
+void fy_round_note_command(struct fy_process *process, const struct fy_command *command, enum fy_activity activity,
+                           bool is_first_launch);
+void fy_round_note_execution(struct fy_process *process, uint64_t command, const struct fy_interval *interval);
 void fy_rounds_end(struct fy_process *process);
 
 /* ---- timing.c: splits the host's time by what it was spent on or waiting for, and feeds the timeline ---- */

@@ -5,7 +5,11 @@
 #include "doctor/replay/costs.h"
 #include "doctor/replay/replay.h"
 
-void fy_round_note_command(struct fy_process *process, const struct fy_command *command, bool is_first_launch) {
+/* Fewer launches without a wait are the steps of one job, not a loop. */
+enum { LEAST_TAIL_LAUNCHES = 8 };
+
+void fy_round_note_command(struct fy_process *process, const struct fy_command *command, enum fy_activity activity,
+                           bool is_first_launch) {
     struct fy_round *round = &process->round;
     bool is_launch = command->operation == FY_OP_KERNEL;
     round->commands++;
@@ -18,12 +22,44 @@ void fy_round_note_command(struct fy_process *process, const struct fy_command *
         round->awaited = command->stamp;
     round->is_begun |= is_launch || !round->has_kernels;
     round->is_warm_up |= is_first;
+    round->tail.commands[activity]++;
+    if (is_first)
+        round->tail = (struct fy_round_tail){.after = process->commands,
+                                             .allocating_before = process->diagnosis->seconds[FY_ALLOCATING]};
+}
+
+void fy_round_note_execution(struct fy_process *process, uint64_t command, const struct fy_interval *interval) {
+    struct fy_round_tail *tail = &process->round.tail;
+    if (command <= tail->after)
+        return;
+    tail->start = tail->start ? fy_min64(tail->start, interval->start) : interval->start;
+    tail->timed[interval->activity]++;
+    tail->device_seconds[interval->activity] += fy_seconds_of(interval->duration);
+}
+
+/* A loop that never waits is one long round. What follows its first launches is judged by the device's times. */
+static void add_tail(struct fy_process *process) {
+    struct fy_round *round = &process->round;
+    const struct fy_round_tail *tail = &round->tail;
+    if (tail->commands[FY_IN_KERNELS] < LEAST_TAIL_LAUNCHES || !tail->timed[FY_IN_KERNELS] || round->end < tail->start)
+        return;
+    round->sum.rounds += tail->commands[FY_IN_KERNELS];
+    round->sum.wall_seconds += fy_seconds_of(round->end - tail->start);
+    round->sum.seconds[FY_ALLOCATING] += process->diagnosis->seconds[FY_ALLOCATING] - tail->allocating_before;
+    for (int activity = 0; activity < FY_ACTIVITIES; activity++) {
+        round->sum.commands += tail->commands[activity];
+        if (tail->timed[activity])
+            round->sum.seconds[activity] +=
+                tail->device_seconds[activity] * (double)tail->commands[activity] / (double)tail->timed[activity];
+    }
 }
 
 static void end_round(struct fy_process *process) {
     const struct fy_diagnosis *diagnosis = process->diagnosis;
     struct fy_round *round = &process->round;
-    if (!round->is_warm_up) {
+    if (round->is_warm_up) {
+        add_tail(process);
+    } else {
         round->sum.rounds++;
         round->sum.commands += round->commands;
         round->sum.wall_seconds += fy_at_least_zero(fy_seconds_of(round->end - round->start) -

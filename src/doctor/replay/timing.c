@@ -217,7 +217,7 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
             ? fy_table_ensure(&process->timing->kernels, (uintptr_t)command->kernel->name, sizeof *kernel, SIZE_MAX)
             : NULL;
     bool is_first_launch = kernel && kernel->process != process->diagnosis->processes;
-    fy_round_note_command(process, command, is_first_launch);
+    fy_round_note_command(process, command, activity, is_first_launch);
     if (kernel) {
         kernel->launches++;
         kernel->process = process->diagnosis->processes;
@@ -275,6 +275,7 @@ void fy_time_on_device(struct fy_process *process, const struct fy_times_record 
     interval.duration = times->duration;
     if (timing->sink)
         add_to_timeline(process, interval);
+    fy_round_note_execution(process, times->command, &interval);
     if (timed->kernel) {
         timed->kernel->timed_launches++;
         timed->kernel->timed_nanoseconds += times->duration;

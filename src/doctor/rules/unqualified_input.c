@@ -52,7 +52,7 @@ static void on_command(struct fy_check *check, const struct fy_command *command)
 static void on_process_exit(struct fy_check *check) {
     FOR_EACH_SLOT (&check->table, slot) {
         const struct input *input = slot->value;
-        if (input->sum.count && !input->is_aliased)
+        if (input->sum.count && !input->is_aliased && !fy_stack_runs_foreign_kernel(input->sum.stack))
             fy_findings_add(check, &input->sum);
     }
 }

@@ -94,7 +94,7 @@ static uint64_t read_word(const struct reader *reader, uint64_t object, uint64_t
 /* ---- Frames ---- */
 
 struct frame {
-    uint64_t code, file, name, lines;
+    uint64_t file, name, lines;
     int64_t offset; /* of its instruction, in bytes */
     int32_t first_line;
 };
@@ -122,9 +122,7 @@ static bool describe(struct reader *reader, const uint8_t *raw, struct frame *fr
     uint64_t bytecode = copy ? read_word(&(struct reader){.process = fy_process_id()},
                                          FIELD(uint64_t, code, at->copies), 8 + 8 * (uint64_t)copy)
                              : address + at->bytecode;
-    *frame = (struct frame){address,
-                            FIELD(uint64_t, code, at->file),
-                            FIELD(uint64_t, code, at->name),
+    *frame = (struct frame){FIELD(uint64_t, code, at->file), FIELD(uint64_t, code, at->name),
                             FIELD(uint64_t, code, at->lines),
                             at->bytecode ? (int64_t)(FIELD(uint64_t, raw, at->position) - bytecode)
                                          : (int64_t)FIELD(int32_t, raw, at->position) * (at->minor == 10 ? 2 : 1),
@@ -144,8 +142,8 @@ static struct reader begin_reading(bool may_load) {
     return reader;
 }
 
-/* From the innermost frame. */
-static void each_frame(struct reader *reader, void (*visit)(const struct reader *, const struct frame *, uint64_t *),
+/* Shows `visit` the bytes of each frame, from the innermost. */
+static void each_frame(struct reader *reader, void (*visit)(struct reader *, const uint8_t *, uint64_t *),
                        uint64_t *argument) {
     const struct layout *at = reader->at;
     if (!at || !atomic_load_explicit(&is_initialized, memory_order_relaxed)())
@@ -154,22 +152,24 @@ static void each_frame(struct reader *reader, void (*visit)(const struct reader 
     uint64_t next = read_word(reader, at->cframe ? read_word(reader, state, at->cframe) : state, at->frame);
     for (int count = 0; next && count < FY_RECORD_MOST_PYTHON_FRAMES; count++) {
         uint8_t raw[STRUCT_BYTES];
-        struct frame frame;
         if (!read_bytes(reader, raw, next, fy_max(at->position, at->copy) + 8))
             return;
-        if (describe(reader, raw, &frame))
-            visit(reader, &frame, argument);
+        visit(reader, raw, argument);
         next = FIELD(uint64_t, raw, at->previous);
     }
     if (reader->code_type && !atomic_load_explicit(&code_type, memory_order_relaxed))
         atomic_store_explicit(&code_type, reader->code_type, memory_order_relaxed);
 }
 
-/* A freed code object's address comes back for other code, so its file and lines count too. */
-static void add_to_key(const struct reader *reader, const struct frame *frame, uint64_t *key) {
-    (void)reader;
-    const uint64_t parts[] = {frame->code, frame->file, frame->lines, (uint64_t)frame->offset,
-                              (uint64_t)frame->first_line};
+/* A freed code object's address comes back for other code, as in a notebook. So its file and lines count too, where
+ * they cost no system call. */
+static void add_to_key(struct reader *reader, const uint8_t *raw, uint64_t *key) {
+    const struct layout *at = reader->at;
+    struct frame frame = {0};
+    if (!reader->process && !describe(reader, raw, &frame))
+        return;
+    const uint64_t parts[] = {FIELD(uint64_t, raw, at->code), FIELD(uint32_t, raw, at->position), frame.file,
+                              frame.lines, (uint64_t)frame.first_line};
     for (size_t i = 0; i < FY_COUNT(parts); i++)
         *key = (*key ^ *key >> 32 ^ parts[i]) * 0x9E3779B97F4A7C15U;
 }
@@ -288,11 +288,14 @@ static size_t copy_string(const struct reader *reader, uint64_t string, char to[
     return length + 1;
 }
 
-static void log_frame(const struct reader *reader, const struct frame *frame, uint64_t *stack) {
+static void log_frame(struct reader *reader, const uint8_t *raw, uint64_t *stack) {
+    struct frame frame;
+    if (!describe(reader, raw, &frame))
+        return;
     char text[sizeof "python" + 2 * (size_t)MOST_NAME_BYTES] = "python";
-    size_t file = sizeof "python" + copy_string(reader, frame->name, text + sizeof "python");
-    size_t bytes = file + copy_string(reader, frame->file, text + file);
-    int64_t line = line_of(reader, frame);
+    size_t file = sizeof "python" + copy_string(reader, frame.name, text + sizeof "python");
+    size_t bytes = file + copy_string(reader, frame.file, text + file);
+    int64_t line = line_of(reader, &frame);
     struct fy_frame_record record = {*stack, 0, (uint64_t)line, FY_PYTHON_FRAME};
     /* 3.12 has code of its own where C calls Python. */
     if (line > 0 && strcmp(text + file, "<shim>") != 0)
