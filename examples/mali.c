@@ -16,8 +16,8 @@ int main(void) {
     cl_kernel kernel = build_kernel(dev, source, "invert");
     uint8_t *original = allocate(PIXELS);
 
-    const size_t bytes = (PIXELS + 4095) / 4096 * 4096; /* whole cache lines on any board */
-    uint8_t *frame = ferry_alloc(dev, bytes, &err);     /* pages that hold nothing else */
+    const size_t bytes = (PIXELS + (size_t)4095) / 4096 * 4096; /* whole cache lines on any board */
+    uint8_t *frame = ferry_alloc(dev, bytes, &err);             /* pages that hold nothing else */
     require(frame, err.text);
     memset(frame, 0, bytes);
     ferry_buffer *buf;

@@ -76,15 +76,18 @@ class Bindings(LaunchTest):
                 result = self.examine(PROGRAMS / program)
                 sites = sites_of(result.report)
                 self.assertEqual({Path(site["file"]).name for _, site in sites}, {"bindings.h"})
-                self.assertEqual({(id_, site["line"]) for id_, site in sites}, marks_in("bindings.h", r"; +/\* (\S+) \*/$"))
-                self.assertRegex(result.stderr, rf"app::Filter::step\s+\(bindings.h:\d+\)\s+from\s+main\s+\(bindings.cpp:{caller}\)")
+                self.assertEqual({(id_, site["line"]) for id_, site in sites},
+                                 marks_in("bindings.h", r"; +/\* (\S+) \*/$"))
+                self.assertRegex(" ".join(result.stderr.split()),
+                                 rf"app::Filter::step \(bindings.h:\d+\) from main \(bindings.cpp:{caller}\)")
 
 
 class Library(LaunchTest):
     def findings_of(self, program, *words):
         """Where memory is shared, the program's plain writes are avoidable wherever they come from."""
         sites = sites_of(self.examine(program, *words).report)
-        return {(id_, site["line"]) for id_, site in sites if id_ != "avoidable-copy" or site["function"] != "plain_write"}
+        return {(id_, site["line"]) for id_, site in sites
+                if id_ != "avoidable-copy" or site["function"] != "plain_write"}
 
     def test_only_the_programs_own_mistakes_are_found(self):
         for linking in "shared", "static":
