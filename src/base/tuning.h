@@ -324,7 +324,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* An event costs a driver microseconds. So the recorder times a burst of commands, and then one in each interval. It
  * holds a bounded number of events for that. */
 #define FY_RECORD_TIMED_BURST 2048
-#define FY_RECORD_TIMING_INTERVAL_NANOSECONDS 200000
+#define FY_RECORD_TIMING_INTERVAL_NANOSECONDS 500000
 #define FY_RECORD_MOST_TIMED_EVENTS ((size_t)4 * FY_RECORD_TIMED_BURST)
 
 /* The source of a non-blocking write is hashed again at later calls. These bound the cost, and what can be found. */
@@ -334,9 +334,41 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* Memory that may be gone is hashed through a buffer that stays in the cache, yet needs few system calls. */
 #define FY_RECORD_READ_PIECE_BYTES (128 * KiB)
 
-/* Copies of write mappings take the program's memory. */
+/* A sample is this many pieces of 16 bytes, and costs as many cache misses. A write mapping gets more, since one piece
+ * that is unchanged is all that speaks for the program. */
+#define FY_RECORD_SAMPLE_PIECES 64
+#define FY_RECORD_SNAPSHOT_PIECES 512
 #define FY_RECORD_MOST_SNAPSHOTS 64
-#define FY_RECORD_MOST_SNAPSHOT_BYTES (1 * GiB)
+
+/* Up to the first size a full hash is no dearer than a sample. A row of a rectangle costs a part of a system call. */
+#define FY_RECORD_ALWAYS_HASHED_BYTES (16 * KiB)
+#define FY_RECORD_ROW_COST_BYTES 512
+
+/* Full hashes that nothing calls for get a burst, which covers a short program, and then a byte in each interval: 0.6%
+ * of the time at 8 GB/s. Small transfers hash faster, from the cache. */
+#define FY_RECORD_SMALL_HASH_BYTES (256 * KiB)
+#define FY_RECORD_SMALL_HASH_BURST_BYTES (256 * MiB)
+#define FY_RECORD_LARGE_HASH_BURST_BYTES (32 * MiB)
+#define FY_RECORD_HASH_INTERVAL_NANOSECONDS 20
+
+/* A repeat is looked for among this many samples. It is confirmed at first, and again each time that the count of
+ * repeats has grown by the factor, so that the cost grows with the logarithm of a run's length. */
+#define FY_RECORD_SIGHTINGS 1024
+#define FY_RECORD_CONFIRMATION_SPACING 32
+
+/* The same for reading a destination back, which takes as much memory as the write has. */
+#define FY_RECORD_READ_BACK_PLACES 256
+#define FY_RECORD_READ_BACK_SPACING 4
+#define FY_RECORD_MOST_READ_BACK_BYTES (32 * MiB)
+
+/* Sampling memory that may be gone takes system calls of some microseconds. Small non-blocking transfers and views
+ * of host memory each get a burst, and then one in each interval. A large transfer outweighs it. */
+#define FY_RECORD_LOOK_BURST 2048
+#define FY_RECORD_LOOK_INTERVAL_NANOSECONDS 1000000
+#define FY_RECORD_ALWAYS_FOLLOWED_BYTES (4 * MiB)
+
+/* While any object with host memory is alive, each launch and each new argument searches this many. */
+#define FY_RECORD_VIEWED_OBJECTS 32
 
 /* Each new queue and buffer searches the list of devices. Further ones go unnamed and unmeasured. */
 #define FY_RECORD_MOST_DEVICES 256
@@ -385,6 +417,8 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_REPLAY_THREADS 64
 #define FY_REPLAY_MAPPINGS 64
 #define FY_REPLAY_PINNED_RANGES 256
+#define FY_REPLAY_WRAPPERS 256
+#define FY_REPLAY_INDIRECT_POINTERS 16
 #define FY_REPLAY_HOST_USES 256
 #define FY_REPLAY_PENDING_WRITES 64
 #define FY_REPLAY_WAITS 16

@@ -150,6 +150,7 @@ struct fy_diagnosis {
 
     /* The host's time, summed over threads. With the hashing it makes up at least the wall time. */
     double seconds[FY_ACTIVITIES], total_seconds, hashing_seconds;
+    uint64_t hashed_bytes; /* in full, and not only by a sample */
     double device_kernel_seconds, run_gain_seconds;
     struct fy_steady_state steady;
 

@@ -14,7 +14,11 @@
     X(result_never_mapped) \
     X(kernel_on_mapped_buffer) \
     X(host_changed_in_flight) \
+    X(host_changed_unmapped) \
     X(freed_in_flight) \
+    X(host_overrun) \
+    X(overlapping_host_pointers) \
+    X(uninitialised_read) \
     X(unordered_access) \
     X(misaligned_sub_buffer) \
     X(access_flags_contradicted) \

@@ -212,6 +212,9 @@ typedef void fy_free_observer(const void *start, size_t bytes);
 void fy_hook_frees(void);
 void fy_observe_frees(fy_free_observer *function);
 
+/* After fy_hook_frees: the bytes from `pointer` to the end of its heap block, or 0 if unknown. It takes no lock. */
+size_t fy_heap_room(const void *pointer);
+
 /* From then on a large heap block that holds an address given lately to fy_keep_block_at is not freed, but goes to the
  * next allocation that it fits. At most `limit_bytes` are kept, for a few seconds. A later call only sets that limit.
  * False if the allocator cannot be hooked, or is a sanitizer's. It waits for other threads that are loading a library;
@@ -246,9 +249,14 @@ size_t fy_stack_bytes_left(void);
 /* Without stdio, so a signal handler may call it. */
 void fy_write_stderr(const char *text, size_t bytes);
 
-/* For memory that may be gone. These three keep errno and are no cancellation points. Reading gives EFAULT for
- * unmapped pages and for a driver's own mappings. An absent page is mapped, but has no physical memory. */
-int fy_process_read(uint64_t process, void *to, const void *from, size_t bytes);
+/* For memory that may be gone. These three keep errno and are no cancellation points. Gathering gives EFAULT for
+ * pages that cannot be read. An absent page is mapped, but has no physical memory. */
+struct fy_piece {
+    const void *start;
+    size_t bytes;
+};
+enum { FY_MOST_PIECES = 1024 };
+int fy_process_gather(void *to, const struct fy_piece *pieces, size_t count);
 bool fy_has_unmapped_pages(const void *start, size_t bytes);
 bool fy_page_is_absent(const void *address);
 

@@ -126,7 +126,7 @@ struct fy_content_record {
 
 /* What the host memory of a CL_MEM_USE_HOST_PTR object or of coarse-grained SVM held, as this thread saw it. */
 struct fy_host_view_record {
-    uint64_t thread, memory, hash, sample;
+    uint64_t thread, memory, hash, sample, is_before_unmap;
 };
 
 /* The thread's next transfer or new object is given `bytes` of host memory where there are only `room`. That is 0 if
@@ -135,11 +135,13 @@ struct fy_overrun_record {
     uint64_t thread, stack, is_written, bytes, room;
 };
 
-enum fy_host_change { FY_HOST_CHANGED = 1, FY_HOST_FREED };
+/* FY_HOST_OVERWRITTEN is a change to a read's destination that shows only once the wait for it has been logged. */
+enum fy_host_change { FY_HOST_CHANGED = 1, FY_HOST_FREED, FY_HOST_OVERWRITTEN };
 
 /* Host memory that changed under a command, or that was freed. `command` is 0 for a call of free or munmap. */
 struct fy_host_change_record {
     uint64_t how, command, was_incomplete, host, bytes, stack;
+    uint64_t thread; /* that noticed a change under a command */
 };
 
 /* How every call's record begins. `error` is its OpenCL error code, negated. */

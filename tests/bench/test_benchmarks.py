@@ -62,6 +62,12 @@ class Real(Benchmark):
                 self.assertGreaterEqual(turn["hashes"], 4)
                 self.assertGreaterEqual(turn["stats"]["passed_calls"] + turn["stats"]["accelerated_calls"], 8)
 
+    def test_doctor_is_timed_beside_bare(self):
+        result = self.real("pyopencl-array", "--doctor")
+        row, = result.figures["rows"]
+        self.assertEqual(row["overhead"], row["doctor_ms"] / row["bare_ms"] - 1)
+        self.assertRegex(result.stdout, r"pyopencl-array .* [-+][\d.]+% .*\n +calls=\d+")
+
     def test_one_wrong_bit_fails(self):
         (self.folder / "sitecustomize.py").write_text(FLIP_ONE_BIT)
         command = self.wrapper(f'PYTHONPATH="{self.folder}" exec "{COMMAND}" "$@"')

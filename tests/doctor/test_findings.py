@@ -54,20 +54,40 @@ TABLE = {
             times_kernel_on_loose_input resets_result_after_mapping_it shares_fine_grained_svm""",
     ),
     "kernel-on-mapped-buffer": dict(
-        proven="kernel_writes_mapped_buffer kernel_reads_write_mapped_buffer",
+        proven="kernel_writes_mapped_buffer kernel_reads_write_mapped_buffer kernel_reaches_mapped_svm_indirectly",
         suspected="kernel_uses_part_of_mapped_parent",
         silent="""kernel_reads_read_mapped_buffer loose_kernel_reads_read_mapped_buffer maps_sibling_of_argument
             maps_other_part_of_svm_arena holds_kernel_back_until_unmapped shares_fine_grained_svm""",
     ),
     "host-changed-in-flight": dict(
-        proven="reuses_source_too_early changes_source_from_afar",
+        proven="reuses_source_too_early changes_source_from_afar clears_destination_too_early",
         either="refills_one_row_for_each_write",
         silent="""polls_before_reusing_source awaits_callback_before_reusing_source takes_turns_with_two_sources
             awaits_later_command_before_reusing_source reads_result_over_source writes_from_pending_read
-            writes_from_pending_map changes_padding_of_source""",
+            writes_from_pending_map changes_padding_of_source reads_twice_into_one_destination""",
+    ),
+    "host-changed-unmapped": dict(
+        proven="changes_one_wrapped_byte_without_map",
+        suspected="refills_after_unmapping_result fills_svm_without_ever_mapping",
+        silent="""changes_wrapped_memory_in_every_right_way announces_change_with_a_write
+            reuses_wrapped_memory_after_last_launch""",
+    ),
+    "host-overrun": dict(
+        proven="sends_more_than_its_block creates_from_short_block",
+        silent="fills_block_after_growing_it omits_padding_after_last_row",
+    ),
+    "overlapping-host-pointers": dict(
+        proven="wraps_input_and_output_on_one_array",
+        silent="wraps_neighbours wraps_tiles_side_by_side wraps_again_while_old_object_lingers wraps_one_input_twice",
+    ),
+    "uninitialised-read": dict(
+        suspected="""launches_on_blank_input computes_input_after_first_step fetches_wrong_array
+            launches_on_blank_sibling""",
+        silent="fills_inputs_in_every_way warms_up_before_input_arrives uses_written_half",
     ),
     "freed-in-flight": dict(
-        proven="frees_source_too_early unmaps_destination_too_early frees_svm_too_early",
+        proven="""frees_source_too_early unmaps_destination_too_early frees_svm_too_early frees_svm_under_unmap
+            frees_svm_through_other_queue""",
         suspected="unmaps_wrapped_memory_too_early",
         silent="""frees_source_after_wait_elsewhere frees_source_in_callback frees_neighbour_of_source
             frees_wrapped_memory_in_destructor frees_svm_through_queue""",
@@ -81,9 +101,10 @@ TABLE = {
     ),
     "misaligned-sub-buffer": dict(proven="cuts_at_odd_origin", silent="cuts_odd_size_at_least_alignment"),
     "access-flags-contradicted": dict(
-        proven="host_reads_what_it_may_not host_writes_image_that_it_may_not",
+        proven="host_reads_what_it_may_not host_writes_image_that_it_may_not writes_through_mapping_for_reading",
         suspected="kernel_reads_write_only_object kernel_writes_read_only_object",
-        silent="host_ignores_kernel_flags copies_past_host_flags read_only_input_lacks_const",
+        silent="""host_ignores_kernel_flags copies_past_host_flags read_only_input_lacks_const
+            reads_into_mapping_for_reading""",
     ),
     "leak": dict(
         proven="never_releases_events never_releases_kernels never_releases_arrays never_unmaps",
@@ -112,7 +133,8 @@ TABLE = {
     ),
     "map-without-invalidate": dict(
         suspected="maps_without_invalidate",
-        silent="maps_with_invalidate maps_to_change_all_but_a_halo maps_to_read_and_change shares_fine_grained_svm",
+        silent="""maps_with_invalidate maps_to_change_all_but_a_halo maps_to_read_and_change shares_fine_grained_svm
+            fills_large_mapping""",
     ),
     "buffer-churn": dict(
         proven="creates_buffers_every_call creates_buffers_of_varying_size",
@@ -120,15 +142,18 @@ TABLE = {
             wraps_each_callers_array""",
     ),
     "redundant-upload": dict(
-        proven="uploads_unchanged_table uploads_what_it_created_with uploads_unchanged_array_on_threads",
+        proven="""uploads_unchanged_table uploads_what_it_created_with uploads_unchanged_array_on_threads
+            uploads_unchanged_huge_table""",
+        suspected="uploads_unchanged_table_for_loose_kernel",
         silent="""restores_overwritten_buffer restores_after_other_commands changes_one_byte_between_uploads
-            uploads_one_table_to_many_places resets_to_zero creates_buffers_every_call keeps_staging_mapped""",
+            uploads_one_table_to_many_places resets_to_zero creates_buffers_every_call keeps_staging_mapped
+            restores_scratch_of_loose_kernel changes_one_byte_of_huge_table writes_face_of_grid""",
     ),
     "round-trip": dict(
-        proven="passes_data_through_host creates_next_input_from_result",
+        proven="passes_data_through_host creates_next_input_from_result passes_huge_result_through_host",
         suspected="passes_data_through_two_host_arrays",
         silent="""changes_result_before_upload reads_back_to_verify resets_to_zero passes_data_to_other_context
-            keeps_staging_mapped""",
+            keeps_staging_mapped changes_one_byte_of_huge_result""",
     ),
     "copy-back": dict(
         proven="copies_output_to_input",
@@ -185,8 +210,11 @@ SUSPECTED = [case for case in cases_with("suspected") if case not in UNSAFE]
 
 # A leak is judged over a process, and the thresholds of a single transfer over a run.
 NEED_OWN_PROCESS = cases_with("proven", "suspected", "either", "silent", ids=["leak"])
-NEED_OWN_RUN = ["transfers_once"]
-SOCIABLE = [case for case in EXPECTED if case not in NEED_OWN_PROCESS + NEED_OWN_RUN + UNSAFE]
+NEED_OWN_RUN = ["transfers_once", "fills_large_mapping", "writes_face_of_grid"]
+# These use up the recorder's budget for hashing. Once a kernel reaches SVM indirectly, other SVM is not judged.
+HUGE = [case for case in EXPECTED if "_huge_" in case]
+INDIRECT = ["kernel_reaches_mapped_svm_indirectly"]
+SOCIABLE = [case for case in EXPECTED if case not in NEED_OWN_PROCESS + NEED_OWN_RUN + HUGE + INDIRECT + UNSAFE]
 
 
 def case_of(site):
@@ -251,6 +279,7 @@ class Findings(LaunchTest):
                     problems.append(f"{case}: no {id_}")
         if problems:
             self.fail("\n" + "\n".join(problems))
+        return report
 
     def test_every_form_and_manner(self):
         for form in FORMS:
@@ -311,6 +340,30 @@ class Findings(LaunchTest):
         self.assertRegex(details[0], r"for add returned CL_INVALID_KERNEL_ARGS \(-52\): argument 2 has not been set")
         self.assertRegex(details[1], "for argument 2 of add returned CL_INVALID_ARG_SIZE .* the argument's type")
         self.assertIsNone(report["abnormal_end"])
+
+    def test_indirect_svm(self):
+        self.check([INDIRECT], "svm")
+
+    def test_samples_are_confirmed_by_few_full_hashes(self):
+        for manner in "blocking", "events":
+            with self.subTest(manner=manner):
+                report = self.check([HUGE], manner=manner)
+                # Every repeat counts, though most were only sampled.
+                counts = {finding["id"]: finding["count"] for finding in report["findings"]}
+                self.assertEqual((counts["redundant-upload"], counts["round-trip"]), (11, 11))
+                # The cases move 576 MiB. The budget is a burst and a byte in 20 ns, for which a source is hashed
+                # again before its wait, and four pairs to confirm.
+                time = report["time"]
+                budget = (32 << 20) + time["wall_seconds"] / 20e-9
+                self.assertLessEqual(time["hashed_bytes"], 2 * budget + (64 << 20))
+
+    def test_narrow_rows_are_only_sampled(self):
+        self.assertEqual(self.check([["writes_face_of_grid"]])["time"]["hashed_bytes"], 0)
+
+    def test_mapping_is_not_copied(self):
+        runs = self.execute(HABITS, "fills_large_mapping"), self.examine("--", HABITS, "fills_large_mapping")
+        bare, recorded = (int(re.search(r"peak (\d+) KiB", run.stdout)[1]) for run in runs)
+        self.assertLess(recorded, bare + (64 << 10))  # half of the mapping
 
     def test_thresholds_of_a_run(self):
         for case in NEED_OWN_RUN:

@@ -65,11 +65,12 @@ static json_t *abnormal_end_json(const struct fy_ending *ending, const char *sum
 
 static json_t *time_json(const struct fy_diagnosis *diagnosis) {
     const double *seconds = diagnosis->seconds;
-    return json_pack("{sf sf sf sf sf sf sf sf sf}", "wall_seconds", (double)diagnosis->run.wall * 1e-9,
+    return json_pack("{sf sf sf sf sf sf sf sf sI sf}", "wall_seconds", (double)diagnosis->run.wall * 1e-9,
                      "kernel_seconds", seconds[FY_IN_KERNELS], "moving_seconds", seconds[FY_MOVING], "waiting_seconds",
                      seconds[FY_WAITING], "allocation_seconds", seconds[FY_ALLOCATING], "compiling_seconds",
                      seconds[FY_COMPILING], "other_seconds", seconds[FY_ELSEWHERE], "hashing_seconds",
-                     diagnosis->hashing_seconds, "device_kernel_seconds", diagnosis->device_kernel_seconds);
+                     diagnosis->hashing_seconds, "hashed_bytes", (json_int_t)(diagnosis->hashed_bytes & INT64_MAX),
+                     "device_kernel_seconds", diagnosis->device_kernel_seconds);
 }
 
 static json_t *steady_json(const struct fy_diagnosis *diagnosis) {

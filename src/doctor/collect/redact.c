@@ -40,6 +40,11 @@ static bool number_content(struct fy_redactor *redactor, uint64_t *hash) {
     return true;
 }
 
+static bool number_digest(struct fy_redactor *redactor, uint64_t *hash, uint64_t *sample) {
+    bool has_hash = number_content(redactor, hash);
+    return number_content(redactor, sample) || has_hash;
+}
+
 struct content {
     uint64_t hash, serial;
 };
@@ -62,6 +67,19 @@ static void number_small_write(struct fy_redactor *redactor, struct fy_command_r
     write->hash = serial;
 }
 
+/* An object may be as small, and a view is only compared with that object's last. */
+static void number_view(struct fy_redactor *redactor, struct fy_host_view_record *view) {
+    uint64_t *values[] = {&view->hash, &view->sample};
+    for (size_t i = 0; i < FY_COUNT(values); i++) {
+        if (!*values[i])
+            continue;
+        struct content *latest = latest_at(redactor, fy_mix(i, view->memory));
+        if (latest->hash != *values[i])
+            *latest = (struct content){*values[i], ++redactor->serial};
+        *values[i] = latest->serial;
+    }
+}
+
 bool fy_redact(struct fy_redactor *redactor, struct fy_record *record) {
     switch (record->kind) {
     case FY_RECORD_PROCESS:
@@ -80,16 +98,22 @@ bool fy_redact(struct fy_redactor *redactor, struct fy_record *record) {
     case FY_RECORD_MEMORY:
         if (record->memory.memory)
             fy_table_put(&redactor->memories, record->memory.memory, redactor);
-        return number_content(redactor, &record->memory.hash);
+        return number_digest(redactor, &record->memory.hash, &record->memory.sample);
     case FY_RECORD_PROGRAM:
         return number_content(redactor, &record->program.hash);
     case FY_RECORD_BUILD:
         return number_content(redactor, &record->build.hash);
     case FY_RECORD_CONTENT:
-        return number_content(redactor, &record->content.hash);
+    case FY_RECORD_REPLACED:
+        return number_digest(redactor, &record->content.hash, &record->content.sample);
+    case FY_RECORD_HOST_VIEW:
+        number_view(redactor, &record->host_view);
+        return true;
     case FY_RECORD_COMMAND:
+        if (record->command.operation != FY_OP_READ && record->command.operation != FY_OP_WRITE)
+            return false;
         if (!record->command.hash || record->command.bytes >= FY_SMALLEST_HASHED_BYTES)
-            return number_content(redactor, &record->command.hash);
+            return number_digest(redactor, &record->command.hash, &record->command.sample);
         number_small_write(redactor, &record->command);
         return true;
     default:

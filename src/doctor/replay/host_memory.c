@@ -51,14 +51,19 @@ void fy_host_note_command(struct fy_process *process, const struct fy_command *c
                                      .is_managed = command->is_pinned || is_map});
     FOR_EACH_ACCESS (command, access) {
         const struct fy_memory *root = access->memory->root;
-        /* Hardly any program waits for its last unmap, and drivers allow for that. */
-        if (root->host && command->operation != FY_OP_UNMAP)
+        /* Hardly any program waits for a buffer's last unmap, and drivers allow for that. clSVMFree does not. */
+        bool is_unmap = command->operation == FY_OP_UNMAP;
+        if (root->host && (!is_unmap || root->form == FY_SVM))
             add_use(process, command,
                     (struct fy_host_use){.host = fy_extent_line(root->host, root->bytes),
-                                         .is_written = access->writing || is_map,
+                                         .is_written = (access->writing && !is_unmap) || is_map,
                                          .is_managed = root->has_callback || root->form == FY_SVM,
                                          .is_host_ptr = true});
     }
+    for (size_t i = 0; command->kernel && i < FY_REPLAY_INDIRECT_POINTERS && command->kernel->indirect[i]; i++)
+        add_use(process, command,
+                (struct fy_host_use){
+                    .host = fy_extent_line(command->kernel->indirect[i], 1), .is_managed = true, .is_host_ptr = true});
 }
 
 bool fy_host_is_being_written(struct fy_process *process, const struct fy_command_record *transfer) {

@@ -37,6 +37,24 @@ static void share_storage(struct fy_memory *memory, const struct fy_memory *pare
     memory->host = parent->host ? parent->host + origin : 0;
 }
 
+static void add_wrapper(struct fy_process *process, struct fy_memory *root, const struct fy_memory_record *record) {
+    uint64_t rows = record->size[1] * record->size[2];
+    if (root->form != FY_IMAGE)
+        root->host_extent = fy_extent_line(root->host, root->bytes);
+    else if (record->host_row && rows)
+        root->host_extent =
+            fy_extent_box(root->host, &(struct fy_place){.size = {root->bytes / rows, record->size[1], record->size[2]},
+                                                         .row = record->host_row,
+                                                         .slice = record->host_slice});
+    for (size_t i = 0; i < FY_REPLAY_WRAPPERS && i < process->wrapper_count; i++) {
+        struct fy_memory *other = process->wrappers[i];
+        if (other && fy_extents_overlap(&other->host_extent, &root->host_extent))
+            other->is_aliased = root->is_aliased = true;
+    }
+    root->wrapper_number = ++process->wrapper_count;
+    process->wrappers[(root->wrapper_number - 1) % FY_REPLAY_WRAPPERS] = root;
+}
+
 void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const struct fy_memory_record *record,
                      const struct fy_memory *parent) {
     memory->form = (enum fy_memory_form)record->form;
@@ -62,6 +80,8 @@ void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const
         memory->host = 0;
         memory->flags &= ~(uint64_t)CL_MEM_USE_HOST_PTR;
     }
+    if (memory->host && memory->root == memory && memory->form != FY_SVM)
+        add_wrapper(process, memory, record);
 }
 
 static void forget_pinned(struct fy_process *process, uint64_t owner, const struct fy_mapping *mapping) {
@@ -88,6 +108,9 @@ static void end_root(struct fy_process *process, struct fy_memory *root) {
     process->latest_ended = root->object.stack;
     root->object.stack->latest_cost = root->cost;
     forget_pinned(process, root->object.handle, NULL);
+    struct fy_memory **wrapper = &process->wrappers[(root->wrapper_number - 1) % FY_REPLAY_WRAPPERS];
+    if (*wrapper == root)
+        *wrapper = NULL;
     for (struct fy_mapping *mapping; (mapping = root->mappings); free(mapping))
         root->mappings = mapping->next;
     root->next_ended = process->ended;

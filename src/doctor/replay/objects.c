@@ -107,6 +107,11 @@ void fy_replay_argument(struct fy_process *process, const struct fy_argument_rec
     struct fy_kernel *kernel = fy_object_find(process, FY_KERNEL, record->kernel);
     if (record->form == FY_ARGUMENT_INDIRECT) {
         process->has_indirect_svm = true;
+        /* Each list replaces the last. */
+        if (kernel && !record->index)
+            memset(kernel->indirect, 0, sizeof kernel->indirect);
+        if (kernel && record->index < FY_COUNT(kernel->indirect))
+            kernel->indirect[record->index] = record->value;
     } else if (kernel && record->index < kernel->count && !record->call.error) {
         struct fy_argument *argument = &kernel->arguments[record->index];
         argument->value = record->value;

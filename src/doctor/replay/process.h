@@ -73,8 +73,11 @@ struct fy_memory {
     /* Of a root. */
     uint64_t children;
     bool has_been_used;
-    double cost;                 /* the seconds that it took to create it, and to allocate it at its first use */
-    struct fy_mapping *mappings; /* newest first */
+    struct fy_extent host_extent; /* of a CL_MEM_USE_HOST_PTR object, if its layout is known */
+    uint64_t wrapper_number;      /* counts such objects from 1 */
+    bool is_aliased;              /* another has had some of its host memory */
+    double cost;                  /* the seconds that it took to create it, and to allocate it at its first use */
+    struct fy_mapping *mappings;  /* newest first */
     struct fy_memory *next_ended;
     void **rule_states; /* the replay leaves it alone */
 };
@@ -83,7 +86,8 @@ struct fy_kernel {
     struct fy_object object;
     const char *name;
     size_t count;
-    bool is_described; /* the driver gave the qualifiers of all arguments */
+    bool is_described;                              /* the driver gave the qualifiers of all arguments */
+    uint64_t indirect[FY_REPLAY_INDIRECT_POINTERS]; /* SVM from clSetKernelExecInfo, up to a 0 */
     struct fy_argument {
         const char *kernel_name;
         size_t index;
@@ -186,13 +190,14 @@ struct fy_process {
     bool is_cut;                  /* the trace lacks what it would have done next */
     bool is_exiting;              /* its objects end because it does */
 
-    /* Two rings, in which new entries overwrite the oldest. */
+    /* Rings, in which new entries overwrite the oldest. */
     struct fy_pinned {
         struct fy_extent host;
         uint64_t owner; /* the handle of the root, or of an object that the trace does not describe; 0 if free */
     } pinned[FY_REPLAY_PINNED_RANGES];
     struct fy_host_use host_uses[FY_REPLAY_HOST_USES];
-    uint64_t pinned_count, host_use_count;
+    struct fy_memory *wrappers[FY_REPLAY_WRAPPERS]; /* roots with a `host_extent`, or NULL */
+    uint64_t pinned_count, host_use_count, wrapper_count;
 
     struct fy_pending_write pending_writes[FY_REPLAY_PENDING_WRITES]; /* oldest first */
     size_t pending_write_count;
@@ -275,6 +280,9 @@ struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number);
 
 /* NULL if the handle is unknown. It sets the object's `used_at`. */
 void *fy_object_find(struct fy_process *process, enum fy_handle_type type, uint64_t handle);
+
+/* The SVM allocation that holds the address, or NULL. */
+struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address);
 
 /* Whether an earlier command may still be writing to this transfer's host memory. */
 bool fy_host_is_being_written(struct fy_process *process, const struct fy_command_record *transfer);

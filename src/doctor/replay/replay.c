@@ -108,6 +108,7 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
         break;
     case FY_RECORD_HASHING:
         diagnosis->hashing_seconds += fy_seconds_of(record->numbers[0]);
+        diagnosis->hashed_bytes += record->numbers[1];
         break;
     case FY_RECORD_BLOCKING:
         process->blocked[record->call.thread % FY_REPLAY_THREADS] = record->call;

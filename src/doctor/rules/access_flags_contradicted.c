@@ -2,6 +2,8 @@
 
 #define BOTH_WAYS (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY)
 
+enum { KEPT_MAPPINGS = 64 };
+
 static void check_host(struct fy_check *check, const struct fy_command_record *command,
                        const struct fy_memory *memory) {
     uint64_t map_flags = command->operation == FY_OP_MAP ? command->map_flags : 0;
@@ -49,7 +51,66 @@ static void check_argument(struct fy_check *check, const struct fy_command *comm
                  .is_suspected = !is_image);
 }
 
+/* The mappings for reading that only the program's own stores could change. */
+struct state {
+    struct watched {
+        const struct fy_memory *root;
+        struct fy_extent host;
+    } mappings[KEPT_MAPPINGS];
+    size_t count;
+};
+
+static void forget_mappings(struct state *state, const struct fy_memory *root, const struct fy_extent *host) {
+    for (size_t i = state->count; i--;)
+        if (state->mappings[i].root == root || (host && fy_extents_meet(&state->mappings[i].host, host)))
+            state->mappings[i] = state->mappings[--state->count];
+}
+
+/* For the storage of an object: the commands that may write it. */
+static bool comes_after_writers(struct fy_check *check, const struct fy_command *map) {
+    const struct fy_clock *writers = FY_MEMORY_STATE(check, map->accesses->memory, struct fy_clock);
+    for (size_t lane = 0; lane < FY_REPLAY_LANES; lane++)
+        if (writers->numbers[lane] > map->before.numbers[lane])
+            return false;
+    return true;
+}
+
+/* Programs commonly read other buffers into pinned memory that they have mapped for reading, and drivers allow it. */
+static void check_mappings(struct fy_check *check, const struct fy_command *command) {
+    const struct fy_command_record *record = command->record;
+    struct state *state = check->state;
+    struct fy_extent host = fy_host_extent(record);
+    const struct fy_memory *root = command->access_count ? command->accesses->memory->root : NULL;
+    const struct fy_mapping *ended = command->mapping;
+    for (size_t i = 0; ended && record->flags & FY_IS_CHANGED && i < state->count; i++)
+        if (state->mappings[i].root == root && state->mappings[i].host.start == ended->host && !root->is_aliased &&
+            !check->process->misses_commands)
+            FY_FOUND(check, .stack = ended->stack, .bytes = ended->bytes,
+                     .what = "the host writes through a CL_MAP_READ mapping");
+    bool is_map = command->operation == FY_OP_MAP;
+    if (command->operation == FY_OP_HOST_CODE || (command->operation == FY_OP_COPY && !root) ||
+        (command->kernel && check->process->has_indirect_svm))
+        state->count = 0;
+    if (command->operation == FY_OP_READ)
+        forget_mappings(state, NULL, &host);
+    FOR_EACH_ACCESS (command, access) {
+        if (access->writing)
+            FY_MEMORY_STATE(check, access->memory, struct fy_clock)->numbers[command->stamp.lane] =
+                command->stamp.number;
+        if (access->writing || is_map || ended)
+            forget_mappings(state, access->memory->root, NULL);
+    }
+    if (is_map && root && record->map_flags == CL_MAP_READ && !root->mappings && !fy_is_fine_svm(root) &&
+        state->count < KEPT_MAPPINGS && comes_after_writers(check, command))
+        state->mappings[state->count++] = (struct watched){root, host};
+}
+
+static void on_memory_end(struct fy_check *check, struct fy_memory *root) {
+    forget_mappings(check->state, root, NULL);
+}
+
 static void on_command(struct fy_check *check, const struct fy_command *command) {
+    check_mappings(check, command);
     FOR_EACH_ACCESS (command, access) {
         if (access->argument)
             check_argument(check, command, access);
@@ -71,14 +132,16 @@ static void on_record(struct fy_check *check, const struct fy_record *record) {
 const struct fy_rule fy_rule_access_flags_contradicted = {
     .id = "access-flags-contradicted",
     .severity = FY_ERROR,
-    .summary = "An object is used in a way that its flags rule out. A driver that relies on them gives wrong data or "
-               "refuses the call.",
+    .summary = "An object or a mapping is used in a way that its flags rule out. A driver that relies on them gives "
+               "wrong data or refuses the call.",
     .fix_opencl = "Create it with CL_MEM_READ_WRITE and without CL_MEM_HOST_ flags; mark a kernel's inputs const "
-                  "restrict instead.",
+                  "restrict instead. Map with CL_MAP_WRITE what the host changes.",
     .fix_clferry = "A ferry_buffer allows every access, and ferry_swap exchanges two.",
     .for_images.fix_opencl = "Create the image with CL_MEM_READ_WRITE and without CL_MEM_HOST_ flags; read_only and "
                              "write_only on the kernel's arguments say enough.",
     .for_images.fix_clferry = "The same; ferry_transfer then moves the image either way.",
+    .state_bytes = sizeof(struct state),
     .on_command = on_command,
+    .on_memory_end = on_memory_end,
     .on_record = on_record,
 };

@@ -11,10 +11,27 @@ static bool reaches(const struct fy_access *access, const struct fy_mapping *map
     return fy_extents_meet(&mapping->mapped, &used);
 }
 
+/* SVM that the kernel reaches through stored pointers. Whether it writes them is unknown. */
+static void check_indirect(struct fy_check *check, const struct fy_command *command) {
+    const uint64_t *pointers = command->kernel->indirect;
+    for (size_t i = 0; i < FY_REPLAY_INDIRECT_POINTERS && pointers[i]; i++) {
+        const struct fy_memory *svm = fy_svm_find(check->process, pointers[i]);
+        const struct fy_mapping *mapping = svm && !fy_is_fine_svm(svm) ? svm->mappings : NULL;
+        struct fy_extent used = fy_extent_line(svm ? pointers[i] - svm->host : 0, 1);
+        while (mapping && (mapping->flags == CL_MAP_READ || !fy_extents_meet(&mapping->mapped, &used)))
+            mapping = mapping->next;
+        if (mapping)
+            FY_FOUND(check, .stack = command->stack, .bytes = svm->bytes,
+                     .what = "SVM from clSetKernelExecInfo is mapped for writing");
+    }
+}
+
 static void on_command(struct fy_check *check, const struct fy_command *command) {
     /* A user event can hold the kernel back until an unmap on another queue has ended. */
     if (check->process->awaited_user_events)
         return;
+    if (command->kernel)
+        check_indirect(check, command);
     FOR_EACH_ACCESS (command, access) {
         if (!access->argument || fy_is_fine_svm(access->memory))
             continue;

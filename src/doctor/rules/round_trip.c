@@ -1,11 +1,13 @@
-#include "doctor/rules.h"
+#include "doctor/repeats.h"
 
 #define SMALLEST_BYTES (4 * KiB)
 
 enum { KEPT_TRANSFERS = 32 };
 
 struct transfer {
-    uint64_t command, hash, bytes, context, host;
+    uint64_t command;
+    struct fy_contents contents;
+    uint64_t bytes, context, host;
     double seconds;
     bool is_read;
 };
@@ -13,7 +15,7 @@ struct transfer {
 struct state {
     struct transfer transfers[KEPT_TRANSFERS];
     size_t count;
-    uint64_t latest_moved_hash; /* of the latest data that came back from another address */
+    struct fy_contents latest_moved; /* of the latest data that came back from another address */
 };
 
 static void remember(struct state *state, struct transfer transfer) {
@@ -26,41 +28,54 @@ static void on_record(struct fy_check *check, const struct fy_record *record) {
     struct state *state = check->state;
     for (struct transfer *read = state->transfers; read < state->transfers + KEPT_TRANSFERS; read++)
         if (read->command == record->content.command && read->is_read)
-            read->hash = record->content.hash;
+            read->contents = (struct fy_contents){record->content.hash, record->content.sample};
 }
 
 /* Only bytes that the device made count. Others that look the same, such as zeros, may be the host's own. */
 static void on_upload(struct fy_check *check, struct transfer write, const struct fy_stack *stack) {
     struct state *state = check->state;
     struct transfer *read = NULL;
+    enum fy_likeness likeness = FY_DIFFERENT;
     bool is_host_data = false;
     for (struct transfer *earlier = state->transfers; earlier < state->transfers + KEPT_TRANSFERS; earlier++) {
-        if (earlier->hash != write.hash || earlier->bytes != write.bytes)
-            continue;
-        if (!earlier->is_read)
-            is_host_data = true;
-        else if (earlier->context == write.context)
+        enum fy_likeness found =
+            earlier->bytes == write.bytes ? fy_compare_contents(earlier->contents, write.contents) : FY_DIFFERENT;
+        if (!earlier->is_read) {
+            is_host_data |= found >= FY_ALIKE;
+        } else if (found != FY_DIFFERENT && earlier->context == write.context &&
+                   (!read || earlier->command > read->command)) {
             read = earlier;
+            likeness = found;
+        }
     }
-    if (!read || is_host_data) {
+    struct fy_series *series =
+        read ? fy_table_ensure(&check->table, (uintptr_t)stack, sizeof *series, FY_DOCTOR_MOST_SITES) : NULL;
+    if (series)
+        fy_series_note(series, likeness);
+    if (!series || likeness == FY_REFUTED || is_host_data) {
         remember(state, write);
         return;
     }
     /* Another array with the same bytes may be a constant. It is a copy if it keeps up with results that change. */
     bool is_moved = read->host != write.host;
-    if (!is_moved || (state->latest_moved_hash && state->latest_moved_hash != write.hash))
-        FY_FOUND(check, .stack = stack, .bytes = write.bytes, .seconds = write.seconds + read->seconds,
-                 .is_suspected = is_moved);
-    else
+    struct fy_occurrence occurrence = {
+        .stack = stack, .bytes = write.bytes, .seconds = write.seconds + read->seconds, .is_suspected = is_moved};
+    if (is_moved && (!fy_contents_known(state->latest_moved) ||
+                     fy_compare_contents(state->latest_moved, write.contents) >= FY_ALIKE))
         remember(state, write);
-    state->latest_moved_hash = is_moved ? write.hash : state->latest_moved_hash;
+    else if (likeness == FY_SAME)
+        fy_findings_add(check, &occurrence);
+    else
+        fy_series_add(series, occurrence);
+    state->latest_moved = is_moved ? write.contents : state->latest_moved;
     read->seconds = 0;
 }
 
 static void on_memory(struct fy_check *check, const struct fy_memory_record *record, struct fy_memory *memory) {
-    if (record->hash && memory->bytes >= SMALLEST_BYTES)
+    struct fy_contents contents = {record->hash, record->sample};
+    if (fy_contents_known(contents) && memory->bytes >= SMALLEST_BYTES)
         on_upload(check,
-                  (struct transfer){0, record->hash, memory->bytes, memory->context, record->host,
+                  (struct transfer){0, contents, memory->bytes, memory->context, record->host,
                                     fy_transfer_seconds(memory->device, FY_PAGEABLE, FY_TO_DEVICE, memory->bytes),
                                     false},
                   memory->object.stack);
@@ -74,13 +89,23 @@ static void on_command(struct fy_check *check, const struct fy_command *command)
             *FY_MEMORY_STATE(check, access->memory, bool) = true;
     if (!fy_is_transfer(command) || record->bytes < SMALLEST_BYTES || fy_uses_own_memory(command))
         return;
-    struct transfer transfer = {check->process->commands,           record->hash, record->bytes,
-                                command->accesses->memory->context, record->host, command->seconds,
+    struct transfer transfer = {check->process->commands,
+                                {record->hash, record->sample},
+                                record->bytes,
+                                command->accesses->memory->context,
+                                record->host,
+                                command->seconds,
                                 command->operation == FY_OP_READ};
     if (transfer.is_read && *FY_MEMORY_STATE(check, command->accesses->memory, bool))
         remember(check->state, transfer);
-    else if (!transfer.is_read && transfer.hash && !fy_host_is_being_written(check->process, record))
+    else if (!transfer.is_read && fy_contents_known(transfer.contents) &&
+             !fy_host_is_being_written(check->process, record))
         on_upload(check, transfer, command->stack);
+}
+
+static void on_process_exit(struct fy_check *check) {
+    FOR_EACH_SLOT (&check->table, slot)
+        fy_series_report(check, slot->value);
 }
 
 const struct fy_rule fy_rule_round_trip = {
@@ -98,4 +123,5 @@ const struct fy_rule fy_rule_round_trip = {
     .on_memory = on_memory,
     .on_command = on_command,
     .on_record = on_record,
+    .on_exit = on_process_exit,
 };

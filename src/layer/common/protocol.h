@@ -32,7 +32,8 @@ struct fy_join_request {
     const cl_icd_dispatch *table; /* NULL if the library's calls are not to be sent through the layer */
 };
 
-/* fy_observe_frees of the preloaded library, which has the hooks. */
+/* fy_observe_frees and fy_heap_room of the preloaded library, which has the hooks. */
 FY_EXPORT void fy_preload_observe_frees(fy_free_observer *function);
+FY_EXPORT size_t fy_preload_heap_room(const void *pointer);
 
 #define FY_TABLE_SLOTS (sizeof(cl_icd_dispatch) / sizeof(void *))

@@ -19,6 +19,10 @@ FY_EXPORT void fy_preload_observe_frees(fy_free_observer *function) {
     fy_observe_frees(function);
 }
 
+FY_EXPORT size_t fy_preload_heap_room(const void *pointer) {
+    return fy_heap_room(pointer);
+}
+
 /* GCC's AddressSanitizer refuses to start behind any preloaded library, for fear that it replaces malloc. */
 FY_EXPORT const char *asan_defaults(void) __asm__("__asan_default_options");
 const char *asan_defaults(void) {

@@ -3,6 +3,7 @@
 #include "layer/record/stacks.h"
 
 _Thread_local volatile struct fy_thread_calls fy_thread_calls;
+_Thread_local uint64_t fy_hashed_bytes;
 
 uint64_t fy_thread_number(void) {
     static _Atomic uint64_t thread_count; /* relaxed: it only hands out numbers */
@@ -25,6 +26,7 @@ void fy_log_handle(struct fy_call call, const void *handle, enum fy_handle_type 
 }
 
 void fy_log_hashing(uint64_t began) {
-    uint64_t nanoseconds = fy_run_time() - began;
-    FY_LOG(FY_RECORD_HASHING, &nanoseconds);
+    const uint64_t numbers[] = {fy_run_time() - began, fy_hashed_bytes};
+    fy_hashed_bytes = 0;
+    FY_LOG(FY_RECORD_HASHING, &numbers);
 }

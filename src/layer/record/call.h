@@ -39,6 +39,7 @@ void fy_log_handle(struct fy_call call, const void *handle, enum fy_handle_type 
 
 /* Logs the time since `began` as the recorder's own, which the report leaves out. */
 void fy_log_hashing(uint64_t began);
+extern _Thread_local uint64_t fy_hashed_bytes; /* since then */
 
 static inline uint64_t fy_number(const void *pointer) {
     return (uintptr_t)pointer;

@@ -1,5 +1,6 @@
 #include "layer/record/device_times.h"
 
+#include "layer/record/budget.h"
 #include "layer/record/callbacks.h"
 #include "layer/record/objects.h"
 
@@ -15,15 +16,13 @@ struct followed {
 static struct fy_queue_entry *busy_queues;
 static atomic_size_t followed_count; /* relaxed: a limit and a hint */
 
-bool fy_times_wanted(enum fy_times_budget budget, uint64_t now) {
-    /* A token bucket, kept as the time at which it is full again. Relaxed: a race only times one more command. */
-    static _Atomic uint64_t full_at[FY_BUDGETS];
-    uint64_t full = fy_max64(atomic_load_explicit(&full_at[budget], memory_order_relaxed), now);
-    if (full - now > (uint64_t)FY_RECORD_TIMED_BURST * FY_RECORD_TIMING_INTERVAL_NANOSECONDS || !fy_is_recording() ||
-        atomic_load_explicit(&followed_count, memory_order_relaxed) >= FY_RECORD_MOST_TIMED_EVENTS)
-        return false;
-    atomic_store_explicit(&full_at[budget], full + FY_RECORD_TIMING_INTERVAL_NANOSECONDS, memory_order_relaxed);
-    return true;
+bool fy_times_wanted(enum fy_operation operation, bool blocks) {
+    enum fy_budget budget = operation == FY_OP_KERNEL ? FY_TIMING_KERNELS
+                            : blocks                  ? FY_TIMING_BLOCKING_CALLS
+                                                      : FY_TIMING_THE_REST;
+    return operation < FY_OP_MARKER &&
+           atomic_load_explicit(&followed_count, memory_order_relaxed) < FY_RECORD_MOST_TIMED_EVENTS &&
+           fy_budget_take(budget, 1);
 }
 
 bool fy_times_read(cl_event event, struct fy_times_record *times) {

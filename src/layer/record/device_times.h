@@ -3,11 +3,8 @@
 
 #include "layer/record/call.h"
 
-/* Each kind of command is sampled separately, so that a flood of one does not crowd out the others. */
-enum fy_times_budget { FY_FOR_KERNELS, FY_FOR_BLOCKING_CALLS, FY_FOR_THE_REST, FY_BUDGETS };
-
 /* Whether this command should get an event for its times. */
-bool fy_times_wanted(enum fy_times_budget budget, uint64_t now);
+bool fy_times_wanted(enum fy_operation operation, bool blocks);
 
 /* Of an event that has ended. False if the driver has none. */
 bool fy_times_read(cl_event event, struct fy_times_record *times);

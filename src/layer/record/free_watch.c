@@ -30,7 +30,7 @@ static void check(const void *memory, size_t bytes) {
     if (!is_hit || fy_lock_is_held(FY_LOG_LOCK))
         return;
     FY_PAUSE_MEMORY_CHECKS;
-    struct fy_host_change_record record = {FY_HOST_FREED, 0, 0, start, bytes, fy_stack_number()};
+    struct fy_host_change_record record = {FY_HOST_FREED, 0, 0, start, bytes, fy_stack_number(), 0};
     FY_LOG(FY_RECORD_HOST_CHANGE, &record);
 }
 

@@ -33,11 +33,18 @@ struct fy_rows fy_box_rows(const void *start, fy_sizes region, size_t row, size_
 /* The same with the region in pixels. It has no `start` if drivers could differ on the layout. */
 struct fy_rows fy_image_rows(cl_mem image, const void *start, fy_sizes region, size_t row, size_t slice);
 
-/* Never 0, and the same for any layout of the same bytes. It logs the time that it takes. */
-uint64_t fy_hash(const struct fy_rows *rows);
+/* Memory that the program may have freed is read safely, by a system call. */
+enum fy_reading { FY_READ_DIRECTLY, FY_READ_SAFELY };
 
-/* For memory that the program may have freed. Returns 0 if it cannot be read, and tells whether it is gone. */
-uint64_t fy_hash_if_readable(const struct fy_rows *rows, bool *is_gone);
+enum { FY_PIECE_BYTES = 16, FY_SAMPLE_BYTES = FY_RECORD_SAMPLE_PIECES * FY_PIECE_BYTES };
+
+/* Copies `pieces` spread over the rows, with their first and last bytes, or all the rows if that is no more. Which
+ * bytes those are does not depend on the layout. Returns their number, or 0 if they cannot be read. */
+size_t fy_copy_sample(void *to, size_t pieces, const struct fy_rows *rows, enum fy_reading reading);
+
+/* 0 only if the memory cannot be read, and the same for any layout of the same bytes. */
+uint64_t fy_hash(const struct fy_rows *rows, enum fy_reading reading);
+uint64_t fy_hash_sample(const struct fy_rows *rows, enum fy_reading reading);
 
 static inline bool fy_is_unmapped(const struct fy_rows *rows) {
     return fy_has_unmapped_pages(rows->start, fy_rows_extent(rows));

@@ -5,6 +5,13 @@
 
 #include <stdlib.h>
 
+/* A driver stores to each byte of a destination once, at a time that nobody knows: not all report that a command is
+ * running. So a byte that changes twice has been stored to by the program too. */
+struct fy_destination {
+    uint8_t latest[FY_SAMPLE_BYTES], next[FY_SAMPLE_BYTES];
+    bool has_changed[FY_SAMPLE_BYTES];
+};
+
 struct entry {
     struct fy_in_flight command;
     unsigned rehashes;
@@ -31,6 +38,27 @@ bool fy_in_flight_has_room(void) {
     return count_entries() < FY_RECORD_MOST_IN_FLIGHT;
 }
 
+struct fy_destination *fy_destination_sample(const struct fy_rows *rows) {
+    struct fy_destination *samples = calloc(1, sizeof *samples);
+    if (samples && fy_copy_sample(samples->latest, FY_RECORD_SAMPLE_PIECES, rows, FY_READ_SAFELY))
+        return samples;
+    free(samples);
+    return NULL;
+}
+
+static bool has_changed_twice(const struct fy_in_flight *read) {
+    struct fy_destination *samples = read->samples;
+    size_t bytes = fy_copy_sample(samples->next, FY_RECORD_SAMPLE_PIECES, &read->rows, FY_READ_SAFELY);
+    bool is_twice = false;
+    for (size_t i = 0; i < bytes; i++) {
+        bool differs = samples->next[i] != samples->latest[i];
+        is_twice |= differs && samples->has_changed[i];
+        samples->has_changed[i] |= differs;
+        samples->latest[i] = samples->next[i];
+    }
+    return is_twice;
+}
+
 /* For an entry that is out of the list. */
 static void apply(struct entry *entry, enum verdict verdict) {
     if (verdict == KEEP && fy_lists_lock()) {
@@ -42,8 +70,10 @@ static void apply(struct entry *entry, enum verdict verdict) {
     fy_next.clReleaseEvent(entry->command.event);
     atomic_fetch_sub_explicit(&entry_count, 1, memory_order_relaxed);
     if (verdict == TAKE_SNAPSHOT)
-        fy_snapshot_take_late(entry->command.mem, &entry->command.rows, entry->snapshot_generation);
+        fy_snapshot_take_late(entry->command.mem, &entry->command.rows, entry->command.is_for_reading,
+                              entry->snapshot_generation);
     atomic_fetch_sub_explicit(&map_count, entry->command.operation == FY_OP_MAP, memory_order_release);
+    free(entry->command.samples);
     free(entry);
 }
 
@@ -51,8 +81,12 @@ void fy_in_flight_add(const struct fy_in_flight *command) {
     struct entry *entry = malloc(sizeof *entry);
     if (!entry) {
         fy_next.clReleaseEvent(command->event);
+        free(command->samples);
         return;
     }
+    /* Some drivers have finished a read by the time that its call returns. */
+    if (command->samples)
+        has_changed_twice(command);
     *entry = (struct entry){.command = *command, .snapshot_generation = fy_snapshots_generation()};
     atomic_fetch_add_explicit(&entry_count, 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&map_count, command->operation == FY_OP_MAP, memory_order_relaxed);
@@ -89,28 +123,65 @@ static void poll_all(visitor *visit) {
     fy_log_hashing(began);
 }
 
+static void log_change(const struct fy_in_flight *command, enum fy_host_change how, bool was_incomplete) {
+    struct fy_host_change_record record = {.how = how,
+                                           .command = command->command,
+                                           .was_incomplete = was_incomplete,
+                                           .host = fy_number(command->rows.start),
+                                           .bytes = fy_rows_extent(&command->rows),
+                                           .thread = fy_call_begin(false).thread};
+    FY_LOG(FY_RECORD_HOST_CHANGE, &record);
+}
+
+static void check_destination(struct entry *entry) {
+    struct fy_in_flight *read = &entry->command;
+    if (!read->samples)
+        return;
+    bool is_last = ++entry->rehashes > FY_RECORD_MOST_REHASHES;
+    bool is_changed = !is_last && has_changed_twice(read);
+    if (is_changed)
+        log_change(read, FY_HOST_CHANGED, fy_event_status(read->event) > CL_COMPLETE);
+    if (is_changed || is_last) {
+        free(read->samples);
+        read->samples = NULL;
+    }
+}
+
 static enum verdict check_source(struct entry *entry, const struct fy_in_flight *unused) {
     (void)unused;
     const struct fy_in_flight *write = &entry->command;
-    if (write->operation != FY_OP_WRITE)
-        return KEEP;
     /* A callback can tell the program of the end at any time, so no change would count as early. */
-    if (fy_has_callback(write->event))
+    if (write->operation != FY_OP_MAP && fy_has_callback(write->event))
         return DROP;
-    bool is_gone;
-    uint64_t hash = fy_hash_if_readable(&write->rows, &is_gone);
+    if (write->operation != FY_OP_WRITE) {
+        check_destination(entry);
+        return KEEP;
+    }
+    bool is_changed = fy_has_changed(&write->rows, FY_READ_SAFELY, write->digest);
+    bool is_gone = fy_is_unmapped(&(struct fy_rows){write->rows.start, {write->rows.size[0], 1, 1}, 0, 0});
     /* The status is asked for afterwards, so an incomplete command was incomplete when the bytes were read. */
     bool is_incomplete = fy_event_status(write->event) > CL_COMPLETE;
-    if (is_gone || (hash && hash != write->hash)) {
-        struct fy_host_change_record record = {.how = is_gone ? FY_HOST_FREED : FY_HOST_CHANGED,
-                                               .command = write->command,
-                                               .was_incomplete = is_incomplete,
-                                               .host = fy_number(write->rows.start),
-                                               .bytes = fy_rows_extent(&write->rows)};
-        FY_LOG(FY_RECORD_HOST_CHANGE, &record);
+    if (is_gone || is_changed) {
+        log_change(write, is_gone ? FY_HOST_FREED : FY_HOST_CHANGED, is_incomplete);
         return DROP;
     }
-    return hash && is_incomplete && ++entry->rehashes < FY_RECORD_MOST_REHASHES ? KEEP : DROP;
+    return is_incomplete && ++entry->rehashes < FY_RECORD_MOST_REHASHES ? KEEP : DROP;
+}
+
+static void log_content(const struct fy_in_flight *read) {
+    if (read->is_read_back) {
+        FY_LOG(FY_RECORD_REPLACED, (&(struct fy_content_record){read->command, fy_hash(&read->rows, FY_READ_DIRECTLY),
+                                                                fy_hash_sample(&read->rows, FY_READ_DIRECTLY)}));
+        free((void *)read->rows.start);
+        return;
+    }
+    /* If the data has replaced what the program stored, the program came first. */
+    if (read->samples && has_changed_twice(read))
+        log_change(read, FY_HOST_OVERWRITTEN, true);
+    if (fy_rows_bytes(&read->rows) < FY_SMALLEST_HASHED_BYTES)
+        return;
+    struct fy_digest digest = fy_digest_transfer(&read->rows, FY_READ_SAFELY, FY_OP_READ, read->stack);
+    FY_LOG(FY_RECORD_CONTENT, (&(struct fy_content_record){read->command, digest.hash, digest.sample}));
 }
 
 void fy_in_flight_check_sources(void) {
@@ -128,9 +199,8 @@ static enum verdict collect(struct entry *entry, const struct fy_in_flight *unus
         return status < 0 ? DROP : KEEP;
     if (command->operation == FY_OP_MAP)
         return TAKE_SNAPSHOT;
-    uint64_t hash = command->operation == FY_OP_READ ? fy_hash_if_readable(&command->rows, &(bool){false}) : 0;
-    if (hash)
-        FY_LOG(FY_RECORD_CONTENT, (&(struct fy_content_record){command->command, hash, 0}));
+    if (command->operation == FY_OP_READ)
+        log_content(command);
     return DROP;
 }
 

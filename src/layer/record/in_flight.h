@@ -1,24 +1,32 @@
 /* Non-blocking writes, reads and maps, whose host memory the recorder looks at again after their call has returned. */
 #pragma once
 
-#include "layer/record/host_memory.h"
+#include "layer/record/digest.h"
 
 struct fy_in_flight {
     enum fy_operation operation;
-    uint64_t command, hash;
+    uint64_t command, stack;
+    struct fy_digest digest; /* of a write's source */
     cl_command_queue queue;
     cl_mem mem;
     cl_event event;
     struct fy_rows rows;
+    bool is_for_reading;            /* a map */
+    bool is_read_back;              /* the recorder's own read, into memory from malloc */
+    struct fy_destination *samples; /* of a read, or NULL */
 };
 
 bool fy_in_flight_has_room(void);
 
-/* Takes over one reference to the event. */
+/* Call before a non-blocking read is enqueued. NULL if the destination cannot be sampled; otherwise pass it to
+ * fy_in_flight_add or to free. */
+struct fy_destination *fy_destination_sample(const struct fy_rows *rows);
+
+/* Takes over one reference to the event, the samples, and the memory of a read-back. */
 void fy_in_flight_add(const struct fy_in_flight *command);
 
-/* Hashes the sources of writes again, and logs those that have changed. Call before anything by which the program
- * could learn of a command's end, or cause it. */
+/* Looks at the sources of writes and the destinations of reads again, and logs those that the program has changed.
+ * Call before anything by which it could learn of a command's end, or cause it. */
 void fy_in_flight_check_sources(void);
 
 /* Call after a wait. Logs the hashes of the reads that have ended, and takes snapshots of such maps. */

@@ -72,7 +72,7 @@ const char *fy_python_module(void) {
 
 struct reader {
     const struct layout *at;
-    uint64_t process; /* 0 for plain loads; otherwise the system copies, and a bad address is only a failure */
+    bool is_careful; /* the system copies, so that a bad address is only a failure */
     uint64_t code_type;
 };
 
@@ -80,7 +80,8 @@ static bool read_bytes(const struct reader *reader, void *to, uint64_t address, 
     const void *from = (const void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     if (!from)
         return false;
-    return reader->process ? fy_process_read(reader->process, to, from, bytes) == 0 : memcpy(to, from, bytes) != NULL;
+    return reader->is_careful ? fy_process_gather(to, &(struct fy_piece){from, bytes}, 1) == 0
+                              : memcpy(to, from, bytes) != NULL;
 }
 
 /* 0 if there is no object, or it cannot be read. */
@@ -112,15 +113,15 @@ static bool describe(struct reader *reader, const uint8_t *raw, struct frame *fr
     const struct layout *at = reader->at;
     uint8_t code[STRUCT_BYTES];
     uint64_t address = FIELD(uint64_t, raw, at->code) & ~(uint64_t)REFERENCE_TAGS;
-    if (!reader->process && !is_code_type(reader, read_word(reader, address, at->head - 8U)))
+    if (!reader->is_careful && !is_code_type(reader, read_word(reader, address, at->head - 8U)))
         return false;
     if (!read_bytes(reader, code, address, fy_max(at->lines, at->copies) + 8) ||
         !is_code_type(reader, FIELD(uint64_t, code, at->head - 8)))
         return false;
     int32_t copy = at->copy ? FIELD(int32_t, raw, at->copy) : 0;
     /* Another thread may replace the list of copies at any time. */
-    uint64_t bytecode = copy ? read_word(&(struct reader){.process = fy_process_id()},
-                                         FIELD(uint64_t, code, at->copies), 8 + 8 * (uint64_t)copy)
+    uint64_t bytecode = copy ? read_word(&(struct reader){.is_careful = true}, FIELD(uint64_t, code, at->copies),
+                                         8 + 8 * (uint64_t)copy)
                              : address + at->bytecode;
     *frame = (struct frame){FIELD(uint64_t, code, at->file), FIELD(uint64_t, code, at->name),
                             FIELD(uint64_t, code, at->lines),
@@ -138,7 +139,7 @@ static struct reader begin_reading(bool may_load) {
         thread = fy_is_main_thread() ? MAIN : OTHER;
     struct reader reader = {.at = atomic_load_explicit(&layout, memory_order_acquire),
                             .code_type = atomic_load_explicit(&code_type, memory_order_relaxed)};
-    reader.process = may_load && thread == MAIN && reader.code_type ? 0 : fy_process_id();
+    reader.is_careful = !(may_load && thread == MAIN && reader.code_type);
     return reader;
 }
 
@@ -166,7 +167,7 @@ static void each_frame(struct reader *reader, void (*visit)(struct reader *, con
 static void add_to_key(struct reader *reader, const uint8_t *raw, uint64_t *key) {
     const struct layout *at = reader->at;
     struct frame frame = {0};
-    if (!reader->process && !describe(reader, raw, &frame))
+    if (!reader->is_careful && !describe(reader, raw, &frame))
         return;
     const uint64_t parts[] = {FIELD(uint64_t, raw, at->code), FIELD(uint32_t, raw, at->position), frame.file,
                               frame.lines, (uint64_t)frame.first_line};

@@ -1,6 +1,8 @@
 /* Every call that enqueues. */
+#include "layer/record/budget.h"
 #include "layer/record/command.h"
 #include "layer/record/objects.h"
+#include "layer/record/read_back.h"
 #include "layer/record/snapshots.h"
 #include "layer/record/wrappers.h"
 
@@ -38,12 +40,10 @@ static uint64_t untouched_flag(enum fy_operation operation, const char *host, si
                                                                                                        : 0;
 }
 
-#define BEGIN_TRANSFER(operation, type, least_bytes)                                                       \
-    size_t known_bytes = (least_bytes);                                                                    \
-    uint64_t untouched = untouched_flag(operation, host, known_bytes);                                     \
-    BEGIN(operation, type, blocks, (operation) == FY_OP_WRITE || known_bytes >= FY_SMALLEST_HASHED_BYTES); \
-    command.record.flags |= untouched;                                                                     \
-    command.record.place.memory = fy_number(mem)
+/* A command that is followed needs an event and system calls, which would outweigh a small one. */
+static bool is_worth_following(size_t bytes) {
+    return bytes >= FY_RECORD_ALWAYS_FOLLOWED_BYTES || fy_budget_take(FY_FOLLOWING, 1);
+}
 
 static void describe_transfer(struct fy_enqueue *command, struct fy_place place, struct fy_rows rows) {
     command->record.place = place;
@@ -51,33 +51,49 @@ static void describe_transfer(struct fy_enqueue *command, struct fy_place place,
     command->rows = rows;
 }
 
+#define BEGIN_TRANSFER(operation, type, place, host_rows)                                \
+    struct fy_rows rows = (host_rows);                                                   \
+    uint64_t untouched = untouched_flag(operation, rows.start, fy_rows_bytes(&rows));    \
+    BEGIN(operation, type, blocks, !blocks && is_worth_following(fy_rows_bytes(&rows))); \
+    command.record.flags |= untouched;                                                   \
+    describe_transfer(&command, place, rows);                                            \
+    fy_command_prepare_transfer(&command)
+
 #define DEFINE_LINE(call, operation, type, pointer)                                      \
     cl_int fy_wrap_##call(TARGET, size_t offset, size_t bytes, pointer host, WAITS) {    \
-        BEGIN_TRANSFER(operation, type, bytes);                                          \
-        if (SUCCEEDS(call, mem, blocks, offset, bytes, host))                            \
-            describe_transfer(&command, line(mem, offset, bytes), fy_line(host, bytes)); \
+        BEGIN_TRANSFER(operation, type, line(mem, offset, bytes), fy_line(host, bytes)); \
+        SUCCEEDS(call, mem, blocks, offset, bytes, host);                                \
         return fy_command_end(&command);                                                 \
     }
+
+/* The driver will refuse a call that lacks one of these. */
+static fy_sizes or_zeros(fy_sizes sizes) {
+    static const size_t zeros[3];
+    return sizes ? sizes : zeros;
+}
+
+static struct fy_rows rectangle_rows(const void *host, fy_sizes origin, fy_sizes region, size_t row, size_t slice) {
+    struct fy_rows rows = fy_box_rows(host, region, row, slice);
+    if (host)
+        rows.start += origin[0] + origin[1] * rows.row + origin[2] * rows.slice;
+    return rows;
+}
 
 #define DEFINE_RECTANGLE(call, operation, type, pointer)                                                            \
     cl_int fy_wrap_##call(TARGET, fy_sizes origin, fy_sizes host_origin, fy_sizes region, size_t row, size_t slice, \
                           size_t host_row, size_t host_slice, pointer host, WAITS) {                                \
-        BEGIN_TRANSFER(operation, type, region ? volume(region) : 0);                                               \
-        if (SUCCEEDS(call, mem, blocks, origin, host_origin, region, row, slice, host_row, host_slice, host) &&     \
-            region) {                                                                                               \
-            struct fy_rows rows = fy_box_rows(host, region, host_row, host_slice);                                  \
-            rows.start += host_origin[0] + host_origin[1] * rows.row + host_origin[2] * rows.slice;                 \
-            describe_transfer(&command, box(mem, origin, region, row, slice), rows);                                \
-        }                                                                                                           \
+        BEGIN_TRANSFER(operation, type, box(mem, or_zeros(origin), or_zeros(region), row, slice),                   \
+                       rectangle_rows(host, or_zeros(host_origin), or_zeros(region), host_row, host_slice));        \
+        SUCCEEDS(call, mem, blocks, origin, host_origin, region, row, slice, host_row, host_slice, host);           \
         return fy_command_end(&command);                                                                            \
     }
 
-#define DEFINE_IMAGE(call, operation, type, pointer)                                                                   \
-    cl_int fy_wrap_##call(TARGET, fy_sizes origin, fy_sizes region, size_t row, size_t slice, pointer host, WAITS) {   \
-        BEGIN_TRANSFER(operation, type, (region && mem) ? image_bytes(mem, region) : 0);                               \
-        if (SUCCEEDS(call, mem, blocks, origin, region, row, slice, host) && region)                                   \
-            describe_transfer(&command, box(mem, origin, region, 0, 0), fy_image_rows(mem, host, region, row, slice)); \
-        return fy_command_end(&command);                                                                               \
+#define DEFINE_IMAGE(call, operation, type, pointer)                                                                 \
+    cl_int fy_wrap_##call(TARGET, fy_sizes origin, fy_sizes region, size_t row, size_t slice, pointer host, WAITS) { \
+        BEGIN_TRANSFER(operation, type, box(mem, or_zeros(origin), or_zeros(region), 0, 0),                          \
+                       (mem && region) ? fy_image_rows(mem, host, region, row, slice) : fy_line(NULL, 0));           \
+        SUCCEEDS(call, mem, blocks, origin, region, row, slice, host);                                               \
+        return fy_command_end(&command);                                                                             \
     }
 
 DEFINE_LINE(clEnqueueReadBuffer, FY_OP_READ, CL_COMMAND_READ_BUFFER, void *)
@@ -91,28 +107,27 @@ cl_int fy_wrap_clEnqueueSVMMemcpy(cl_command_queue queue, cl_bool blocks, void *
                                   WAITS) {
     bool is_from_svm = fy_is_svm(from);
     bool is_to_svm = fy_is_svm(to);
-    enum fy_operation operation = is_from_svm == is_to_svm ? FY_OP_COPY : is_to_svm ? FY_OP_WRITE : FY_OP_READ;
-    uint64_t untouched = untouched_flag(operation, to, bytes);
-    BEGIN(operation, CL_COMMAND_SVM_MEMCPY, blocks,
-          operation == FY_OP_WRITE || (operation == FY_OP_READ && bytes >= FY_SMALLEST_HASHED_BYTES));
-    command.record.flags |= untouched;
-    if (!SUCCEEDS(clEnqueueSVMMemcpy, blocks, to, from, bytes))
+    fy_views_take(is_from_svm ? from : NULL);
+    if (is_from_svm != is_to_svm) {
+        BEGIN_TRANSFER(is_to_svm ? FY_OP_WRITE : FY_OP_READ, CL_COMMAND_SVM_MEMCPY,
+                       line(is_to_svm ? to : from, 0, bytes), fy_line(is_to_svm ? from : to, bytes));
+        SUCCEEDS(clEnqueueSVMMemcpy, blocks, to, from, bytes);
         return fy_command_end(&command);
-    if (operation == FY_OP_COPY) {
+    }
+    BEGIN(FY_OP_COPY, CL_COMMAND_SVM_MEMCPY, blocks, false);
+    if (SUCCEEDS(clEnqueueSVMMemcpy, blocks, to, from, bytes)) {
         describe_transfer(&command, line(to, 0, bytes), fy_line(NULL, bytes));
         command.record.source = line(from, 0, bytes);
-    } else {
-        describe_transfer(&command, line(is_to_svm ? to : from, 0, bytes), fy_line(is_to_svm ? from : to, bytes));
     }
     return fy_command_end(&command);
 }
 
 /* ---- Maps ---- */
 
-#define BEGIN_MAP(type, object)                            \
-    BEGIN(FY_OP_MAP, type, blocks, flags == CL_MAP_WRITE); \
-    command.mem = (cl_mem)(object);                        \
-    command.record.place.memory = fy_number(object);       \
+#define BEGIN_MAP(type, object)                                                                               \
+    BEGIN(FY_OP_MAP, type, blocks, flags == CL_MAP_WRITE || (flags == CL_MAP_READ && is_worth_following(0))); \
+    command.mem = (cl_mem)(object);                                                                           \
+    command.record.place.memory = fy_number(object);                                                          \
     command.record.map_flags = flags
 
 void *fy_wrap_clEnqueueMapBuffer(TARGET, cl_map_flags flags, size_t offset, size_t bytes, WAITS, cl_int *result) {
@@ -154,6 +169,7 @@ static uint64_t before_unmap(cl_mem mem, const void *pointer) {
     if (!pointer)
         return 0;
     fy_in_flight_drop_map(mem, pointer);
+    fy_views_take_before_unmap(mem);
     return fy_snapshot_compare(mem, pointer);
 }
 
@@ -187,6 +203,7 @@ static void describe_copy(struct fy_enqueue *command, struct fy_place to, struct
 #define COPYING cl_command_queue queue, cl_mem from, cl_mem to
 
 cl_int fy_wrap_clEnqueueCopyBuffer(COPYING, size_t from_offset, size_t to_offset, size_t bytes, WAITS) {
+    fy_views_take(from);
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_BUFFER, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyBuffer, from, to, from_offset, to_offset, bytes))
         describe_copy(&command, line(to, to_offset, bytes), line(from, from_offset, bytes), bytes);
@@ -195,6 +212,7 @@ cl_int fy_wrap_clEnqueueCopyBuffer(COPYING, size_t from_offset, size_t to_offset
 
 cl_int fy_wrap_clEnqueueCopyBufferRect(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_sizes region,
                                        size_t from_row, size_t from_slice, size_t to_row, size_t to_slice, WAITS) {
+    fy_views_take(from);
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_BUFFER_RECT, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyBufferRect, from, to, from_origin, to_origin, region, from_row, from_slice, to_row,
                  to_slice))
@@ -204,6 +222,7 @@ cl_int fy_wrap_clEnqueueCopyBufferRect(COPYING, fy_sizes from_origin, fy_sizes t
 }
 
 cl_int fy_wrap_clEnqueueCopyImage(COPYING, fy_sizes from_origin, fy_sizes to_origin, fy_sizes region, WAITS) {
+    fy_views_take(from);
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_IMAGE, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyImage, from, to, from_origin, to_origin, region))
         describe_copy(&command, box(to, to_origin, region, 0, 0), box(from, from_origin, region, 0, 0),
@@ -212,6 +231,7 @@ cl_int fy_wrap_clEnqueueCopyImage(COPYING, fy_sizes from_origin, fy_sizes to_ori
 }
 
 cl_int fy_wrap_clEnqueueCopyImageToBuffer(COPYING, fy_sizes origin, fy_sizes region, size_t offset, WAITS) {
+    fy_views_take(from);
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_IMAGE_TO_BUFFER, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyImageToBuffer, from, to, origin, region, offset)) {
         size_t bytes = image_bytes(from, region);
@@ -221,6 +241,7 @@ cl_int fy_wrap_clEnqueueCopyImageToBuffer(COPYING, fy_sizes origin, fy_sizes reg
 }
 
 cl_int fy_wrap_clEnqueueCopyBufferToImage(COPYING, size_t offset, fy_sizes origin, fy_sizes region, WAITS) {
+    fy_views_take(from);
     BEGIN(FY_OP_COPY, CL_COMMAND_COPY_BUFFER_TO_IMAGE, CL_FALSE, false);
     if (SUCCEEDS(clEnqueueCopyBufferToImage, from, to, offset, origin, region)) {
         size_t bytes = image_bytes(to, region);
@@ -255,8 +276,14 @@ cl_int fy_wrap_clEnqueueSVMMemFill(cl_command_queue queue, void *pointer, const 
 
 /* ---- Kernels and the rest ---- */
 
+static void before_launch(cl_kernel kernel) {
+    fy_views_take_arguments(kernel);
+    fy_read_back_note_launch();
+}
+
 cl_int fy_wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, fy_sizes offset,
                                       fy_sizes items, fy_sizes group, WAITS) {
+    before_launch(kernel);
     BEGIN(FY_OP_KERNEL, CL_COMMAND_NDRANGE_KERNEL, CL_FALSE, false);
     command.record.kernel = fy_number(kernel);
     bool succeeded = SUCCEEDS(clEnqueueNDRangeKernel, kernel, axes, offset, items, group);
@@ -266,6 +293,7 @@ cl_int fy_wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, 
 }
 
 cl_int fy_wrap_clEnqueueTask(cl_command_queue queue, cl_kernel kernel, WAITS) {
+    before_launch(kernel);
     BEGIN(FY_OP_KERNEL, CL_COMMAND_TASK, CL_FALSE, false);
     command.record.kernel = fy_number(kernel);
     SUCCEEDS(clEnqueueTask, kernel);
@@ -303,6 +331,7 @@ cl_int fy_wrap_clEnqueueSVMFree(cl_command_queue queue, cl_uint count, void **po
     for (cl_uint i = 0; !freer && pointers && i < count; i++) {
         fy_log_handle(fy_call_begin(false), pointers[i], FY_MEMORY, FY_RELEASE);
         fy_svm_remove(pointers[i]);
+        fy_forget_contents(pointers[i]);
     }
     BEGIN(FY_OP_HOST_CODE, CL_COMMAND_SVM_FREE, CL_FALSE, false);
     SUCCEEDS(clEnqueueSVMFree, count, pointers, freer, user);

@@ -4,7 +4,7 @@
 #include "layer/record/command.h"
 #include "layer/record/library.h"
 #include "layer/record/objects.h"
-#include "layer/record/snapshots.h"
+#include "layer/record/read_back.h"
 #include "layer/record/wrappers.h"
 
 #define DEFINE_RETAIN(name, Type, type)                                   \
@@ -27,7 +27,15 @@ DEFINE_RETAIN(clRetainEvent, cl_event, FY_EVENT)
 DEFINE_RELEASE(clReleaseEvent, cl_event, FY_EVENT)
 DEFINE_RETAIN(clRetainProgram, cl_program, FY_PROGRAM)
 DEFINE_RELEASE(clReleaseProgram, cl_program, FY_PROGRAM)
-DEFINE_RETAIN(clRetainMemObject, cl_mem, FY_MEMORY)
+
+cl_int fy_wrap_clRetainMemObject(cl_mem mem) {
+    cl_int code = fy_next.clRetainMemObject(mem);
+    if (code == CL_SUCCESS) {
+        fy_views_retain(mem);
+        fy_log_handle(fy_call_begin(false), mem, FY_MEMORY, FY_RETAIN);
+    }
+    return code;
+}
 
 /* The handle may be that of an object that was released, and the analysis must not take it for that one. */
 #define DEFINE_CREATOR(result, name, ...)                                       \
@@ -50,8 +58,7 @@ static void log_freeing(struct fy_call call) {
 }
 
 cl_int fy_wrap_clReleaseMemObject(cl_mem mem) {
-    fy_in_flight_drop_map(mem, NULL);
-    fy_snapshot_compare(mem, NULL);
+    fy_forget_contents(mem);
     struct fy_call call = fy_call_begin(false);
     fy_log_handle(call, mem, FY_MEMORY, FY_RELEASE);
     cl_int code = fy_next.clReleaseMemObject(mem);
@@ -63,6 +70,7 @@ void fy_wrap_clSVMFree(cl_context context, void *pointer) {
     struct fy_call call = fy_call_begin(true);
     fy_log_handle(call, pointer, FY_MEMORY, FY_FREE_SVM);
     fy_svm_remove(pointer);
+    fy_forget_contents(pointer);
     fy_next.clSVMFree(context, pointer);
     log_freeing(call);
 }
@@ -94,6 +102,7 @@ cl_context fy_wrap_clCreateContextFromType(const cl_context_properties *properti
 cl_event fy_wrap_clCreateUserEvent(cl_context context, cl_int *result) {
     struct fy_call call = fy_call_begin(true);
     cl_event event = fy_next.clCreateUserEvent(context, result);
+    fy_read_back_count_user_events(event != NULL);
     fy_log_handle(call, event, FY_EVENT, FY_CREATE_USER_EVENT);
     return event;
 }
@@ -101,7 +110,9 @@ cl_event fy_wrap_clCreateUserEvent(cl_context context, cl_int *result) {
 cl_int fy_wrap_clSetUserEventStatus(cl_event event, cl_int status) {
     fy_in_flight_check_sources();
     fy_log_handle(fy_call_begin(false), event, FY_EVENT, FY_SET_USER_EVENT);
-    return fy_next.clSetUserEventStatus(event, status);
+    cl_int code = fy_next.clSetUserEventStatus(event, status);
+    fy_read_back_count_user_events(-(code == CL_SUCCESS));
+    return code;
 }
 
 cl_int fy_wrap_clSetEventCallback(cl_event event, cl_int status, fy_event_callback *callback, void *user) {

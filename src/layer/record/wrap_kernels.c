@@ -1,4 +1,5 @@
 /* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
+#include "layer/record/host_views.h"
 #include "layer/record/objects.h"
 #include "layer/record/wrappers.h"
 #include "trace/hash.h"
@@ -156,15 +157,23 @@ cl_int fy_wrap_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, con
     void *handle = NULL;
     if ((code == CL_SUCCESS || code == CL_INVALID_MEM_OBJECT) && value && bytes == sizeof handle)
         memcpy(&handle, value, sizeof handle);
+    fy_views_set_argument(kernel, index, handle);
     return log_argument(code, kernel, index, fy_number(handle), FY_ARGUMENT_VALUE);
 }
 
 cl_int fy_wrap_clSetKernelArgSVMPointer(cl_kernel kernel, cl_uint index, const void *pointer) {
     uint64_t value = !pointer || fy_is_svm(pointer) ? fy_number(pointer) : FY_UNKNOWN_POINTER;
+    fy_views_set_argument(kernel, index, pointer);
     return log_argument(fy_next.clSetKernelArgSVMPointer(kernel, index, pointer), kernel, index, value,
                         FY_ARGUMENT_SVM);
 }
 
 cl_int fy_wrap_clSetKernelExecInfo(cl_kernel kernel, cl_kernel_exec_info what, size_t bytes, const void *value) {
-    return log_argument(fy_next.clSetKernelExecInfo(kernel, what, bytes, value), kernel, 0, 0, FY_ARGUMENT_INDIRECT);
+    cl_int code = fy_next.clSetKernelExecInfo(kernel, what, bytes, value);
+    const void *const *pointers = value;
+    size_t count = code == CL_SUCCESS && what == CL_KERNEL_EXEC_INFO_SVM_PTRS && value ? bytes / sizeof *pointers : 0;
+    for (cl_uint i = 0; i < count && i < FY_REPLAY_INDIRECT_POINTERS; i++)
+        log_argument(code, kernel, i, fy_is_svm(pointers[i]) ? fy_number(pointers[i]) : FY_UNKNOWN_POINTER,
+                     FY_ARGUMENT_INDIRECT);
+    return count ? code : log_argument(code, kernel, 0, 0, FY_ARGUMENT_INDIRECT);
 }

@@ -26,7 +26,7 @@ extern enum manner { BLOCKING, EVENTS, OUT_OF_ORDER } manner;
 #define NEEDS_TWO_QUEUES() SKIP_UNLESS(manner != OUT_OF_ORDER, "not in this manner")
 
 extern const struct test_case mapping_cases[], flight_cases[], order_cases[], declaration_cases[], lifetime_cases[],
-    host_memory_cases[], traffic_cases[], call_cases[], fatal_cases[];
+    host_memory_cases[], contents_cases[], traffic_cases[], call_cases[], fatal_cases[];
 
 /* ---- arrays.c ---- */
 

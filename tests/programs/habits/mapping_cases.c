@@ -30,6 +30,8 @@ static void maps_one_of_two_results(void) {
 
 static void maps_result(void) {
     struct array in = new_wrapper(0), out = new_wrapper(0);
+    if (form == SVM)
+        clear(in);
     RUN("step", in, out);
     look_at(out);
     DROP(in, out);

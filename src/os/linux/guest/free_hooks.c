@@ -1,6 +1,7 @@
 /* Hooks on free and munmap. Exporting `free` would put it ahead of a sanitizer's or the program's own allocator, even
  * while that sets itself up. So the one that the program uses is redirected in place. */
 #include "os/linux/elf.h"
+#include "os/linux/guest/heap_blocks.h"
 
 #include <stdatomic.h>
 
@@ -30,8 +31,10 @@ static void notify(fy_free_observer *function, const void *start, size_t bytes) 
 
 static void hooked_free(void *memory) {
     fy_free_observer *function = current_observer();
+    size_t bytes = memory && usable_size ? usable_size(memory) : 1;
+    fy_heap_forget(memory, bytes);
     if (function && memory)
-        notify(function, memory, usable_size ? usable_size(memory) : 1);
+        notify(function, memory, bytes);
     real_free(memory);
 }
 
@@ -54,6 +57,7 @@ static bool find_allocator(const struct fy_module *module, void *unused) {
 
 void fy_hook_frees(void) {
     fy_modules_each(find_allocator, NULL);
-    fy_hook_function("free", (void *)hooked_free, (void **)&real_free);
+    if (fy_hook_function("free", (void *)hooked_free, (void **)&real_free))
+        fy_heap_hook();
     fy_hook_function("munmap", (void *)hooked_munmap, (void **)&real_munmap);
 }

@@ -3,12 +3,22 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
-int fy_process_read(uint64_t process, void *to, const void *from, size_t bytes) {
+_Static_assert(sizeof(struct fy_piece) == sizeof(struct iovec) &&
+                   offsetof(struct fy_piece, bytes) == offsetof(struct iovec, iov_len),
+               "the kernel takes the pieces as they are");
+
+int fy_process_gather(void *to, const struct fy_piece *pieces, size_t count) {
     int saved_errno = errno;
-    ssize_t got =
-        process_vm_readv((pid_t)process, &(struct iovec){to, bytes}, 1, &(struct iovec){(void *)from, bytes}, 1, 0);
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += pieces[i].bytes;
+    /* As the local side of a write the pieces are simply copied. As the remote side of a read each would be pinned,
+     * which takes seven times as long. A sanitizer would check them in the C library's function. */
+    ssize_t got = syscall(SYS_process_vm_writev, getpid(), pieces, count, &(struct iovec){to, bytes}, 1UL, 0UL);
     int failure = got < 0 ? errno : EFAULT;
     errno = saved_errno;
     return got == (ssize_t)bytes ? 0 : failure;

@@ -1,0 +1,111 @@
+/* The bounds of the program's heap blocks, from hooks on the C library's allocator. Other allocators have ways to free
+ * a block that pass no hook, and a stale entry would give a wrong answer. */
+#include "os/linux/guest/heap_blocks.h"
+
+#include "os/linux/elf.h"
+
+#include <stdatomic.h>
+
+/* A block of 2^n to 2^(n+1) bytes has the slot for its address divided by 2^n. So the block that holds an address is in
+ * one of three slots for each n. A collision loses the older block. */
+enum { LEAST_ORDER = 6, ORDERS = sizeof(size_t) < 8 ? 31 : 40, SLOT_BITS = 15, BUSY = 1 };
+
+/* A writer holds a slot by making `start` BUSY, with acquire. It stores `bytes` and then `start` with release, for a
+ * reader that loads `start`, `bytes` and `start` again with acquire. */
+static struct slot { _Atomic uintptr_t start, bytes; } slots[1 << SLOT_BITS];
+
+static struct {
+    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t), *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    size_t (*usable_size)(void *);
+} real;
+
+static struct slot *slot_at(uintptr_t index, int order) {
+    return &slots[((uint64_t)index * ORDERS + (uint64_t)order) * 0x9E3779B97F4A7C15U >> (64 - SLOT_BITS)];
+}
+
+static struct slot *slot_of(const void *block, size_t bytes) {
+    int order = 63 - __builtin_clzll(bytes | 1);
+    return order < LEAST_ORDER ? NULL : slot_at((uintptr_t)block >> order, order);
+}
+
+static void *remember(void *block) {
+    size_t bytes = block ? real.usable_size(block) : 0;
+    struct slot *slot = slot_of(block, bytes);
+    if (slot && atomic_exchange_explicit(&slot->start, BUSY, memory_order_acquire) != BUSY) {
+        atomic_store_explicit(&slot->bytes, bytes, memory_order_release);
+        atomic_store_explicit(&slot->start, (uintptr_t)block, memory_order_release);
+    }
+    return block;
+}
+
+void fy_heap_forget(const void *block, size_t usable_bytes) {
+    struct slot *slot = slot_of(block, usable_bytes);
+    uintptr_t start = (uintptr_t)block;
+    if (slot && atomic_load_explicit(&slot->start, memory_order_relaxed) == start)
+        atomic_compare_exchange_strong_explicit(&slot->start, &start, 0, memory_order_relaxed, memory_order_relaxed);
+}
+
+size_t fy_heap_room(const void *pointer) {
+    uintptr_t address = (uintptr_t)pointer;
+    for (int order = LEAST_ORDER; real.usable_size && order < ORDERS; order++)
+        for (uintptr_t back = 0; back < 3; back++) {
+            struct slot *slot = slot_at((address >> order) - back, order);
+            uintptr_t start = atomic_load_explicit(&slot->start, memory_order_acquire);
+            uintptr_t bytes = atomic_load_explicit(&slot->bytes, memory_order_acquire);
+            if (start > BUSY && address - start < bytes &&
+                atomic_load_explicit(&slot->start, memory_order_acquire) == start)
+                return start + bytes - address;
+        }
+    return 0;
+}
+
+static void *hooked_malloc(size_t bytes) {
+    return remember(real.malloc(bytes));
+}
+
+static void *hooked_calloc(size_t count, size_t size) {
+    return remember(real.calloc(count, size));
+}
+
+static void *hooked_realloc(void *block, size_t bytes) {
+    if (block)
+        fy_heap_forget(block, real.usable_size(block));
+    return remember(real.realloc(block, bytes));
+}
+
+static void *hooked_memalign(size_t alignment, size_t bytes) {
+    return remember(real.memalign(alignment, bytes));
+}
+
+static void *hooked_aligned_alloc(size_t alignment, size_t bytes) {
+    return remember(real.aligned_alloc(alignment, bytes));
+}
+
+static int hooked_posix_memalign(void **result, size_t alignment, size_t bytes) {
+    int failure = real.posix_memalign(result, alignment, bytes);
+    if (!failure)
+        remember(*result);
+    return failure;
+}
+
+static bool find_allocator(const struct fy_module *module, void *unused) {
+    static const char *const names[] = {"malloc",   "calloc",        "realloc",       "free",
+                                        "memalign", "aligned_alloc", "posix_memalign"};
+    (void)unused;
+    if (fy_elf_definition(module, "gnu_get_libc_version"))
+        real.usable_size = (size_t(*)(void *))fy_module_function(module, "malloc_usable_size");
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (fy_elf_definition(module, names[i]))
+            return true;
+    return false;
+}
+
+#define HOOK(name) fy_hook_function(#name, (void *)hooked_##name, (void **)&real.name)
+
+bool fy_heap_hook(void) {
+    fy_modules_each(find_allocator, NULL);
+    return real.usable_size && HOOK(realloc) && HOOK(malloc) && HOOK(calloc) && HOOK(memalign) && HOOK(aligned_alloc) &&
+           HOOK(posix_memalign);
+}
