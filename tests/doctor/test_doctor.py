@@ -33,7 +33,8 @@ class Transparent(LaunchTest):
         # To its calls, a program that makes invalid ones on purpose and goes on looks like one that ignores them.
         found = {(finding["id"], finding["confidence"]) for finding in errors(result.report)}
         self.assertLessEqual(found, {("call-failed", "suspected")})
-        self.assertEqual(errors(self.examine(*words, RANDOM_WITHOUT="make_invalid_call").report), [])
+        left_out = os.environ.get("RANDOM_WITHOUT", "") + " make_invalid_call"
+        self.assertEqual(errors(self.examine(*words, RANDOM_WITHOUT=left_out).report), [])
 
 
 class Recording(LaunchTest):

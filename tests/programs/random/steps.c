@@ -349,7 +349,7 @@ static void run_any_step(struct actor *actor) {
     while (pick(actor, HEAVIEST) >= step->weight || (actor->gate && !step->may_be_gated));
     /* NVIDIA's driver fails relay_through_host by itself. */
     const char *left_out = getenv("RANDOM_WITHOUT");
-    if (left_out && !strcmp(left_out, step->name))
+    if (left_out && strstr(left_out, step->name))
         return;
     fprintf(actor->transcript, "%s\n", step->name);
     step->run(actor);
