@@ -8,7 +8,7 @@ import shutil
 import unittest
 from html.parser import HTMLParser
 
-from launching import COMMAND, LaunchTest
+from launching import BUILD, COMMAND, LaunchTest
 
 BROWSER = shutil.which("chromium")
 needs_browser = unittest.skipUnless(BROWSER, "chromium is not installed")
@@ -192,6 +192,18 @@ class Doctor(PageTest):
         self.assertEqual(seen["ids"], [finding["id"] for finding in report["findings"]])
         self.assertIn(report["verdict"].replace("`", ""), seen["text"])
         self.assertNotRegex(seen["text"], "undefined|NaN")
+
+    @needs_browser
+    def test_crash_comes_first_and_gets_no_all_clear(self):
+        program = BUILD / "tests/programs/habits/habits", "crashes_in_a_call"
+        self.execute(COMMAND, "doctor", "--html", self.path, "--", *program, status=None)
+        end = self.data()["abnormal_end"]
+        seen = self.browse('tell({sections: texts("h2"), calls: texts(".site"), text: texts("main")[0]});')
+        self.assertEqual(seen["sections"][0], "How it ended")
+        self.assertRegex(seen["calls"][-1], r"clSetKernelArg of step_once in crashes_in_a_call .*\d never returned")
+        for part in end["summary"], end["culprit"], "does not clear the program":
+            self.assertIn(part, seen["text"])
+        self.assertNotRegex(seen["text"], "undefined|NaN|None\\.")
 
     @needs_browser
     def test_hostile_report_stays_text(self):

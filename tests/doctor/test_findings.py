@@ -23,7 +23,7 @@ TABLE = {
         suspected="""ignores_size_of_group ignores_failed_write ignores_failed_read times_without_profiling
             reads_foreign_buffer""",
         silent="""halves_group_until_it_fits falls_back_to_other_kernel falls_back_to_host gives_up_after_failed_launch
-            tries_both_sizes_of_argument probes_device""",
+            tries_both_sizes_of_argument probes_device checks_that_refused_write_changed_nothing""",
     ),
     "use-after-release": dict(
         proven="""replaces_argument_without_setting_it reads_released_array releases_array_twice
@@ -327,7 +327,8 @@ class Findings(LaunchTest):
                 for part in end["summary"], last["call"], end["culprit"]:
                     self.assertIn(part, text)
                 self.assertNotRegex(text, "No findings|not the problem")
-                self.assertEqual(self.examine("--fail-on", "error", "--load", trace, status=1).report["abnormal_end"], end)
+                loaded = self.examine("--fail-on", "error", "--load", trace, status=1)
+                self.assertEqual(loaded.report["abnormal_end"], end)
 
     @only_if(IS_STRICT)
     def test_hang_for_lack_of_a_flush(self):
@@ -335,7 +336,8 @@ class Findings(LaunchTest):
         self.assertIn("missing-flush", [finding["id"] for finding in report["findings"]])
 
     def test_causes_are_in_words(self):
-        report = self.examine(HABITS, "launches_without_an_argument", "ignores_size_of_argument", violations=None).report
+        cases = "launches_without_an_argument", "ignores_size_of_argument"
+        report = self.examine(HABITS, *cases, violations=None).report
         details = [site["detail"] for site in report["findings"][0]["sites"]]
         self.assertRegex(details[0], r"for add returned CL_INVALID_KERNEL_ARGS \(-52\): argument 2 has not been set")
         self.assertRegex(details[1], "for argument 2 of add returned CL_INVALID_ARG_SIZE .* the argument's type")

@@ -82,6 +82,15 @@ static enum verdict judge_launch(struct failure *failure, const struct fy_comman
     return fetches && failure->is_limit ? OPEN : ignored;
 }
 
+/* For a command on the object that was not written. Reading old contents back is also how a test checks a refusal. */
+static enum verdict judge_write(const struct fy_command *command, bool writes) {
+    const struct fy_memory *root = command->accesses->memory->root;
+    bool had_contents = root->has_been_used || root->flags & (CL_MEM_COPY_HOST_PTR | CL_MEM_USE_HOST_PTR);
+    if (command->operation == FY_OP_KERNEL)
+        return SUSPECTED;
+    return writes ? HANDLED : command->operation == FY_OP_COPY || !had_contents ? SUSPECTED : OPEN;
+}
+
 static enum verdict judge_by_command(struct fy_check *check, struct failure *failure, const void *evidence) {
     (void)check;
     const struct fy_command *command = evidence;
@@ -98,10 +107,7 @@ static enum verdict judge_by_command(struct fy_check *check, struct failure *fai
     case LAUNCHES:
         return judge_launch(failure, command, touches, writes);
     case WRITES:
-        return is_retry                                       ? HANDLED
-               : !touches                                     ? OPEN
-               : writes && command->operation != FY_OP_KERNEL ? HANDLED
-                                                              : SUSPECTED;
+        return is_retry ? HANDLED : touches ? judge_write(command, writes) : OPEN;
     case READS:
         return is_retry || (touches && command->operation != FY_OP_KERNEL && command->operation != FY_OP_WRITE)
                    ? HANDLED
@@ -223,7 +229,7 @@ static enum verdict judge_at_exit(struct fy_check *check, struct failure *failur
     (void)evidence;
     const struct fy_process *process = check->process;
     const struct fy_run_record *run = &process->diagnosis->run;
-    if (failure->job == ASKS)
+    if (failure->job == ASKS || failure->job == WRITES)
         return HANDLED;
     /* As when the NULL of a map is used. An abort is how programs react to an error that they have seen. */
     if (failure->was_read ||

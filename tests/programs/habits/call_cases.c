@@ -153,6 +153,15 @@ static void tries_both_sizes_of_argument(void) {
     fetch_and_drop(kernel, in, out);
 }
 
+static void checks_that_refused_write_changed_nothing(void) {
+    ONLY(BUFFER);
+    struct array data = new_input(0);
+    char *host = new_host(2 * BYTES);
+    EXPECT(clEnqueueWriteBuffer(lane(0), data.mem, CL_TRUE, 0, 2 * BYTES, host, 0, NULL, NULL) != CL_SUCCESS);
+    get(data, host);
+    DROP(data);
+}
+
 static void probes_device(void) {
     ONLY(BUFFER);
     cl_mem huge = clCreateBuffer(context, 0, SIZE_MAX / 2, NULL, NULL);
@@ -357,6 +366,6 @@ const struct test_case call_cases[] = {
     CASE(waits_for_events_of_both_queues), CASE(flushes_by_releasing_queue), CASE(builds_every_round),
     CASE(builds_in_new_context_every_round), CASE(builds_variants), CASE(builds_once_in_each_context),
     CASE(reads_counter_every_step), CASE(finishes_every_step), CASE(reads_counter_seldom),
-    CASE(waits_for_step_before), CASE(answers_each_request), {0},
+    CASE(waits_for_step_before), CASE(answers_each_request), CASE(checks_that_refused_write_changed_nothing), {0},
 };
 /* clang-format on */
