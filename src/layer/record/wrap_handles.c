@@ -151,9 +151,11 @@ cl_int fy_wrap_clGetEventInfo(cl_event event, cl_event_info what, size_t room, v
 /* An extension's own commands bypass the layer, so the analysis must know that the trace may lack some. The
  * library's own only acquire and release a dma-buf, in their queue's order. An extension's creators bypass it too. */
 static void *note_extension(const char *name, void *function) {
-    if (function && !strncmp(name, "clEnqueue", strlen("clEnqueue")) && !fy_is_library_call())
+    if (!function || !name)
+        return function;
+    if (!strncmp(name, "clEnqueue", strlen("clEnqueue")) && !fy_is_library_call())
         fy_log_append(FY_RECORD_EXTENSION, NULL, 0, name, strlen(name));
-    if (function && (!strncmp(name, "clCreate", strlen("clCreate")) || !strncmp(name, "clImport", strlen("clImport"))))
+    if (!strncmp(name, "clCreate", strlen("clCreate")) || !strncmp(name, "clImport", strlen("clImport")))
         fy_log_handle(fy_call_begin(false), NULL, FY_MEMORY, FY_LOOK_UP_CREATOR);
     return function;
 }
