@@ -124,6 +124,6 @@ const struct fy_rule fy_rule_use_after_release = {
                "place now.",
     .fix_opencl = "Release it once, after its last use. clSetKernelArg takes no reference, so keep an argument until "
                   "the launch; a copy of a handle that is released too needs a retain of its own.",
-    .fix_clferry = "ferry_buffer_destroy clears the pointer that it is given, so a second call does nothing.",
+    .fix_clferry = "Its calls that destroy an object clear your pointer to it, so a second one does nothing.",
     .on_record = on_record,
 };

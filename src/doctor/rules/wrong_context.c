@@ -24,6 +24,6 @@ const struct fy_rule fy_rule_wrong_context = {
     .summary = "A command uses an object of another context than its queue's. This driver lets it pass, and others "
                "refuse it or crash.",
     .fix_opencl = "Create one context for all the devices, or move the data through the host.",
-    .fix_clferry = "Give ferry_open your own queue, so that its buffers are of your context.",
+    .fix_clferry = "Give ferry_open your own queue, so that all it creates is of your context.",
     .on_command = on_command,
 };
