@@ -70,19 +70,26 @@ static enum rank rank_of(const struct fy_frame *frame) {
                : OWN;
 }
 
-/* Linked statically, the library has frames that look like the program's, up to the function that was called. */
-static size_t first_outside_library(const struct fy_stack *stack) {
-    for (size_t i = 0; stack->is_library && i < stack->count; i++)
-        if (starts_with_any(stack->frames[i].function, LIST("ferry_")))
-            return i;
-    return 0;
+/* Linked statically, the library has frames that look like the program's. Those of its external functions show where
+ * its sources lie. */
+static enum rank rank_in(const struct fy_stack *stack, const struct fy_frame *frame) {
+    for (const struct fy_frame *other = stack->frames; other < stack->frames + stack->count; other++) {
+        if (!starts_with_any(other->function, LIST("ferry_", "fy_")))
+            continue;
+        for (const char *at = other->file; (at = strstr(at, "/src/")); at++)
+            if (starts_with_any(at + strlen("/src/"),
+                                LIST("os/", "memory/", "transfer/", "buffer/", "flow/", "open/")) &&
+                !strncmp(frame->file, other->file, (size_t)(at - other->file) + strlen("/src/")))
+                return BINDING;
+    }
+    return rank_of(frame);
 }
 
 const struct fy_frame *fy_stack_site(const struct fy_stack *stack) {
     const struct fy_frame *best = NULL;
     enum rank best_rank = RUNTIME;
-    for (size_t i = first_outside_library(stack); i < stack->count && best_rank != OWN; i++) {
-        enum rank rank = rank_of(&stack->frames[i]);
+    for (size_t i = 0; i < stack->count && best_rank != OWN; i++) {
+        enum rank rank = rank_in(stack, &stack->frames[i]);
         if (!best || rank > best_rank) {
             best = &stack->frames[i];
             best_rank = rank;
@@ -106,7 +113,7 @@ bool fy_stack_runs_foreign_kernel(const struct fy_stack *stack) {
 
 const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struct fy_frame *frame) {
     while (frame && ++frame < stack->frames + stack->count)
-        if (rank_of(frame) == OWN)
+        if (rank_in(stack, frame) == OWN)
             return frame;
     return NULL;
 }

@@ -85,7 +85,9 @@ class Bindings(LaunchTest):
 class Library(LaunchTest):
     def findings_of(self, program, *words):
         """Where memory is shared, the program's plain writes are avoidable wherever they come from."""
-        sites = sites_of(self.examine(program, *words).report)
+        result = self.examine(program, *words)
+        self.assertRegex(" ".join(result.stderr.split()), r"at bump_band \(with_library.c:\d+\) from main ")
+        sites = sites_of(result.report)
         return {(id_, site["line"]) for id_, site in sites
                 if id_ != "avoidable-copy" or site["function"] != "plain_write"}
 
