@@ -48,7 +48,9 @@ static void note_written(struct state *state, const struct fy_extent *extent) {
 
 static void on_memory(struct fy_check *check, const struct fy_memory_record *record, struct fy_memory *memory) {
     const struct process_state *shared = check->state;
-    if (memory == memory->root && record->is_blank && !record->parent && !fy_is_fine_svm(memory))
+    /* The library lets the host store without a map where it has found that to work. */
+    if (memory == memory->root && record->is_blank && !record->parent && !fy_is_fine_svm(memory) &&
+        !memory->object.stack->is_library)
         *FY_MEMORY_STATE(check, memory, struct state) =
             (struct state){.is_blank = true, .failures_then = shared->failures};
 }
