@@ -281,8 +281,5 @@ struct fy_stack *fy_stack_of(struct fy_process *process, uint64_t number);
 /* NULL if the handle is unknown. It sets the object's `used_at`. */
 void *fy_object_find(struct fy_process *process, enum fy_handle_type type, uint64_t handle);
 
-/* The SVM allocation that holds the address, or NULL. */
-struct fy_memory *fy_svm_find(struct fy_process *process, uint64_t address);
-
 /* Whether an earlier command may still be writing to this transfer's host memory. */
 bool fy_host_is_being_written(struct fy_process *process, const struct fy_command_record *transfer);

@@ -82,7 +82,7 @@ static void check_mappings(struct fy_check *check, const struct fy_command *comm
     struct fy_extent host = fy_host_extent(record);
     const struct fy_memory *root = command->access_count ? command->accesses->memory->root : NULL;
     const struct fy_mapping *ended = command->mapping;
-    for (size_t i = 0; ended && record->flags & FY_IS_CHANGED && i < state->count; i++)
+    for (size_t i = 0; root && ended && record->flags & FY_IS_CHANGED && i < state->count; i++)
         if (state->mappings[i].root == root && state->mappings[i].host.start == ended->host && !root->is_aliased &&
             !check->process->misses_commands)
             FY_FOUND(check, .stack = ended->stack, .bytes = ended->bytes,

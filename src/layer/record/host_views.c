@@ -23,19 +23,17 @@ static struct binding {
 static atomic_size_t live_count;
 static size_t added_count, binding_count;
 
-#define FOR_EACH_OBJECT(object) for (struct watched *object = objects; object < objects + FY_COUNT(objects); object++)
-
 static bool lock_if_any(void) {
     return atomic_load_explicit(&live_count, memory_order_relaxed) && fy_lists_lock();
 }
 
 /* A pointer into SVM stands for the allocation. */
 static struct watched *find(const void *memory) {
-    FOR_EACH_OBJECT(object)
-    if (object->memory &&
-        (object->memory == memory || (object->memory == object->rows.start &&
-                                      fy_number(memory) - fy_number(object->memory) < object->rows.size[0])))
-        return object;
+    for (struct watched *object = objects; object < objects + FY_COUNT(objects); object++)
+        if (object->memory &&
+            (object->memory == memory || (object->memory == object->rows.start &&
+                                          fy_number(memory) - fy_number(object->memory) < object->rows.size[0])))
+            return object;
     return NULL;
 }
 
