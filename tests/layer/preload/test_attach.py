@@ -154,7 +154,8 @@ exit(ctypes.CDLL('{HERE}/libclient_plugin.so').round_trip())"""
 
     def test_preloaded_library_exports_no_function_of_opencl_or_libc(self):
         self.assertEqual(self.exports(PRELOAD),
-                         {"__gmon_start__", "__asan_default_options", "fy_preload_observe_frees"})
+                         {"__gmon_start__", "__asan_default_options", "fy_preload_observe_frees",
+                          "fy_preload_heap_room"})
 
 
 class Passing(LaunchTest):
