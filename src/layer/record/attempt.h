@@ -31,7 +31,7 @@ static inline void fy_give_events(struct fy_attempt *attempt, const cl_event *ev
 
 /* For FY_EACH: shows a parameter to the variable `attempt`. Every branch has to compile for every type. */
 /* clang-format off */
-#define FY_AS(type, name) (*(type *)(void *)&(name)) /* NOLINT(bugprone-macro-parentheses): it is a type */
+#define FY_AS(type, name) _Generic(name, type: name, default: (type)0) /* NOLINT(bugprone-macro-parentheses) */
 #define FY_GIVE(type, name) \
     _Generic(name, \
         cl_context: fy_give_handle(&attempt, FY_CONTEXT, FY_AS(cl_context, name)), \
@@ -42,7 +42,7 @@ static inline void fy_give_events(struct fy_attempt *attempt, const cl_event *ev
         cl_program: fy_give_handle(&attempt, FY_PROGRAM, FY_AS(cl_program, name)), \
         const cl_event *: fy_give_events(&attempt, FY_AS(const cl_event *, name)), \
         cl_uint: (void)(attempt.latest_count = FY_AS(cl_uint, name)), \
-        cl_int *: (void)(attempt.result = &FY_AS(cl_int *, name)), \
+        cl_int *: (void)(attempt.result = (cl_int **)(void *)&(name)), \
         default: (void)0)
 /* clang-format on */
 
