@@ -288,7 +288,10 @@ static inline size_t fy_runs_until_pinned(size_t bytes) {
 #define FY_FULL_SPEED_SLOWDOWN 2.0 /* across a bus kernels are ten times slower; noise stays well within this */
 #define FY_DRIFT_RATIO 1.25        /* between a probe's first and last measurement, beyond which it warns */
 #define FY_TIE_RATIO 1.05          /* within which the advice prefers the recipe that is safer on other drivers */
-#define FY_REUSED_PASSES 10        /* of a kernel over data that the advice calls reused */
+
+/* A probe advises no change of a program for less than this gain. */
+#define FY_PROBE_NOTABLE_GAP 1.15
+#define FY_REUSED_PASSES 10 /* of a kernel over data that the advice calls reused */
 
 /* The factors by which a choice must win before the probe puts it into the profile. */
 #define FY_SECOND_COPY_PENALTY 1.15 /* a second copy of the data takes memory, which boards are short of */
@@ -394,7 +397,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* An event costs a driver microseconds. So the recorder times a burst of commands, and then one in each interval. It
  * holds a bounded number of events for that. */
 #define FY_RECORD_TIMED_BURST 2048
-#define FY_RECORD_TIMING_INTERVAL_NANOSECONDS 200000
+#define FY_RECORD_TIMING_INTERVAL_NANOSECONDS 500000
 #define FY_RECORD_MOST_TIMED_EVENTS ((size_t)4 * FY_RECORD_TIMED_BURST)
 
 /* The source of a non-blocking write is hashed again at later calls. These bound the cost, and what can be found. */
@@ -404,9 +407,41 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* Memory that may be gone is hashed through a buffer that stays in the cache, yet needs few system calls. */
 #define FY_RECORD_READ_PIECE_BYTES (128 * KiB)
 
-/* Copies of write mappings take the program's memory. */
+/* A sample is this many pieces of 16 bytes, and costs as many cache misses. A write mapping gets more, since one piece
+ * that is unchanged is all that speaks for the program. */
+#define FY_RECORD_SAMPLE_PIECES 64
+#define FY_RECORD_SNAPSHOT_PIECES 512
 #define FY_RECORD_MOST_SNAPSHOTS 64
-#define FY_RECORD_MOST_SNAPSHOT_BYTES (1 * GiB)
+
+/* Up to the first size a full hash is no dearer than a sample. A row of a rectangle costs a part of a system call. */
+#define FY_RECORD_ALWAYS_HASHED_BYTES (16 * KiB)
+#define FY_RECORD_ROW_COST_BYTES 512
+
+/* Full hashes that nothing calls for get a burst, which covers a short program, and then a byte in each interval: 0.6%
+ * of the time at 8 GB/s. Small transfers hash faster, from the cache. */
+#define FY_RECORD_SMALL_HASH_BYTES (256 * KiB)
+#define FY_RECORD_SMALL_HASH_BURST_BYTES (256 * MiB)
+#define FY_RECORD_LARGE_HASH_BURST_BYTES (32 * MiB)
+#define FY_RECORD_HASH_INTERVAL_NANOSECONDS 20
+
+/* A repeat is looked for among this many samples. It is confirmed at first, and again each time that the count of
+ * repeats has grown by the factor, so that the cost grows with the logarithm of a run's length. */
+#define FY_RECORD_SIGHTINGS 1024
+#define FY_RECORD_CONFIRMATION_SPACING 32
+
+/* The same for reading a destination back, which takes as much memory as the write has. */
+#define FY_RECORD_READ_BACK_PLACES 256
+#define FY_RECORD_READ_BACK_SPACING 4
+#define FY_RECORD_MOST_READ_BACK_BYTES (32 * MiB)
+
+/* Sampling memory that may be gone takes system calls of some microseconds. Small non-blocking transfers and views
+ * of host memory each get a burst, and then one in each interval. A large transfer outweighs it. */
+#define FY_RECORD_LOOK_BURST 2048
+#define FY_RECORD_LOOK_INTERVAL_NANOSECONDS 1000000
+#define FY_RECORD_ALWAYS_FOLLOWED_BYTES (4 * MiB)
+
+/* While any object with host memory is alive, each launch and each new argument searches this many. */
+#define FY_RECORD_VIEWED_OBJECTS 32
 
 /* Each new queue and buffer searches the list of devices. Further ones go unnamed and unmeasured. */
 #define FY_RECORD_MOST_DEVICES 256
@@ -419,8 +454,15 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 
 /* Each call compares this many return addresses, of which up to six are ours and the loader's. The tree of stacks has
  * 2^bits nodes of 32 bytes, whose pages are touched as it fills. */
-#define FY_RECORD_MOST_FRAMES 18
+#define FY_RECORD_MOST_FRAMES 32
 #define FY_RECORD_STACK_NODE_BITS 18
+
+/* Python frames are read at every call, on any thread but the main one with a system call each. */
+#define FY_RECORD_MOST_PYTHON_FRAMES 16
+
+/* A stack costs about as much as a call of clSetKernelArg. Such calls get one if they fail, and this many of each
+ * thread do anyway, since a program that crashes in one mostly does so in its first round. */
+#define FY_RECORD_FREQUENT_STACKS 512
 
 /* A lock is given up after a second. Many short waits, so that time in a debugger or a stopped job counts as one. */
 #define FY_RECORD_LOCK_WAITS 20
@@ -429,14 +471,27 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* The user waits while the device is measured, so no further size is begun after this. */
 #define FY_DOCTOR_MEASURING_SECONDS 1.0
 
+/* Waste below this share of the steady time is lost in the noise of two runs. Without a time, its bytes decide. */
+#define FY_DOCTOR_TRIVIAL_SHARE 0.01
+#define FY_DOCTOR_TRIVIAL_BYTES (1 * MiB)
+
 /* A launch that takes this long on a new buffer is a lazy driver allocating it. */
 #define FY_DOCTOR_SLOW_LAUNCH_NANOSECONDS 40000
+
+/* A wait costs tens of microseconds, which matters in steps up to this long, and only if there are many. */
+#define FY_DOCTOR_SHORT_STEP_NANOSECONDS 1000000
+#define FY_DOCTOR_LEAST_STEPS 200
+
+/* A program that is killed this long after it made a call is said to hang in it. */
+#define FY_DOCTOR_HANG_NANOSECONDS 1000000000
 
 /* The replay searches these lists for most commands. When one is full it forgets, and findings may be missed. */
 #define FY_REPLAY_LANES 32
 #define FY_REPLAY_THREADS 64
 #define FY_REPLAY_MAPPINGS 64
-#define FY_REPLAY_PINNED_RANGES 64
+#define FY_REPLAY_PINNED_RANGES 256
+#define FY_REPLAY_WRAPPERS 256
+#define FY_REPLAY_INDIRECT_POINTERS 16
 #define FY_REPLAY_HOST_USES 256
 #define FY_REPLAY_PENDING_WRITES 64
 #define FY_REPLAY_WAITS 16
@@ -450,7 +505,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_REPLAY_MOST_DEVICES (1 << 16)
 #define FY_REPLAY_MOST_COST_ROWS 64
 #define FY_REPLAY_MOST_STACKS (1 << 18)
-#define FY_REPLAY_MOST_FRAMES 48
+#define FY_REPLAY_MOST_FRAMES 96
 #define FY_REPLAY_MOST_TEXTS (1 << 18)
 #define FY_DOCTOR_MOST_SITES (1 << 16)
 #define FY_DOCTOR_MOST_INPUTS (1 << 14)

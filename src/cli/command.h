@@ -73,6 +73,7 @@ void print_device_title(const struct fy_caps *caps);
 json_t *device_json(const struct fy_caps *caps);
 
 /* `saved_path` is the profile's, or NULL. */
+void print_probe_plan(const struct fy_caps *caps);
 void print_probe_report(const struct fy_probe_report *report, const char *saved_path);
 json_t *probe_report_json(const struct fy_probe_report *report, const char *saved_path);
 

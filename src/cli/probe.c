@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "device/device.h"
 
 /* Saves where the library will look. Leaves `path` empty if nothing is to be saved. */
 static ferry_status save(const struct fy_probe_report *report, const struct fy_settings *settings,
@@ -19,6 +20,8 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
     ferry_device *dev;
     struct fy_probe_report report;
     FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none", .pin_cache_bytes = 1), &dev, err));
+    if (!arguments->json)
+        print_probe_plan(&dev->caps);
     ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
                                    show_progress, &report, err);
     clear_progress();

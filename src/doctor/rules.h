@@ -6,10 +6,19 @@
 
 /* clang-format off */
 #define FY_FOR_EACH_RULE(X) \
+    X(call_failed) \
+    X(use_after_release) \
+    X(wrong_context) \
+    X(missing_flush) \
+    X(used_after_fork) \
     X(result_never_mapped) \
     X(kernel_on_mapped_buffer) \
     X(host_changed_in_flight) \
+    X(host_changed_unmapped) \
     X(freed_in_flight) \
+    X(host_overrun) \
+    X(overlapping_host_pointers) \
+    X(uninitialised_read) \
     X(unordered_access) \
     X(misaligned_sub_buffer) \
     X(access_flags_contradicted) \
@@ -24,6 +33,8 @@
     X(round_trip) \
     X(copy_back) \
     X(small_transfers) \
+    X(program_rebuilt) \
+    X(sync_per_step) \
     X(untouched_destination) \
     X(unqualified_input)
 /* clang-format on */
@@ -41,6 +52,7 @@ struct fy_check {
     void *state;
     struct fy_table table;
 
+    bool is_about_image;   /* what the hook was called for; a rule may correct it before it reports */
     struct fy_table sites; /* what it has found, by stack and detail */
 };
 
@@ -48,6 +60,11 @@ struct fy_rule {
     const char *id;
     enum fy_severity severity;
     const char *summary, *fix_opencl, *fix_clferry;
+
+    /* Each replaces its namesake above in a finding about images, unless it is NULL. */
+    struct {
+        const char *summary, *fix_opencl, *fix_clferry;
+    } for_images;
 
     /* Less than this is not worth a programmer's attention, and is not reported. */
     uint64_t least_count_a_site, least_count, least_bytes;
@@ -68,7 +85,7 @@ void *fy_memory_state(const struct fy_check *check, const struct fy_memory *memo
 
 struct fy_occurrence {
     const struct fy_stack *stack;
-    const char *what;                   /* a string constant, or NULL */
+    const char *what;                   /* a string constant or an interned one, or NULL */
     const struct fy_argument *argument; /* if set, `what` follows "argument N of KERNEL" */
     uint64_t bytes, count;              /* a count of 0 means 1 */
     double seconds;                     /* that a fix would save */
@@ -78,7 +95,7 @@ struct fy_occurrence {
 void fy_findings_add(struct fy_check *check, const struct fy_occurrence *occurrence);
 #define FY_FOUND(check, ...) fy_findings_add(check, &(struct fy_occurrence){__VA_ARGS__})
 
-/* Moves the occurrences of all rules into the diagnosis. */
+/* Moves the occurrences of all rules into the diagnosis, whose times have to be complete. */
 void fy_findings_collect(struct fy_check checks[FY_RULES], struct fy_diagnosis *diagnosis);
 
 static inline const char *fy_transfer_noun(const struct fy_command *command) {

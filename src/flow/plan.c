@@ -16,7 +16,7 @@ enum { MOST_HALO = 1 << 16, MOST_RATIO = 1 << 10, MOST_GRANULE = 1 << 16 };
 static void set_label(char label[FY_LABEL_BYTES], const char *kind, size_t index, const char *name) {
     /* Formatting would show in the time of a small call, so the usual case does without. */
     if (name) {
-        snprintf(label, FY_LABEL_BYTES, "%s %zu (\"%.30s\")", kind, index, name);
+        snprintf(label, FY_LABEL_BYTES, "%.5s %u (\"%.30s\")", kind, (unsigned)(index % 100), name);
         return;
     }
     char *end = stpcpy(stpcpy(label, kind), " ");

@@ -31,10 +31,15 @@ enum fy_record_kind {
     FY_RECORD_TIMES,
     FY_RECORD_CONTENT,
     FY_RECORD_HOST_CHANGE,
-    FY_RECORD_HASHING,   /* one number: nanoseconds that the recorder spent on looking at memory */
-    FY_RECORD_FREEING,   /* an fy_call: the time of a release of memory, which was logged before it began */
-    FY_RECORD_EXTENSION, /* text: a command of an extension that the program has looked up */
-    FY_RECORD_BLOCKING,  /* an fy_call that is about to wait, in case it never returns */
+    FY_RECORD_HASHING,    /* nanoseconds that the recorder spent on looking at memory, and bytes hashed in full */
+    FY_RECORD_FREEING,    /* an fy_call: the time of a release of memory, which was logged before it began */
+    FY_RECORD_EXTENSION,  /* text: a command of an extension that the program has looked up */
+    FY_RECORD_BLOCKING,   /* an fy_call that is about to wait, in case it never returns */
+    FY_RECORD_FAILURE,    /* an attempt that returned an error. It follows the call's own record, if that has one */
+    FY_RECORD_UNFINISHED, /* an attempt that had not returned when the run ended. These end their process's records */
+    FY_RECORD_REPLACED,   /* a content record: what the destination of a write held just before it */
+    FY_RECORD_HOST_VIEW,
+    FY_RECORD_OVERRUN,
 
     /* The program's calls. */
     FY_FIRST_CALL_RECORD = 32,
@@ -47,19 +52,27 @@ enum fy_record_kind {
     FY_RECORD_COMMAND,
     FY_RECORD_WAIT,
     FY_RECORD_BUILD,
+    FY_RECORD_PROGRAM,
 };
 
 /* Each struct below is a record's numbers in order. Times are nanoseconds since the run began. A `hash` is 0 if
- * unknown, and is only for comparing with others: a log has the XXH3, and a trace a serial number in its place. */
+ * unknown, and is only for comparing with others: a log has the XXH3, and a trace a serial number in its place. A
+ * `sample` is the same for a few pieces of the bytes, so it can prove only that two contents differ. */
 
 /* Text: the program's name. Older traces have its arguments too. */
 struct fy_run_record {
     uint64_t wall, exit_status, signal, has_hashes;
 };
 
+enum fy_process_flag {
+    FY_HAS_FLUSHES = 1,          /* older traces lack clFlush */
+    FY_FORKED_AFTER_LOADING = 2, /* it was forked, with no exec, from a process that had loaded the drivers */
+    FY_FORKED_AFTER_CONTEXT = 4, /* and that process had created a context */
+};
+
 /* The records up to the next one of these are a process's. Text: its name. */
 struct fy_process_record {
-    uint64_t pid;
+    uint64_t pid, flags;
 };
 
 enum fy_loss_cause { FY_LOST_TO_UNKNOWN, FY_LOST_TO_LIMIT, FY_LOST_TO_MEMORY, FY_LOST_TO_STALL };
@@ -74,7 +87,8 @@ enum fy_sharing {
     FY_ZERO_COPY = 2,
     FY_SHARES_ALLOC = 4,
     FY_IS_CPU = 8,
-    FY_SHARES_USE = 16
+    FY_SHARES_USE = 16,
+    FY_COPIES_PLAIN = 32, /* it has zero-copy, but not for buffers without a host-pointer flag */
 };
 
 /* Text: name, platform and driver. The recorder leaves `sharing` to the device's own claim; the command measures it. */
@@ -89,9 +103,15 @@ struct fy_costs_record {
     uint64_t copy;                   /* between two buffers, without the wait */
 };
 
+enum fy_frame_kind {
+    FY_NATIVE_FRAME,
+    FY_PYTHON_FRAME, /* it has no address */
+    FY_LIBRARY_MARK, /* no frame: the clferry library makes the calls that have this stack */
+};
+
 /* One frame of a stack, innermost first. Text: module, then function and file where they are known. */
 struct fy_frame_record {
-    uint64_t stack, address, line;
+    uint64_t stack, address, line, kind;
 };
 
 /* When a command ran, from its own call's start. Commands are numbered from 1 in each process. */
@@ -101,19 +121,42 @@ struct fy_times_record {
 
 /* The hash of what a non-blocking read brought. */
 struct fy_content_record {
-    uint64_t command, hash;
+    uint64_t command, hash, sample;
 };
 
-enum fy_host_change { FY_HOST_CHANGED = 1, FY_HOST_FREED };
+/* What the host memory of a CL_MEM_USE_HOST_PTR object or of coarse-grained SVM held, as this thread saw it. */
+struct fy_host_view_record {
+    uint64_t thread, memory, hash, sample, is_before_unmap;
+};
+
+/* The thread's next transfer or new object is given `bytes` of host memory where there are only `room`. That is 0 if
+ * all that is known is that they run into unmapped pages. */
+struct fy_overrun_record {
+    uint64_t thread, stack, is_written, bytes, room;
+};
+
+/* FY_HOST_OVERWRITTEN is a change to a read's destination that shows only once the wait for it has been logged. */
+enum fy_host_change { FY_HOST_CHANGED = 1, FY_HOST_FREED, FY_HOST_OVERWRITTEN };
 
 /* Host memory that changed under a command, or that was freed. `command` is 0 for a call of free or munmap. */
 struct fy_host_change_record {
     uint64_t how, command, was_incomplete, host, bytes, stack;
+    uint64_t thread; /* that noticed a change under a command */
 };
 
 /* How every call's record begins. `error` is its OpenCL error code, negated. */
 struct fy_call {
     uint64_t thread, start, duration, stack, error;
+};
+
+enum { FY_MOST_GIVEN_HANDLES = 8, FY_GIVEN_TYPE_BITS = 4 };
+
+/* Any call, as far as its parameters' types describe it. Text: the function's name. `handles` are those that it was
+ * given, NULL too, in their order and with the start of a wait list. `types` has FY_GIVEN_TYPE_BITS for each, lowest
+ * first: its fy_handle_type plus 1. */
+struct fy_attempt_record {
+    struct fy_call call;
+    uint64_t is_on_main_thread, types, handles[FY_MOST_GIVEN_HANDLES];
 };
 
 struct fy_context_record {
@@ -128,10 +171,24 @@ struct fy_queue_record {
 
 enum fy_memory_form { FY_BUFFER, FY_SUB_BUFFER, FY_IMAGE, FY_SVM };
 
-/* SVM has its address as `memory`. `alignment` is what a sub-buffer's origin needs. `size` is an image's, in pixels. */
+/* SVM has its address as `memory`. `alignment` is what a sub-buffer's origin needs. `size` is an image's, in pixels,
+ * and the pitches are those of its host memory. `is_blank` says that nothing gave it contents; older traces lack it. */
 struct fy_memory_record {
     struct fy_call call;
     uint64_t memory, form, context, device, flags, bytes, host, hash, parent, origin, alignment, size[3];
+    uint64_t sample, host_row, host_slice, is_blank;
+};
+
+/* `hash` is that of its source, binaries or IL. */
+struct fy_program_record {
+    struct fy_call call;
+    uint64_t program, context, hash;
+};
+
+/* `hash` is that of the options and the devices. Older traces have only the call. */
+struct fy_build_record {
+    struct fy_call call;
+    uint64_t program, hash;
 };
 
 enum fy_qualifier {
@@ -164,7 +221,7 @@ struct fy_argument_record {
     uint64_t kernel, index, value, form;
 };
 
-enum fy_handle_type { FY_CONTEXT, FY_QUEUE, FY_MEMORY, FY_KERNEL, FY_EVENT, FY_HANDLE_TYPES };
+enum fy_handle_type { FY_CONTEXT, FY_QUEUE, FY_MEMORY, FY_KERNEL, FY_EVENT, FY_PROGRAM, FY_HANDLE_TYPES };
 
 enum fy_handle_action {
     FY_RETAIN,
@@ -174,6 +231,10 @@ enum fy_handle_action {
     FY_SEE_COMPLETE, /* by polling, or by its profiling times */
     FY_SET_CALLBACK,
     FY_FREE_SVM,
+    FY_FLUSH,
+    FY_SEE_PENDING,        /* by polling several times in a row */
+    FY_CREATE_UNDESCRIBED, /* an object of which the trace says no more, as one shared with OpenGL */
+    FY_LOOK_UP_CREATOR,    /* of an extension, with no handle: objects may now be created unseen */
 };
 
 struct fy_handle_record {
@@ -204,6 +265,7 @@ enum fy_command_flag {
     FY_HAS_OFFSET = 16,   /* a kernel's global offset */
     FY_LOST_WAITS = 32,   /* the wait list is longer than the record */
     FY_WAS_COMPARED = 64, /* an unmap compared the memory with a copy from the map */
+    FY_IS_CHANGED = 128,  /* an unmap found that a mapping for reading had changed */
 };
 
 /* Bytes of an object. For an image, `start` and `size` count pixels and the pitches are 0. A line has size[1] 0. */
@@ -218,7 +280,12 @@ enum { FY_MOST_WAITS = 64 };
 struct fy_command_record {
     struct fy_call call;
     uint64_t operation, type, queue, event, flags, kernel, wait_count;
-    uint64_t bytes, host, host_extent, hash, map_flags, delay, device_duration;
+    uint64_t bytes, host, host_extent, hash;
+    union {
+        uint64_t map_flags;
+        uint64_t sample; /* of a read or write */
+    };
+    uint64_t delay, device_duration;
     struct fy_place place, source;
     uint64_t waits[FY_MOST_WAITS];
 };
@@ -243,6 +310,8 @@ struct fy_record {
         struct fy_times_record times;
         struct fy_content_record content;
         struct fy_host_change_record host_change;
+        struct fy_host_view_record host_view;
+        struct fy_overrun_record overrun;
         struct fy_call call;
         struct fy_context_record context;
         struct fy_queue_record queue;
@@ -252,6 +321,9 @@ struct fy_record {
         struct fy_handle_record handle;
         struct fy_command_record command;
         struct fy_wait_record wait;
+        struct fy_attempt_record attempt;
+        struct fy_program_record program;
+        struct fy_build_record build;
     };
     size_t text_bytes;
     char text[FY_MOST_TEXT_BYTES + 1]; /* parts are divided by zeros */

@@ -29,7 +29,7 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
         is_unmeasured |= !diagnosis->devices[i]->cost_count;
     size_t savings = 0;
     for (size_t i = 0; i < diagnosis->finding_count; i++)
-        savings += diagnosis->findings[i].seconds > 0;
+        savings += diagnosis->findings[i].seconds > 0 && !diagnosis->findings[i].is_trivial;
     const struct {
         bool applies;
         const char *text;
@@ -45,6 +45,10 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
         {caveats->was_sampled,
          "Commands came too fast to time them all; the rest are estimated, and are not on the device's timeline."},
         {savings > 1, "Savings overlap where two findings concern the same calls."},
+        {diagnosis->seconds[FY_COMPILING] > diagnosis->total_seconds * NOTABLE_SHARE &&
+             fy_has_steady_state(diagnosis) &&
+             diagnosis->steady.seconds[FY_COMPILING] < diagnosis->seconds[FY_COMPILING] / 2,
+         "The doctor adds a build option, so the driver's cache may have missed kernels that it has."},
         {is_unmeasured, "A device could not be measured after the run, so savings on it are not estimated."},
         {diagnosis->run.wall && !diagnosis->run.has_hashes, "Hashing was off, so contents were not checked."},
     };
@@ -53,9 +57,33 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
             summary->notes[summary->note_count++] = notes[i].text;
 }
 
+struct sentence {
+    char text[224];
+};
+
+/* Without a steady state, a small share may only mean a slow start, and clears nothing. */
+static struct sentence judge_transfers(const struct fy_diagnosis *diagnosis) {
+    struct sentence sentence;
+    bool is_steady = fy_has_steady_state(diagnosis);
+    const double *seconds = is_steady ? diagnosis->steady.seconds : diagnosis->seconds;
+    double total = fy_working_seconds(diagnosis);
+    double share = total > 0 ? (seconds[FY_MOVING] + seconds[FY_ALLOCATING]) / total : 0;
+    if (is_steady)
+        snprintf(sentence.text, sizeof sentence.text,
+                 "%s %.0f%% of the steady state (%" PRIu64 " rounds in %s, without start-up and first launches).",
+                 share < NOTABLE_SHARE ? "Transfers are not the problem: with allocation they take"
+                                       : "Transfers and allocation take",
+                 100 * share, diagnosis->steady.rounds, duration(diagnosis->steady.wall_seconds).text);
+    else
+        snprintf(sentence.text, sizeof sentence.text,
+                 "Transfers and allocation take %.0f%% of the time outside compiling. That includes start-up and first "
+                 "launches; repeat the work to see its steady state.",
+                 100 * share);
+    return sentence;
+}
+
 static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     double total = diagnosis->total_seconds;
-    double share = total > 0 ? (diagnosis->seconds[FY_MOVING] + diagnosis->seconds[FY_ALLOCATING]) / total : 0;
     double gain = diagnosis->run_gain_seconds;
     char gain_text[96] = "`clferry run` would gain nothing here.";
     if (gain >= 1e-3)
@@ -64,10 +92,34 @@ static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *s
     if (!diagnosis->calls)
         snprintf(summary->verdict, sizeof summary->verdict, "The program made no OpenCL call that was seen.");
     else
-        snprintf(summary->verdict, sizeof summary->verdict, "%s %.0f%% of the time. %s",
-                 share < NOTABLE_SHARE ? "Transfers are not the problem: with allocation they take"
-                                       : "Transfers and allocation take",
-                 100 * share, gain_text);
+        snprintf(summary->verdict, sizeof summary->verdict, "%s %s", judge_transfers(diagnosis).text, gain_text);
+}
+
+static void describe_abnormal_end(const struct fy_diagnosis *diagnosis, char *text, size_t capacity) {
+    const struct fy_ending *ending = &diagnosis->ending;
+    const struct fy_run_record *run = &diagnosis->run;
+    const struct fy_last_call *last = fy_last_call_of(ending);
+    char who[128] = "The program";
+    char how[96] = "";
+    if (diagnosis->processes > 1 && last)
+        snprintf(who, sizeof who, "Process %" PRIu64 " (%.60s)", ending->pid, ending->process);
+    if (fy_signal_of(run))
+        snprintf(how, sizeof how, " (%s%.32s)",
+                 run->signal ? "" : "going by the exit status: ", strsignal((int)fy_signal_of(run)));
+    if (!last || !last->is_unfinished)
+        snprintf(text, capacity, "The program %s%s%s.", ending->kind == FY_CRASHED ? "crashed" : "was stopped", how,
+                 last && !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records ? " outside any recorded call"
+                                                                                        : "");
+    else if (ending->kind == FY_CRASHED)
+        snprintf(text, capacity, "%s crashed%s during %.60s.", who, how, last->function);
+    else if (ending->kind == FY_HUNG)
+        snprintf(text, capacity, "%s seems to hang: %.60s had not returned after %s, when the run was ended%s.", who,
+                 last->function, duration(fy_seconds_of(run->wall - last->start)).text, how);
+    else if (run->signal)
+        snprintf(text, capacity, "%s was stopped%s while %.60s had not returned.", who, how, last->function);
+    else
+        snprintf(text, capacity, "%s never returned from %.60s: it crashed, hung or was ended there.", who,
+                 last->function);
 }
 
 void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {
@@ -81,4 +133,12 @@ void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     describe_loss(&diagnosis->loss, summary->loss, sizeof summary->loss);
     add_notes(diagnosis, summary);
     give_verdict(diagnosis, summary);
+    if (diagnosis->ending.kind != FY_ENDED_NORMALLY)
+        describe_abnormal_end(diagnosis, summary->abnormal_end, sizeof summary->abnormal_end);
+    /* A program that is meant to run until it is stopped keeps its verdict. */
+    bool is_stopped_at_work =
+        diagnosis->ending.kind == FY_WAS_STOPPED || (diagnosis->ending.kind == FY_LEFT_A_CALL && run->signal);
+    if (diagnosis->calls && *summary->abnormal_end && !is_stopped_at_work)
+        snprintf(summary->verdict, sizeof summary->verdict,
+                 "The program did not run to its end. Fix that first: its times say little until then.");
 }

@@ -15,13 +15,13 @@ static void note_kernel(struct fy_redactor *redactor, const struct fy_kernel_rec
 }
 
 /* The recorder cannot tell a handle from a scalar of its size. The argument's qualifiers can. Without
- * them, a value is kept only if the trace has it as a memory object anyway. */
+ * them, or if the driver refused it, a value is kept only if the trace has it as a memory object anyway. */
 static bool is_handle(const struct fy_redactor *redactor, const struct fy_argument_record *record) {
     const struct kernel *kernel = fy_table_get(&redactor->kernels, record->kernel);
     if (!kernel || record->index >= FY_MOST_ARGUMENTS)
         return false;
     unsigned qualifiers = kernel->qualifiers[record->index];
-    if (qualifiers & FY_IS_DESCRIBED)
+    if (qualifiers & FY_IS_DESCRIBED && !record->call.error)
         return qualifiers & (FY_IS_POINTER | FY_IS_READ_IMAGE | FY_IS_WRITE_IMAGE);
     return fy_table_get(&redactor->memories, record->value);
 }
@@ -38,6 +38,11 @@ static bool number_content(struct fy_redactor *redactor, uint64_t *hash) {
     }
     *hash = serial;
     return true;
+}
+
+static bool number_digest(struct fy_redactor *redactor, uint64_t *hash, uint64_t *sample) {
+    bool has_hash = number_content(redactor, hash);
+    return number_content(redactor, sample) || has_hash;
 }
 
 struct content {
@@ -62,6 +67,19 @@ static void number_small_write(struct fy_redactor *redactor, struct fy_command_r
     write->hash = serial;
 }
 
+/* An object may be as small, and a view is only compared with that object's last. */
+static void number_view(struct fy_redactor *redactor, struct fy_host_view_record *view) {
+    uint64_t *values[] = {&view->hash, &view->sample};
+    for (size_t i = 0; i < FY_COUNT(values); i++) {
+        if (!*values[i])
+            continue;
+        struct content *latest = latest_at(redactor, fy_mix(i, view->memory));
+        if (latest->hash != *values[i])
+            *latest = (struct content){*values[i], ++redactor->serial};
+        *values[i] = latest->serial;
+    }
+}
+
 bool fy_redact(struct fy_redactor *redactor, struct fy_record *record) {
     switch (record->kind) {
     case FY_RECORD_PROCESS:
@@ -80,12 +98,22 @@ bool fy_redact(struct fy_redactor *redactor, struct fy_record *record) {
     case FY_RECORD_MEMORY:
         if (record->memory.memory)
             fy_table_put(&redactor->memories, record->memory.memory, redactor);
-        return number_content(redactor, &record->memory.hash);
+        return number_digest(redactor, &record->memory.hash, &record->memory.sample);
+    case FY_RECORD_PROGRAM:
+        return number_content(redactor, &record->program.hash);
+    case FY_RECORD_BUILD:
+        return number_content(redactor, &record->build.hash);
     case FY_RECORD_CONTENT:
-        return number_content(redactor, &record->content.hash);
+    case FY_RECORD_REPLACED:
+        return number_digest(redactor, &record->content.hash, &record->content.sample);
+    case FY_RECORD_HOST_VIEW:
+        number_view(redactor, &record->host_view);
+        return true;
     case FY_RECORD_COMMAND:
+        if (record->command.operation != FY_OP_READ && record->command.operation != FY_OP_WRITE)
+            return false;
         if (!record->command.hash || record->command.bytes >= FY_SMALLEST_HASHED_BYTES)
-            return number_content(redactor, &record->command.hash);
+            return number_digest(redactor, &record->command.hash, &record->command.sample);
         number_small_write(redactor, &record->command);
         return true;
     default:

@@ -6,6 +6,7 @@
 /* Of all kernels with one name. */
 struct kernel_times {
     uint64_t launches, timed_launches, timed_nanoseconds;
+    uint64_t process; /* the latest that has launched one */
 };
 
 /* A command whose times record is yet to come. */
@@ -59,6 +60,7 @@ static void add_to_timeline(const struct fy_process *process, struct fy_interval
 
 void fy_time_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity, const char *name,
                   uint64_t bytes) {
+    fy_round_note_call(process, call);
     process->diagnosis->seconds[activity] += fy_seconds_of(call->duration);
     if (process->timing->sink && call->duration)
         add_to_timeline(process, (struct fy_interval){.lane = call->thread,
@@ -69,7 +71,7 @@ void fy_time_call(struct fy_process *process, const struct fy_call *call, enum f
                                                       .activity = activity});
 }
 
-static const char *name_of(uint64_t type) {
+const char *fy_command_name(uint64_t type) {
     static const char *const names[] = {"clEnqueueNDRangeKernel",
                                         "clEnqueueTask",
                                         "clEnqueueNativeKernel",
@@ -132,20 +134,20 @@ static void await_times(struct fy_process *process, const struct fy_command *com
     if (fy_table_get(&timing->timed_by_number, timed->number) == timed)
         fy_table_remove(&timing->timed_by_number, timed->number);
     const struct fy_device_facts *device = command->queue->device;
-    *timed = (struct timed){
-        process->diagnosis->processes,
-        process->commands,
-        record->call.duration,
-        {.lane = command->queue->number,
-         .start = record->call.start,
-         .bytes = record->bytes,
-         .is_on_device = true,
-         .name = kernel ? command->kernel->name
-                        : name_of(record->type) + (name_of(record->type)[0] == 'c' ? strlen("clEnqueue") : 0),
-         .device_name = device ? device->name : "",
-         .activity = activity},
-        kernel,
-        may_have_waited};
+    *timed = (struct timed){process->diagnosis->processes,
+                            process->commands,
+                            record->call.duration,
+                            {.lane = command->queue->number,
+                             .start = record->call.start,
+                             .bytes = record->bytes,
+                             .is_on_device = true,
+                             .name = kernel ? command->kernel->name
+                                            : fy_command_name(record->type) +
+                                                  (fy_command_name(record->type)[0] == 'c' ? strlen("clEnqueue") : 0),
+                             .device_name = device ? device->name : "",
+                             .activity = activity},
+                            kernel,
+                            may_have_waited};
     fy_table_put(&timing->timed_by_number, timed->number, timed);
 }
 
@@ -184,7 +186,8 @@ static void estimate_transfer(struct fy_process *process, struct fy_command *com
 
     double usual = fy_transfer_seconds(device, FY_PAGEABLE, direction, record->bytes);
     double accelerated = fy_transfer_seconds(device, FY_ACCELERATED, direction, record->bytes);
-    if (record->bytes < FY_SMALLEST_GAIN_BYTES || command->is_pinned || record->type == CL_COMMAND_SVM_MEMCPY)
+    if (record->bytes < FY_SMALLEST_GAIN_BYTES || command->is_pinned || record->type == CL_COMMAND_SVM_MEMCPY ||
+        command->stack->is_library)
         return;
     process->timing->large_bytes[direction] += record->bytes;
     if (fy_is_warm(process->timing->large_bytes, direction) && accelerated < usual)
@@ -202,21 +205,26 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
     uint64_t waited = may_wait ? time_waited(command) : 0;
     struct fy_call own = record->call;
     own.duration = waited;
-    fy_time_call(process, &own, FY_WAITING, name_of(record->type), 0);
+    fy_time_call(process, &own, FY_WAITING, fy_command_name(record->type), 0);
     own.start += waited;
     own.duration = record->call.duration - waited;
-    fy_time_call(process, &own, allocates ? FY_ALLOCATING : activity, name_of(record->type), record->bytes);
+    fy_time_call(process, &own, allocates ? FY_ALLOCATING : activity, fy_command_name(record->type), record->bytes);
 
     if (fy_is_transfer(command))
         estimate_transfer(process, command, waited);
-    if (allocates || (fy_is_transfer(command) && record->flags & FY_BLOCKS))
-        charge_new_memory(command, fy_at_least_zero(fy_seconds_of(own.duration) - command->seconds));
     struct kernel_times *kernel =
         command->kernel
             ? fy_table_ensure(&process->timing->kernels, (uintptr_t)command->kernel->name, sizeof *kernel, SIZE_MAX)
             : NULL;
-    if (kernel)
+    bool is_first_launch = kernel && kernel->process != process->diagnosis->processes;
+    fy_round_note_command(process, command, activity, is_first_launch);
+    if (kernel) {
         kernel->launches++;
+        kernel->process = process->diagnosis->processes;
+    }
+    /* A first launch may be slow for compiling, which reusing a buffer would not save. */
+    if (allocates ? !is_first_launch : fy_is_transfer(command) && record->flags & FY_BLOCKS)
+        charge_new_memory(command, fy_at_least_zero(fy_seconds_of(own.duration) - command->seconds));
     if (record->flags & FY_IS_TIMED) {
         await_times(process, command, kernel, activity, may_wait && !(record->flags & FY_BLOCKS));
     } else if (activity != FY_ELSEWHERE) {
@@ -267,6 +275,7 @@ void fy_time_on_device(struct fy_process *process, const struct fy_times_record 
     interval.duration = times->duration;
     if (timing->sink)
         add_to_timeline(process, interval);
+    fy_round_note_execution(process, times->command, &interval);
     if (timed->kernel) {
         timed->kernel->timed_launches++;
         timed->kernel->timed_nanoseconds += times->duration;

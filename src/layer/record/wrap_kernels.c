@@ -1,6 +1,8 @@
 /* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
+#include "layer/record/host_views.h"
 #include "layer/record/objects.h"
 #include "layer/record/wrappers.h"
+#include "trace/hash.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +21,19 @@ static char *add_option(cl_program program, const char *options) {
     return extended;
 }
 
+/* No list of devices means all of the program's. */
+static void log_build(struct fy_call call, cl_program program, cl_uint count, const cl_device_id *ids,
+                      const char *options) {
+    enum { MOST_DEVICES = 32 };
+    struct fy_build_record record = {call, fy_number(program), 0};
+    cl_device_id all[MOST_DEVICES];
+    size_t bytes = count * sizeof(cl_device_id);
+    if (!call.error && fy_is_hashing &&
+        (ids || fy_next.clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof all, all, &bytes) == CL_SUCCESS))
+        record.hash = XXH3_64bits_withSeed(options, options ? strlen(options) : 0, XXH3_64bits(ids ? ids : all, bytes));
+    FY_LOG(FY_RECORD_BUILD, &record);
+}
+
 /* An OpenCL 1.1 driver refuses the option, so the build is then repeated without it. */
 #define BUILD(call_with)                                                                                  \
     struct fy_call call = fy_call_begin(false);                                                           \
@@ -28,7 +43,7 @@ static char *add_option(cl_program program, const char *options) {
         code = call_with(options);                                                                        \
     free(extended);                                                                                       \
     fy_call_end(&call, code);                                                                             \
-    FY_LOG(FY_RECORD_BUILD, &call);                                                                       \
+    log_build(call, program, count, ids, options);                                                        \
     return code
 
 cl_int fy_wrap_clBuildProgram(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
@@ -132,7 +147,7 @@ cl_int fy_wrap_clCreateKernelsInProgram(cl_program program, cl_uint room, cl_ker
 /* These are the most frequent calls and too short to matter, so they go without a time. */
 static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_t value, enum fy_argument_form form) {
     struct fy_argument_record record = {
-        {.error = (uint64_t) - (int64_t)code}, fy_number(kernel), index, code == CL_SUCCESS ? value : 0, form};
+        {.stack = fy_thread_calls.stack, .error = (uint64_t) - (int64_t)code}, fy_number(kernel), index, value, form};
     FY_LOG(FY_RECORD_ARGUMENT, &record);
     return code;
 }
@@ -140,17 +155,25 @@ static cl_int log_argument(cl_int code, cl_kernel kernel, cl_uint index, uint64_
 cl_int fy_wrap_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
     cl_int code = fy_next.clSetKernelArg(kernel, index, bytes, value);
     void *handle = NULL;
-    if (code == CL_SUCCESS && value && bytes == sizeof handle)
+    if ((code == CL_SUCCESS || code == CL_INVALID_MEM_OBJECT) && value && bytes == sizeof handle)
         memcpy(&handle, value, sizeof handle);
+    fy_views_set_argument(kernel, index, handle);
     return log_argument(code, kernel, index, fy_number(handle), FY_ARGUMENT_VALUE);
 }
 
 cl_int fy_wrap_clSetKernelArgSVMPointer(cl_kernel kernel, cl_uint index, const void *pointer) {
     uint64_t value = !pointer || fy_is_svm(pointer) ? fy_number(pointer) : FY_UNKNOWN_POINTER;
+    fy_views_set_argument(kernel, index, pointer);
     return log_argument(fy_next.clSetKernelArgSVMPointer(kernel, index, pointer), kernel, index, value,
                         FY_ARGUMENT_SVM);
 }
 
 cl_int fy_wrap_clSetKernelExecInfo(cl_kernel kernel, cl_kernel_exec_info what, size_t bytes, const void *value) {
-    return log_argument(fy_next.clSetKernelExecInfo(kernel, what, bytes, value), kernel, 0, 0, FY_ARGUMENT_INDIRECT);
+    cl_int code = fy_next.clSetKernelExecInfo(kernel, what, bytes, value);
+    const void *const *pointers = value;
+    size_t count = code == CL_SUCCESS && what == CL_KERNEL_EXEC_INFO_SVM_PTRS && value ? bytes / sizeof *pointers : 0;
+    for (cl_uint i = 0; i < count && i < FY_REPLAY_INDIRECT_POINTERS; i++)
+        log_argument(code, kernel, i, fy_is_svm(pointers[i]) ? fy_number(pointers[i]) : FY_UNKNOWN_POINTER,
+                     FY_ARGUMENT_INDIRECT);
+    return count ? code : log_argument(code, kernel, 0, 0, FY_ARGUMENT_INDIRECT);
 }

@@ -50,5 +50,5 @@ function(embed_page page)
     target_sources(clferry_command PRIVATE ${source})
 endfunction()
 
-embed_page(doctor lanes.js painter.js gestures.js timeline.js findings.js)
+embed_page(doctor lanes.js painter.js gestures.js timeline.js findings.js ending.js)
 embed_page(probe curves.js)
