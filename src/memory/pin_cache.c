@@ -168,12 +168,12 @@ static void before_host_pointer(const void *host, size_t bytes, size_t lent_byte
  * the driver, stale pins go in batches, seldom, unless they hold much memory. */
 static void *release_in_background(void *unused) {
     uint64_t tolerated_bytes = fy_memory_limit() / FY_MEMORY_PER_STALE_PINS;
-    for (double pause = FY_STALE_PIN_SECONDS, due = 0;;) {
-        fy_monitor_wait(due ? due - fy_seconds() : HUGE_VAL);
+    for (double pause = FY_STALE_PIN_SECONDS, due = HUGE_VAL;;) {
+        fy_monitor_wait(due - fy_seconds());
         evict(0, 0, 0, NULL);
         double now = fy_seconds();
-        due = !LOAD(doomed_bytes) ? 0 : due ? due : now + pause;
-        if (!due || (now < due && LOAD(doomed_bytes) <= tolerated_bytes))
+        due = !LOAD(doomed_bytes) ? HUGE_VAL : isinf(due) ? now + pause : due;
+        if (now < due && LOAD(doomed_bytes) <= tolerated_bytes)
             continue;
         fy_exit_hold();
         if (fy_is_exiting()) {
@@ -183,7 +183,7 @@ static void *release_in_background(void *unused) {
         evict(0, 0, UINTPTR_MAX, NULL);
         fy_exit_release();
         pause = FY_STALE_PIN_SECONDS + FY_PAUSE_PER_STALL * (fy_seconds() - now);
-        due = LOAD(doomed_bytes) ? fy_seconds() + pause : 0;
+        due = LOAD(doomed_bytes) ? fy_seconds() + pause : HUGE_VAL;
     }
 }
 

@@ -4,5 +4,5 @@ set -eu
 needs=$("$1" --dynamic "$2" | sed -n 's/.*(NEEDED).*\[\(.*\)\.so.*/\1/p')
 echo "$needs"
 echo "$needs" | grep -qx libOpenCL
-# Before glibc 2.34, threads and dlopen had libraries of their own.
-test -z "$(echo "$needs" | grep -Evx 'libOpenCL|libc|libpthread|libdl')"
+# Before glibc 2.34, threads and dlopen had libraries of their own. The dynamic linker serves thread-local storage.
+test -z "$(echo "$needs" | grep -Evx 'libOpenCL|libc|libpthread|libdl|ld-linux.*')"

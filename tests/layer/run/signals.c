@@ -28,7 +28,7 @@ int pthread_mutex_lock(pthread_mutex_t *mutex) {
 }
 
 static void *source;
-static cl_mem data;
+static cl_mem data, mappable;
 
 static void use_every_path(void) {
     for (enum shape shape = LINEAR; shape <= IMAGE; shape++) {
@@ -38,7 +38,8 @@ static void use_every_path(void) {
         OK(WRITE(.shape = shape, .mem = mem, .host = source, .event = &done));
         wait_and_release(done);
         OK(READ(.shape = shape, .mem = mem, .host = source, .blocks = true));
-        unmap(data, map(data, CL_MAP_READ, case_bytes));
+        /* Not `data`, which the clean-up would release while it is mapped. */
+        unmap(mappable, map(mappable, CL_MAP_READ, case_bytes));
         open_and_release(new_gate());
         OK(clReleaseCommandQueue(new_queue(0)));
         release(mem, NULL);
@@ -48,6 +49,7 @@ static void use_every_path(void) {
 
 static void watch(void (*after_lock)(void)) {
     source = fill(fresh_pages(case_bytes), case_bytes, 1);
+    mappable = new_buffer(0, case_bytes, NULL);
     data = new_buffer(0, case_bytes, NULL);
     after_watched_lock = after_lock;
     is_watched = true;
