@@ -1,5 +1,6 @@
 #include "layer/run/deferred_writes.h"
 
+#include "layer/run/host_memory.h"
 #include "layer/run/mem_objects.h"
 #include "layer/run/reentry.h"
 
@@ -80,7 +81,8 @@ bool fy_defer_write(const struct fy_request *request, struct fy_queue *queue, ui
         !queue->is_in_order || !queue->context->defers_writes || fy_passthrough_reason() || !fy_may_call_driver())
         return false;
     fy_critical_begin();
-    bool is_deferred = is_in_device_memory(request->mem, request->offset, request->bytes);
+    bool is_deferred = is_in_device_memory(request->mem, request->offset, request->bytes) &&
+                       !fy_host_memory_overlaps_svm(request->host, request->bytes);
     if (is_deferred) {
         fy_mutex_lock(&lock);
         is_deferred = enqueue(request, queue, turn);

@@ -108,17 +108,26 @@ static void small_write_to_host_memory(void) {
     release(buffer, NULL);
 }
 
+/* The CPU may not read coarse-grained SVM that is not mapped. */
+static void small_write_from_svm(void) {
+    cl_mem buffer = new_buffer(CL_MEM_READ_WRITE, SMALL, NULL);
+    void *svm = clSVMAlloc(context, CL_MEM_READ_WRITE, SMALL, 0);
+    EXPECT(svm);
+    OK(clEnqueueSVMMemcpy(queue, CL_TRUE, svm, host_array(SMALL, 1), SMALL, 0, NULL, NULL));
+    OK(clFinish(queue));
+    upload(queue, buffer, svm, SMALL);
+    expect_on(queue, buffer, 1, 0);
+    clSVMFree(context, svm);
+    release(buffer, NULL);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(fresh_arrays_for_each_frame),
-        CASE(non_blocking_calls),
-        CASE(buffers_created_as_copies),
-        CASE(shared_memory),
-        CASE(small_writes_from_one_array),
-        CASE(small_write_then_another_queue),
-        CASE(small_write_behind_a_read),
-        CASE(small_write_to_host_memory),
-        {0},
+        CASE(fresh_arrays_for_each_frame), CASE(non_blocking_calls),
+        CASE(buffers_created_as_copies),   CASE(shared_memory),
+        CASE(small_writes_from_one_array), CASE(small_write_then_another_queue),
+        CASE(small_write_behind_a_read),   CASE(small_write_to_host_memory),
+        CASE(small_write_from_svm),        {0},
     };
     return run_cases((const struct test_case *const[]){cases, NULL}, argc, argv);
 }

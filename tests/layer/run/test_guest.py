@@ -65,7 +65,8 @@ class Pins(GuestTest):
 
     def test_small_writes_are_deferred_where_nothing_can_tell(self):
         for case, count in {"small_writes_from_one_array": 200, "small_write_then_another_queue": 8,
-                            "small_write_behind_a_read": 0, "small_write_to_host_memory": 0}.items():
+                            "small_write_behind_a_read": 0, "small_write_to_host_memory": 0,
+                            "small_write_from_svm": 0}.items():
             with self.subTest(case):
                 self.assertEqual(self.run_case(case).stats["deferred_writes"], count)
 
