@@ -125,12 +125,11 @@ static void settle(uintptr_t start, uintptr_t end, cl_context context) {
     }
 }
 
-/* Dooms the pins up to `doomed_end`, and settles up to `end`. */
-static void evict(uintptr_t start, uintptr_t doomed_end, uintptr_t end, cl_context context) {
+static void evict(uintptr_t start, uintptr_t end, cl_context context) {
     if (!LOAD(pinned_bytes) || !enter())
         return;
-    for (struct pin *pin = pins; pin && start < doomed_end; pin = pin->next)
-        if (lies_in(pin, start, doomed_end, context))
+    for (struct pin *pin = pins; pin; pin = pin->next)
+        if (lies_in(pin, start, end, context))
             doom(pin);
     settle(start, end, context);
     leave();
@@ -141,11 +140,11 @@ static uintptr_t end_of(const void *memory, size_t bytes) {
 }
 
 void fy_pin_cache_evict(const void *memory, size_t bytes) {
-    evict((uintptr_t)memory, end_of(memory, bytes), end_of(memory, bytes), NULL);
+    evict((uintptr_t)memory, end_of(memory, bytes), NULL);
 }
 
 void fy_pin_cache_release(cl_context context) {
-    evict(0, UINTPTR_MAX, UINTPTR_MAX, context);
+    evict(0, UINTPTR_MAX, context);
 }
 
 size_t fy_pin_cache_bytes(void) {
@@ -159,9 +158,23 @@ static void before_host_pointer(const void *host, size_t bytes, size_t lent_byte
     if (self.is_inside || !LOAD(pinned_bytes))
         return;
     fy_monitor_sync();
-    /* A second pin of the same memory would gain the program nothing, so its own takes the place of ours. */
-    if (lent_bytes || fy_monitor_has_changes() || LOAD(doomed_bytes))
-        evict((uintptr_t)host, end_of(host, lent_bytes), end_of(host, bytes), NULL);
+    if (!(lent_bytes || fy_monitor_has_changes() || LOAD(doomed_bytes)) || !enter())
+        return;
+    /* A second pin of the same memory would gain the program nothing, so its own takes the place of ours. One that is
+     * being made stays: its thread may be in the hook of another copy of clferry, and wait there for this call. */
+    for (struct pin *pin = pins; pin && lent_bytes; pin = pin->next)
+        if (!pin->is_busy && overlaps(pin, (uintptr_t)host, end_of(host, lent_bytes)))
+            doom(pin);
+    settle((uintptr_t)host, end_of(host, bytes), NULL);
+    leave();
+}
+
+/* Takes in the monitor's reports, and releases the stale pins below this address. */
+static void settle_below(uintptr_t end) {
+    if (!enter())
+        return;
+    settle(0, end, NULL);
+    leave();
 }
 
 /* The pages of a stale pin cannot be freed, and the program may never use their addresses again. Since a release stalls
@@ -170,7 +183,7 @@ static void *release_in_background(void *unused) {
     uint64_t tolerated_bytes = fy_memory_limit() / FY_MEMORY_PER_STALE_PINS;
     for (double pause = FY_STALE_PIN_SECONDS, due = HUGE_VAL;;) {
         fy_monitor_wait(due - fy_seconds());
-        evict(0, 0, 0, NULL);
+        settle_below(0);
         double now = fy_seconds();
         due = !LOAD(doomed_bytes) ? HUGE_VAL : isinf(due) ? now + pause : due;
         if (now < due && LOAD(doomed_bytes) <= tolerated_bytes)
@@ -180,7 +193,7 @@ static void *release_in_background(void *unused) {
             fy_exit_release();
             return unused;
         }
-        evict(0, 0, UINTPTR_MAX, NULL);
+        settle_below(UINTPTR_MAX);
         fy_exit_release();
         pause = FY_STALE_PIN_SECONDS + FY_PAUSE_PER_STALL * (fy_seconds() - now);
         due = LOAD(doomed_bytes) ? fy_seconds() + pause : HUGE_VAL;
@@ -225,35 +238,40 @@ static bool is_in_use(const struct pin *pin) {
     return pin->is_busy || pin->is_unwatched || fy_registry_is_held(pin->range);
 }
 
-/* Dooms the pins that `made` replaces: those that it overlaps, and the least recently used until it fits. One that has
- * been used since `made` was last seen stays, or a loop over more memory than fits would pin at every step. */
-static bool make_room(const struct pin *made, uint64_t last_seen) {
-    size_t needed = made->end - made->start;
-    size_t kept_bytes = 0;
-    size_t kept_count = 0;
+static bool has_room(const struct pin *made, size_t bytes, size_t count) {
+    return bytes + (made->end - made->start) <= made->client.limit_bytes && count < FY_MOST_PINS;
+}
+
+/* A pin used since `made` was last seen stays, or a loop over more memory than fits would pin at every step. */
+static bool can_make_room(const struct pin *made, uint64_t last_seen) {
+    size_t bytes = 0;
+    size_t count = 0;
     for (const struct pin *pin = pins; pin; pin = pin->next) {
         bool is_replaced = overlaps(pin, made->start, made->end);
         if (is_replaced && is_in_use(pin))
             return false;
-        bool stays = pin->range && !is_replaced && (is_in_use(pin) || pin->last_use > last_seen);
-        kept_bytes += stays ? pin->end - pin->start : 0;
-        kept_count += stays;
+        if (pin->range && !is_replaced && (is_in_use(pin) || pin->last_use > last_seen)) {
+            bytes += pin->end - pin->start;
+            count++;
+        }
     }
-    if (kept_bytes + needed > made->client.limit_bytes || kept_count >= FY_MOST_PINS)
-        return false;
+    return has_room(made, bytes, count);
+}
+
+/* Dooms the pins that `made` replaces: those that it overlaps, and the least recently used until it fits. */
+static void make_room(const struct pin *made) {
     for (;;) {
         struct pin *oldest = NULL;
-        kept_bytes = kept_count = 0;
+        size_t count = 0;
         for (struct pin *pin = pins; pin; pin = pin->next) {
             if (overlaps(pin, made->start, made->end))
                 doom(pin);
-            kept_bytes += pin->range ? pin->end - pin->start : 0;
-            kept_count += pin->range != NULL;
+            count += pin->range != NULL;
             if (pin->range && !is_in_use(pin) && (!oldest || pin->last_use < oldest->last_use))
                 oldest = pin;
         }
-        if (!oldest || (kept_bytes + needed <= made->client.limit_bytes && kept_count < FY_MOST_PINS))
-            return true;
+        if (!oldest || has_room(made, LOAD(pinned_bytes) - LOAD(doomed_bytes), count))
+            return;
         doom(oldest);
     }
 }
@@ -330,10 +348,11 @@ static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_
         widen(&wide);
     if (wide.end - wide.start > own.client.limit_bytes)
         wide = own;
-    if (!make_room(&wide, last_seen))
+    if (!can_make_room(&wide, last_seen))
         return FY_PIN_FULL;
+    make_room(&wide);
     uint64_t changes = changes_seen;
-    bool fits = LOAD(pinned_bytes) + (wide.end - wide.start) <= own.client.limit_bytes && count_pins() < FY_MOST_PINS;
+    bool fits = has_room(&wide, LOAD(pinned_bytes), count_pins());
     settle(fits ? wide.start : 0, fits ? wide.end : UINTPTR_MAX, NULL);
     /* The caller answers only for its own range. The rest may have changed while no pin stood for it. */
     const struct pin *wanted = changes == changes_seen ? &wide : &own;
