@@ -2,7 +2,9 @@
 #include "os/linux/monitor.h"
 #include "support/support.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <unistd.h>
 
 #define SIZE (4 * MiB)
@@ -175,6 +177,47 @@ TEST(the_programs_own_buffer_takes_the_pins_place) {
     CL(clReleaseMemObject(lent));
 }
 
+static cl_icd_dispatch patched;
+
+static void *lend_briefly(void *host) {
+    patched.clReleaseMemObject(patched.clCreateBuffer(context, CL_MEM_USE_HOST_PTR, SIZE, host, NULL));
+    return NULL;
+}
+
+static cl_mem CL_API_CALL create_after_another_thread(cl_context in, cl_mem_flags flags, size_t bytes, void *host,
+                                                      cl_int *code) {
+    fy_thread thread;
+    if (flags & CL_MEM_USE_HOST_PTR && fy_thread_start(&thread, "lender", lend_briefly, host) == 0)
+        fy_thread_join(thread);
+    return patched.clCreateBuffer(in, flags, bytes, host, code);
+}
+
+/* With two copies of clferry, each one's pin passes the other's hook, so neither may wait there for its own. */
+TEST(a_buffer_over_the_same_memory_does_not_wait_for_a_pin_that_is_being_made) {
+    cl_icd_dispatch *table = *(cl_icd_dispatch **)context;
+    uint8_t *host = new_array(SIZE);
+    assert_false(writes_pinned(host, SIZE));
+    patched = *table;
+    table->clCreateBuffer = create_after_another_thread;
+    bool is_pinned = writes_pinned(host, SIZE);
+    table->clCreateBuffer = patched.clCreateBuffer;
+    assert_true(is_pinned);
+}
+
+/* There the first store after it copies a pinned page. main has made uname claim such a kernel. */
+TEST(before_linux_5_19_mprotect_ends_the_pins_of_its_pages) {
+    if (!(personality(0xFFFFFFFF) & UNAME26))
+        skip();
+    uint8_t *host = new_array(SIZE);
+    uint8_t *other = new_array(SIZE);
+    writes_until_pinned(host + 16, SIZE - 16);
+    writes_until_pinned(other, SIZE);
+    assert_int_equal(mprotect(host, 1, PROT_READ), 0);
+    assert_int_equal(mprotect(host, 1, PROT_READ | PROT_WRITE), 0);
+    assert_false(writes_pinned(host + 16, SIZE - 16));
+    assert_true(writes_pinned(other, SIZE));
+}
+
 TEST(one_thread_pins_a_large_range_at_once) {
     dev->settings.copy_threads = 1;
     assert_true(writes_pinned(new_array(FY_PIN_AT_ONCE_BYTES), FY_PIN_AT_ONCE_BYTES));
@@ -242,10 +285,15 @@ int main(void) {
         WITH_BUFFER(shared_and_read_only_memory_takes_the_ring),
         WITH_BUFFER(pages_between_rows_are_not_pinned),
         WITH_BUFFER(the_programs_own_buffer_takes_the_pins_place),
+        WITH_BUFFER(before_linux_5_19_mprotect_ends_the_pins_of_its_pages),
+        WITH_BUFFER(a_buffer_over_the_same_memory_does_not_wait_for_a_pin_that_is_being_made),
         WITH_BUFFER(one_thread_pins_a_large_range_at_once),
         WITH_BUFFER(the_setting_switches_it_off),
         WITH_BUFFER(a_call_moves_its_bands_from_the_pin),
         WITH_BUFFER(without_the_monitor_only_a_large_transfer_is_pinned_and_only_meanwhile),
     };
+    /* A sanitizer's mprotect may lie in the program, where it cannot be hooked, and then nothing would be pinned. */
+    if (!dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"))
+        personality(UNAME26);
     return RUN_WITH_CONTEXT(tests);
 }

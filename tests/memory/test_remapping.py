@@ -21,7 +21,7 @@ PAGES_STAY = """
     parent_writes_after_fork child_*_after_fork first_used_while_shared_with_a_child""".split()
 
 # Which pages these get is up to malloc or to a race.
-PAGES_MAY_STAY = ["heap_trimmed", "threads_get_each_others_addresses"]
+PAGES_MAY_STAY = ["heap_trimmed", "threads_get_each_others_addresses", "driver_allocates_where_memory_was"]
 
 
 class RemappingTest(LaunchTest):

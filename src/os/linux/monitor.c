@@ -39,6 +39,7 @@ static bool has_own_descriptors;
 /* Sequentially consistent, all of them. Between the thread and those who unmap, the kernel's own locks do the rest. */
 static struct { uintptr_t start, end; } ring[RING_CHANGES];
 static atomic_size_t ring_head, ring_tail;
+static atomic_flag is_reporting = ATOMIC_FLAG_INIT;        /* guards the ring's tail. Nobody waits for it */
 static atomic_size_t total_reports, total_reports_drained; /* of a change of everything */
 static atomic_size_t reads;         /* odd from before the thread reads events until it has reported them */
 static atomic_size_t registrations; /* under way */
@@ -75,14 +76,24 @@ void fy_monitor_report_everything(void) {
 }
 
 static void report(uint64_t start, uint64_t end) {
-    size_t tail = LOAD(ring_tail);
-    if (tail - LOAD(ring_head) == RING_CHANGES) {
+    if (atomic_flag_test_and_set_explicit(&is_reporting, memory_order_seq_cst)) {
         ADD(total_reports, 1);
         return;
     }
-    ring[tail % RING_CHANGES].start = (uintptr_t)start;
-    ring[tail % RING_CHANGES].end = (uintptr_t)end;
-    STORE(ring_tail, tail + 1);
+    size_t tail = LOAD(ring_tail);
+    if (tail - LOAD(ring_head) == RING_CHANGES) {
+        ADD(total_reports, 1);
+    } else {
+        ring[tail % RING_CHANGES].start = (uintptr_t)start;
+        ring[tail % RING_CHANGES].end = (uintptr_t)end;
+        STORE(ring_tail, tail + 1);
+    }
+    atomic_flag_clear_explicit(&is_reporting, memory_order_seq_cst);
+}
+
+void fy_monitor_report(uintptr_t start, uintptr_t end) {
+    report(start, end);
+    fy_semaphore_post(&reported);
 }
 
 /* Older kernels let one userfaultfd unregister another's range, but never register it. */
@@ -99,7 +110,9 @@ static void *read_events(void *unused) {
                           (descriptor == 0 || syscall(CALL_CLOSE_RANGE, 0, descriptor - 1, 0) == 0);
     bool runs = has_own_descriptors;
     fy_semaphore_post(&started);
-    while (runs) {
+    if (!runs)
+        return unused;
+    for (;;) {
         struct uffd_msg events[16] = {0};
         syscall(SYS_ppoll, &(struct pollfd){descriptor, POLLIN, 0}, 1, NULL, NULL, 0);
         ADD(reads, 1);
@@ -116,7 +129,6 @@ static void *read_events(void *unused) {
             STORE(has_released, true);
         }
     }
-    return unused;
 }
 
 /* ---- Starting and stopping ---- */
@@ -201,6 +213,10 @@ bool fy_monitor_has_run(void) {
     return LOAD(process) != 0;
 }
 
+static bool ring_doorbell(void) {
+    return fy_unhooked_syscall(SYS_madvise, (long)doorbell, 1, MADV_DONTNEED) == 0;
+}
+
 void fy_monitor_stop(const char *reason) {
     int saved_errno = errno;
     /* A child has no thread to wait for. */
@@ -210,7 +226,9 @@ void fy_monitor_stop(const char *reason) {
             pause_briefly(&rounds);
         fy_monitor_report_everything();
         STORE(wants_release, true);
-        bool has_rung = fy_unhooked_syscall(SYS_madvise, (long)doorbell, 1, MADV_DONTNEED) == 0;
+        /* After the program's mlockall the page cannot be discarded. */
+        bool has_rung =
+            ring_doorbell() || (fy_unhooked_syscall(SYS_munlock, (long)doorbell, 1, 0) == 0 && ring_doorbell());
         for (unsigned rounds = 0; has_rung && !LOAD(has_released);)
             pause_briefly(&rounds);
     }

@@ -8,6 +8,7 @@ long fy_unhooked_syscall(long number, long first, long second, long third);
 
 bool fy_monitor_has_run(void);
 
-/* Both are async-signal-safe and keep errno. The second also gives all ranges up, for good, before it returns. */
+/* All are async-signal-safe and keep errno. The last also gives all ranges up, for good, before it returns. */
+void fy_monitor_report(uintptr_t start, uintptr_t end);
 void fy_monitor_report_everything(void);
 void fy_monitor_stop(const char *reason);

@@ -139,6 +139,24 @@ static void program_lends_it_after_a_remap(void) {
     lend(replaced_pages(new_seed()));
 }
 
+/* No pointer of the program's is involved: the driver's own new memory may get the addresses that were given up. */
+static void driver_allocates_where_memory_was(void) {
+    const cl_mem_flags kinds[] = {CL_MEM_READ_WRITE, CL_MEM_ALLOC_HOST_PTR};
+    char *source = host_array(case_bytes, 0);
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        uint32_t seed = new_seed();
+        EXPECT(munmap(used_pages(), case_bytes) == 0);
+        cl_mem buffer = new_buffer(kinds[i], case_bytes, NULL);
+        unmap(buffer, fill(map(buffer, CL_MAP_WRITE, case_bytes), case_bytes, seed));
+        expect_on_device(buffer, fill(source, case_bytes, seed), case_bytes);
+        launch(queue, buffer, buffer, case_bytes);
+        char *mapped = map(buffer, CL_MAP_READ, case_bytes);
+        EXPECT(holds(mapped, case_bytes, seed, 1));
+        unmap(buffer, mapped);
+        release(buffer, NULL);
+    }
+}
+
 /* The driver finds the pins of every context. */
 static void another_context_comes_first(void) {
     cl_int code;
@@ -219,6 +237,7 @@ const struct test_case call_cases[] = {
     CASE(host_buffer_created_as_a_copy),
     CASE(program_lends_it_later),
     CASE(program_lends_it_after_a_remap),
+    CASE(driver_allocates_where_memory_was),
     CASE(another_context_comes_first),
     CASE(half_remapped_while_the_other_half_is_in_flight),
     CASE(remapped_in_the_transfers_callback),

@@ -58,6 +58,17 @@ static void own_userfaultfd_opens_after_the_transfers(void) {
     serve_and_close(faults, host);
 }
 
+/* Locked pages cannot be discarded. Without the right to lock this is the case above. */
+static void own_userfaultfd_registers_while_all_memory_is_locked(void) {
+    char *host = used_pages();
+    int faults = open_userfaultfd();
+    SKIP_UNLESS(faults >= 0, "no userfaultfd");
+    mlockall(MCL_CURRENT | MCL_ONFAULT);
+    watch(faults, host);
+    EXPECT(munlockall() == 0);
+    serve_and_close(faults, host);
+}
+
 /* ---- Closing ---- */
 
 enum { DESCRIPTORS = 1024, PIPES = 8 };
@@ -121,6 +132,7 @@ const struct test_case descriptor_cases[] = {
     CASE(own_userfaultfd_registers_before_the_transfers),
     CASE(own_userfaultfd_opens_before_and_registers_after_the_transfers),
     CASE(own_userfaultfd_opens_after_the_transfers),
+    CASE(own_userfaultfd_registers_while_all_memory_is_locked),
     CASE(all_descriptors_closed),
     CASE(all_descriptors_closed_by_system_call),
     CASE(all_descriptors_replaced),

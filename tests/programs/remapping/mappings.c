@@ -172,6 +172,37 @@ static void grown_after_a_reservation_was_opened_in_steps(void) {
     grow_and_check(host);
 }
 
+/* Linux 6.17 moves several mappings in one call, and gives up halfway at one that is watched. */
+static void move_after_its_end_was_used(int more_flags, bool by_system_call) {
+    char *host = fill(fresh_pages(case_bytes), case_bytes, new_seed());
+    char *other = fresh_pages(case_bytes);
+    size_t half = case_bytes / 2;
+    uint32_t seed = new_seed();
+    protect(host, half, PROT_READ);
+    use_often(host + half, half);
+    protect(host, half, READ_WRITE);
+    fill(host, case_bytes, seed);
+    if (by_system_call)
+        EXPECT(syscall(SYS_mremap, host, case_bytes, case_bytes, (long)(MREMAP_MAYMOVE | MREMAP_FIXED | more_flags),
+                       other) == (long)other);
+    else
+        move(host, other, more_flags);
+    EXPECT(holds(other, case_bytes, seed, 0));
+    host = more_flags ? host : map_again(host, case_bytes);
+    expect_transfers(host + half, half);
+    check_and_unmap(host);
+    check_and_unmap(other);
+}
+
+static void moved_after_a_split_was_rejoined(void) {
+    move_after_its_end_was_used(0, false);
+    move_after_its_end_was_used(0, true);
+}
+
+static void moved_without_unmapping_after_a_split_was_rejoined(void) {
+    move_after_its_end_was_used(MREMAP_DONTUNMAP, false);
+}
+
 static void read_only_and_back(void) {
     char *host = used_pages();
     protect(host, case_bytes, PROT_READ);
@@ -232,6 +263,8 @@ const struct test_case mapping_cases[] = {
     CASE(grown_twice_with_transfers_between),
     CASE(grown_after_a_split_was_rejoined),
     CASE(grown_after_a_reservation_was_opened_in_steps),
+    CASE(moved_after_a_split_was_rejoined),
+    CASE(moved_without_unmapping_after_a_split_was_rejoined),
     CASE(read_only_and_back),
     CASE(written_after_uploads_of_read_only_zeros),
     CASE(decommitted_and_committed_again),
