@@ -140,7 +140,7 @@ void fy_monitor_sync(void);
 /* Whether there are reports that no finished drain has seen. No lock and no system call. */
 bool fy_monitor_has_changes(void);
 
-/* Passes the reports to `mark`. One thread at a time. */
+/* Passes the reports to `mark`, with those of every call that has returned. One thread at a time. */
 void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end));
 
 /* Sleeps until there may be a report, or for this time, which may be infinite. For one thread. */

@@ -245,6 +245,13 @@ bool fy_monitor_watch(const struct fy_memory_area *mapping) {
     return is_watched;
 }
 
+/* The kernel lets the unmapping thread go as soon as its event is read, before that has been reported. */
+static void await_events_read(void) {
+    unsigned rounds = 0;
+    for (size_t read = LOAD(reads); read % 2 && LOAD(reads) == read;)
+        pause_briefly(&rounds);
+}
+
 void fy_monitor_sync(void) {
     if (!LOAD(process) || LOAD(wants_release))
         return;
@@ -262,9 +269,7 @@ void fy_monitor_sync(void) {
     }
     if (code != EINVAL && code != EAGAIN)
         fy_monitor_stop("the program has closed its descriptor, or forbidden its calls");
-    /* The kernel lets the unmapping thread go as soon as its event is read. */
-    for (size_t read = LOAD(reads); read % 2 && LOAD(reads) == read;)
-        pause_briefly(&rounds);
+    await_events_read();
     errno = saved_errno;
 }
 
@@ -273,6 +278,7 @@ bool fy_monitor_has_changes(void) {
 }
 
 void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end)) {
+    await_events_read();
     for (size_t head = LOAD(ring_head); head != LOAD(ring_tail); head++) {
         mark(ring[head % RING_CHANGES].start, ring[head % RING_CHANGES].end);
         STORE(ring_head, head + 1);
