@@ -87,7 +87,8 @@ static void doom_remapped(uintptr_t start, uintptr_t end) {
     changes_seen++;
     for (struct pin *pin = pins; pin; pin = pin->next)
         if (overlaps(pin, start, end)) {
-            fy_pin_history_note_remap(pin->key, pin->end - pin->start, pin->moved_bytes);
+            size_t bytes = pin->end - pin->start;
+            fy_pin_history_note_remap(fy_pin_history_of(pin->key, bytes), bytes, pin->moved_bytes);
             doom(pin);
         }
 }
@@ -376,16 +377,10 @@ static enum fy_pin_outcome use(const struct fy_pin_client *client, char *memory,
     struct fy_pin_history *history = fy_pin_history_of(start, bytes);
     uint64_t last_seen = history->last_use;
     history->last_use = clock_of_uses;
-    bool pays_at_once = flags & FY_PIN_NO_RING && bytes >= FY_PIN_AT_ONCE_BYTES;
-    bool may_be_unwatched = pays_at_once && flags & FY_PIN_MAY_ONCE;
-    bool is_hurried = (pays_at_once && history->reason <= FY_PIN_REMAPPED) ||
-                      (may_be_unwatched && history->reason == FY_PIN_UNWATCHED);
-    if (history->uses_to_skip && !is_hurried) {
-        history->uses_to_skip--;
+    if (fy_pin_history_skips(history, bytes, flags))
         return history->reason;
-    }
     struct pin own = {start, start + bytes, start, *client, .last_use = clock_of_uses, .moved_bytes = bytes};
-    enum fy_pin_outcome outcome = pin_memory(own, memory, may_be_unwatched, last_seen);
+    enum fy_pin_outcome outcome = pin_memory(own, memory, fy_pin_may_be_unwatched(bytes, flags), last_seen);
     /* The lock has been dropped, so the entry may have moved. One that was too new to displace a pin may next time. */
     if (!fy_outcome_is_pinned(outcome) && outcome != FY_PIN_NEW && (outcome != FY_PIN_FULL || last_seen))
         fy_pin_history_back_off(fy_pin_history_of(start, bytes), outcome);

@@ -1,6 +1,7 @@
 #include "layer/run/buffer_cache.h"
 
 #include "layer/run/fences.h"
+#include "layer/run/policy.h"
 
 #include <string.h>
 
@@ -73,17 +74,15 @@ static struct history *find_history(struct fy_buffer_key key, bool adds) {
 void fy_buffer_cache_note_release(struct fy_buffer_key key, double seconds) {
     fy_lock();
     struct history *history = find_history(key, true);
-    if (fy_is_forced || key.bytes >= FY_RUN_ALWAYS_CACHED_BYTES)
-        history->slow_releases = FY_RUN_SLOW_RELEASES;
-    else if (history->slow_releases < FY_RUN_SLOW_RELEASES)
-        history->slow_releases = seconds >= FY_RUN_SLOW_RELEASE_SECONDS ? history->slow_releases + 1 : 0;
+    history->slow_releases =
+        fy_is_forced ? FY_RUN_SLOW_RELEASES : fy_count_slow_releases(history->slow_releases, key.bytes, seconds);
     fy_unlock();
 }
 
 bool fy_buffer_cache_note_creation(struct fy_buffer_key key) {
     fy_lock();
     const struct history *history = find_history(key, false);
-    bool is_worth_caching = history && history->slow_releases == FY_RUN_SLOW_RELEASES;
+    bool is_worth_caching = history && fy_is_worth_caching(history->slow_releases, key.flags);
     for (size_t index = 0, bytes = history ? 0 : key.bytes; bytes && index < entry_count;) {
         if (entries[index].key.bytes / FY_RUN_EVICTION_RATIO > bytes) {
             index++;

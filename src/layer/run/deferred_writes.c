@@ -2,6 +2,7 @@
 
 #include "layer/run/host_memory.h"
 #include "layer/run/mem_objects.h"
+#include "layer/run/policy.h"
 #include "layer/run/reentry.h"
 
 #include <string.h>
@@ -76,9 +77,10 @@ static bool enqueue(const struct fy_request *request, struct fy_queue *queue, ui
 }
 
 bool fy_defer_write(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
-    if (request->type != CL_COMMAND_WRITE_BUFFER || !request->blocks || request->event || request->wait_count ||
-        request->wait_list || !request->host || request->bytes > FY_RUN_LARGEST_DEFERRED_BYTES || !turn ||
-        !queue->is_in_order || !queue->context->defers_writes || fy_passthrough_reason() || !fy_may_call_driver())
+    if (!fy_is_deferrable(request->type, request->bytes, request->blocks,
+                          request->event || request->wait_count || request->wait_list) ||
+        !request->host || !turn || !queue->is_in_order || !queue->context->defers_writes || fy_passthrough_reason() ||
+        !fy_may_call_driver())
         return false;
     fy_critical_begin();
     bool is_deferred = is_in_device_memory(request->mem, request->offset, request->bytes) &&

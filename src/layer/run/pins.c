@@ -2,6 +2,7 @@
 
 #include "layer/run/host_memory.h"
 #include "layer/run/offload.h"
+#include "layer/run/policy.h"
 
 struct use {
     const struct fy_context *context;
@@ -14,24 +15,20 @@ struct use {
 static void keep_when_freed(const struct fy_context *context, const void *host, size_t bytes) {
     static _Atomic uint64_t seen_bytes; /* relaxed: blocks may be noted before the keeping has started */
     uint64_t earlier = atomic_fetch_add_explicit(&seen_bytes, bytes, memory_order_relaxed);
-    if (earlier < FY_RUN_BYTES_BEFORE_KEEPING && earlier + bytes >= FY_RUN_BYTES_BEFORE_KEEPING) {
+    if (!fy_keeps_freed_arrays(earlier) && fy_keeps_freed_arrays(earlier + bytes)) {
         uint64_t share = fy_memory_limit() / FY_MEMORY_PER_POOL;
         fy_keep_freed_blocks(share < context->cache_limit_bytes ? (size_t)share : context->cache_limit_bytes);
     }
     fy_keep_block_at(host);
 }
 
-static bool has_cores_for_ring(void) {
-    return fy_usable_cpus() >= FY_THREADS_THAT_BEAT_A_PIN && fy_idle_cpus() + 1 >= FY_THREADS_THAT_BEAT_A_PIN;
-}
-
 static void use_cache(void *argument) {
     struct use *use = argument;
     const struct fy_span *span = use->span;
-    unsigned flags = (fy_span_skips_pages(span) ? FY_PIN_HAS_GAPS : 0) | (use->blocks ? FY_PIN_MAY_ONCE : 0);
-    if (span->bytes >= FY_PIN_AT_ONCE_BYTES && !fy_is_pinned(NULL, span->host, fy_span_host_extent(span)) &&
-        !(use->blocks && has_cores_for_ring()))
-        flags |= FY_PIN_NO_RING;
+    /* Counting idle cores takes system calls, which a hit must not pay for. */
+    bool has_cores = !use->blocks || span->bytes < FY_PIN_AT_ONCE_BYTES ||
+                     fy_is_pinned(NULL, span->host, fy_span_host_extent(span)) || fy_has_cores_for_ring();
+    unsigned flags = fy_pin_flags_for(fy_span_skips_pages(span), use->blocks, has_cores);
     keep_when_freed(use->context, span->host, span->bytes);
     use->outcome = fy_pin_cache_use(&use->context->pins, span->host, fy_span_host_extent(span), flags);
 }

@@ -2,6 +2,7 @@
 #include "layer/run/buffer_cache.h"
 #include "layer/run/engines.h"
 #include "layer/run/pins.h"
+#include "layer/run/policy.h"
 #include "layer/run/request.h"
 #include "layer/run/wrappers/wrappers.h"
 
@@ -63,10 +64,6 @@ static cl_mem pass(const struct arguments *args, cl_int *code) {
     return mem;
 }
 
-static bool host_may_write(cl_mem_flags flags) {
-    return !(flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS));
-}
-
 /* ---- Initial contents ---- */
 
 /* Whether this driver reports READ_WRITE for COPY_HOST_PTR alone. */
@@ -121,7 +118,7 @@ static enum fy_reason check_upload(const struct creation *creation, size_t bytes
 static enum fy_reason check_span(struct creation *creation) {
     struct fy_context *context = creation->context;
     enum fy_reason reason = check_upload(creation, creation->span.bytes);
-    if (!reason && host_may_write(creation->args->flags))
+    if (!reason && fy_host_may_write(creation->args->flags))
         creation->pin = fy_pins_use(context, &creation->span, true);
     if (reason || fy_outcome_is_pinned(creation->pin))
         return reason;
@@ -158,8 +155,9 @@ static enum fy_reason move_through_scratch(const struct creation *creation) {
 
 static void move(void *argument) {
     struct creation *creation = argument;
-    creation->reason = host_may_write(creation->args->flags) ? fy_engines_move(creation->device, &creation->span, true)
-                                                             : move_through_scratch(creation);
+    creation->reason = fy_host_may_write(creation->args->flags)
+                           ? fy_engines_move(creation->device, &creation->span, true)
+                           : move_through_scratch(creation);
 }
 
 static bool upload_by_driver(struct fy_context *context, const struct fy_span *span) {
@@ -199,7 +197,7 @@ static cl_mem accelerate_buffer(struct creation *creation) {
     const struct arguments *args = creation->args;
     const struct fy_context *context = creation->context;
     struct fy_buffer_key key = {context->serial, args->flags, args->bytes};
-    bool is_cacheable = fy_buffer_cache_note_creation(key) && (!args->host || host_may_write(args->flags));
+    bool is_cacheable = fy_buffer_cache_note_creation(key);
     if (args->bytes <= context->cache_limit_bytes && context->is_from_first_loader &&
         !atomic_load_explicit(&fy_has_unseen_queue, memory_order_relaxed))
         creation->traits = (struct fy_mem_traits){.context = args->context, .key = key, .is_cacheable = is_cacheable};
@@ -257,7 +255,7 @@ static cl_mem accelerate_image(struct creation *creation) {
     const struct arguments *args = creation->args;
     const cl_image_desc *desc = args->desc;
     cl_mem_object_type type = desc->image_type;
-    if (!args->host || desc->buffer || !host_may_write(args->flags) ||
+    if (!args->host || desc->buffer || !fy_host_may_write(args->flags) ||
         (type != CL_MEM_OBJECT_IMAGE2D && type != CL_MEM_OBJECT_IMAGE3D && type != CL_MEM_OBJECT_IMAGE2D_ARRAY)) {
         creation->reason = FY_PASS_UNUSUAL;
         return NULL;
