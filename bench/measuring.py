@@ -58,16 +58,19 @@ def run_accelerated(clferry: Path, command: Command, cores: Sequence[int]) -> Pr
         return replace(run_bare(replace(command, words=words), cores), stats=json.loads(stats.read_text()))
 
 
-def run_examined(clferry: Path, command: Command, cores: Sequence[int]) -> Process:
-    """Its `stats` are the figures of the report that bear on the recorder's cost, and the findings' counts."""
+def run_examined(clferry: Path, command: Command, cores: Sequence[int], trace: Path | None) -> Process:
+    """Its `stats` are the forecast, the figures that bear on the recorder's cost, and the findings' counts."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
-        words = [str(clferry), "doctor", "--json", str(path), "--", *command.words]
+        words = [str(clferry), "doctor", "--json", str(path), *(["--save", str(trace)] if trace else []), "--",
+                 *command.words]
         process = run_bare(replace(command, words=words), cores)
         report = json.loads(path.read_text())
     if not report["calls"] or not report["complete"]:
         raise Failed("the doctor did not record the whole run")
-    stats = {"calls": report["calls"], "hashing_ms": round(report["time"]["hashing_seconds"] * 1e3, 1),
+    errors = [finding["id"] for finding in report["findings"] if finding["severity"] == "error"]
+    stats = {"errors": ",".join(errors), "calls": report["calls"],
+             "hashing_ms": round(report["time"]["hashing_seconds"] * 1e3, 1),
              "hashed_bytes": report["time"]["hashed_bytes"], "run_gain_seconds": report["run_gain_seconds"],
              "findings": {finding["id"]: finding["count"] for finding in report["findings"]}}
     return replace(process, stats=stats)

@@ -21,6 +21,7 @@ class Size:
 @dataclass(frozen=True)
 class Report:
     frame_seconds: float  # the mean, by the program's own timer
+    all_seconds: float  # from before its first transfer until after its last
     hashes: list[str]
 
 
@@ -51,6 +52,7 @@ class Script:
 
     def report(self, process: Process, size: Size) -> Report:
         return Report(timer_in(r"^seconds a frame: (\S+)$", process.stdout),
+                      timer_in(r"^seconds in all: (\S+)$", process.stdout),
                       re.findall(r"^frame \d+: (.*)$", process.stdout, re.MULTILINE))
 
 
@@ -77,16 +79,19 @@ class Ffmpeg:
                         "-f", "framehash", "-hash", "murmur3", "-"], {})
 
     def report(self, process: Process, size: Size) -> Report:
-        return Report(timer_in(r"^bench: .* rtime=([\d.]+)s", process.stderr) / size.frames,
-                      re.findall(r"^0,.* (\w+)$", process.stdout, re.MULTILINE))
+        seconds = timer_in(r"^bench: .* rtime=([\d.]+)s", process.stderr)
+        return Report(seconds / size.frames, seconds, re.findall(r"^0,.* (\w+)$", process.stdout, re.MULTILINE))
 
 
 WORKLOADS: dict[str, tuple[Program, Size]] = {
     "opencv-4k": (Script("with_opencv.py", "edges"), Size(3840, 2160, 120)),
     "opencv-1080p": (Script("with_opencv.py", "edges"), Size(1920, 1080, 400)),
     "opencv-stills": (Script("with_opencv.py", "stills"), Size(6000, 4000, 16)),
+    "opencv-pyramid": (Script("with_opencv.py", "pyramid"), Size(1920, 1080, 200)),
     "ffmpeg-1080p": (Ffmpeg("yuv420p", "unsharp_opencl"), Size(1920, 1080, 2000)),
     "ffmpeg-4k": (Ffmpeg("rgba", "transpose_opencl"), Size(3840, 2160, 160)),
     "pyopencl-array": (Script("with_pyopencl.py", "array"), Size(4096, 4096, 24)),
     "pyopencl-batches": (Script("with_pyopencl.py", "batches"), Size(2048, 2048, 80)),
+    "pyopencl-steps": (Script("with_pyopencl.py", "steps"), Size(1024, 1024, 400)),
+    "pyopencl-bodies": (Script("with_pyopencl.py", "bodies"), Size(512, 256, 30)),
 }

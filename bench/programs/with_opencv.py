@@ -49,5 +49,20 @@ def stills(device: str, width: int, height: int) -> tuple[Iterator[Array], Calla
     return (picture.copy() for picture in pictures(width, height, 1)), process
 
 
+def pyramid(device: str, width: int, height: int) -> tuple[Iterator[Array], Callable[[Array], Array]]:
+    """Strengthens detail at three scales, in floating point: many kernels and temporary images of several sizes."""
+    def process(frame: Array) -> Array:
+        levels = [cv2.multiply(cv2.cvtColor(cv2.UMat(frame), cv2.COLOR_BGR2GRAY), 1.0, dtype=cv2.CV_32F)]
+        for _ in range(3):
+            levels.append(cv2.pyrDown(levels[-1]))
+        result = levels[-1]
+        for fine, coarse in zip(levels[-2::-1], levels[:0:-1]):
+            result = cv2.scaleAdd(cv2.subtract(fine, cv2.pyrUp(coarse)), 1.5, cv2.pyrUp(result))
+        return cast(Array, result.get())
+
+    choose_device(device)
+    return pictures(width // 8 * 8, height // 8 * 8, 3), process
+
+
 if __name__ == "__main__":
-    main({"edges": edges, "stills": stills})
+    main({"edges": edges, "stills": stills, "pyramid": pyramid})

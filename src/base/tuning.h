@@ -471,6 +471,9 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* The user waits while the device is measured, so no further size is begun after this. */
 #define FY_DOCTOR_MEASURING_SECONDS 1.0
 
+/* The forecast tells from the count of its page faults whether an array had such pages. */
+#define FY_DOCTOR_HUGE_PAGE_BYTES (2 * MiB)
+
 /* Waste below this share of the steady time is lost in the noise of two runs. Without a time, its bytes decide. */
 #define FY_DOCTOR_TRIVIAL_SHARE 0.01
 #define FY_DOCTOR_TRIVIAL_BYTES (1 * MiB)

@@ -70,6 +70,7 @@ struct fy_device_facts {
     uint64_t sharing, use_alignment;
     struct fy_costs_record *costs;
     size_t cost_count;
+    struct fy_run_facts_record run;
 };
 
 /* A call on a thread, or a command on a queue. Times are nanoseconds since the run began. */
@@ -152,6 +153,7 @@ struct fy_diagnosis {
     double seconds[FY_ACTIVITIES], total_seconds, hashing_seconds;
     uint64_t hashed_bytes; /* in full, and not only by a sample */
     double device_kernel_seconds, run_gain_seconds;
+    double run_paging_seconds; /* the part of that gain which lies outside OpenCL's calls */
     struct fy_steady_state steady;
 
     struct fy_finding *findings; /* errors first, then waste by its time, and the trivial last */

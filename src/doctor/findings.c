@@ -157,8 +157,9 @@ static void limit_savings(struct fy_diagnosis *diagnosis) {
     double run = fy_at_least_zero(fy_seconds_of(diagnosis->run.wall) - diagnosis->hashing_seconds);
     if (diagnosis->run.wall && run < left)
         left = run;
-    if (diagnosis->run_gain_seconds > left)
-        diagnosis->run_gain_seconds = left;
+    double gain = diagnosis->run_gain_seconds;
+    gain = fy_at_least_zero((gain < left ? gain : left) + diagnosis->run_paging_seconds);
+    diagnosis->run_gain_seconds = diagnosis->run.wall && run < gain ? run : gain;
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
         struct fy_finding *finding = &diagnosis->findings[i];
         if (finding->seconds > left) {

@@ -301,6 +301,7 @@ enum { FY_MOST_PIECES = 1024 };
 int fy_process_gather(void *to, const struct fy_piece *pieces, size_t count);
 bool fy_has_unmapped_pages(const void *start, size_t bytes);
 bool fy_page_is_absent(const void *address);
+uint64_t fy_page_faults(void); /* of the whole process, without those that read a file */
 
 struct fy_stack_frame {
     uintptr_t return_address, stack_pointer; /* the function goes on with these */

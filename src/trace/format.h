@@ -40,6 +40,9 @@ enum fy_record_kind {
     FY_RECORD_REPLACED,   /* a content record: what the destination of a write held just before it */
     FY_RECORD_HOST_VIEW,
     FY_RECORD_OVERRUN,
+    FY_RECORD_RUN_FACTS,
+    FY_RECORD_PAGE_FAULTS,
+    FY_RECORD_ARRAY_END,
 
     /* The program's calls. */
     FY_FIRST_CALL_RECORD = 32,
@@ -101,6 +104,25 @@ struct fy_costs_record {
     uint64_t bytes, pageable[FY_DIRECTIONS], pinned[FY_DIRECTIONS], accelerated[FY_DIRECTIONS];
     uint64_t fresh, fresh_with_copy; /* a new buffer's time, less that of using one again */
     uint64_t copy;                   /* between two buffers, without the wait */
+    uint64_t pin;                    /* of memory where it lies, and its release; 0 where `run` makes none */
+    uint64_t deferral;               /* what a small write saves by not blocking */
+};
+
+/* What `clferry run` would find on the latest device and its host. Older traces lack it. The times are those of
+ * touching and of freeing a MiB of new memory, in ordinary and in huge pages. */
+struct fy_run_facts_record {
+    uint64_t pin_limit_bytes, cache_limit_bytes, can_watch, has_cores_for_ring, defers_writes;
+    uint64_t page_bytes, touching[2], freeing[2];
+};
+
+/* The process's page faults so far, just before or just after a call that transfers a large array. */
+struct fy_page_faults_record {
+    uint64_t count, is_after_call;
+};
+
+/* The program frees memory that holds such an array. */
+struct fy_array_end_record {
+    uint64_t host, bytes;
 };
 
 enum fy_frame_kind {
@@ -306,6 +328,9 @@ struct fy_record {
         struct fy_loss_record loss;
         struct fy_device_record device;
         struct fy_costs_record costs;
+        struct fy_run_facts_record run_facts;
+        struct fy_page_faults_record page_faults;
+        struct fy_array_end_record array_end;
         struct fy_frame_record frame;
         struct fy_times_record times;
         struct fy_content_record content;

@@ -52,7 +52,7 @@ class Real(Benchmark):
 
     def test_every_workload_is_compared_and_timed(self):
         result = self.real()
-        self.assertEqual(len(result.figures["rows"]), 7)
+        self.assertEqual(len(result.figures["rows"]), 10)
         for row in result.figures["rows"]:
             with self.subTest(row["workload"]):
                 self.assertEqual(row["speed_up"], row["bare_ms"] / row["run_ms"])
@@ -63,9 +63,12 @@ class Real(Benchmark):
                 self.assertGreaterEqual(turn["stats"]["passed_calls"] + turn["stats"]["accelerated_calls"], 8)
 
     def test_doctor_is_timed_beside_bare(self):
-        result = self.real("pyopencl-array", "--doctor")
+        result = self.real("pyopencl-array", "--doctor", "--traces", self.folder)
         row, = result.figures["rows"]
         self.assertEqual(row["overhead"], row["doctor_ms"] / row["bare_ms"] - 1)
+        self.assertEqual(row["saved_ms"], row["bare_all_ms"] - row["run_all_ms"])
+        self.assertEqual(row["forecast_ms"], row["turns"][0]["doctor_stats"]["run_gain_seconds"] * 1e3)
+        self.assertTrue((self.folder / "pyopencl-array.trace").exists())
         self.assertRegex(result.stdout, r"pyopencl-array .* [-+][\d.]+% .*\n +calls=\d+")
 
     def test_one_wrong_bit_fails(self):

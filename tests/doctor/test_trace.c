@@ -111,24 +111,112 @@ TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
     fy_diagnosis_free(&diagnosis);
 }
 
-TEST(the_forecast_of_run_lets_each_direction_warm_up) {
+enum { QUEUE = 1, DEVICE, BUFFER, ARRAY = 1 << 30 };
+
+/* A transfer of 8 MiB takes 10 ms, and 2 from pinned memory. Without `facts` the trace is one of release 1.1. */
+static void begin_forecast(const struct fy_run_facts_record *facts, uint64_t staged_write, uint64_t staged_read) {
+    static const char names[] = "H100\0NVIDIA CUDA";
     begin_trace();
     WRITE(FY_RECORD_PROCESS, fy_process_record, 1, 0);
-    WRITE(FY_RECORD_DEVICE, fy_device_record, .device = 2, .sharing = FY_SHARING_IS_MEASURED);
+    fy_trace_write(&writer, FY_RECORD_DEVICE, &(struct fy_device_record){DEVICE, FY_SHARING_IS_MEASURED, 0},
+                   sizeof(struct fy_device_record), names, sizeof names);
+    if (facts)
+        fy_trace_write(&writer, FY_RECORD_RUN_FACTS, facts, sizeof *facts, NULL, 0);
     WRITE(FY_RECORD_COSTS, fy_costs_record, .bytes = 8 * MiB, .pageable = {10 * MS, 10 * MS},
-          .accelerated = {9 * MS, 0});
-    WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = 1, .device = 2);
-    WRITE(FY_RECORD_MEMORY, fy_memory_record, .memory = 3, .device = 2, .bytes = 8 * MiB);
-    for (int i = 0; i < 8 + 3; i++)
-        WRITE(FY_RECORD_COMMAND, fy_command_record, .operation = i < 8 ? FY_OP_WRITE : FY_OP_READ, .queue = 1,
-              .bytes = 8 * MiB, .place = {.memory = 3, .size = {8 * MiB}});
-    end_trace();
+          .pinned = {2 * MS, 2 * MS}, .accelerated = {staged_write, staged_read}, .fresh = 5 * MS,
+          .pin = facts ? 3 * MS : 0, .deferral = 4 * MS);
+    WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = QUEUE, .device = DEVICE);
+    WRITE(FY_RECORD_MEMORY, fy_memory_record, .memory = BUFFER, .device = DEVICE, .bytes = 8 * MiB);
+}
 
+static const struct fy_run_facts_record with_pins = {.pin_limit_bytes = 12 * MiB,
+                                                     .cache_limit_bytes = 64 * MiB,
+                                                     .can_watch = true,
+                                                     .defers_writes = true,
+                                                     .page_bytes = 4 * KiB,
+                                                     .touching = {MS},
+                                                     .freeing = {MS / 8}};
+
+static void transfer(enum fy_operation operation, uint64_t host, uint64_t size, uint64_t flags, uint64_t milliseconds) {
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.duration = milliseconds * MS, .operation = operation,
+          .type = operation == FY_OP_WRITE ? CL_COMMAND_WRITE_BUFFER : CL_COMMAND_READ_BUFFER, .queue = QUEUE,
+          .flags = flags, .bytes = size, .host = host, .host_extent = size,
+          .place = {.memory = BUFFER, .size = {size}});
+}
+
+static void write_arrays(int turns, uint64_t arrays) {
+    for (int turn = 0; turn < turns; turn++)
+        for (uint64_t array = 1; array <= arrays; array++)
+            transfer(FY_OP_WRITE, array * ARRAY, 8 * MiB, FY_BLOCKS, 10);
+}
+
+static void expect_forecast(int milliseconds) {
+    end_trace();
     struct fy_diagnosis diagnosis;
     OK(diagnose(byte_count, &diagnosis));
-    /* The last three writes save 1 ms each, and the last read 10. */
-    expect_milliseconds(diagnosis.run_gain_seconds, 13);
+    expect_milliseconds(diagnosis.run_gain_seconds, milliseconds);
     fy_diagnosis_free(&diagnosis);
+}
+
+TEST(the_forecast_of_run_lets_each_direction_warm_up) {
+    begin_forecast(&(struct fy_run_facts_record){0}, 9 * MS, 0);
+    write_arrays(8, 1);
+    for (int i = 0; i < 3; i++)
+        transfer(FY_OP_READ, ARRAY, 8 * MiB, FY_BLOCKS, 10);
+    /* The last three writes save 1 ms each, and the last read 10. */
+    expect_forecast(13);
+}
+
+TEST(the_forecast_pins_at_the_second_use_what_fits_and_can_be_watched) {
+    for (uint64_t arrays = 1; arrays <= 2; arrays++) {
+        begin_forecast(&with_pins, 10 * MS, 10 * MS);
+        write_arrays(5, arrays);
+        expect_forecast(4 * 8 - 3);
+    }
+    begin_forecast(&(struct fy_run_facts_record){.pin_limit_bytes = 12 * MiB}, 10 * MS, 10 * MS);
+    write_arrays(5, 1);
+    expect_forecast(0);
+}
+
+TEST(the_forecast_for_an_old_trace_goes_by_the_drivers_name) {
+    begin_forecast(NULL, 10 * MS, 10 * MS);
+    write_arrays(5, 1);
+    expect_forecast(4 * 8);
+}
+
+TEST(the_forecast_keeps_freed_arrays_and_saves_their_page_faults) {
+    for (uint64_t faults = 0; faults <= 2048; faults += 2048) {
+        begin_forecast(&with_pins, 10 * MS, 10 * MS);
+        write_arrays(2, 1);
+        for (uint64_t turn = 1; turn <= 3; turn++) {
+            WRITE(FY_RECORD_ARRAY_END, fy_array_end_record, ARRAY, 8 * MiB);
+            WRITE(FY_RECORD_PAGE_FAULTS, fy_page_faults_record, turn * faults, false);
+            write_arrays(1, 1);
+        }
+        expect_forecast(4 * 8 - 3 + (faults ? 3 * (8 + 1) : 0));
+    }
+}
+
+TEST(the_forecast_defers_only_small_writes_to_an_idle_queue) {
+    begin_forecast(&with_pins, 10 * MS, 10 * MS);
+    transfer(FY_OP_WRITE, ARRAY, 4 * KiB, FY_BLOCKS, 10);
+    transfer(FY_OP_WRITE, ARRAY, 48 * KiB, FY_BLOCKS, 10);
+    transfer(FY_OP_WRITE, ARRAY, 4 * KiB, 0, 10);
+    transfer(FY_OP_WRITE, ARRAY, 4 * KiB, FY_BLOCKS, 10);
+    expect_forecast(4);
+}
+
+TEST(the_forecast_recycles_buffers_of_one_size_from_the_third) {
+    for (uint64_t growth = 0; growth <= 1; growth++) {
+        begin_forecast(&with_pins, 10 * MS, 10 * MS);
+        for (uint64_t turn = 0; turn < 5; turn++) {
+            WRITE(FY_RECORD_MEMORY, fy_memory_record, .call.duration = 7 * MS, .memory = 9, .device = DEVICE,
+                  .bytes = 4 * MiB + turn * growth);
+            WRITE(FY_RECORD_HANDLE, fy_handle_record, .handle = 9, .type = FY_MEMORY, .action = FY_RELEASE);
+            WRITE(FY_RECORD_FREEING, fy_call, .duration = 2 * MS);
+        }
+        expect_forecast(growth ? 0 : 3 * 7 + 4 * 2);
+    }
 }
 
 TEST(waits_of_several_threads_and_one_that_never_ends) {
@@ -236,6 +324,11 @@ int main(void) {
         cmocka_unit_test(boxes_overlap_exactly_when_they_share_a_byte),
         cmocka_unit_test(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel),
         cmocka_unit_test(the_forecast_of_run_lets_each_direction_warm_up),
+        cmocka_unit_test(the_forecast_pins_at_the_second_use_what_fits_and_can_be_watched),
+        cmocka_unit_test(the_forecast_for_an_old_trace_goes_by_the_drivers_name),
+        cmocka_unit_test(the_forecast_keeps_freed_arrays_and_saves_their_page_faults),
+        cmocka_unit_test(the_forecast_defers_only_small_writes_to_an_idle_queue),
+        cmocka_unit_test(the_forecast_recycles_buffers_of_one_size_from_the_third),
         cmocka_unit_test(waits_of_several_threads_and_one_that_never_ends),
         cmocka_unit_test(a_call_that_never_returns_stays_in_its_own_process),
         cmocka_unit_test(any_trace_is_read_or_refused),

@@ -1,8 +1,10 @@
 #include "doctor/collect/measure.h"
 
 #include "base/tuning.h"
+#include "layer/run/policy.h"
 #include "measure/random_data.h"
 #include "measure/timing.h"
+#include "memory/pool.h"
 #include "transfer/engine.h"
 
 #include <stdlib.h>
@@ -20,7 +22,19 @@ struct bench {
 };
 
 /* Those before COPY are transfers, and are timed in both directions. */
-enum trial_kind { PAGEABLE, PINNED, ACCELERATED, COPY, EMPTY_COPY, FRESH, REUSED_WITH_WRITE, FRESH_WITH_COPY, KINDS };
+enum trial_kind {
+    PAGEABLE,
+    PINNED,
+    ACCELERATED,
+    COPY,
+    EMPTY_COPY,
+    FRESH,
+    REUSED_WITH_WRITE,
+    FRESH_WITH_COPY,
+    PIN,
+    DEFERRED_WRITE,
+    KINDS
+};
 
 struct trial {
     struct bench *bench;
@@ -53,6 +67,27 @@ static cl_int use_new_buffer(const struct bench *bench, bool with_copy) {
     return code;
 }
 
+static cl_int pin(const struct bench *bench) {
+    const ferry_device *dev = bench->dev;
+    cl_int code;
+    cl_mem mem = dev->cl->clCreateBuffer(dev->context, CL_MEM_USE_HOST_PTR, bench->bytes, bench->pageable, &code);
+    return mem ? dev->cl->clReleaseMemObject(mem) : code;
+}
+
+static cl_int use_after_deferred_write(const struct bench *bench) {
+    const ferry_device *dev = bench->dev;
+    cl_int code = dev->cl->clEnqueueWriteBuffer(dev->queue, bench->first.mem, CL_FALSE, 0, bench->bytes,
+                                                bench->pageable, 0, NULL, NULL);
+    return code == CL_SUCCESS ? copy(bench, bench->first.mem, bench->second.mem, bench->bytes) : code;
+}
+
+static bool is_of_use(const struct bench *bench, enum trial_kind kind) {
+    const struct fy_workarounds *habits = &bench->dev->caps.workarounds;
+    if (kind == DEFERRED_WRITE)
+        return habits->reads_sources_early && bench->bytes <= FY_RUN_LARGEST_DEFERRED_BYTES;
+    return kind != PIN || (habits->pins_at_creation && bench->bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
+}
+
 static ferry_status attempt(const struct trial *trial, ferry_error *err) {
     const struct bench *bench = trial->bench;
     cl_int code = CL_SUCCESS;
@@ -67,6 +102,12 @@ static ferry_status attempt(const struct trial *trial, ferry_error *err) {
     case FRESH:
     case FRESH_WITH_COPY:
         code = use_new_buffer(bench, trial->kind == FRESH_WITH_COPY);
+        break;
+    case PIN:
+        code = pin(bench);
+        break;
+    case DEFERRED_WRITE:
+        code = use_after_deferred_write(bench);
         break;
     default:
         if (trial->kind == REUSED_WITH_WRITE)
@@ -98,7 +139,8 @@ static ferry_status measure_costs(struct bench *bench, struct fy_costs_record *c
     struct fy_case cases[FY_COUNT(trials)];
     size_t count = 0;
     for (int kind = 0; kind < KINDS; kind++)
-        for (int direction = 0; direction < (kind < COPY ? FY_DIRECTIONS : 1); direction++, count++) {
+        for (int direction = 0; direction < (kind < COPY ? FY_DIRECTIONS : is_of_use(bench, (enum trial_kind)kind));
+             direction++, count++) {
             trials[count] = (struct trial){bench, (enum trial_kind)kind, (enum fy_direction)direction};
             cases[count] = (struct fy_case){time_trial, &trials[count], 0};
         }
@@ -119,6 +161,9 @@ static ferry_status measure_costs(struct bench *bench, struct fy_costs_record *c
     costs->copy = nanoseconds(*seconds[COPY] - *seconds[EMPTY_COPY]);
     costs->fresh = nanoseconds(*seconds[FRESH] - *seconds[COPY]);
     costs->fresh_with_copy = nanoseconds(*seconds[FRESH_WITH_COPY] - *seconds[REUSED_WITH_WRITE]);
+    costs->pin = nanoseconds(*seconds[PIN]);
+    if (is_of_use(bench, DEFERRED_WRITE))
+        costs->deferral = nanoseconds(*seconds[REUSED_WITH_WRITE] - *seconds[DEFERRED_WRITE]);
     return FERRY_OK;
 }
 
@@ -136,6 +181,48 @@ static bool measure_size(ferry_device *dev, size_t bytes, struct fy_costs_record
     return is_measured;
 }
 
+/* Of a block that is large enough for malloc to map it anew, a part is touched twice. */
+static void measure_pages(struct fy_run_facts_record *facts, bool are_huge) {
+    enum { TURNS = 3, BLOCK_MIB = 64, TOUCHED_MIB = 8 };
+    static void *(*const volatile fill)(void *, int, size_t) = memset; /* or the compiler would drop the stores */
+    double touching[TURNS];
+    double freeing[TURNS];
+    for (int turn = 0; turn < TURNS; turn++) {
+        void *block = (are_huge ? fy_pages_alloc : malloc)(BLOCK_MIB * MiB);
+        if (!block)
+            return;
+        double marks[3];
+        for (int pass = 0; pass < 2; pass++) {
+            marks[pass] = fy_seconds();
+            fill(block, 1, TOUCHED_MIB * MiB);
+        }
+        marks[2] = fy_seconds();
+        free(block);
+        freeing[turn] = fy_seconds() - marks[2];
+        touching[turn] = (marks[1] - marks[0]) - (marks[2] - marks[1]);
+    }
+    facts->touching[are_huge] = nanoseconds(fy_median(touching, TURNS) / TOUCHED_MIB);
+    facts->freeing[are_huge] = nanoseconds(fy_median(freeing, TURNS) / TOUCHED_MIB);
+}
+
+/* It hooks the driver as `run` does, so it comes after the transfers have been timed. */
+static void find_run_facts(ferry_device *dev, struct fy_run_facts_record *facts) {
+    struct fy_settings settings;
+    if (fy_settings_read(&(struct ferry_open_params){0}, &settings, NULL) != FERRY_OK)
+        return;
+    facts->cache_limit_bytes = fy_pool_limit(settings.pool_bytes, dev->caps.memory_bytes);
+    facts->defers_writes = dev->caps.workarounds.reads_sources_early;
+    facts->page_bytes = fy_page_bytes();
+    facts->pin_limit_bytes =
+        fy_pin_client_for(dev->cl, dev->context, dev->caps.id, settings.pin_cache_bytes).limit_bytes;
+    if (!facts->pin_limit_bytes)
+        return;
+    measure_pages(facts, false);
+    measure_pages(facts, true);
+    facts->has_cores_for_ring = fy_has_cores_for_ring();
+    facts->can_watch = !fy_monitor_start();
+}
+
 void fy_measure(ferry_device *dev, uint64_t largest_bytes, struct fy_measurement *measurement) {
     const struct fy_profile *profile = &dev->profile;
     *measurement = (struct fy_measurement){
@@ -149,7 +236,8 @@ void fy_measure(ferry_device *dev, uint64_t largest_bytes, struct fy_measurement
     for (size_t i = 0; i < FY_COUNT(sizes) && (i == 0 || largest_bytes >= 2 * sizes[i - 1]) && fy_seconds() < until;
          i++) {
         if (!measure_size(dev, sizes[i], &measurement->costs[i]))
-            return;
+            break;
         measurement->cost_count++;
     }
+    find_run_facts(dev, &measurement->run);
 }

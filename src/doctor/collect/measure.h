@@ -9,6 +9,7 @@ enum { FY_MOST_MEASURED_SIZES = 5 };
 
 struct fy_measurement {
     uint64_t sharing, use_alignment;
+    struct fy_run_facts_record run;
     struct fy_costs_record costs[FY_MOST_MEASURED_SIZES];
     size_t cost_count;
 };

@@ -94,6 +94,8 @@ static void write_device(struct merger *merger) {
             ? (struct fy_device_record){record->device.device, measurement->sharing, measurement->use_alignment}
             : record->device;
     fy_trace_write(merger->writer, FY_RECORD_DEVICE, &device, sizeof device, record->text, record->text_bytes);
+    if (measurement->sharing)
+        fy_trace_write(merger->writer, FY_RECORD_RUN_FACTS, &measurement->run, sizeof measurement->run, NULL, 0);
     for (size_t i = 0; i < measurement->cost_count; i++)
         fy_trace_write(merger->writer, FY_RECORD_COSTS, &measurement->costs[i], sizeof *measurement->costs, NULL, 0);
 }

@@ -34,3 +34,11 @@ double fy_allocation_seconds(const struct fy_device_facts *device, bool with_cop
         device, with_copy ? offsetof(struct fy_costs_record, fresh_with_copy) : offsetof(struct fy_costs_record, fresh),
         bytes);
 }
+
+double fy_pinning_seconds(const struct fy_device_facts *device, uint64_t bytes) {
+    return interpolate(device, offsetof(struct fy_costs_record, pin), bytes);
+}
+
+double fy_deferral_seconds(const struct fy_device_facts *device) {
+    return interpolate(device, offsetof(struct fy_costs_record, deferral), 0);
+}

@@ -11,6 +11,10 @@ double fy_transfer_seconds(const struct fy_device_facts *device, enum fy_transfe
 /* How much longer it takes to create and use a new buffer than to reuse one. */
 double fy_allocation_seconds(const struct fy_device_facts *device, bool with_copy, uint64_t bytes);
 
+/* What it takes to pin memory where it lies and to release it, and what a small write saves by not blocking. */
+double fy_pinning_seconds(const struct fy_device_facts *device, uint64_t bytes);
+double fy_deferral_seconds(const struct fy_device_facts *device);
+
 static inline bool fy_device_is(const struct fy_device_facts *device, uint64_t sharing) {
     return device && device->sharing & sharing;
 }

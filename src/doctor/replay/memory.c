@@ -82,6 +82,8 @@ void fy_memory_begin(struct fy_process *process, struct fy_memory *memory, const
     }
     if (memory->host && memory->root == memory && memory->form != FY_SVM)
         add_wrapper(process, memory, record);
+    struct fy_extent contents = fy_extent_line(record->host, record->bytes);
+    fy_forecast_memory(process, memory, record, record->host && fy_host_is_pinned(process, &contents));
 }
 
 static void forget_pinned(struct fy_process *process, uint64_t owner, const struct fy_mapping *mapping) {
@@ -107,6 +109,7 @@ static void add_pinned(struct fy_process *process, struct fy_pinned pinned) {
 static void end_root(struct fy_process *process, struct fy_memory *root) {
     process->latest_ended = root->object.stack;
     root->object.stack->latest_cost = root->cost;
+    fy_forecast_memory_end(process, root);
     forget_pinned(process, root->object.handle, NULL);
     struct fy_memory **wrapper = &process->wrappers[(root->wrapper_number - 1) % FY_REPLAY_WRAPPERS];
     if (*wrapper == root)

@@ -77,7 +77,11 @@ struct fy_memory {
     uint64_t wrapper_number;      /* counts such objects from 1 */
     bool is_aliased;              /* another has had some of its host memory */
     double cost;                  /* the seconds that it took to create it, and to allocate it at its first use */
-    struct fy_mapping *mappings;  /* newest first */
+    struct {
+        bool is_cacheable, is_replaced; /* the latter if the layer would recycle it or upload its contents */
+        double cost;                    /* in that case */
+    } under_run;
+    struct fy_mapping *mappings; /* newest first */
     struct fy_memory *next_ended;
     void **rule_states; /* the replay leaves it alone */
 };
@@ -163,6 +167,7 @@ struct fy_round {
 struct fy_process {
     struct fy_diagnosis *diagnosis;
     struct fy_timing *timing;
+    struct fy_forecast *forecast;
     struct fy_round round;
     const char *name;
     uint64_t pid, flags, commands, queue_count, object_count;

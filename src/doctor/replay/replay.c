@@ -1,14 +1,26 @@
 /* Sends each record to the code that replays its kind. */
 #include "doctor/replay/replay.h"
 
+#include "driver/workarounds.h"
+
+/* For a device without a record of them: what its driver is known by name to allow, without limits. */
+static struct fy_run_facts_record assume_run_facts(const char *platform) {
+    struct fy_workarounds habits = fy_workarounds_for(platform);
+    return (struct fy_run_facts_record){.pin_limit_bytes = habits.pins_at_creation ? UINT64_MAX : 0,
+                                        .cache_limit_bytes = UINT64_MAX,
+                                        .can_watch = true,
+                                        .page_bytes = 4 * KiB};
+}
+
 static void add_device(struct fy_process *process, const struct fy_record *record) {
     struct fy_diagnosis *diagnosis = process->diagnosis;
     process->latest_device = NULL;
     if (!record->device.device || diagnosis->device_count == FY_REPLAY_MOST_DEVICES)
         return;
     struct fy_device_facts *device = process->latest_device = fy_allocate(sizeof *device);
-    *device = (struct fy_device_facts){fy_intern(diagnosis, record->text), record->device.sharing,
-                                       record->device.use_alignment, NULL, 0};
+    *device = (struct fy_device_facts){
+        fy_intern(diagnosis, record->text),       record->device.sharing, record->device.use_alignment, NULL, 0,
+        assume_run_facts(fy_text_part(record, 1))};
     diagnosis->devices = fy_grow(diagnosis->devices, diagnosis->device_count, sizeof(struct fy_device_facts *));
     diagnosis->devices[diagnosis->device_count++] = device;
     fy_table_put(&process->devices, record->device.device, device);
@@ -96,6 +108,16 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
     case FY_RECORD_COSTS:
         add_costs(process->latest_device, &record->costs);
         break;
+    case FY_RECORD_RUN_FACTS:
+        if (process->latest_device)
+            process->latest_device->run = record->run_facts;
+        break;
+    case FY_RECORD_PAGE_FAULTS:
+        fy_forecast_faults(process, &record->page_faults);
+        break;
+    case FY_RECORD_ARRAY_END:
+        fy_forecast_array_end(process, &record->array_end);
+        break;
     case FY_RECORD_FRAME:
         fy_stack_add_frame(process, record);
         break;
@@ -121,6 +143,7 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
         if (process->latest_ended)
             process->latest_ended->latest_cost += fy_seconds_of(record->call.duration);
         process->latest_ended = NULL;
+        fy_forecast_release(process, &record->call);
         break;
     default:
         return record->kind >= FY_FIRST_CALL_RECORD ? replay_call(process, record) : NULL;
@@ -144,6 +167,7 @@ void fy_replay_exit(struct fy_process *process, bool is_whole) {
 }
 
 void fy_process_reset(struct fy_process *process) {
+    fy_forecast_end(process);
     fy_table_clear(&process->devices, NULL);
     fy_table_clear(&process->stacks, NULL);
     *process = (struct fy_process){.diagnosis = process->diagnosis, .timing = process->timing, .name = ""};

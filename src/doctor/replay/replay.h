@@ -16,6 +16,18 @@ void fy_round_note_command(struct fy_process *process, const struct fy_command *
 void fy_round_note_execution(struct fy_process *process, uint64_t command, const struct fy_interval *interval);
 void fy_rounds_end(struct fy_process *process);
 
+/* ---- forecast.c: adds to the diagnosis what `clferry run` would save ---- */
+
+/* A command needs its `seconds`. `is_pinned` is about a new object's contents. A release follows its object's end. */
+void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work);
+void fy_forecast_memory(struct fy_process *process, struct fy_memory *memory, const struct fy_memory_record *record,
+                        bool is_pinned);
+void fy_forecast_memory_end(struct fy_process *process, const struct fy_memory *root);
+void fy_forecast_release(struct fy_process *process, const struct fy_call *call);
+void fy_forecast_faults(struct fy_process *process, const struct fy_page_faults_record *record);
+void fy_forecast_array_end(struct fy_process *process, const struct fy_array_end_record *record);
+void fy_forecast_end(struct fy_process *process);
+
 /* ---- timing.c: splits the host's time by what it was spent on or waiting for, and feeds the timeline ---- */
 
 /* Finish completes the diagnosis's times, and frees `timing`. */

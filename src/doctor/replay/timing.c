@@ -36,7 +36,7 @@ struct fy_timing {
     struct timed timed[FY_REPLAY_TIMED_COMMANDS];
     struct wait waits[FY_REPLAY_WAITS];
     struct execution runs[FY_REPLAY_EXECUTIONS];
-    uint64_t timed_count, wait_count, run_count, large_bytes[FY_DIRECTIONS];
+    uint64_t timed_count, wait_count, run_count;
     uint64_t untimed[FY_ACTIVITIES]; /* commands since the last wait */
 };
 
@@ -173,7 +173,7 @@ static uint64_t time_waited(const struct fy_command *command) {
     return duration - fy_min64(duration - fy_min64(record->delay, duration), most_own);
 }
 
-static void estimate_transfer(struct fy_process *process, struct fy_command *command, uint64_t waited) {
+static void estimate_transfer(struct fy_command *command, uint64_t waited) {
     const struct fy_command_record *record = command->record;
     const struct fy_device_facts *device = command->queue->device;
     enum fy_direction direction = fy_direction_of(command);
@@ -183,15 +183,6 @@ static void estimate_transfer(struct fy_process *process, struct fy_command *com
     command->seconds =
         is_clear ? fy_seconds_of(record->call.duration - waited)
                  : fy_transfer_seconds(device, command->is_pinned ? FY_PINNED : FY_PAGEABLE, direction, record->bytes);
-
-    double usual = fy_transfer_seconds(device, FY_PAGEABLE, direction, record->bytes);
-    double accelerated = fy_transfer_seconds(device, FY_ACCELERATED, direction, record->bytes);
-    if (record->bytes < FY_SMALLEST_GAIN_BYTES || command->is_pinned || record->type == CL_COMMAND_SVM_MEMCPY ||
-        command->stack->is_library)
-        return;
-    process->timing->large_bytes[direction] += record->bytes;
-    if (fy_is_warm(process->timing->large_bytes, direction) && accelerated < usual)
-        process->diagnosis->run_gain_seconds += command->seconds * (1 - accelerated / usual);
 }
 
 void fy_time_command(struct fy_process *process, struct fy_command *command) {
@@ -211,7 +202,8 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
     fy_time_call(process, &own, allocates ? FY_ALLOCATING : activity, fy_command_name(record->type), record->bytes);
 
     if (fy_is_transfer(command))
-        estimate_transfer(process, command, waited);
+        estimate_transfer(command, waited);
+    fy_forecast_command(process, command, may_wait);
     struct kernel_times *kernel =
         command->kernel
             ? fy_table_ensure(&process->timing->kernels, (uintptr_t)command->kernel->name, sizeof *kernel, SIZE_MAX)

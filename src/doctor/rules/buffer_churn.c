@@ -33,10 +33,7 @@ static void on_memory(struct fy_check *check, const struct fy_memory_record *rec
     site->ended--;
     if (memory->bytes > site->largest_bytes)
         return;
-    double seconds = saving(record, memory);
-    FY_FOUND(check, .stack = memory->object.stack, .bytes = memory->bytes, .seconds = seconds);
-    if (memory->form == FY_BUFFER && !fy_device_is(memory->device, FY_ZERO_COPY))
-        check->process->diagnosis->run_gain_seconds += seconds;
+    FY_FOUND(check, .stack = memory->object.stack, .bytes = memory->bytes, .seconds = saving(record, memory));
 }
 
 static void on_memory_end(struct fy_check *check, struct fy_memory *root) {

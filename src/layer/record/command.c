@@ -67,6 +67,7 @@ static void describe_host(struct fy_enqueue *command) {
     record->host_extent = fy_rows_extent(&command->rows);
     if (record->operation == FY_OP_MAP)
         return;
+    fy_follow_array(command->rows.start, (size_t)record->bytes, true);
     if (!blocks)
         fy_watch_for_free(command->rows.start, (size_t)record->host_extent);
     bool is_large = fy_is_hashing && fy_is_recording() && record->bytes >= FY_SMALLEST_HASHED_BYTES;

@@ -1,6 +1,7 @@
 /* Every call that enqueues. */
 #include "layer/record/budget.h"
 #include "layer/record/command.h"
+#include "layer/record/free_watch.h"
 #include "layer/record/objects.h"
 #include "layer/record/read_back.h"
 #include "layer/record/snapshots.h"
@@ -54,6 +55,7 @@ static void describe_transfer(struct fy_enqueue *command, struct fy_place place,
 #define BEGIN_TRANSFER(operation, type, place, host_rows)                                \
     struct fy_rows rows = (host_rows);                                                   \
     uint64_t untouched = untouched_flag(operation, rows.start, fy_rows_bytes(&rows));    \
+    fy_follow_array(rows.start, fy_rows_bytes(&rows), false);                            \
     BEGIN(operation, type, blocks, !blocks && is_worth_following(fy_rows_bytes(&rows))); \
     command.record.flags |= untouched;                                                   \
     describe_transfer(&command, place, rows);                                            \

@@ -34,6 +34,8 @@ static void *log_memory(struct fy_memory_record *record, void *made, cl_context 
     describe_context(made || record->form == FY_SUB_BUFFER ? context : NULL, record);
     if (made && record->flags & CL_MEM_USE_HOST_PTR)
         fy_watch_for_free(rows.start, fy_rows_extent(&rows));
+    if (made && record->flags & CL_MEM_COPY_HOST_PTR)
+        fy_follow_array(rows.start, fy_rows_bytes(&rows), true);
     if (made && record->flags & CL_MEM_COPY_HOST_PTR && rows.start && fy_is_hashing && fy_is_recording() &&
         fy_rows_bytes(&rows) >= FY_SMALLEST_HASHED_BYTES) {
         uint64_t began = fy_run_time();
@@ -55,6 +57,8 @@ static void *log_memory(struct fy_memory_record *record, void *made, cl_context 
 
 static struct fy_memory_record begin_memory(enum fy_memory_form form, cl_mem_flags flags, const void *host,
                                             size_t host_bytes) {
+    if (flags & CL_MEM_COPY_HOST_PTR)
+        fy_follow_array(host, host_bytes, false);
     struct fy_memory_record record = {.call = fy_call_begin(true), .form = form, .flags = flags};
     record.is_blank = !host && !(flags & ~(cl_mem_flags)CORE_FLAGS);
     if (flags & HOST_POINTER_FLAGS && !(flags & ~(cl_mem_flags)CORE_FLAGS)) {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -40,4 +41,10 @@ bool fy_page_is_absent(const void *address) {
     bool is_absent = mincore((char *)address - (uintptr_t)address % fy_page_bytes(), 1, &state) == 0 && !(state & 1);
     errno = saved_errno;
     return is_absent;
+}
+
+uint64_t fy_page_faults(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)usage.ru_minflt;
 }
