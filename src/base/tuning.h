@@ -62,11 +62,10 @@ enum { FY_PIN_LEAST_BACKOFF = 4, FY_PIN_MOST_BACKOFF = 1024 };
  * bound the cache's scans and its table. */
 enum { FY_MEMORY_PER_PIN_CACHE = 4, FY_MOST_PINS = 1024, FY_PIN_HISTORY_ENTRIES = 2048 };
 
-/* A release waits for all running kernels, and so do the program's calls meanwhile. Stale pins are therefore released
- * after a delay, which grows with the last release's time to keep the cost under 3%, or once they hold this share of
- * the memory. */
-#define FY_STALE_PIN_SECONDS 0.25
-enum { FY_PAUSE_PER_STALL = 32, FY_MEMORY_PER_STALE_PINS = 32 };
+/* A release that takes this much longer than its pin has saved has waited for kernels. Pinning at first use then pauses
+ * for long enough to keep the cost to 3%. */
+#define FY_PIN_STALL_SECONDS 2e-3
+enum { FY_PAUSE_PER_STALL = 32 };
 
 /* With fewer threads, a first transfer through the ring is no faster than pinning for it. */
 enum { FY_THREADS_THAT_BEAT_A_PIN = 4 };

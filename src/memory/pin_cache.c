@@ -2,12 +2,11 @@
 
 #include "base/exit.h"
 #include "base/tuning.h"
-#include "driver/host_pointer_hooks.h"
+#include "driver/call_hooks.h"
 #include "driver/workarounds.h"
 #include "memory/pin_history.h"
 #include "memory/registry.h"
 
-#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +20,8 @@ struct pin {
     struct fy_host_range *range; /* NULL once it is doomed */
     uint64_t last_use, moved_bytes;
     bool is_unwatched; /* its maker answers for the memory, and evicts it */
-    bool is_busy;      /* a thread is creating or releasing `mem`, without the lock */
+    bool is_remapped;
+    bool is_busy; /* a thread is creating or releasing `mem`, without the lock */
     struct pin *next;
 };
 
@@ -31,15 +31,16 @@ static struct pin *pins;
 static uint64_t clock_of_uses, changes_seen;
 static enum { UNSTARTED, STARTING, STARTED } state;
 static bool can_watch;
-static bool is_forked; /* written only in a new child, while that has one thread */
+static double hurry_from; /* before this time nothing is pinned at its first use */
+static bool is_forked;    /* written only in a new child, while that has one thread */
 
-/* Written under the lock, and read without it by before_host_pointer. Sequentially consistent: a pin is counted before
+/* Written under the lock, and read without it by before_driver_call. Sequentially consistent: a pin is counted before
  * it exists, and is counted as doomed before the monitor forgets the report that doomed it. */
 static atomic_size_t pinned_bytes, doomed_bytes;
 
 static _Thread_local struct {
     bool is_inside; /* so this thread's own calls of the driver pass the hook */
-    bool has_met_hook;
+    bool is_in_hook, has_met_hook;
     int cancellation;
     fy_signal_mask signals;
 } self;
@@ -76,7 +77,8 @@ static bool overlaps(const struct pin *pin, uintptr_t start, uintptr_t end) {
     return pin->range && lies_in(pin, start, end, NULL);
 }
 
-/* No call on its memory reaches the driver until a doomed pin is gone. */
+/* No call reaches the driver until a doomed pin is gone. Even one on other memory could meet it, through memory that
+ * the driver allocates at the same addresses. */
 static void doom(struct pin *pin) {
     if (pin->range)
         ADD(doomed_bytes, pin->end - pin->start);
@@ -89,16 +91,31 @@ static void doom_remapped(uintptr_t start, uintptr_t end) {
         if (overlaps(pin, start, end)) {
             size_t bytes = pin->end - pin->start;
             fy_pin_history_note_remap(fy_pin_history_of(pin->key, bytes), bytes, pin->moved_bytes);
+            pin->is_remapped = true;
             doom(pin);
         }
+}
+
+/* The driver releases a pin only when all kernels have ended, and holds up other calls meanwhile. A program that frees
+ * its arrays while kernels run could lose more overlap by that than short-lived pins gain. */
+static void weigh_release(const struct pin *pin, double began) {
+    double now = fy_seconds();
+    double loss = now - began - (double)pin->moved_bytes / FY_RUN_DRIVER_BYTES_A_SECOND;
+    if (loss < FY_PIN_STALL_SECONDS || !(pin->is_remapped || pin->is_unwatched) || pin->client.ignores_load)
+        return;
+    hurry_from = now + FY_PAUSE_PER_STALL * loss;
+    fy_pin_history_back_off(fy_pin_history_of(pin->key, pin->end - pin->start), FY_PIN_REMAPPED);
 }
 
 static void destroy(struct pin *pin) {
     pin->is_busy = true;
     fy_mutex_unlock(&lock);
+    double began = fy_seconds();
+    /* The hook runs below the layers, which would take a call from there for one from a signal handler. */
     if (pin->mem)
-        pin->client.cl->clReleaseMemObject(pin->mem);
+        (self.is_in_hook ? *(const cl_icd_dispatch **)pin->mem : pin->client.cl)->clReleaseMemObject(pin->mem);
     fy_mutex_lock(&lock);
+    weigh_release(pin, began);
     struct pin **link = &pins;
     while (*link != pin)
         link = &(*link)->next;
@@ -109,13 +126,12 @@ static void destroy(struct pin *pin) {
     fy_cond_broadcast(&settled);
 }
 
-/* Returns once no pin in the range is doomed, or with a context none of its own. It may drop the lock. The driver
- * releases a pin only when all kernels have ended, and stalls other calls meanwhile, so the range should be narrow. */
-static void settle(uintptr_t start, uintptr_t end, cl_context context) {
+/* Returns once no pin is doomed. It may drop the lock. */
+static void settle(void) {
     for (;;) {
         fy_monitor_drain(doom_remapped);
-        struct pin *pin = pins;
-        while (pin && (pin->range || !lies_in(pin, start, end, context)))
+        struct pin *pin = LOAD(doomed_bytes) ? pins : NULL;
+        while (pin && pin->range)
             pin = pin->next;
         if (!pin)
             return;
@@ -132,7 +148,7 @@ static void evict(uintptr_t start, uintptr_t end, cl_context context) {
     for (struct pin *pin = pins; pin; pin = pin->next)
         if (lies_in(pin, start, end, context))
             doom(pin);
-    settle(start, end, context);
+    settle();
     leave();
 }
 
@@ -154,51 +170,36 @@ size_t fy_pin_cache_bytes(void) {
 
 /* ---- What keeps pins from going stale ---- */
 
-static void before_host_pointer(const void *host, size_t bytes, size_t lent_bytes) {
+static void before_driver_call(bool has_host_pointer, const void *lent, size_t lent_bytes) {
     self.has_met_hook = true;
     if (self.is_inside || !LOAD(pinned_bytes))
         return;
-    fy_monitor_sync();
+    fy_monitor_sync(has_host_pointer);
     if (!(lent_bytes || fy_monitor_has_changes() || LOAD(doomed_bytes)) || !enter())
         return;
     /* A second pin of the same memory would gain the program nothing, so its own takes the place of ours. One that is
      * being made stays: its thread may be in the hook of another copy of clferry, and wait there for this call. */
     for (struct pin *pin = pins; pin && lent_bytes; pin = pin->next)
-        if (!pin->is_busy && overlaps(pin, (uintptr_t)host, end_of(host, lent_bytes)))
+        if (!pin->is_busy && overlaps(pin, (uintptr_t)lent, end_of(lent, lent_bytes)))
             doom(pin);
-    settle((uintptr_t)host, end_of(host, bytes), NULL);
+    self.is_in_hook = true;
+    settle();
+    self.is_in_hook = false;
     leave();
 }
 
-/* Takes in the monitor's reports, and releases the stale pins below this address. */
-static void settle_below(uintptr_t end) {
-    if (!enter())
-        return;
-    settle(0, end, NULL);
-    leave();
-}
-
-/* The pages of a stale pin cannot be freed, and the program may never use their addresses again. Since a release stalls
- * the driver, stale pins go in batches, seldom, unless they hold much memory. */
+/* The pages of a stale pin cannot be freed, and the program may never call the driver again. */
 static void *release_in_background(void *unused) {
-    uint64_t tolerated_bytes = fy_memory_limit() / FY_MEMORY_PER_STALE_PINS;
-    for (double pause = FY_STALE_PIN_SECONDS, due = HUGE_VAL;;) {
-        fy_monitor_wait(due - fy_seconds());
-        settle_below(0);
-        double now = fy_seconds();
-        due = !LOAD(doomed_bytes) ? HUGE_VAL : isinf(due) ? now + pause : due;
-        if (now < due && LOAD(doomed_bytes) <= tolerated_bytes)
-            continue;
+    for (;;) {
+        fy_monitor_wait();
         fy_exit_hold();
-        if (fy_is_exiting()) {
-            fy_exit_release();
-            return unused;
+        if (!fy_is_exiting() && enter()) {
+            settle();
+            leave();
         }
-        settle_below(UINTPTR_MAX);
         fy_exit_release();
-        pause = FY_STALE_PIN_SECONDS + FY_PAUSE_PER_STALL * (fy_seconds() - now);
-        due = LOAD(doomed_bytes) ? fy_seconds() + pause : HUGE_VAL;
     }
+    return unused;
 }
 
 /* The kernel copies pinned pages during a fork, and a driver that pins in the old way loses them to the child. */
@@ -227,13 +228,6 @@ static void start(void) {
 }
 
 /* ---- Making pins ---- */
-
-static size_t count_pins(void) {
-    size_t count = 0;
-    for (const struct pin *pin = pins; pin; pin = pin->next)
-        count++;
-    return count;
-}
 
 static bool is_in_use(const struct pin *pin) {
     return pin->is_busy || pin->is_unwatched || fy_registry_is_held(pin->range);
@@ -322,7 +316,7 @@ static enum fy_pin_outcome create(const struct pin *wanted, char *memory) {
         doom(pin);
     else if (pin->range)
         fy_registry_set_pinned(pin->range, true, NULL);
-    settle(wanted->start, wanted->end, NULL);
+    settle();
     return outcome;
 }
 
@@ -342,7 +336,7 @@ static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_
     if (own.is_unwatched && !may_be_unwatched)
         return FY_PIN_UNWATCHED;
 
-    fy_monitor_sync();
+    fy_monitor_sync(true);
     fy_monitor_drain(doom_remapped);
     struct pin wide = own;
     if (!own.is_unwatched)
@@ -353,8 +347,7 @@ static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_
         return FY_PIN_FULL;
     make_room(&wide);
     uint64_t changes = changes_seen;
-    bool fits = has_room(&wide, LOAD(pinned_bytes), count_pins());
-    settle(fits ? wide.start : 0, fits ? wide.end : UINTPTR_MAX, NULL);
+    settle();
     /* The caller answers only for its own range. The rest may have changed while no pin stood for it. */
     const struct pin *wanted = changes == changes_seen ? &wide : &own;
     return create(wanted, memory - (own.start - wanted->start));
@@ -377,6 +370,8 @@ static enum fy_pin_outcome use(const struct fy_pin_client *client, char *memory,
     struct fy_pin_history *history = fy_pin_history_of(start, bytes);
     uint64_t last_seen = history->last_use;
     history->last_use = clock_of_uses;
+    if (flags & FY_PIN_NO_RING && fy_seconds() < hurry_from)
+        flags &= ~(unsigned)FY_PIN_NO_RING;
     if (fy_pin_history_skips(history, bytes, flags))
         return history->reason;
     struct pin own = {start, start + bytes, start, *client, .last_use = clock_of_uses, .moved_bytes = bytes};
@@ -397,7 +392,8 @@ enum fy_pin_outcome fy_pin_cache_use(const struct fy_pin_client *client, const v
 }
 
 struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
-                                       size_t wanted_bytes) {
+                                       const struct fy_settings *settings) {
+    size_t wanted_bytes = settings->pin_cache_bytes;
     char version[128] = "";
     if (fy_workarounds_of(cl, id).pins_at_creation)
         cl->clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version, version, NULL);
@@ -407,10 +403,10 @@ struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context con
     if (gains)
         fy_monitor_hook_libc();
     if (gains && enter()) {
-        fy_hook_host_pointers(context, before_host_pointer);
+        fy_hook_driver_calls(context, before_driver_call);
         leave();
     }
     uint64_t share = fy_physical_memory_bytes() / FY_MEMORY_PER_PIN_CACHE;
     size_t limit = wanted_bytes ? wanted_bytes : share < PTRDIFF_MAX ? (size_t)share : PTRDIFF_MAX;
-    return (struct fy_pin_client){cl, context, gains ? limit : 0};
+    return (struct fy_pin_client){cl, context, gains ? limit : 0, settings->ignores_load};
 }

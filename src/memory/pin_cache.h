@@ -1,13 +1,13 @@
 /* Keeps the program's own memory pinned where it lies, so that the driver moves it at the speed of the link.
  *
  * The driver holds the pages and finds them by address, so a pin is stale, and silently moves the wrong bytes, once the
- * address means other pages. Every call that gives the driver a host pointer therefore first releases the stale pins
- * that it could meet, whether it comes through clferry or not. Nothing else here bears on correctness.
+ * address means other pages. Every call in which the driver may move bytes therefore first releases the stale pins,
+ * whether it comes through clferry or not. Nothing else here bears on correctness.
  *
  * Process-wide and thread-safe. Hold no lock during these calls: they call the driver. */
 #pragma once
 
-#include "driver/dispatch.h"
+#include "device/settings.h"
 
 /* How a use went: X(name, JSON key, sentence). The first three mean that the memory is pinned now. */
 #define FY_PIN_OUTCOMES(X)                                                                   \
@@ -37,11 +37,12 @@ struct fy_pin_client {
     const cl_icd_dispatch *cl;
     cl_context context;
     size_t limit_bytes; /* of all pins in the process; 0 if this client makes none */
+    bool ignores_load;  /* so no decision depends on how long a call took */
 };
 
-/* `wanted_bytes` is the setting, where 0 asks for the default. The limit is 0 on a driver that gains nothing. */
+/* The limit is 0 on a driver that gains nothing. */
 struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context context, cl_device_id id,
-                                       size_t wanted_bytes);
+                                       const struct fy_settings *settings);
 
 enum fy_pin_flags {
     FY_PIN_HAS_GAPS = 1, /* the transfer skips whole pages of the range, which other threads may be discarding */

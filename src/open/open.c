@@ -152,7 +152,7 @@ static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *pa
     FY_TRY(fy_engine_create(dev, err));
     /* The accelerator asks the pin cache itself, before it opens any device. */
     if (!id)
-        dev->engine->pins = fy_pin_client_for(dev->cl, dev->context, dev->caps.id, dev->settings.pin_cache_bytes);
+        dev->engine->pins = fy_pin_client_for(dev->cl, dev->context, dev->caps.id, &dev->settings);
     return FERRY_OK;
 }
 

@@ -134,8 +134,9 @@ const char *fy_monitor_failure(void);
 /* Watches a range that fy_mapping_of has found anonymous. Call it with signals blocked. */
 bool fy_monitor_watch(const struct fy_memory_area *mapping);
 
-/* On return, every change whose effect any thread could have seen before the call has been reported. No lock. */
-void fy_monitor_sync(void);
+/* On return, every change whose call has returned has been reported. `is_thorough` adds, for one system call, those
+ * whose effect another thread could have seen already. No lock. */
+void fy_monitor_sync(bool is_thorough);
 
 /* Whether there are reports that no finished drain has seen. No lock and no system call. */
 bool fy_monitor_has_changes(void);
@@ -143,8 +144,8 @@ bool fy_monitor_has_changes(void);
 /* Passes the reports to `mark`, with those of every call that has returned. One thread at a time. */
 void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end));
 
-/* Sleeps until there may be a report, or for this time, which may be infinite. For one thread. */
-void fy_monitor_wait(double seconds);
+/* Sleeps until there may be a report. For one thread. */
+void fy_monitor_wait(void);
 
 /* ---- Environment and dynamic loading ---- */
 

@@ -185,7 +185,7 @@ TEST(a_recycled_buffer_is_safe_from_its_last_owners_kernels) {
         uint64_t created = 0;
         for (int round = 0; round < 4; round++) {
             if (strict && round == 1)
-                created = strict->counts().created_buffers;
+                created = strict->counts().created_buffers - strict->counts().pins;
             fill_random(model, SIZE);
             ferry_buffer *buf = CREATE(.bytes = SIZE, .strategy = strategy, .flags = FERRY_RECYCLE);
             memcpy(on_host(buf, FERRY_OVERWRITE), model, SIZE);
@@ -195,7 +195,7 @@ TEST(a_recycled_buffer_is_safe_from_its_last_owners_kernels) {
             ferry_buffer_destroy(&buf);
         }
         if (strict)
-            assert_int_equal(strict->counts().created_buffers, created);
+            assert_int_equal(strict->counts().created_buffers - strict->counts().pins, created);
     }
     free(model);
 }

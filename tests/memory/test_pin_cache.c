@@ -99,16 +99,20 @@ TEST(unmapped_pages_are_unpinned_without_another_call) {
         fy_nap();
 }
 
-/* A release would wait for every running kernel. */
-TEST(a_transfer_releases_no_stale_pin_of_other_memory) {
-    uint8_t *stale = new_array(SIZE);
-    uint8_t *other = new_array(SIZE);
-    writes_until_pinned(stale, SIZE);
-    writes_until_pinned(other, SIZE);
-    uint64_t releases = strict->counts().pin_releases_by_main_thread;
-    map_random(stale, SIZE, MAP_PRIVATE);
-    assert_true(writes_pinned(other, SIZE));
-    assert_int_equal(strict->counts().pin_releases_by_main_thread, releases);
+/* The driver may allocate memory of its own at the same addresses. */
+TEST(no_command_starts_beside_a_stale_pin) {
+    for (int round = 0; round < 2; round++) {
+        uint8_t *host = new_array(SIZE);
+        writes_until_pinned(host, SIZE);
+        strict->delay_pin_releases(0.05);
+        map_random(host, 4096, MAP_PRIVATE);
+        if (round)
+            CL(clReleaseMemObject(new_buffer(CL_MEM_ALLOC_HOST_PTR, SIZE, NULL)));
+        else
+            CL(clEnqueueCopyBuffer(queue, mem, mem, 0, SIZE, 64, 0, NULL, NULL));
+        strict->delay_pin_releases(0);
+        assert_int_equal(strict->counts().pinned_bytes, 0);
+    }
 }
 
 TEST(memory_that_is_remapped_for_every_transfer_is_seldom_pinned) {
@@ -255,7 +259,7 @@ TEST(a_call_moves_its_bands_from_the_pin) {
     free(expected);
 }
 
-/* Last, since the monitor stops for good. */
+/* Late, since the monitor stops for good. */
 TEST(without_the_monitor_only_a_large_transfer_is_pinned_and_only_meanwhile) {
     uint8_t *host = new_array(FY_PIN_AT_ONCE_BYTES);
     writes_until_pinned(host, SIZE);
@@ -270,6 +274,16 @@ TEST(without_the_monitor_only_a_large_transfer_is_pinned_and_only_meanwhile) {
     }
 }
 
+/* After that, since it stops such pins for a minute. */
+TEST(a_release_that_waits_for_kernels_ends_pinning_at_first_use) {
+    dev->settings.copy_threads = 1;
+    dev->engine->pins.ignores_load = false;
+    strict->delay_pin_releases(2);
+    assert_true(writes_pinned(new_array(FY_PIN_AT_ONCE_BYTES), FY_PIN_AT_ONCE_BYTES));
+    strict->delay_pin_releases(0);
+    assert_false(writes_pinned(new_array(FY_PIN_AT_ONCE_BYTES), FY_PIN_AT_ONCE_BYTES));
+}
+
 #define WITH_BUFFER(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -278,7 +292,7 @@ int main(void) {
         WITH_BUFFER(a_small_range_waits_until_the_pin_has_been_paid_for),
         WITH_BUFFER(overlapping_ranges_share_one_pin),
         WITH_BUFFER(unmapped_pages_are_unpinned_without_another_call),
-        WITH_BUFFER(a_transfer_releases_no_stale_pin_of_other_memory),
+        WITH_BUFFER(no_command_starts_beside_a_stale_pin),
         WITH_BUFFER(memory_that_is_remapped_for_every_transfer_is_seldom_pinned),
         WITH_BUFFER(a_loop_over_more_than_fits_keeps_its_first_pins),
         WITH_BUFFER(a_range_in_flight_is_not_evicted),
@@ -291,6 +305,7 @@ int main(void) {
         WITH_BUFFER(the_setting_switches_it_off),
         WITH_BUFFER(a_call_moves_its_bands_from_the_pin),
         WITH_BUFFER(without_the_monitor_only_a_large_transfer_is_pinned_and_only_meanwhile),
+        WITH_BUFFER(a_release_that_waits_for_kernels_ends_pinning_at_first_use),
     };
     /* A sanitizer's mprotect may lie in the program, where it cannot be hooked, and then nothing would be pinned. */
     if (!dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"))

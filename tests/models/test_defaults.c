@@ -17,8 +17,9 @@ static void allow_staging(void) {
     dev->profile.stage_min_bytes[FY_TO_DEVICE] = dev->profile.stage_min_bytes[FY_TO_HOST] = 1 * MiB;
 }
 
-/* Of a write and a read, each with memory that no transfer has used. Releases the buffer. */
+/* Of a write and a read, without the pin cache, which may know the addresses. Releases the buffer. */
 static uint64_t staged_bytes_of_round_trip(cl_mem mem) {
+    dev->engine->pins.limit_bytes = 0;
     uint8_t *source = random_bytes(SIZE);
     uint8_t *found = random_bytes(SIZE);
     uint64_t before = device_info().staged_bytes;
@@ -45,6 +46,7 @@ static int change(void *user, const struct ferry_band *band) {
 }
 
 static uint64_t host_copied_bytes_of_call(size_t bytes, size_t band_rows) {
+    dev->engine->pins.limit_bytes = 0;
     uint8_t *data = random_bytes(bytes);
     uint8_t *model = copy_of(data, bytes);
     const struct ferry_array arrays[] = {{.data = data, .row_bytes = KiB, .role = FERRY_IN_OUT}};

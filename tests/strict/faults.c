@@ -85,13 +85,12 @@ static struct strict_counts counts(void) {
         .unheld_pins = tallies.unheld_pins,
         .pinned_bytes = tallies.pinned_bytes,
         .peak_pinned_bytes = tallies.peak_pinned_bytes,
-        .pin_releases_by_main_thread = tallies.pin_releases_by_main_thread,
         .pin_moved_bytes = tallies.pin_moved_bytes,
         .nanoseconds = modelled_nanoseconds(),
     };
 }
 
-const struct strict_controls strict_controls = {counts, inject};
+const struct strict_controls strict_controls = {counts, inject, delay_pin_releases};
 
 /* ---- The same controls, through the environment ---- */
 

@@ -96,9 +96,17 @@ struct pin *create_pin(void *start, size_t bytes) {
     return pin;
 }
 
+static atomic_uint release_microseconds;
+
+void delay_pin_releases(double seconds) {
+    release_microseconds = (unsigned)(seconds * 1e6);
+}
+
 void destroy_pin(struct pin *pin) {
     if (!pin)
         return;
+    if (release_microseconds)
+        usleep(release_microseconds);
     pthread_mutex_lock(&lock);
     struct pin **link = &pins;
     while (*link != pin)
@@ -107,7 +115,6 @@ void destroy_pin(struct pin *pin) {
     if (pin->slot != NO_SLOT)
         release_pages(pin->slot);
     tallies.pinned_bytes -= pin->end - pin->start;
-    tallies.pin_releases_by_main_thread += gettid() == getpid();
     pthread_mutex_unlock(&lock);
     free(pin);
 }

@@ -61,8 +61,7 @@ struct tallies {
     _Atomic uint64_t commands, kernel_bytes, kernel_bus_bytes, uncached_bytes, leaky_maps, misaligned_bytes;
     _Atomic uint64_t lent_map_bytes, polled_events, flushes;
     _Atomic uint64_t kernel_host_bytes;
-    _Atomic uint64_t pins, useless_pins, unheld_pins, pinned_bytes, peak_pinned_bytes, pin_releases_by_main_thread,
-        pin_moved_bytes;
+    _Atomic uint64_t pins, useless_pins, unheld_pins, pinned_bytes, peak_pinned_bytes, pin_moved_bytes;
 };
 
 extern cl_icd_dispatch pocl, table;
@@ -217,6 +216,7 @@ void for_each_row(struct host_range range, void (*visit)(void *user, size_t offs
 /* NULL for a pin that gains nothing, which destroy_pin accepts. */
 struct pin *create_pin(void *start, size_t bytes);
 void destroy_pin(struct pin *pin);
+void delay_pin_releases(double seconds);
 bool lies_in_pin(struct host_range range);
 
 /* Whether a map has made transfers at this address run at the speed of the bus. */

@@ -57,7 +57,6 @@ struct strict_counts {
     uint64_t unheld_pins;       /* whose pages the system would not hold. They follow the address and cannot go stale */
     uint64_t pinned_bytes;      /* in pins now */
     uint64_t peak_pinned_bytes;
-    uint64_t pin_releases_by_main_thread;
     uint64_t pin_moved_bytes; /* the part of `moved_bytes` that lay in a pin when it moved */
     uint64_t nanoseconds;     /* what all of that would have taken, by fixed prices */
 };
@@ -75,4 +74,5 @@ struct strict_faults {
 struct strict_controls {
     struct strict_counts (*counts)(void);
     void (*inject)(struct strict_faults faults);
+    void (*delay_pin_releases)(double seconds); /* as running kernels do */
 };

@@ -45,7 +45,7 @@ static void describe(struct fy_context *context) {
     struct fy_settings *settings = malloc(sizeof *settings); /* too large for a small stack */
     if (settings && fy_settings_read(&(struct ferry_open_params){0}, settings, NULL) == FERRY_OK) {
         context->cache_limit_bytes = fy_pool_limit(settings->pool_bytes, memory_bytes);
-        context->pins = fy_pin_client_for(&fy_next, context->handle, id, settings->pin_cache_bytes);
+        context->pins = fy_pin_client_for(&fy_next, context->handle, id, settings);
     }
     free(settings);
 }

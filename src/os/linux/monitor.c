@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
-#include <math.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -252,15 +251,16 @@ static void await_events_read(void) {
         pause_briefly(&rounds);
 }
 
-void fy_monitor_sync(void) {
+void fy_monitor_sync(bool is_thorough) {
     if (!LOAD(process) || LOAD(wants_release))
         return;
     int saved_errno = errno;
     /* One thread may have unmapped a range and another mapped it anew before the event is even queued. Meanwhile an
      * empty request fails with EAGAIN instead of EINVAL. */
-    int code;
+    int code = EINVAL;
     unsigned rounds = 0;
-    for (double until = 0; (code = control(WRITE_PROTECT, (uint64_t[3]){0})) == EAGAIN; pause_briefly(&rounds)) {
+    for (double until = 0; is_thorough && (code = control(WRITE_PROTECT, (uint64_t[3]){0})) == EAGAIN;
+         pause_briefly(&rounds)) {
         until = rounds ? until : fy_seconds() + LONGEST_SYNC_SECONDS;
         if (fy_seconds() > until) {
             fy_monitor_report_everything();
@@ -289,9 +289,6 @@ void fy_monitor_drain(void (*mark)(uintptr_t start, uintptr_t end)) {
     STORE(total_reports_drained, total);
 }
 
-void fy_monitor_wait(double seconds) {
-    if (isinf(seconds))
-        fy_semaphore_wait(&reported);
-    else
-        fy_semaphore_wait_for(&reported, seconds);
+void fy_monitor_wait(void) {
+    fy_semaphore_wait(&reported);
 }

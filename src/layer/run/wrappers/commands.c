@@ -1,6 +1,6 @@
 /* Calls that always pass through. The layer keeps commands in order with its transfers, and notes mappings, SVM and
  * extensions. */
-#include "driver/host_pointer_hooks.h"
+#include "driver/call_hooks.h"
 #include "layer/run/buffer_cache.h"
 #include "layer/run/queue_slot.h"
 #include "layer/run/wrappers/wrappers.h"
