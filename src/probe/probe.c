@@ -64,10 +64,12 @@ static ferry_status find_top(struct probe *probe, size_t most_bytes, size_t *top
     if (probe->small_trip_seconds * (FY_SAMPLE_RUNS + 1) * log2((double)most_bytes / SMALLEST_TOP_BYTES) > allowed)
         repeats.least = repeats.most = 1;
 
-    /* Where every call is slow, the bytes must add at least as much again. */
-    double longest = probe->small_trip_seconds + fmax(FY_PROBE_TOP_TRIP_SECONDS, probe->small_trip_seconds);
     for (*top = SMALLEST_TOP_BYTES;; *top *= 2) {
         FY_TRY(time_usual_trip(probe, *top, repeats, &probe->top_trip_seconds, err));
+        /* A larger trip that is faster shows that the small one met a burst of load. */
+        probe->small_trip_seconds = fmin(probe->small_trip_seconds, probe->top_trip_seconds);
+        /* Where every call is slow, the bytes must add at least as much again. */
+        double longest = probe->small_trip_seconds + fmax(FY_PROBE_TOP_TRIP_SECONDS, probe->small_trip_seconds);
         /* Repeat it: that may have been a burst of load. */
         if (probe->top_trip_seconds > longest)
             FY_TRY(time_usual_trip(probe, *top, repeats, &probe->top_trip_seconds, err));
