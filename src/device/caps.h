@@ -35,11 +35,11 @@ struct fy_caps {
     bool coarse_svm, fine_svm;
     bool imports_are_ordinary; /* before cl_arm_import_memory 1.1.0, only kernels can use one */
     bool forces_host_memory;   /* cl_intel_mem_force_host_memory */
+    struct fy_workarounds workarounds;
     cl_uint compute_units, megahertz;
     uint64_t memory_bytes;
     size_t largest_buffer_bytes;
     size_t cache_line_bytes;
-    struct fy_workarounds workarounds;
 
     fy_create_buffer_nv *create_buffer_nv;
     fy_import_memory_arm *import_host, *import_dma_buf;    /* cl_arm_import_memory, for each kind that it takes */

@@ -86,7 +86,7 @@ static void discard(struct fy_work_item *item) {
 
 static void start_work_queues(struct fy_engine *engine) {
     struct fy_lane_state *lanes[FY_SHARED_LANES + FY_MOST_IDLE_LANES];
-    for (size_t i = 0; i < FY_COUNT(lanes); i++) {
+    for (size_t i = 0; i < FY_SHARED_LANES + FY_MOST_IDLE_LANES; i++) {
         OK(fy_lane_acquire(&engine->lanes, (enum fy_lane)fy_min(i, FY_LANE_EXCLUSIVE), &lanes[i], &err));
         for (int direction = 0; direction < FY_DIRECTIONS; direction++) {
             struct fy_work_item *item = calloc(1, sizeof *item);
@@ -95,7 +95,7 @@ static void start_work_queues(struct fy_engine *engine) {
             OK(fy_work_queue_submit(&lanes[i]->work_queues[direction], item, &err));
         }
     }
-    for (size_t i = FY_SHARED_LANES; i < FY_COUNT(lanes); i++)
+    for (size_t i = FY_SHARED_LANES; i < FY_SHARED_LANES + FY_MOST_IDLE_LANES; i++)
         fy_lane_release(&engine->lanes, FY_LANE_EXCLUSIVE, lanes[i]);
 }
 

@@ -7,6 +7,6 @@ enum { BY_TRANSFERS, BY_TICKETS, BY_CALL, BY_ADOPTION, LIBRARY_MOVERS };
 
 extern const struct mover library_movers[LIBRARY_MOVERS];
 
-/* Call before the harness opens its device: makes it the one that CLFERRY_DEVICE names, if that is set. */
+/* Call before the harness opens its device: makes it the library's, which CLFERRY_DEVICE names. */
 void choose_device(void);
 void close_library(void);

@@ -31,7 +31,7 @@ static uintptr_t transfer_and_free(char *block, size_t bytes) {
     memset(block, 1, bytes);
     fy_keep_block_at(block + bytes / 2);
     free(block);
-    return address;
+    return address; /* NOLINT(clang-analyzer-unix.Malloc): only compared */
 }
 
 static uintptr_t keep_new(size_t bytes) {

@@ -72,7 +72,8 @@ static void heed_load(long idle) {
     idle_cpus = idle;
     dev->settings.ignores_load = false;
     dev->settings.copy_threads = 0;
-    dev->profile.copy_threads = dev->usable_cpus = 8;
+    dev->profile.copy_threads = 8;
+    dev->usable_cpus = 8;
     dev->process_cpus = SIZE_MAX;
 }
 

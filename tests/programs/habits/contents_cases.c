@@ -419,7 +419,7 @@ static void changes_one_byte_of_huge_result(void) {
 /* ---- What the recorder costs ---- */
 
 static void fills_large_mapping(void) {
-    struct array data = new_array_of(16 * HUGE_ROWS, 0, NULL);
+    struct array data = new_array_of((size_t)16 * HUGE_ROWS, 0, NULL);
     unmap_array(data, memset(map_array(data, CL_MAP_WRITE), 0, 16 * HUGE_BYTES));
     DROP(data);
     struct rusage usage;

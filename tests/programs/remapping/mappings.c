@@ -19,8 +19,8 @@ static void unmapped_and_mapped_again(void) {
 static void unmapped_by_system_call(void) {
     char *host = used_pages();
     EXPECT(syscall(SYS_munmap, host, case_bytes) == 0);
-    host = (char *)syscall(MAP_CALL, host, case_bytes, READ_WRITE, ANONYMOUS, -1,
-                           0L); /* NOLINT(performance-no-int-to-ptr) */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    host = (char *)syscall(MAP_CALL, host, case_bytes, READ_WRITE, ANONYMOUS, -1, 0L);
     EXPECT(host != MAP_FAILED);
     check_and_unmap(host);
 }
@@ -234,8 +234,8 @@ static void decommitted_and_committed_again(void) {
 static void neighbours_share_a_page(void) {
     char *host = fresh_pages(case_bytes);
     size_t half = case_bytes / 2;
-    for (char i = 0; i < OFTEN; i++) {
-        *host = i;
+    for (int i = 0; i < OFTEN; i++) {
+        *host = (char)i;
         uint32_t seed = round_trip(host + 16, half);
         round_trip(host + 16 + half, half / 2);
         EXPECT(*host == i && holds(host + 16, half, seed, 1));

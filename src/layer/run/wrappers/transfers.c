@@ -142,7 +142,7 @@ static cl_int dispatch(const struct fy_request *request, size_t most_bytes, stru
         pass_if_cached(request, queue->context, &code))
         return code;
     enum fy_reason reason = precheck(request, most_bytes, queue, turn);
-    if (!reason)
+    if (queue && !reason)
         return decide_and_run(request, queue, turn);
     fy_count(reason, 1);
     return fy_request_pass(request, request->blocks, request->event);
