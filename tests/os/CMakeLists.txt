@@ -8,5 +8,6 @@ if(CLFERRY_COMMAND)
     target_link_libraries(test_kept_blocks PRIVATE clferry_os_guest)
     target_compile_options(test_kept_blocks PRIVATE -fno-builtin)
     target_link_options(test_kept_blocks PRIVATE LINKER:--wrap=fy_nanoseconds)
-    target_compile_definitions(test_kept_blocks PRIVATE IS_SANITIZED=$<BOOL:${CLFERRY_SANITIZE}>)
+    string(REPLACE "," "+" sanitizers "${CLFERRY_SANITIZE}") # a comma would end the expression's argument
+    target_compile_definitions(test_kept_blocks PRIVATE IS_SANITIZED=$<BOOL:${sanitizers}>)
 endif()
