@@ -174,11 +174,12 @@ static double price_pages(const uint64_t prices[2], uint64_t bytes, uint64_t fau
            MiB;
 }
 
-/* The program's own time with the pages of a new array. A read's own faults are in the time of its call. */
+/* The program's own time with the pages of a new array. A blocking read has its faults in its own time. */
 static double paging_seconds(struct fy_forecast *forecast, const struct transfer *transfer) {
     const struct fy_run_facts_record *facts = &transfer->device->run;
     if (transfer->is_untouched)
-        return price_pages(facts->freeing, transfer->bytes, forecast->faults_during, facts->page_bytes);
+        return price_pages(facts->freeing, transfer->bytes, forecast->faults_during, facts->page_bytes) +
+               (transfer->blocks ? 0 : price_pages(facts->touching, transfer->bytes, forecast->faults_during, facts->page_bytes));
     uint64_t faults = fy_min64(forecast->faults_before, transfer->bytes / fy_max64(facts->page_bytes, 1));
     forecast->faults_before -= faults;
     return price_pages(facts->touching, transfer->bytes, faults, facts->page_bytes) +
