@@ -179,7 +179,9 @@ static double paging_seconds(struct fy_forecast *forecast, const struct transfer
     const struct fy_run_facts_record *facts = &transfer->device->run;
     if (transfer->is_untouched)
         return price_pages(facts->freeing, transfer->bytes, forecast->faults_during, facts->page_bytes) +
-               (transfer->blocks ? 0 : price_pages(facts->touching, transfer->bytes, forecast->faults_during, facts->page_bytes));
+               (transfer->blocks
+                    ? 0
+                    : price_pages(facts->touching, transfer->bytes, forecast->faults_during, facts->page_bytes));
     uint64_t faults = fy_min64(forecast->faults_before, transfer->bytes / fy_max64(facts->page_bytes, 1));
     forecast->faults_before -= faults;
     return price_pages(facts->touching, transfer->bytes, faults, facts->page_bytes) +
