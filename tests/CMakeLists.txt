@@ -34,10 +34,11 @@ endforeach()
 set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that it compiles for the tests")
 # intercept_tls_get_addr: the leak checker sometimes misjudges a driver's thread-local storage, and then crashes.
 # CLFERRY_IGNORE_LOAD: the route of a transfer must not depend on the tests that run beside it.
+# use_sigaltstack: a cancelled thread leaves its stack poisoned, which the runtime's own clean-up then reports.
 set(environment XDG_CACHE_HOME=${here}/cache POCL_CACHE_DIR=${POCL_CACHE} OCL_ICD_FILENAMES= CLFERRY_DEVICE= CLFERRY_PROFILE=
     CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= CLFERRY_PIN_CACHE= CLFERRY_FORCE= OPENCL_LAYERS=
     CLFERRY_IGNORE_LOAD=1 PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support
-    ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
+    ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0:use_sigaltstack=0
     TSAN_OPTIONS=halt_on_error=1)
 
 include(support/outcomes.cmake)

@@ -271,6 +271,7 @@ static inline size_t fy_runs_until_pinned(size_t bytes) {
 /* Each part of a probe gets a share of what is left of the budget, so it adapts to load that comes and goes. Only the
  * paths that the verdict needs may overrun it. */
 #define FY_PROBE_BUDGET_SECONDS 24.0
+#define FY_PROBE_PATIENT_SECONDS 120.0 /* with CLFERRY_IGNORE_LOAD, so that a busy machine leaves nothing out */
 #define FY_PROBE_SIZING_SHARE 0.15
 #define FY_PROBE_TUNING_SHARE 0.7
 

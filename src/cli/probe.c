@@ -22,7 +22,8 @@ static ferry_status probe_one(size_t index, const struct arguments *arguments, c
     FY_TRY(open_device(ferry_open_params(.device = name, .profile = "none", .pin_cache_bytes = 1), &dev, err));
     if (!arguments->json)
         print_probe_plan(&dev->caps);
-    ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES,
+    double seconds = dev->settings.ignores_load ? FY_PROBE_PATIENT_SECONDS : FY_PROBE_BUDGET_SECONDS;
+    ferry_status status = fy_probe(dev, arguments->max_size ? arguments->max_size : FY_PROBE_DEFAULT_TOP_BYTES, seconds,
                                    show_progress, &report, err);
     clear_progress();
     ferry_close(&dev);

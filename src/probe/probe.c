@@ -196,8 +196,8 @@ static ferry_status run(struct probe *probe, ferry_device *dev, size_t most_byte
     return FERRY_OK;
 }
 
-ferry_status fy_probe(ferry_device *dev, size_t most_bytes, fy_progress_fn *progress, struct fy_probe_report *report,
-                      ferry_error *err) {
+ferry_status fy_probe(ferry_device *dev, size_t most_bytes, double seconds, fy_progress_fn *progress,
+                      struct fy_probe_report *report, ferry_error *err) {
     double began = fy_seconds();
     *report = (struct fy_probe_report){.caps = dev->caps};
     /* The profile is for every program, so this shell's preferences stay out of it. */
@@ -205,7 +205,7 @@ ferry_status fy_probe(ferry_device *dev, size_t most_bytes, fy_progress_fn *prog
     dev->settings.copy_threads = 0;
     dev->settings.ignores_load = true;
 
-    struct probe probe = {.report = report, .progress = progress, .deadline = began + FY_PROBE_BUDGET_SECONDS};
+    struct probe probe = {.report = report, .progress = progress, .deadline = began + seconds};
     begin_step(&probe, "building kernels", 1);
     ferry_status status = fy_kernels_open(dev, &probe.kernels, err);
     if (status == FERRY_OK)

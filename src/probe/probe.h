@@ -67,9 +67,10 @@ struct fy_probe_report {
 };
 
 /* Takes over the device's profile, so nothing else may use the device meanwhile. The largest size is `most_bytes`, or
- * less on a device too slow for that, which also gets fewer sizes, runs and paths. The profile is always complete. */
-ferry_status fy_probe(ferry_device *dev, size_t most_bytes, fy_progress_fn *progress, struct fy_probe_report *report,
-                      ferry_error *err);
+ * less on a device too slow to finish in `seconds`, which also gets fewer sizes, runs and paths. The profile is always
+ * complete. */
+ferry_status fy_probe(ferry_device *dev, size_t most_bytes, double seconds, fy_progress_fn *progress,
+                      struct fy_probe_report *report, ferry_error *err);
 
 static inline size_t fy_top_bytes(const struct fy_probe_report *report) {
     return report->sizes[report->size_count - 1];

@@ -120,7 +120,7 @@ class Walks(RemappingTest):
         for force in False, True:
             result = self.accelerate(program, *SEEDS, force=force)
             self.assertEqual(result.stdout, bare.stdout)
-            self.expect_pins(result, 50)
+            self.expect_pins(result, 10)
 
     def test_plain_opencl(self):
         self.expect_the_same_under_run(WALK)

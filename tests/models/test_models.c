@@ -231,7 +231,7 @@ static void probe(size_t most_bytes) {
     /* Threads have no price in modelled time, so there is nothing to tune. */
     dev->usable_cpus = 1;
     has_modelled_clock = true;
-    ferry_status status = fy_probe(dev, most_bytes, NULL, &report, &err);
+    ferry_status status = fy_probe(dev, most_bytes, FY_PROBE_BUDGET_SECONDS, NULL, &report, &err);
     has_modelled_clock = false;
     OK(status);
 }

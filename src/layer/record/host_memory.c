@@ -1,5 +1,6 @@
 #include "layer/record/host_memory.h"
 
+#include "base/sanitizers.h"
 #include "trace/hash.h"
 
 #include <stdlib.h>
@@ -42,7 +43,8 @@ struct reader {
 
 static struct reader begin_reading(void *to, XXH3_state_t *hash, enum fy_reading reading, size_t bytes) {
     struct reader reader = {.to = to, .hash = hash};
-    if (reading == FY_READ_DIRECTLY)
+    /* An earlier command may still be filling the memory, and ThreadSanitizer would blame the program for our look. */
+    if (reading == FY_READ_DIRECTLY && !fy_tsan_acquire)
         return reader;
     reader.batch = malloc(sizeof *reader.batch + fy_min(bytes, FY_RECORD_READ_PIECE_BYTES));
     if (reader.batch)

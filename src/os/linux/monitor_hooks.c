@@ -205,7 +205,8 @@ static void *mremap_by_number(void *old, size_t old_bytes, size_t new_bytes, int
     return (void *)real_syscall(SYS_mremap, old, old_bytes, new_bytes, (long)flags, target);
 }
 
-static long hook_syscall(long number, ...) {
+/* Like syscall itself it takes six arguments, of which the last may be whatever lies on the stack. */
+__attribute__((no_sanitize_address)) static long hook_syscall(long number, ...) {
     long a[6];
     va_list list;
     va_start(list, number);

@@ -51,7 +51,7 @@ static void read_behind_kernels(void) {
         start(call, true);
     for (int round = 0; round < ROUNDS; round++) {
         cl_event done;
-        keep_busy(queue, 30, NULL);
+        keep_busy(queue, 200, NULL);
         OK(READ(.mem = call.mem, .host = call.host, .event = &done));
         ended += status_of(done) == CL_COMPLETE;
         wait_and_release(done);
