@@ -45,7 +45,7 @@ TABLE = {
         silent="builds_variants builds_once_in_each_context",
     ),
     "sync-per-step": dict(
-        suspected="reads_counter_every_step finishes_every_step",
+        suspected="reads_counter_every_step finishes_every_step resets_and_reads_flag_every_step",
         silent="reads_counter_seldom waits_for_step_before answers_each_request",
     ),
     "result-never-mapped": dict(
@@ -82,7 +82,7 @@ TABLE = {
     ),
     "uninitialised-read": dict(
         suspected="""launches_on_blank_input computes_input_after_first_step fetches_wrong_array
-            launches_on_blank_sibling""",
+            launches_on_blank_sibling launches_on_copy_of_blank_array""",
         silent="fills_inputs_in_every_way warms_up_before_input_arrives uses_written_half",
     ),
     "freed-in-flight": dict(

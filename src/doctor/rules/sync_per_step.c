@@ -1,5 +1,5 @@
-/* A loop of short steps, in each of which the host launches a few kernels, waits for them, and sends nothing. A step
- * lasts from a launch to the first launch after a wait. */
+/* A loop of short steps, in each of which the host launches a few kernels, waits for them, and sends nothing new. A
+ * step lasts from a launch to the first launch after a wait. */
 #include "doctor/rules.h"
 
 #define LARGEST_RESULT_BYTES (1 * KiB)
@@ -8,7 +8,7 @@ enum { MOST_LAUNCHES = 8, LEAST_SHORT_STEPS = 16 };
 
 /* One for each thread. */
 struct step {
-    uint64_t start, first_command, launches, read_bytes, waited;
+    uint64_t start, first_command, launches, read_bytes, read_memory, waited;
     const struct fy_stack *read, *wait;
     const struct fy_device_facts *device;
     bool has_input;     /* the host has to run between the steps anyway */
@@ -65,6 +65,13 @@ static void on_record(struct fy_check *check, const struct fy_record *record) {
         step_of(check, &record->call)->is_overlapped = true;
 }
 
+/* A word that is written to the object that the last step read is a flag or a counter being reset, and no input. */
+static bool is_reset(const struct step *step, const struct fy_command *command) {
+    const struct fy_command_record *record = command->record;
+    return command->operation == FY_OP_WRITE && record->bytes <= sizeof(uint64_t) && step->read &&
+           record->place.memory == step->read_memory;
+}
+
 static void on_command(struct fy_check *check, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     struct step *step = step_of(check, &record->call);
@@ -80,9 +87,10 @@ static void on_command(struct fy_check *check, const struct fy_command *command)
                (command->operation == FY_OP_MAP && record->map_flags == CL_MAP_READ)) {
         step->read = step->read ? step->read : command->stack;
         step->read_bytes += record->bytes;
+        step->read_memory = record->place.memory;
     } else if (command->operation == FY_OP_WRITE || command->operation == FY_OP_MAP ||
                command->operation == FY_OP_HOST_CODE) {
-        step->has_input = true;
+        step->has_input |= !is_reset(step, command);
     }
     if (record->flags & FY_BLOCKS)
         note_wait(check, &record->call);

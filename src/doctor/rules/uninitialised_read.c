@@ -120,6 +120,21 @@ static void check_use(struct fy_check *check, const struct fy_command *command, 
                                           .is_suspected = true};
 }
 
+/* Such a copy leaves its destination as undefined as it was. */
+static bool copies_blank_bytes(const struct fy_check *check, const struct fy_command *command) {
+    const struct process_state *shared = check->state;
+    if (command->operation != FY_OP_COPY || check->process->awaited_user_events)
+        return false;
+    FOR_EACH_ACCESS (command, access) {
+        const struct fy_memory *memory = access->memory;
+        const struct state *state = FY_MEMORY_STATE(check, memory, struct state);
+        if (!access->writing)
+            return memory->root->form != FY_SVM && (memory->form != FY_IMAGE || memory == memory->root) &&
+                   state->failures_then == shared->failures && is_unwritten(state, &access->extent);
+    }
+    return false;
+}
+
 static void on_command(struct fy_check *check, const struct fy_command *command) {
     const struct fy_command_record *record = command->record;
     struct process_state *shared = check->state;
@@ -128,6 +143,8 @@ static void on_command(struct fy_check *check, const struct fy_command *command)
     FOR_EACH_ACCESS (command, access)
         if (access->reads)
             check_use(check, command, access);
+    if (copies_blank_bytes(check, command))
+        return;
     FOR_EACH_ACCESS (command, access) {
         const struct fy_memory *memory = access->memory;
         struct state *state = FY_MEMORY_STATE(check, memory, struct state);

@@ -313,6 +313,17 @@ static void reads_counter_every_step(void) {
     DROP(data);
 }
 
+static void resets_and_reads_flag_every_step(void) {
+    STEPPING();
+    for (int step = 0; step < MANY_STEPS; step++) {
+        OK(clEnqueueWriteBuffer(lane(0), data.mem, CL_TRUE, 0, sizeof(cl_int), &(cl_int){0}, 0, NULL, NULL));
+        keep_order();
+        RUN("bump", data);
+        get(data, host); /* sync-per-step */
+    }
+    DROP(data);
+}
+
 static void finishes_every_step(void) {
     STEPPING();
     for (int step = 0; step < MANY_STEPS; step++) {
@@ -366,6 +377,7 @@ const struct test_case call_cases[] = {
     CASE(waits_for_events_of_both_queues), CASE(flushes_by_releasing_queue), CASE(builds_every_round),
     CASE(builds_in_new_context_every_round), CASE(builds_variants), CASE(builds_once_in_each_context),
     CASE(reads_counter_every_step), CASE(finishes_every_step), CASE(reads_counter_seldom),
-    CASE(waits_for_step_before), CASE(answers_each_request), CASE(checks_that_refused_write_changed_nothing), {0},
+    CASE(waits_for_step_before), CASE(answers_each_request), CASE(checks_that_refused_write_changed_nothing),
+    CASE(resets_and_reads_flag_every_step), {0},
 };
 /* clang-format on */

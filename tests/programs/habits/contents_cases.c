@@ -32,6 +32,15 @@ static void computes_input_after_first_step(void) {
     DROP(forces, places);
 }
 
+static void launches_on_copy_of_blank_array(void) {
+    EXCEPT(SVM);
+    struct array blank = new_array(0), in = new_array(0), out = new_array(0);
+    copy(blank, in);
+    RUN("step", in, out); /* uninitialised-read */
+    fetch(out);
+    DROP(blank, in, out);
+}
+
 static void fetches_wrong_array(void) {
     struct array in = new_input(0), out = new_array(0), spare = new_array(0);
     RUN("step", in, out);
@@ -479,5 +488,6 @@ const struct test_case contents_cases[] = {
     CASE(changes_one_byte_of_huge_result),
     CASE(fills_large_mapping),
     CASE(writes_face_of_grid),
+    CASE(launches_on_copy_of_blank_array),
     {0},
 };
