@@ -63,6 +63,8 @@ static void analyse(struct fy_analysis *analysis, const struct fy_record *record
     RUN_HOOKS(analysis, on_record, record);
     fy_ending_note_record(&analysis->history, process, record);
     struct fy_memory *created = fy_replay(process, record);
+    if (created || record->kind == FY_RECORD_BUILD)
+        fy_stack_of(process, record->call.stack)->does_work = true;
     free_ended_memory(analysis);
     if (created) {
         set_subject(analysis, created);
@@ -70,6 +72,7 @@ static void analyse(struct fy_analysis *analysis, const struct fy_record *record
     }
     struct fy_command command;
     if (record->kind == FY_RECORD_COMMAND && fy_command_resolve(process, &record->command, &command)) {
+        fy_stack_of(process, record->call.stack)->does_work |= command.operation != FY_OP_UNMAP;
         set_subject(analysis, command.access_count ? command.accesses->memory : NULL);
         RUN_HOOKS(analysis, on_command, &command);
         fy_ending_note_command(&analysis->history, &command);
@@ -99,6 +102,7 @@ void fy_analysis_end(struct fy_analysis *analysis) {
     struct fy_diagnosis *diagnosis = analysis->process.diagnosis;
     end_process(analysis, !diagnosis->caveats.is_cut);
     fy_timing_finish(analysis->process.timing, diagnosis);
+    fy_find_wrappers(diagnosis->stacks, diagnosis->stack_count);
     fy_findings_collect(analysis->checks, diagnosis);
     fy_ending_finish(diagnosis);
     for (size_t i = 0; i < FY_RULES; i++)

@@ -14,6 +14,7 @@ struct fy_frame {
     const char *module, *function, *file;
     uint64_t address, line;
     bool is_python;
+    enum fy_frame_kind helper_mark; /* FY_NATIVE_FRAME if it has none */
 };
 
 struct fy_stack {
@@ -21,14 +22,23 @@ struct fy_stack {
     size_t count, number;
     bool is_in_use;
     bool is_library; /* the clferry library makes these calls, and no finding is placed here */
+    bool does_work;  /* it enqueues a command other than an unmap, creates memory or builds */
+    bool is_first_after_fork;
+    size_t first_candidate; /* the frames before this one are wrappers, and no site */
 
     /* Of the objects created here. Times count commands. */
     uint64_t first_created_at, last_created_at, releases;
     double latest_cost; /* the seconds that it took to create, first use and release the last one to end */
 };
 
-/* The frame that a programmer would look at, past bindings and wrapper libraries. NULL for an empty stack. */
+/* The frame that a programmer would look at, past bindings, libraries and wrappers. NULL for an empty stack. */
 const struct fy_frame *fy_stack_site(const struct fy_stack *stack);
+
+/* The same, but it may be in one of the program's own wrappers. */
+const struct fy_frame *fy_stack_call(const struct fy_stack *stack);
+
+/* Sets `first_candidate`, once all stacks are known. */
+void fy_find_wrappers(struct fy_stack *const *stacks, size_t count);
 
 /* Whether a launch comes from a library that brings its own kernels, which the programmer cannot edit. */
 bool fy_stack_runs_foreign_kernel(const struct fy_stack *stack);
@@ -36,9 +46,9 @@ bool fy_stack_runs_foreign_kernel(const struct fy_stack *stack);
 /* The next frame outwards that is in the program's own source, or NULL. */
 const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struct fy_frame *frame);
 
-/* That frame as "file:line", or else as an address in its module. */
+/* A stack's call as "file:line", with its caller if it may be in a wrapper, or else as an address in its module. */
 struct fy_place_name {
-    char text[128];
+    char text[256];
 };
 struct fy_place_name fy_name_place(const struct fy_stack *stack);
 

@@ -85,7 +85,7 @@ static enum rank rank_in(const struct fy_stack *stack, const struct fy_frame *fr
     return rank_of(frame);
 }
 
-const struct fy_frame *fy_stack_site(const struct fy_stack *stack) {
+const struct fy_frame *fy_stack_call(const struct fy_stack *stack) {
     const struct fy_frame *best = NULL;
     enum rank best_rank = RUNTIME;
     for (size_t i = 0; i < stack->count && best_rank != OWN; i++) {
@@ -96,6 +96,10 @@ const struct fy_frame *fy_stack_site(const struct fy_stack *stack) {
         }
     }
     return best;
+}
+
+const struct fy_frame *fy_stack_site(const struct fy_stack *stack) {
+    return stack->first_candidate ? &stack->frames[stack->first_candidate] : fy_stack_call(stack);
 }
 
 bool fy_stack_runs_foreign_kernel(const struct fy_stack *stack) {
@@ -118,16 +122,23 @@ const struct fy_frame *fy_stack_caller(const struct fy_stack *stack, const struc
     return NULL;
 }
 
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 struct fy_place_name fy_name_place(const struct fy_stack *stack) {
     struct fy_place_name name = {"an unknown place"};
-    const struct fy_frame *frame = fy_stack_site(stack);
+    const struct fy_frame *frame = fy_stack_call(stack);
     if (!frame)
         return name;
-    const char *path = frame->line ? frame->file : frame->module;
-    const char *slash = strrchr(path, '/');
-    if (frame->line)
-        snprintf(name.text, sizeof name.text, "%.100s:%" PRIu64, slash ? slash + 1 : path, frame->line);
+    const struct fy_frame *caller = frame->helper_mark ? fy_stack_caller(stack, frame) : NULL;
+    if (caller)
+        snprintf(name.text, sizeof name.text, "%.100s:%" PRIu64 " from %.100s:%" PRIu64, base_name(frame->file),
+                 frame->line, base_name(caller->file), caller->line);
+    else if (frame->line)
+        snprintf(name.text, sizeof name.text, "%.100s:%" PRIu64, base_name(frame->file), frame->line);
     else
-        snprintf(name.text, sizeof name.text, "%.100s+%#" PRIx64, slash ? slash + 1 : path, frame->address);
+        snprintf(name.text, sizeof name.text, "%.100s+%#" PRIx64, base_name(frame->module), frame->address);
     return name;
 }

@@ -129,6 +129,10 @@ enum fy_frame_kind {
     FY_NATIVE_FRAME,
     FY_PYTHON_FRAME, /* it has no address */
     FY_LIBRARY_MARK, /* no frame: the clferry library makes the calls that have this stack */
+
+    /* No frames either. They describe the function of the frame before. */
+    FY_HELPER_MARK,        /* it takes or returns an OpenCL object, and the frame's line is near its start */
+    FY_SHARED_HELPER_MARK, /* the same, and its source calls it from several places */
 };
 
 /* One frame of a stack, innermost first. Text: module, then function and file where they are known. */

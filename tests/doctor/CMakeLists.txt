@@ -32,6 +32,13 @@ if(NOT CLFERRY_SANITIZE)
         add_custom_target(bindings ALL DEPENDS bindings-O0 bindings-O2)
     endif()
 
+    foreach(level -O0 -O2)
+        add_executable(with_wrappers${level} with_wrappers.c)
+        target_compile_options(with_wrappers${level} PRIVATE -g ${level})
+        target_link_libraries(with_wrappers${level} PRIVATE OpenCL::OpenCL)
+    endforeach()
+    add_script(pocl doctor-wrappers test_sites.py ${SYSTEM_PYTHON} Wrappers)
+
     set_source_files_properties(with_library.c PROPERTIES COMPILE_OPTIONS -g)
     add_executable(with_library_shared with_library.c)
     target_link_libraries(with_library_shared PRIVATE clferry)

@@ -82,6 +82,18 @@ class Bindings(LaunchTest):
                                  rf"app::Filter::step \(bindings.h:\d+\) from main \(bindings.cpp:{caller}\)")
 
 
+class Wrappers(LaunchTest):
+    def test_site_is_the_caller_of_a_wrapper_and_the_text_has_both(self):
+        for program in "with_wrappers-O0", "with_wrappers-O2":
+            with self.subTest(program):
+                result = self.examine("--save", self.folder / "trace", PROGRAMS / program)
+                self.assertEqual({(id_, site["line"]) for id_, site in sites_of(result.report)},
+                                 marks_in("with_wrappers.c", r"; +/\* (\S+) \*/$"))
+                self.assertRegex(" ".join(result.stderr.split()), r"at main \(\S+\) via upload \(with_wrappers.c:\d+\)")
+                loaded = self.examine("--load", self.folder / "trace")
+                self.assertEqual(loaded.report["findings"], result.report["findings"])
+
+
 class Library(LaunchTest):
     def findings_of(self, program, *words):
         """Where memory is shared, the program's plain writes are avoidable wherever they come from."""

@@ -61,8 +61,11 @@ static void print_site(const struct fy_site *site, bool is_only) {
         snprintf(count, sizeof count, ", %" PRIu64 "x", site->count);
     const struct fy_frame *frame = fy_stack_site(site->stack);
     int length = snprintf(line, sizeof line, "at %s", describe(frame).text);
-    /* The site may be a helper that the whole program uses. */
-    for (int i = 0; i < SHOWN_CALLERS && (frame = fy_stack_caller(site->stack, frame)); i++)
+    const struct fy_frame *call = fy_stack_call(site->stack);
+    if (call != frame)
+        length += snprintf(line + length, sizeof line - (size_t)length, " via %s", describe(call).text);
+    for (int i = 0;
+         call == fy_stack_site(site->stack) && i < SHOWN_CALLERS && (frame = fy_stack_caller(site->stack, frame)); i++)
         length += snprintf(line + length, sizeof line - (size_t)length, " from %s", describe(frame).text);
     snprintf(line + length, sizeof line - (size_t)length, "%s%s%.384s", count, *site->detail ? ": " : "", site->detail);
     make_printable(line);

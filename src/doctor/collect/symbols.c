@@ -1,5 +1,6 @@
 #include "doctor/collect/symbols.h"
 
+#include "doctor/collect/helpers.h"
 #include "trace/hash.h"
 
 #include <dwarf.h>
@@ -11,6 +12,7 @@ enum { MOST_INLINED = 24, DEEPEST_SCOPE = 128 };
 struct module {
     Dwfl *session;
     Dwfl_Module *module; /* NULL if the file cannot be read */
+    struct fy_table calls;
 };
 
 struct resolved {
@@ -19,6 +21,7 @@ struct resolved {
         char *text;
         size_t bytes;
         uint64_t line;
+        enum fy_frame_kind mark;
     } names[MOST_INLINED];
 };
 
@@ -55,7 +58,7 @@ static char *demangle(const char *name) {
 }
 
 static void add_name(struct resolved *resolved, const char *module, const char *function, Dwarf_Die *unit,
-                     const char *file, uint64_t line) {
+                     const char *file, uint64_t line, enum fy_frame_kind mark) {
     char text[FY_MOST_TEXT_BYTES];
     char path[FY_PATH_BYTES];
     Dwarf_Attribute attribute;
@@ -67,7 +70,7 @@ static void add_name(struct resolved *resolved, const char *module, const char *
     bytes = fy_text_append(text, bytes, plain ? plain : function);
     bytes = fy_text_append(text, bytes, path);
     free(plain);
-    resolved->names[resolved->count++] = (struct name){memcpy(fy_allocate(bytes), text, bytes), bytes, line};
+    resolved->names[resolved->count++] = (struct name){memcpy(fy_allocate(bytes), text, bytes), bytes, line, mark};
 }
 
 /* libdw finds a unit through .debug_aranges alone, which clang leaves out. */
@@ -91,6 +94,7 @@ static Dwarf_Word number_of(Dwarf_Die *scope, unsigned name) {
 struct scopes {
     Dwarf_Die inlined[MOST_INLINED]; /* the innermost ones, innermost first */
     size_t count;
+    Dwarf_Die function; /* that they are inlined into; zeroed if unknown */
 };
 
 /* dwarf_getscopes misses functions in namespaces and local classes, whose parents do not have the address. */
@@ -110,20 +114,15 @@ static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int depth, struct
             continue;
         if (has_address && tag == DW_TAG_inlined_subroutine && scopes->count + 1 < MOST_INLINED)
             scopes->inlined[scopes->count++] = child;
+        if (has_address && tag == DW_TAG_subprogram && !scopes->function.addr)
+            scopes->function = child;
         return true;
     }
     return false;
 }
 
-/* In C++ only the linkage name has the namespace. */
-static const char *name_of(Dwarf_Die *scope) {
-    Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(dwarf_attr_integrate(scope, DW_AT_linkage_name, &attribute));
-    return name ? name : dwarf_diename(scope);
-}
-
-static void resolve_in_unit(struct resolved *resolved, const char *path, Dwarf_Die *unit, Dwarf_Addr address,
-                            const char *symbol) {
+static void resolve_in_unit(struct resolved *resolved, struct fy_table *calls, const char *path, Dwarf_Die *unit,
+                            Dwarf_Addr address, const char *symbol) {
     Dwarf_Line *source = dwarf_getsrc_die(unit, address);
     const char *file = source ? dwarf_linesrc(source, NULL, NULL) : NULL;
     int line = 0;
@@ -137,14 +136,17 @@ static void resolve_in_unit(struct resolved *resolved, const char *path, Dwarf_D
     dwarf_cu_info(unit->cu, NULL, &unit_type, NULL, &split, NULL, NULL, NULL);
     find_scopes(unit_type == DW_UT_skeleton && split.addr ? &split : unit, address, 0, &scopes);
     for (Dwarf_Die *scope = scopes.inlined; scope < scopes.inlined + scopes.count; scope++) {
-        add_name(resolved, path, name_of(scope), unit, file, (uint64_t)line);
+        add_name(resolved, path, fy_function_name(scope), unit, file, (uint64_t)line,
+                 fy_helper_mark(calls, scope, (uint64_t)line));
         file = files ? dwarf_filesrc(files, (size_t)number_of(scope, DW_AT_call_file), NULL, NULL) : NULL;
         line = (int)number_of(scope, DW_AT_call_line);
     }
-    add_name(resolved, path, symbol, unit, file, (uint64_t)line);
+    add_name(resolved, path, symbol, unit, file, (uint64_t)line,
+             scopes.function.addr ? fy_helper_mark(calls, &scopes.function, (uint64_t)line) : FY_NATIVE_FRAME);
 }
 
-static struct resolved *resolve(Dwfl_Module *module, const char *path, Dwarf_Addr address) {
+static struct resolved *resolve(struct module *opened, const char *path, Dwarf_Addr address) {
+    Dwfl_Module *module = opened->module;
     struct resolved *resolved = fy_allocate(sizeof *resolved);
     GElf_Off offset;
     GElf_Sym entry;
@@ -154,9 +156,9 @@ static struct resolved *resolve(Dwfl_Module *module, const char *path, Dwarf_Add
     char *symbol = found && entry.st_size ? strndup(found, strcspn(found, ".@")) : NULL;
     Dwarf_Die *unit = module ? find_unit(module, address, &bias) : NULL;
     if (unit)
-        resolve_in_unit(resolved, path, unit, address - bias, symbol);
+        resolve_in_unit(resolved, &opened->calls, path, unit, address - bias, symbol);
     else
-        add_name(resolved, path, symbol, NULL, NULL, 0);
+        add_name(resolved, path, symbol, NULL, NULL, 0, FY_NATIVE_FRAME);
     free(symbol);
     return resolved;
 }
@@ -167,18 +169,21 @@ void fy_symbols_write(struct fy_symbols *symbols, const struct fy_record *frame,
     struct resolved *resolved = fy_table_get(&symbols->frames, key);
     if (!resolved) {
         /* A return address may belong to the next line already. */
-        resolved =
-            resolve(open_module(symbols, frame->text, module_key)->module, frame->text, frame->frame.address - 1);
+        resolved = resolve(open_module(symbols, frame->text, module_key), frame->text, frame->frame.address - 1);
         fy_table_put(&symbols->frames, key, resolved);
     }
     for (const struct name *name = resolved->names; name < resolved->names + resolved->count; name++) {
         struct fy_frame_record record = {frame->frame.stack, frame->frame.address, name->line, FY_NATIVE_FRAME};
         fy_trace_write(writer, FY_RECORD_FRAME, &record, sizeof record, name->text, name->bytes);
+        record = (struct fy_frame_record){.stack = frame->frame.stack, .kind = name->mark};
+        if (name->mark != FY_NATIVE_FRAME)
+            fy_trace_write(writer, FY_RECORD_FRAME, &record, sizeof record, "", 0);
     }
 }
 
 static void close_module(void *module) {
     dwfl_end(((struct module *)module)->session);
+    fy_table_clear(&((struct module *)module)->calls, free);
     free(module);
 }
 

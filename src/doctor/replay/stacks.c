@@ -62,6 +62,8 @@ void fy_stack_add_frame(struct fy_process *process, const struct fy_record *reco
         return;
     if (record->frame.kind > FY_PYTHON_FRAME) {
         stack->is_library |= record->frame.kind == FY_LIBRARY_MARK;
+        if (stack->count && (record->frame.kind == FY_HELPER_MARK || record->frame.kind == FY_SHARED_HELPER_MARK))
+            stack->frames[stack->count - 1].helper_mark = (enum fy_frame_kind)record->frame.kind;
         return;
     }
     stack->frames = fy_grow(stack->frames, stack->count, sizeof *stack->frames);
@@ -70,5 +72,6 @@ void fy_stack_add_frame(struct fy_process *process, const struct fy_record *reco
                                                       fy_intern(diagnosis, fy_text_part(record, 2)),
                                                       record->frame.address,
                                                       record->frame.line,
-                                                      record->frame.kind == FY_PYTHON_FRAME};
+                                                      record->frame.kind == FY_PYTHON_FRAME,
+                                                      FY_NATIVE_FRAME};
 }

@@ -17,7 +17,9 @@ static void on_record(struct fy_check *check, const struct fy_record *record) {
         return;
     *is_reported = true;
     bool had_context = flags & FY_FORKED_AFTER_CONTEXT;
-    FY_FOUND(check, .stack = fy_stack_of(check->process, record->call.stack), .is_suspected = !had_context,
+    struct fy_stack *stack = fy_stack_of(check->process, record->call.stack);
+    stack->is_first_after_fork = true;
+    FY_FOUND(check, .stack = stack, .is_suspected = !had_context,
              .what = had_context ? "the child's first call; its parent had created a context"
                                  : "the child's first call; its parent had listed the platforms");
 }
