@@ -9,7 +9,7 @@ static _Thread_local ferry_error err;
 #define SUCCEEDS(call) ((call) == FERRY_OK ? (void)0 : fail(__FILE__, __LINE__, err.text))
 
 void choose_device(void) {
-    /* Also without CLFERRY_DEVICE: the cases take addresses of functions, which the library sees only once it is open. */
+    /* Also without CLFERRY_DEVICE: the cases take addresses of functions that the library hooks when it opens. */
     ferry_device *named;
     SUCCEEDS(ferry_open(ferry_open_params(.profile = "none"), &named, &err));
     device = ferry_cl_device(named);
