@@ -59,7 +59,8 @@ test: test-build
 	$(call run_tests,$(BUILD),quick,--label-exclude .)
 	@scripts/report-skips $(BUILD)/quick.xml
 
-test-all: test test-address test-thread test-rest
+# The sanitizers last: PoCL leaks whenever it compiles, and by then its cache has every kernel.
+test-all: test test-rest test-address test-thread
 
 test-rest:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(TEST_ALL_PACKAGES)

@@ -46,7 +46,11 @@ static enum fy_reason check_non_blocking(struct fy_run_transfer *transfer, enum 
     bool is_in_order = transfer->queue->is_in_order;
     bool blocks_behind_work = is_in_order && fy_driver_blocks(&scores->behind_work);
     transfer->timeout_seconds = blocks_behind_work ? FY_RUN_MARKER_BEHIND_WORK_SECONDS : FY_RUN_MARKER_SECONDS;
-    if (is_in_order && !fy_blocking_is_known(&scores->behind_work))
+    /* On a busy machine a marker is slow on an idle queue too, which says nothing of calls behind work. */
+    uint64_t previous = transfer->turn - 1;
+    bool may_follow_work = previous != transfer->queue->latest_transfer &&
+                           previous != atomic_load_explicit(&transfer->queue->ended, memory_order_relaxed);
+    if (is_in_order && may_follow_work && !fy_blocking_is_known(&scores->behind_work))
         transfer->to_score = &scores->behind_work;
     return FY_NO_REASON;
 }
@@ -90,6 +94,7 @@ static cl_int decide_and_run(const struct fy_request *request, struct fy_queue *
     queue->context->references++;
     fy_unlock();
     transfer.reason = decide(&transfer);
+    queue->latest_transfer = turn;
     cl_int code = fy_run_transfer(&transfer);
     fy_context_put_with_queue(queue);
     fy_critical_end();
