@@ -47,7 +47,7 @@ struct fy_queue {
 
     /* Transfers to pass before polling for a marker again. Only a call that is alone on the queue uses them. */
     unsigned backoff, next_backoff;
-    uint64_t latest_transfer; /* the number of the last large one. The same holds for it */
+    uint64_t latest_idle_transfer; /* the number of the last with only transfers ahead of it; used likewise */
 
     /* Under the lock. The program's handles hold one reference between them, and so the driver's last release. */
     size_t handles, references;

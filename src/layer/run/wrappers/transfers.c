@@ -31,6 +31,14 @@ static bool waits_only_on_own_queue(const struct fy_request *request) {
     return true;
 }
 
+static bool follows_only_transfers(const struct fy_run_transfer *transfer) {
+    const struct fy_queue *queue = transfer->queue;
+    uint64_t previous = transfer->turn - 1;
+    return queue->is_in_order && !transfer->request->wait_count &&
+           (previous == queue->latest_idle_transfer ||
+            previous == atomic_load_explicit(&queue->ended, memory_order_relaxed));
+}
+
 /* A non-blocking call may wait only for what the driver's own has been seen to wait for. `reason` is the engine's. */
 static enum fy_reason check_non_blocking(struct fy_run_transfer *transfer, enum fy_reason reason) {
     const struct fy_request *request = transfer->request;
@@ -45,12 +53,11 @@ static enum fy_reason check_non_blocking(struct fy_run_transfer *transfer, enum 
         return reason ? reason : FY_PASS_QUEUE_BUSY;
     bool is_in_order = transfer->queue->is_in_order;
     bool blocks_behind_work = is_in_order && fy_driver_blocks(&scores->behind_work);
-    transfer->timeout_seconds = blocks_behind_work ? FY_RUN_MARKER_BEHIND_WORK_SECONDS : FY_RUN_MARKER_SECONDS;
-    /* On a busy machine a marker is slow on an idle queue too, which says nothing of calls behind work. */
-    uint64_t previous = transfer->turn - 1;
-    bool may_follow_work = previous != transfer->queue->latest_transfer &&
-                           previous != atomic_load_explicit(&transfer->queue->ended, memory_order_relaxed);
-    if (is_in_order && may_follow_work && !fy_blocking_is_known(&scores->behind_work))
+    /* On a busy machine the marker of an idle queue is slow too, which says nothing of calls behind work. */
+    bool is_idle = follows_only_transfers(transfer);
+    transfer->timeout_seconds =
+        blocks_behind_work || is_idle ? FY_RUN_MARKER_BEHIND_WORK_SECONDS : FY_RUN_MARKER_SECONDS;
+    if (is_in_order && !is_idle && !fy_blocking_is_known(&scores->behind_work))
         transfer->to_score = &scores->behind_work;
     return FY_NO_REASON;
 }
@@ -94,7 +101,8 @@ static cl_int decide_and_run(const struct fy_request *request, struct fy_queue *
     queue->context->references++;
     fy_unlock();
     transfer.reason = decide(&transfer);
-    queue->latest_transfer = turn;
+    if (follows_only_transfers(&transfer))
+        queue->latest_idle_transfer = turn;
     cl_int code = fy_run_transfer(&transfer);
     fy_context_put_with_queue(queue);
     fy_critical_end();
