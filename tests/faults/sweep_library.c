@@ -83,7 +83,8 @@ static void attempt(const void *argument) {
     REQUIRE(!*fault.call || !must_be_told || failures || warnings, "the fault has passed in silence");
     REQUIRE(violations() == violations_before || (fault.resource == DRIVER && fault.mode != ONCE),
             "the driver was misused");
-    REQUIRE(held_objects() == objects, "%ld OpenCL objects are left", held_objects() - objects);
+    /* A buffer of SVM is freed in its destructor callback, which the driver's own thread may run after clFinish. */
+    SOON(held_objects() == objects, "%ld OpenCL objects are left", held_objects() - objects);
     REQUIRE(held_mappings() == mappings || fault.mode != ONCE, "%ld mappings are left", held_mappings() - mappings);
     SOON(held_allocations() == allocations, "%ld allocations are left", held_allocations() - allocations);
     SOON(thread_count() <= threads, "a thread is left");
