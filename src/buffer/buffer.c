@@ -174,15 +174,12 @@ static void *destroy_on_thread(void *buf) {
 /* Waiting for a stalled transfer would hang if it is behind a user event that the caller sets later. A buffer's own
  * memory may outlive the call, so another thread waits instead. */
 static bool destroy_later(ferry_buffer *buf) {
-    fy_thread thread;
     if (!has_own_memory(buf) || !fy_buffer_is_stalled(buf) || buf->dev->caps.workarounds.needs_one_thread ||
         fy_exit_watch(NULL) != FERRY_OK)
         return false;
     fy_exit_hold();
-    bool is_started = fy_thread_start(&thread, "clferry-free", destroy_on_thread, buf) == 0;
-    if (is_started)
-        fy_thread_detach(thread);
-    else
+    bool is_started = fy_thread_start_detached("clferry-free", destroy_on_thread, buf);
+    if (!is_started)
         fy_exit_release();
     return is_started;
 }

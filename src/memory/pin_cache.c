@@ -217,11 +217,8 @@ static void in_child(void) {
 static void start(void) {
     state = STARTING;
     fy_mutex_unlock(&lock);
-    fy_thread thread;
     bool is_watching = fy_on_fork(before_fork, before_fork, in_child) == 0 && !fy_monitor_start() &&
-                       fy_thread_start(&thread, "clferry-unpin", release_in_background, NULL) == 0;
-    if (is_watching)
-        fy_thread_detach(thread);
+                       fy_thread_start_detached("clferry-unpin", release_in_background, NULL);
     fy_mutex_lock(&lock);
     can_watch = is_watching;
     state = STARTED;

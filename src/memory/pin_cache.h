@@ -32,6 +32,12 @@ static inline bool fy_outcome_is_pinned(enum fy_pin_outcome outcome) {
     return outcome <= FY_PIN_ONCE;
 }
 
+static inline const char *fy_outcome_sentence(enum fy_pin_outcome outcome) {
+#define FY_OUTCOME_SENTENCE(name, key, sentence) sentence,
+    static const char *const sentences[] = {FY_PIN_OUTCOMES(FY_OUTCOME_SENTENCE)};
+    return sentences[outcome];
+}
+
 /* Who pins. The table and the context must last until fy_pin_cache_release. */
 struct fy_pin_client {
     const cl_icd_dispatch *cl;

@@ -15,8 +15,10 @@
  * process, wherever the caller is pinned. */
 int fy_thread_start(fy_thread *thread, const char *name, void *(*run)(void *), void *argument);
 void fy_thread_join(fy_thread thread);
-void fy_thread_detach(fy_thread thread);
 void fy_yield(void);
+
+/* As fy_thread_start, for a thread that nobody joins. False if it could not start. */
+bool fy_thread_start_detached(const char *name, void *(*run)(void *), void *argument);
 
 /* Never 0. An id may be used again once its thread has ended. */
 uint64_t fy_thread_id(void);

@@ -146,11 +146,9 @@ enum fy_pin_outcome fy_note_use(ferry_device *dev, const void *memory, size_t by
 }
 
 void fy_describe_pin_miss(const ferry_device *dev, char *text, size_t capacity) {
-#define SENTENCE(name, key, sentence) sentence,
-    static const char *const sentences[] = {FY_PIN_OUTCOMES(SENTENCE)};
     enum fy_pin_outcome miss = atomic_load_explicit(&dev->engine->pin_miss, memory_order_relaxed);
     const char *cause = miss == FY_PIN_UNWATCHED || miss == FY_PIN_ONCE ? fy_monitor_failure() : NULL;
-    snprintf(text, capacity, "%s%s%s", miss == FY_PIN_HIT ? "" : sentences[miss], cause ? ": " : "",
+    snprintf(text, capacity, "%s%s%s", miss == FY_PIN_HIT ? "" : fy_outcome_sentence(miss), cause ? ": " : "",
              cause ? cause : "");
 }
 

@@ -29,8 +29,6 @@ static int main_reason(const struct fy_totals *totals) {
 }
 
 static void advise(const struct fy_totals *totals, char *text, size_t capacity) {
-#define SENTENCE(name, key, sentence) sentence,
-    static const char *const misses[] = {FY_PIN_OUTCOMES(SENTENCE)};
     const uint64_t *uses = totals->counts + FY_PIN_USES;
     int miss = FY_PIN_REMAPPED;
     for (int outcome = miss; outcome < FY_PIN_OFF; outcome++)
@@ -38,7 +36,8 @@ static void advise(const struct fy_totals *totals, char *text, size_t capacity) 
     if (!totals->passed_calls)
         snprintf(text, capacity, ": the program makes no read or write call; " FY_ASK_DOCTOR);
     else if (uses[miss])
-        snprintf(text, capacity, ": its memory is not pinned, since %s; " FY_ASK_DOCTOR, misses[miss]);
+        snprintf(text, capacity, ": its memory is not pinned, since %s; " FY_ASK_DOCTOR,
+                 fy_outcome_sentence((enum fy_pin_outcome)miss));
     else
         snprintf(text, capacity, ": %s", fy_reason_texts[main_reason(totals)].advice);
 }

@@ -124,7 +124,7 @@ static void add(const struct fy_context *context, struct entry entry) {
         evict(0);
     entries[entry_count++] = entry;
     cached_bytes += entry.key.bytes;
-    has_thread = has_thread || fy_start_detached("clferry-evict", evict_stale);
+    has_thread = has_thread || fy_thread_start_detached("clferry-evict", evict_stale, NULL);
     fy_unlock();
 }
 

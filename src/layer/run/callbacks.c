@@ -73,8 +73,8 @@ static void *run_deferred(void *unused) {
 
 void fy_callback_defer(struct fy_job *job) {
     fy_lock();
-    bool is_queued =
-        atomic_load_explicit(&has_thread, memory_order_relaxed) || fy_start_detached("clferry-defer", run_deferred);
+    bool is_queued = atomic_load_explicit(&has_thread, memory_order_relaxed) ||
+                     fy_thread_start_detached("clferry-defer", run_deferred, NULL);
     if (is_queued) {
         atomic_fetch_add_explicit(&jobs_queued, 1, memory_order_relaxed);
         atomic_store_explicit(&has_thread, true, memory_order_release);

@@ -56,7 +56,7 @@ void fy_offload_prepare(void) {
 
 bool fy_offload_start(struct fy_job *job) {
     fy_lock();
-    bool is_taken = idle_threads || fy_start_detached("clferry-offload", serve);
+    bool is_taken = idle_threads || fy_thread_start_detached("clferry-offload", serve, NULL);
     if (is_taken) {
         idle_threads -= idle_threads != 0;
         atomic_fetch_add_explicit(&fy_unfinished_jobs, 1, memory_order_relaxed);

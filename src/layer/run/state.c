@@ -44,14 +44,6 @@ enum fy_reason fy_passthrough_reason(void) {
     return has_unset_user_event ? FY_PASS_USER_EVENT : FY_NO_REASON;
 }
 
-bool fy_start_detached(const char *name, void *(*run)(void *)) {
-    fy_thread thread;
-    if (fy_thread_start(&thread, name, run, NULL) != 0)
-        return false;
-    fy_thread_detach(thread);
-    return true;
-}
-
 bool fy_handle_map_add(struct fy_handle_map *map, const void *handle, const void *record, size_t bytes) {
     struct fy_region *key = malloc(bytes);
     if (!key)

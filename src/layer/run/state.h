@@ -32,8 +32,6 @@ void fy_shut_down(void);
 /* Why this thread may not wait for the driver on the layer's behalf just now, if there is a reason. */
 enum fy_reason fy_passthrough_reason(void);
 
-bool fy_start_detached(const char *name, void *(*run)(void *));
-
 static inline bool fy_has_unset_user_event(void) {
     return atomic_load_explicit(&fy_unset_user_events, memory_order_acquire) != 0;
 }

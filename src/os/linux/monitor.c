@@ -183,10 +183,8 @@ static const char *start(void) {
         return "the C library's calls that change mappings cannot be hooked";
     fy_semaphore_init(&started);
     fy_semaphore_init(&reported);
-    fy_thread thread;
-    if (fy_on_fork(NULL, NULL, in_child) != 0 || fy_thread_start(&thread, "clferry-monitor", read_events, NULL) != 0)
+    if (fy_on_fork(NULL, NULL, in_child) != 0 || !fy_thread_start_detached("clferry-monitor", read_events, NULL))
         return "its thread could not start";
-    fy_thread_detach(thread);
     fy_semaphore_wait(&started);
     if (!has_own_descriptors)
         return "the system forbids close_range";

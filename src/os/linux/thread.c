@@ -29,8 +29,12 @@ void fy_thread_join(fy_thread thread) {
     pthread_join(thread, NULL);
 }
 
-void fy_thread_detach(fy_thread thread) {
+bool fy_thread_start_detached(const char *name, void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    if (fy_thread_start(&thread, name, run, argument) != 0)
+        return false;
     pthread_detach(thread);
+    return true;
 }
 
 void fy_yield(void) {
