@@ -161,6 +161,10 @@ void get(struct array from, void *to) {
     get_rows(from, 0, from.rows, to);
 }
 
+void fetch(struct array array) {
+    get(array, new_host(array.rows * ROW_BYTES));
+}
+
 void copy_rows(struct array from, struct array to, size_t first, size_t rows) {
     start_copy(from, to, HOW(.first = first, .rows = rows));
     keep_order();

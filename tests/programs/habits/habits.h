@@ -26,7 +26,7 @@ extern enum manner { BLOCKING, EVENTS, OUT_OF_ORDER } manner;
 #define NEEDS_TWO_QUEUES() SKIP_UNLESS(manner != OUT_OF_ORDER, "not in this manner")
 
 extern const struct test_case mapping_cases[], flight_cases[], order_cases[], declaration_cases[], lifetime_cases[],
-    host_memory_cases[], contents_cases[], traffic_cases[], call_cases[], fatal_cases[];
+    host_memory_cases[], contents_cases[], hashing_cases[], traffic_cases[], call_cases[], fatal_cases[];
 
 /* ---- arrays.c ---- */
 
@@ -90,6 +90,7 @@ void put_rows(struct array to, size_t first, size_t rows, const void *from);
 void get_rows(struct array from, size_t first, size_t rows, void *to);
 void put(struct array to, const void *from);
 void get(struct array from, void *to);
+void fetch(struct array array); /* into new host memory */
 void copy_rows(struct array from, struct array to, size_t first, size_t rows);
 void copy(struct array from, struct array to);
 void clear(struct array array);

@@ -16,17 +16,9 @@ static unsigned choose(const char *variable, const char *const *names) {
 int main(int argc, char **argv) {
     static const char *const forms[] = {"buffer", "sub-buffer", "rectangle", "image", "svm", NULL};
     static const char *const manners[] = {"blocking", "events", "out-of-order", NULL};
-    static const struct test_case *const groups[] = {mapping_cases,
-                                                     flight_cases,
-                                                     order_cases,
-                                                     declaration_cases,
-                                                     lifetime_cases,
-                                                     host_memory_cases,
-                                                     contents_cases,
-                                                     traffic_cases,
-                                                     call_cases,
-                                                     fatal_cases,
-                                                     NULL};
+    static const struct test_case *const groups[] = {
+        mapping_cases,  flight_cases,  order_cases,   declaration_cases, lifetime_cases, host_memory_cases,
+        contents_cases, hashing_cases, traffic_cases, call_cases,        fatal_cases,    NULL};
     form = (enum form)(1U << choose("CASE_FORM", forms));
     manner = (enum manner)choose("CASE_MANNER", manners);
     return run_cases(groups, argc, argv);
