@@ -41,10 +41,14 @@ struct reader {
     } * batch; /* NULL for reading directly */
 };
 
+/* An earlier command may still be filling the memory, and ThreadSanitizer would blame the program for our look. */
+static bool reads_directly(enum fy_reading reading) {
+    return reading == FY_READ_DIRECTLY && !fy_tsan_acquire;
+}
+
 static struct reader begin_reading(void *to, XXH3_state_t *hash, enum fy_reading reading, size_t bytes) {
     struct reader reader = {.to = to, .hash = hash};
-    /* An earlier command may still be filling the memory, and ThreadSanitizer would blame the program for our look. */
-    if (reading == FY_READ_DIRECTLY && !fy_tsan_acquire)
+    if (reads_directly(reading))
         return reader;
     reader.batch = malloc(sizeof *reader.batch + fy_min(bytes, FY_RECORD_READ_PIECE_BYTES));
     if (reader.batch)
@@ -134,7 +138,7 @@ uint64_t fy_hash(const struct fy_rows *rows, enum fy_reading reading) {
     struct fy_rows whole = merged(rows);
     size_t bytes = fy_rows_bytes(rows);
     fy_hashed_bytes += bytes;
-    if (reading == FY_READ_DIRECTLY && whole.size[0] == bytes)
+    if (reads_directly(reading) && whole.size[0] == bytes)
         return XXH3_64bits(whole.start, bytes) | 1;
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
