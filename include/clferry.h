@@ -46,6 +46,7 @@ extern "C" {
 #define FERRY_PARAMS(tag, ...) (&(struct tag){.struct_size = sizeof(struct tag), __VA_ARGS__})
 #define ferry_open_params(...) FERRY_PARAMS(ferry_open_params, __VA_ARGS__)
 #define ferry_transfer_params(...) FERRY_PARAMS(ferry_transfer_params, __VA_ARGS__)
+#define ferry_copy_params(...) FERRY_PARAMS(ferry_copy_params, __VA_ARGS__)
 #define ferry_buffer_params(...) FERRY_PARAMS(ferry_buffer_params, __VA_ARGS__)
 #define ferry_handover_params(...) FERRY_PARAMS(ferry_handover_params, __VA_ARGS__)
 #define ferry_rebind_params(...) FERRY_PARAMS(ferry_rebind_params, __VA_ARGS__)
@@ -116,7 +117,7 @@ typedef void ferry_log_fn(void *user, ferry_log_level level, const char *text);
 
 struct ferry_open_params {
     size_t struct_size;
-    cl_command_queue queue; /* Join this in-order queue, with its context and device. */
+    cl_command_queue queue; /* Join this queue, with its context and device. An out-of-order one gets barriers. */
     cl_context context;     /* Without `queue`: create a queue in this context. */
     const char *device;     /* Without `queue`: an index, "gpu", "cpu" or part of a name.
                                Default: CLFERRY_DEVICE, else the best device. */
@@ -204,9 +205,25 @@ struct ferry_transfer_params {
      * them. Both ranges belong to it until the ticket has been waited for. It never waits for another ticket's events.
      */
     ferry_ticket **ticket;
+
+    /* If set, the call returns at once with an event, which the caller releases. Both ranges belong to the transfer
+     * until that has completed. Without a ticket the transfer is ordered like a non-blocking command on the device's
+     * queue, so on an out-of-order one by its wait list and its event alone. A failure leaves the place as it was. */
+    cl_event *event;
 };
 
 FERRY_API ferry_status ferry_transfer(ferry_device *dev, const struct ferry_transfer_params *params, ferry_error *err);
+
+struct ferry_copy_params {
+    size_t struct_size;
+    ferry_device *from_device, *to_device; /* Of any platforms. They may be the same. */
+    cl_mem from, to;                       /* Buffers or sub-buffers, each of its device's context. */
+    size_t from_offset, to_offset, bytes;
+};
+
+/* Copies between two devices, after the commands on both queues, and returns with the bytes in place. No other thread
+ * may use either range until then. After a failure the source is intact. */
+FERRY_API ferry_status ferry_copy(const struct ferry_copy_params *params, ferry_error *err);
 
 /* ---- Host memory ---- */
 

@@ -174,6 +174,12 @@ enum { FY_MOST_IDLE_LANES = 16 };
 /* Checking that a destination is writable takes system calls. Even pinned memory needs 40 us for this much. */
 #define FY_SMALLEST_CHECKED_BYTES (2 * MiB)
 
+/* A copy between contexts goes in this many chunks, within these sizes. The first read and the last write overlap with
+ * nothing, and each chunk costs both devices some 15 us of calls. Three slots let either side run a chunk ahead. */
+enum { FY_CHUNKS_PER_COPY = 16, FY_COPY_SLOTS = 3 };
+#define FY_COPY_CHUNK_MIN_BYTES (1 * MiB)
+#define FY_COPY_CHUNK_MAX_BYTES (8 * MiB)
+
 /* ---- Buffers ---- */
 
 /* From this size an upload gets an event and a flush, 6 us together: it starts at once, and the host can have its

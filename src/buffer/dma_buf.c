@@ -121,6 +121,7 @@ static ferry_status set_acquired(ferry_buffer *buf, bool is_acquired, ferry_erro
     if (!buf->dma_buf.needs_acquiring || buf->dma_buf.is_acquired == is_acquired)
         return FERRY_OK;
     fy_pass_external *pass = is_acquired ? dev->caps.acquire_external : dev->caps.release_external;
+    FY_TRY(fy_queue_order(dev, dev->queue, err));
     FY_TRY(fy_cl(pass(dev->queue, 1, &buf->mem, 0, NULL, NULL),
                  is_acquired ? "acquire the dma-buf" : "release the dma-buf", err));
     buf->dma_buf.is_acquired = is_acquired;

@@ -159,6 +159,8 @@ static ferry_status run(const struct ferry_handover_params *params, ferry_device
         status = fy_buffer_result(item.buffer, CALL, begin_item(&item, &batch, err), err);
         item.buffer->is_chained = false;
     }
+    if (status == FERRY_OK)
+        status = fy_queue_order(dev, dev->queue, err);
     if (status == FERRY_OK && batch.ticket)
         status = fy_ticket_cover_queue(batch.ticket, err);
     else if (status == FERRY_OK && batch.needs_wait)

@@ -28,6 +28,7 @@ static ferry_status unmap(ferry_buffer *buf, ferry_error *err) {
     const ferry_device *dev = buf->dev;
     if (!buf->mapping.pointer)
         return FERRY_OK;
+    FY_TRY(fy_queue_order(dev, queue_of(buf), err));
     FY_TRY(fy_cl(dev->cl->clEnqueueUnmapMemObject(queue_of(buf), buf->mem, buf->mapping.pointer, 0, NULL, NULL),
                  "unmap the buffer", err));
     buf->has_used_idle_queue |= buf->idle_queue != NULL;
@@ -49,6 +50,7 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     ferry_access access =
         turn->access == FERRY_OVERWRITE && buf->choice.maps_copy && !blocks ? FERRY_READ_WRITE : turn->access;
     uint64_t latest = fy_queue_latest(dev);
+    FY_TRY(fy_queue_order(dev, queue_of(buf), err));
     cl_int code;
     char *pointer = dev->cl->clEnqueueMapBuffer(queue_of(buf), buf->mem, blocks, flags[access], turn->range.start,
                                                 turn->range.end - turn->range.start, 0, NULL, NULL, &code);

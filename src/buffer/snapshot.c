@@ -108,8 +108,9 @@ static ferry_status copy_on_device(ferry_snapshot *snapshot, ferry_buffer *sourc
     cl_mem to;
     FY_TRY(ferry_buffer_device(source, FERRY_READ, &from, err));
     FY_TRY(ferry_buffer_device(*copy, FERRY_OVERWRITE, &to, err));
-    return fy_cl(dev->cl->clEnqueueCopyBuffer(dev->queue, from, to, 0, 0, bytes, 0, NULL, NULL),
-                 "copy a buffer for a snapshot", err);
+    FY_TRY(fy_cl(dev->cl->clEnqueueCopyBuffer(dev->queue, from, to, 0, 0, bytes, 0, NULL, NULL),
+                 "copy a buffer for a snapshot", err));
+    return fy_queue_order(dev, dev->queue, err);
 }
 
 static ferry_status take(ferry_snapshot *snapshot, const struct ferry_snapshot_params *params, ferry_error *err) {

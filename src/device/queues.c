@@ -36,6 +36,12 @@ bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark) {
     return atomic_load_explicit(&dev->marks_passed, memory_order_acquire) >= mark;
 }
 
+ferry_status fy_queue_order(const ferry_device *dev, cl_command_queue queue, ferry_error *err) {
+    if (!dev->is_out_of_order || queue != dev->queue)
+        return FERRY_OK;
+    return fy_cl(dev->cl->clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL), "enqueue a barrier", err);
+}
+
 ferry_status fy_queue_finish(ferry_device *dev, ferry_error *err) {
     uint64_t latest = fy_queue_latest(dev);
     FY_TRY(fy_cl(dev->cl->clFinish(dev->queue), "finish the commands on the queue", err));

@@ -34,6 +34,8 @@
     X(clSetMemObjectDestructorCallback) \
     X(clWaitForEvents) \
     X(clGetEventInfo) \
+    X(clCreateUserEvent) \
+    X(clSetUserEventStatus) \
     X(clRetainEvent) \
     X(clReleaseEvent) \
     X(clEnqueueReadBuffer) \

@@ -56,6 +56,8 @@ void fy_stage_error(const struct fy_slot *slot, size_t stage, const char *what, 
 
 ferry_status fy_stage_call(const struct fy_slot *slot, size_t s, ferry_error *err) {
     const struct fy_stage *stage = &slot->run->plan->stages[s];
+    if (stage->on_device)
+        FY_TRY(fy_prefixed(stage->label, fy_queue_order(slot->run->dev, slot->band.queue, err), err));
     fy_cancel_allow();
     int result = stage->run(stage->user, &slot->band);
     fy_cancel_forbid();

@@ -42,10 +42,7 @@ static ferry_status join_queue(ferry_device *dev, const struct ferry_open_params
     FY_TRY(ask_queue(dev, params->queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, err));
     if (params->context && params->context != context)
         return fy_fail(err, FERRY_INVALID, "the queue belongs to another context than the one given");
-    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
-        return fy_fail(err, FERRY_UNSUPPORTED,
-                       "the queue is out-of-order, and clferry relies on the order of commands; pass an in-order "
-                       "queue, or the context alone");
+    dev->is_out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
     FY_TRY(fy_caps_query(dev->cl, id, &dev->caps, err));
     FY_TRY(check_usable(&dev->caps, err));
     FY_TRY(fy_cl(dev->cl->clRetainContext(context), "retain the context", err));

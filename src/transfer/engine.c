@@ -47,10 +47,15 @@ size_t fy_ring_bytes(const ferry_device *dev) {
 static ferry_status enqueue(ferry_device *dev, const struct fy_span *span, struct fy_command command,
                             ferry_error *err) {
     uint64_t latest = fy_queue_latest(dev);
+    if (!command.needs_no_barrier)
+        FY_TRY(fy_queue_order(dev, command.queue, err));
     FY_TRY(fy_span_enqueue(dev->cl, span, command, err));
+    if (!command.blocks || command.queue != dev->queue)
+        return FERRY_OK;
     /* An OpenCL 1.2 driver may return from a blocking write as soon as it has copied the source. */
-    if (command.blocks && command.queue == dev->queue && span->direction == FY_TO_HOST)
-        fy_queue_passed(dev, latest);
+    if (span->direction == FY_TO_DEVICE)
+        return fy_queue_order(dev, command.queue, err);
+    fy_queue_passed(dev, latest);
     return FERRY_OK;
 }
 
@@ -80,13 +85,14 @@ static bool has_workers(ferry_device *dev) {
 }
 
 static bool can_map(ferry_device *dev, const struct fy_span *span) {
-    return span->is_mappable && span->bytes >= dev->profile.map_copy_min_bytes[span->direction] && has_workers(dev);
+    return span->is_mappable && !span->is_one_command && span->bytes >= dev->profile.map_copy_min_bytes[span->direction] && has_workers(dev);
 }
 
 static ferry_status start_mapped(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
     ferry_device *dev = transfer->dev;
     const struct fy_span *span = &transfer->span;
     cl_map_flags flags = span->direction == FY_TO_DEVICE ? CL_MAP_WRITE_INVALIDATE_REGION : CL_MAP_READ;
+    FY_TRY(fy_queue_order(dev, dev->queue, err));
     cl_int code;
     void *mapped =
         dev->cl->clEnqueueMapBuffer(dev->queue, span->mem, CL_TRUE, flags, 0, span->bytes, 0, NULL, NULL, &code);
@@ -110,7 +116,7 @@ static bool is_host_resident(const ferry_device *dev, const struct fy_span *span
 }
 
 static bool can_stage(ferry_device *dev, const struct fy_span *span) {
-    return span->bytes >= dev->profile.stage_min_bytes[span->direction] && fy_span_can_be_cut(dev, span) &&
+    return !span->is_one_command && span->bytes >= dev->profile.stage_min_bytes[span->direction] && fy_span_can_be_cut(dev, span) &&
            !is_host_resident(dev, span) && has_workers(dev);
 }
 
@@ -156,7 +162,9 @@ static bool is_cached(ferry_device *dev, const struct fy_span *span) {
     size_t extent = fy_span_host_extent(span);
     if (span->is_counted || span->bytes < FY_SMALLEST_CACHED_PIN_BYTES)
         return fy_is_pinned(dev->context, span->host, extent);
-    return fy_outcome_is_pinned(fy_note_use(dev, span->host, extent, fy_span_skips_pages(span) ? FY_PIN_HAS_GAPS : 0));
+    unsigned flags = (fy_span_skips_pages(span) ? FY_PIN_HAS_GAPS : 0) |
+                     (span->is_one_command && span->bytes >= FY_PIN_AT_ONCE_BYTES ? FY_PIN_NO_RING : 0);
+    return fy_outcome_is_pinned(fy_note_use(dev, span->host, extent, flags));
 }
 
 /* ---- A bounce buffer ---- */

@@ -23,6 +23,7 @@ struct fy_span {
     bool is_direct_only; /* the host memory is known to be pinned, or belongs to `mem` */
     bool is_mappable;    /* it covers all of a plain buffer, so a mapping disturbs no one */
     bool is_counted;     /* its use has been told to the pin cache already */
+    bool is_one_command; /* the driver's event has to stand for all of it, so no worker may take part */
     bool may_bounce;     /* the caller will call fy_transfer_finish, and heeds fy_would_be_read_early */
 };
 
@@ -31,6 +32,10 @@ struct fy_span fy_linear_span(enum fy_direction direction, cl_mem mem, size_t of
 /* Checks the caller's request against the object. What it accepts, the rest of the room trusts. */
 ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const struct ferry_transfer_params *params,
                            struct fy_span *span, ferry_error *err);
+
+/* For a linear range that only the driver touches. */
+ferry_status fy_check_buffer_range(const cl_icd_dispatch *cl, cl_context context, cl_mem mem, size_t offset,
+                                   size_t bytes, ferry_error *err);
 
 /* From the first host byte to the last. */
 size_t fy_span_host_extent(const struct fy_span *span);
@@ -57,6 +62,7 @@ void fy_span_copy(const struct fy_span *span, const struct fy_copier *copier, si
 struct fy_command {
     cl_command_queue queue;
     bool blocks;
+    bool needs_no_barrier; /* on an out-of-order queue its wait list alone orders it */
     cl_uint wait_count;
     const cl_event *wait_list;
     cl_event *event;

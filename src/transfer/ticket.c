@@ -1,7 +1,6 @@
 #include "transfer/ticket.h"
 
 #include "base/exit.h"
-#include "transfer/engine.h"
 
 #include <stdlib.h>
 
@@ -31,6 +30,7 @@ struct job {
     struct fy_work_item item; /* first, so that an item is its job */
     ferry_ticket *ticket;
     struct fy_span span;
+    cl_event user_event; /* if set, the transfer's end is reported there too */
     ferry_ticket *earlier;
     fy_ticket_step *step;
     void *argument;
@@ -213,8 +213,16 @@ static void run_and_free_job(struct fy_work_item *item) {
     ferry_ticket *ticket = job->ticket;
     ferry_error failure;
     ferry_status status = run_job(job, &failure);
+    const cl_icd_dispatch *cl = ticket->dev->cl;
     if (job->span.mem)
-        ticket->dev->cl->clReleaseMemObject(job->span.mem);
+        cl->clReleaseMemObject(job->span.mem);
+    if (job->user_event) {
+        cl_int state = status == FERRY_OK ? CL_COMPLETE : failure.cl_code < 0 ? failure.cl_code : CL_OUT_OF_RESOURCES;
+        /* Commands wait for it, so a refusal is worth a second try. */
+        if (cl->clSetUserEventStatus(job->user_event, state) != CL_SUCCESS)
+            cl->clSetUserEventStatus(job->user_event, state);
+        cl->clReleaseEvent(job->user_event);
+    }
     free(job);
     fy_exit_release();
     count_jobs(ticket, -1, status == FERRY_OK ? NULL : &failure);
@@ -255,26 +263,57 @@ ferry_status fy_ticket_finish_with(ferry_ticket *ticket, fy_ticket_step *step, v
     return submit(ticket, (struct job){.step = step, .argument = argument}, err);
 }
 
-static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
+static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span, cl_event user_event, ferry_error *err) {
     /* As with any non-blocking command, the caller may release the cl_mem straight away. */
     FY_TRY(fy_cl(ticket->dev->cl->clRetainMemObject(span->mem), "retain the cl_mem", err));
-    ferry_status status = submit(ticket, (struct job){.span = *span}, err);
+    ferry_status status = submit(ticket, (struct job){.span = *span, .user_event = user_event}, err);
     if (status != FERRY_OK)
         ticket->dev->cl->clReleaseMemObject(span->mem);
     ticket->has_staged |= status == FERRY_OK;
     return status;
 }
 
+/* Only a work queue can wait for a ticket, or keep the driver from such a source until its dependencies have ended. */
+static bool must_wait_on_thread(const ferry_ticket *ticket, const struct fy_span *span, enum fy_route route) {
+    return ticket->follows_ticket ||
+           ((ticket->follows_queue || ticket->wait_count) && fy_would_be_read_early(ticket->dev, span, route));
+}
+
+static ferry_status add_with_user_event(ferry_ticket *ticket, const struct fy_span *span, cl_event *event,
+                                        ferry_error *err) {
+    const cl_icd_dispatch *cl = ticket->dev->cl;
+    FY_TRY(depend_on_queue(ticket, err));
+    cl_int code;
+    cl_event made = cl->clCreateUserEvent(ticket->dev->context, &code);
+    FY_TRY(fy_cl(code, "create an event", err));
+    ferry_status status = fy_cl(cl->clRetainEvent(made), "retain an event", err);
+    if (status == FERRY_OK && (status = add_staged(ticket, span, made, err)) != FERRY_OK)
+        cl->clReleaseEvent(made);
+    if (status == FERRY_OK)
+        *event = made;
+    else
+        cl->clReleaseEvent(made);
+    return status;
+}
+
+ferry_status fy_ticket_add_with_event(ferry_ticket *ticket, const struct fy_span *span, enum fy_route route,
+                                      cl_event *event, ferry_error *err) {
+    if (must_wait_on_thread(ticket, span, route))
+        return add_with_user_event(ticket, span, event, err);
+    FY_TRY(add_command(ticket, span, route, err));
+    cl_event last = ticket->last_events[ticket->lane_state ? (int)span->direction : ON_DEVICE_QUEUE];
+    FY_TRY(fy_cl(ticket->dev->cl->clRetainEvent(last), "retain an event", err));
+    *event = last;
+    return FERRY_OK;
+}
+
 ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err) {
     enum fy_route route = fy_choose_route(ticket->dev, span);
-    /* Only a work queue can wait for a ticket, or keep the driver from such a source until its dependencies have ended.
-     */
-    bool needs_thread = ticket->follows_ticket || ((ticket->follows_queue || ticket->wait_count) &&
-                                                   fy_would_be_read_early(ticket->dev, span, route));
+    bool needs_thread = must_wait_on_thread(ticket, span, route);
     if (needs_thread || route == FY_ROUTE_STAGED) {
         ferry_error refusal;
         FY_TRY(depend_on_queue(ticket, err));
-        ferry_status status = add_staged(ticket, span, needs_thread ? err : &refusal);
+        ferry_status status = add_staged(ticket, span, NULL, needs_thread ? err : &refusal);
         if (status == FERRY_OK || needs_thread)
             return status;
         fy_fallback(ticket->dev, "a transfer with a ticket is not staged: %s", refusal.text);

@@ -2,8 +2,7 @@
  * the program may release nothing. */
 #pragma once
 
-#include "transfer/lanes.h"
-#include "transfer/span.h"
+#include "transfer/engine.h"
 
 /* Work added to the ticket starts after the wait list and, if `follows_queue`, after what is on the device's queue when
  * the first transfer is added. */
@@ -12,6 +11,11 @@ ferry_status fy_ticket_create(ferry_device *dev, enum fy_lane lane, const cl_eve
 
 /* Starts a transfer. */
 ferry_status fy_ticket_add(ferry_ticket *ticket, const struct fy_span *span, ferry_error *err);
+
+/* Starts a ticket's only transfer, of a span with `is_one_command`, and gives the driver's event. Only where the driver
+ * would read the source early is it a user event, which the ticket's thread sets. */
+ferry_status fy_ticket_add_with_event(ferry_ticket *ticket, const struct fy_span *span, enum fy_route route,
+                                      cl_event *event, ferry_error *err);
 
 /* Makes the ticket also stand for what is on the device's queue now. */
 ferry_status fy_ticket_cover_queue(ferry_ticket *ticket, ferry_error *err);

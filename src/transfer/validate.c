@@ -14,7 +14,9 @@ struct object {
 #define ASK(call, what, value) \
     (code = code != CL_SUCCESS ? code : cl->call(mem, what, sizeof(__typeof__(value)), &(value), NULL))
 
-static ferry_status describe(const cl_icd_dispatch *cl, cl_mem mem, struct object *object, ferry_error *err) {
+static ferry_status describe(const cl_icd_dispatch *cl, cl_context context, cl_mem mem, struct object *object, ferry_error *err) {
+    if (!mem)
+        return fy_fail(err, FERRY_INVALID, "the cl_mem is NULL");
     cl_int code = CL_SUCCESS;
     *object = (struct object){0};
     ASK(clGetMemObjectInfo, CL_MEM_TYPE, object->type);
@@ -24,13 +26,13 @@ static ferry_status describe(const cl_icd_dispatch *cl, cl_mem mem, struct objec
     ASK(clGetMemObjectInfo, CL_MEM_SIZE, object->bytes);
     if (object->flags & CL_MEM_USE_HOST_PTR)
         ASK(clGetMemObjectInfo, CL_MEM_HOST_PTR, object->host);
-    return fy_cl(code, "describe the cl_mem", err);
-}
-
-static ferry_status check_access(cl_context context, const struct object *object, enum fy_direction direction,
-                                 ferry_error *err) {
+    FY_TRY(fy_cl(code, "describe the cl_mem", err));
     if (object->context != context)
         return fy_fail(err, FERRY_INVALID, "the cl_mem belongs to another context than the device");
+    return FERRY_OK;
+}
+
+static ferry_status check_access(const struct object *object, enum fy_direction direction, ferry_error *err) {
     if (object->flags & CL_MEM_HOST_NO_ACCESS)
         return fy_fail(err, FERRY_INVALID, "the cl_mem was created with CL_MEM_HOST_NO_ACCESS");
     if (direction == FY_TO_DEVICE && object->flags & CL_MEM_HOST_READ_ONLY)
@@ -180,14 +182,12 @@ static bool is_own_memory(const struct object *object, const struct fy_span *spa
 
 ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const struct ferry_transfer_params *params,
                            struct fy_span *span, ferry_error *err) {
-    if (!params->mem)
-        return fy_fail(err, FERRY_INVALID, "the cl_mem is NULL");
+    struct object object;
+    FY_TRY(describe(cl, context, params->mem, &object, err));
     if (!params->from == !params->to)
         return fy_fail(err, FERRY_INVALID, params->to ? "both `from` and `to` are set" : "the host pointer is NULL");
     enum fy_direction direction = params->from ? FY_TO_DEVICE : FY_TO_HOST;
-    struct object object;
-    FY_TRY(describe(cl, params->mem, &object, err));
-    FY_TRY(check_access(context, &object, direction, err));
+    FY_TRY(check_access(&object, direction, err));
 
     *span = fy_linear_span(direction, params->mem, params->offset, params->bytes,
                            params->from ? (void *)params->from : params->to);
@@ -203,6 +203,15 @@ ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const 
     span->is_mappable = object.type == CL_MEM_OBJECT_BUFFER && span->bytes == object.bytes && !object.parent &&
                         !(object.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR));
     return FERRY_OK;
+}
+
+ferry_status fy_check_buffer_range(const cl_icd_dispatch *cl, cl_context context, cl_mem mem, size_t offset,
+                                   size_t bytes, ferry_error *err) {
+    struct object object;
+    FY_TRY(describe(cl, context, mem, &object, err));
+    if (object.type != CL_MEM_OBJECT_BUFFER)
+        return fy_fail(err, FERRY_INVALID, "the cl_mem is an image, and not a buffer");
+    return shape_line(&(struct ferry_transfer_params){.offset = offset, .bytes = bytes}, &object, err);
 }
 
 ferry_status fy_check_writable(const void *memory, size_t bytes, ferry_error *err) {
