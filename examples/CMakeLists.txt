@@ -14,7 +14,7 @@ function(add_example name)
     target_link_libraries(${name} PRIVATE clferry::clferry ${ARGN})
 endfunction()
 
-foreach(example one_line round_trip legacy_call adopt mali camera video)
+foreach(example one_line round_trip legacy_call adopt mali camera video stencil)
     add_example(${example})
 endforeach()
 target_compile_definitions(camera PRIVATE _GNU_SOURCE)

@@ -31,8 +31,8 @@
 /* Structs that begin with `struct_size` can grow in later releases. In those that clferry provides, it says which
  * fields are there. For the others, FERRY_INIT gives one that is all defaults: struct ferry_buffer_info info =
  * FERRY_INIT(ferry_buffer_info); In C each params struct also has a macro of its own name that takes designated
- * initialisers, among which FERRY_ITEMS, FERRY_ARRAYS and FERRY_STAGES describe an array. C++ sets those fields one by
- * one. */
+ * initialisers, among which FERRY_ITEMS, FERRY_ARRAYS, FERRY_STAGES and FERRY_DEVICES describe an array. C++ sets those
+ * fields one by one. */
 #ifdef __cplusplus
 #define FERRY_INIT(tag)                   \
     ([] {                                 \
@@ -52,12 +52,14 @@ extern "C" {
 #define ferry_rebind_params(...) FERRY_PARAMS(ferry_rebind_params, __VA_ARGS__)
 #define ferry_call_params(...) FERRY_PARAMS(ferry_call_params, __VA_ARGS__)
 #define ferry_pipeline_params(...) FERRY_PARAMS(ferry_pipeline_params, __VA_ARGS__)
+#define ferry_submit_params(...) FERRY_PARAMS(ferry_submit_params, __VA_ARGS__)
 #define ferry_tune_params(...) FERRY_PARAMS(ferry_tune_params, __VA_ARGS__)
 #define ferry_swap_params(...) FERRY_PARAMS(ferry_swap_params, __VA_ARGS__)
 #define ferry_snapshot_params(...) FERRY_PARAMS(ferry_snapshot_params, __VA_ARGS__)
 #define FERRY_ITEMS(array) .items = (array), .count = sizeof(array) / sizeof *(array), .stride = sizeof *(array)
 #define FERRY_ARRAYS(array) \
     .arrays = (array), .array_count = sizeof(array) / sizeof *(array), .array_stride = sizeof *(array)
+#define FERRY_DEVICES(array) .devices = (array), .device_count = sizeof(array) / sizeof *(array)
 #define FERRY_STAGES(array) \
     .stages = (array), .stage_count = sizeof(array) / sizeof *(array), .stage_stride = sizeof *(array)
 #endif
@@ -69,9 +71,9 @@ enum ferry_flag {
     FERRY_UNORDERED = 2,    /* With a ticket: wait for `wait_list` only, not for the commands on the queue. */
     FERRY_KERNELS_ONLY = 4, /* The cl_mem is never read, written, copied, filled or mapped by a command, nor pictured by
                                a snapshot. Older Mali drivers work on the caller's memory only under this promise. */
-    FERRY_DISCARD = 8,      /* The memory adopted until now need not receive the results. */
-    FERRY_THREADED = 16,    /* Run this CPU stage on a thread of its own, beside the other stages. */
-    FERRY_TRY = 32,         /* Return FERRY_BUSY instead of waiting. */
+    FERRY_DISCARD = 8,   /* The memory adopted until now need not receive the results; or a stream's slot is unused. */
+    FERRY_THREADED = 16, /* Run this CPU stage on a thread of its own, beside the other stages. */
+    FERRY_TRY = 32,      /* Return FERRY_BUSY instead of waiting. */
     FERRY_RECYCLE = 64 /* No sub-buffer or image of the cl_mem outlives the buffer. NVIDIA's and Intel's drivers do not
                           tell, so there the cl_mem is kept for a later buffer only under this promise. */
 };
@@ -264,6 +266,12 @@ struct ferry_buffer_params {
                              stays the caller's, who may close it at once. The buffer starts on FERRY_EXTERNAL. */
     uint32_t flags;       /* FERRY_KERNELS_ONLY, FERRY_RECYCLE */
     uint32_t reserved;
+
+    /* Instead of `bytes`: kernels get a 2D image of this format, and the host its rows. A hand-over's range then counts
+     * bytes of the host side, and must be whole rows. */
+    const cl_image_format *image;
+    size_t width, height; /* In pixels. */
+    size_t pitch;         /* Of the host side. Default: packed. Bytes between the rows never change. */
 };
 
 FERRY_API ferry_status ferry_buffer_create(ferry_device *dev, const struct ferry_buffer_params *params,
@@ -375,20 +383,24 @@ struct ferry_array {
     size_t pitch;         /* Default: row_bytes. */
     uint32_t role;        /* ferry_role */
     uint32_t halo;        /* Rows above and below its own that a stage needs if it reads but does not write this. */
-    uint32_t multiply, divide; /* It has rows * multiply / divide rows, rounded up. Default: 1. */
-    uint32_t type_bytes;       /* As in ferry_buffer_params. */
-    uint32_t flags;            /* FERRY_KERNELS_ONLY */
+    uint32_t multiply, divide;    /* It has rows * multiply / divide rows, rounded up. Default: 1. */
+    uint32_t type_bytes;          /* As in ferry_buffer_params. */
+    uint32_t flags;               /* FERRY_KERNELS_ONLY */
+    const cl_image_format *image; /* Device stages get a 2D image of this format, with just the rows that the band
+                                     holds. Default: that of `buffer`, if it is an image. */
 };
 
 /* A stage's part of one array. Empty for an array that the stage does not use. */
 struct ferry_view {
     size_t struct_size;
     cl_mem mem;    /* For a device stage. */
-    size_t offset; /* Of `first_row` in `mem`. Always 0 unless the flow has a halo or the array is a ferry_buffer. */
+    size_t offset; /* Of `first_row` in `mem`: bytes, or an image's rows. Always 0 unless the flow has a halo or the
+                      array is a ferry_buffer. */
     void *data;    /* For a CPU stage: the address of `first_row`. */
     size_t pitch;  /* Either the array's own or row_bytes. */
     size_t first_row, rows;
     size_t above, below; /* Halo rows that are there to read: fewer than the halo at the array's edges. */
+    size_t bytes;        /* From `first_row` to the end of its last row, or what a stream's item was submitted with. */
 };
 
 /* Valid during the callback only. */
@@ -398,6 +410,7 @@ struct ferry_band {
     size_t first_row, rows; /* What this stage has to compute, with the rows that later stages' halos need. */
     cl_command_queue queue;
     const struct ferry_view *const *views; /* One for each array. */
+    size_t device;                         /* The index in `devices` of the one that has this band, else 0. */
 };
 
 /* A device stage enqueues work on `band->queue` and does not wait for it; a CPU stage does its work. Each stage sees
@@ -405,8 +418,12 @@ struct ferry_band {
  * becomes the error's cl_code.
  * A stage may also leave by an exception, longjmp, pthread_exit or cancellation. Everything in flight is then drained,
  * as after a failure, before control passes the flow's call. If a FERRY_THREADED stage throws or ends its thread, the
- * flow fails. A stage must not drive or end its own pipeline: such calls are refused. */
+ * flow fails. A stage must not drive or end its own pipeline: such calls are refused.
+ * With several devices, device stages run on a thread for each device, side by side and as if FERRY_THREADED. They
+ * need a cl_kernel for each `band->device`. CPU stages run as with one device. */
 typedef int ferry_stage_fn(void *user, const struct ferry_band *band);
+
+enum { FERRY_MOST_DEVICES = 16 };
 
 struct ferry_flow_info {
     size_t struct_size;
@@ -416,6 +433,9 @@ struct ferry_flow_info {
     uint64_t device_bytes;      /* Allocated for the flow. */
     uint64_t copied_bytes;      /* Between host and device. */
     uint64_t host_copied_bytes; /* Between the caller's memory and the slots. */
+    uint64_t done_rows;         /* The results of this many first rows are in place, also after a failure. Of a stream,
+                                   the rows of the collected items. */
+    uint64_t device_rows[FERRY_MOST_DEVICES]; /* How many rows each device has finished. */
 };
 
 struct ferry_call_params {
@@ -430,10 +450,15 @@ struct ferry_call_params {
     const char *strategy;         /* As in ferry_buffer_params. */
     const char *name;             /* Use the strategy and band size that ferry_tune found under this name. */
     struct ferry_flow_info *info; /* Optional: receives what was done. */
+
+    /* Devices of any platforms that share the bands, each as fast as it can. The call's own device must be NULL or one
+     * of them. FERRY_DEVICES(array) sets these two. */
+    ferry_device *const *devices;
+    size_t device_count;
 };
 
 /* Runs one device stage over the arrays, after the commands on the queue, and returns with the results in place. After
- * a failure nothing is in flight, inputs are intact, and what was to be written is unspecified. */
+ * a failure nothing is in flight, inputs are intact, and what was to be written is unspecified past `done_rows`. */
 FERRY_API ferry_status ferry_call(ferry_device *dev, const struct ferry_call_params *params, ferry_error *err);
 
 /* The array of this index, in a stage's `reads` and `writes`. */
@@ -461,6 +486,8 @@ struct ferry_pipeline_params {
     size_t band_rows, depth;
     const char *strategy;
     const char *name;
+    ferry_device *const *devices;
+    size_t device_count;
 };
 
 /* Refuses a geometry that cannot work. The arrays' memory is used only while the pipeline runs. */
@@ -479,12 +506,25 @@ FERRY_API ferry_status ferry_pipeline_run(ferry_pipeline *pipeline, ferry_error 
 
 /* A pipeline whose rows have no memory of the caller's is a stream: each item is all `rows`, as one band. A failure
  * drops every item, a collected one too, and the next acquire starts afresh; accumulators come back with what the
- * stages have put into them so far. Tables belong to a stream from its first acquire on. */
+ * stages have put into them so far. With several devices, the items before those that failed can be collected first.
+ * Tables belong to a stream from its first acquire on. */
 
 /* Gives host views of a free slot's inputs, to fill and submit. FERRY_BUSY means that every slot is taken: collect. */
 FERRY_API ferry_status ferry_pipeline_acquire(ferry_pipeline *pipeline, const struct ferry_band **item,
                                               ferry_error *err);
 FERRY_API ferry_status ferry_pipeline_submit(ferry_pipeline *pipeline, ferry_error *err);
+
+struct ferry_submit_params {
+    size_t struct_size;
+    size_t rows;         /* The item has only this many. Default: all. */
+    const size_t *bytes; /* Optional, one for each array: only this many of its bytes count and move. 0 means all. */
+    uint32_t flags;      /* FERRY_DISCARD gives the slot back, and submits nothing. */
+    uint32_t reserved;
+};
+
+/* Submits an item that is shorter than its slot. Stages and ferry_pipeline_collect see its size in their views. */
+FERRY_API ferry_status ferry_pipeline_submit_part(ferry_pipeline *pipeline, const struct ferry_submit_params *params,
+                                                  ferry_error *err);
 
 /* Waits for the oldest item and gives host views of its outputs, which last until the next acquire or collect.
  * FERRY_ENDED means that none is in flight; accumulators are then up to date, and the caller's to read and change
@@ -563,7 +603,7 @@ struct ferry_picture {
     size_t struct_size;
     size_t step;
     size_t count;
-    const void *const *data; /* One for each buffer. */
+    const void *const *data; /* One for each buffer. An image's rows are packed. */
 };
 
 /* Waits for a picture, or with FERRY_TRY polls. It stays valid until ferry_snapshot_release. */

@@ -227,6 +227,30 @@ enum { FY_BAND_GROWTH_FOR_ALIGNMENT = 16 };
 /* Bands in flight: upload, kernel, download and one to spare. Each CPU stage and direction of copying adds one. */
 enum { FY_DEVICE_DEPTH = 4 };
 
+/* With several devices, all but the best-ranked join a run only after this long. A shorter one would be over before
+ * they had set up. */
+#define FY_JOIN_SECONDS 0.0005
+
+/* The smallest band is about this part of the rows. A device's first band is one such, so even a device that is a
+ * thousand times slower than the others has finished it in time. */
+enum { FY_UNITS_PER_RUN = 2048 };
+
+/* A device's band is at most this many times the largest that it has been timed on. */
+enum { FY_BAND_GROWTH = 4 };
+
+/* Bands shrink towards the end, but not below this, where their driver calls would show. */
+#define FY_SHORTEST_BAND_SECONDS 0.0003
+
+/* Each band counts this much as the next in a device's rate, so that the rate follows a change of load. */
+#define FY_RATE_DECAY 0.6
+
+/* A device that has left the work to faster ones looks again after this long, in case they have stalled. */
+#define FY_RECONSIDER_SECONDS 0.001
+
+/* A device that is too slow for a stream gets an item again after this many times what its last took: 2% of the time.
+ */
+enum { FY_ITEM_TIMES_PER_RETRY = 50 };
+
 /* ferry_tune tries each strategy with these band sizes, of which 0 is the flow's own choice. It takes the median of
  * this many runs. */
 #define FY_TUNE_BAND_SIZES 0, 1 * MiB, 4 * MiB, 16 * MiB, 64 * MiB
@@ -253,6 +277,10 @@ enum { FY_TUNE_RUNS = 3 };
 #define FY_TUNING_REPEATS .seconds = 0.06, .least = 5, .most = 101
 #define FY_DRIFT_REPEATS .seconds = 0.2, .least = 5, .most = 101
 #define FY_DRIFT_SLOW_TRIP_SECONDS 0.1 /* from which one run has to do */
+
+/* The devices scenario lengthens its kernel until the fastest device takes this many times as long as with none. A
+ * device that would take more than that many times the fastest's time is timed on a part of the rows. */
+enum { FY_BENCH_KERNEL_BOUND = 5, FY_BENCH_SLOWEST_WHOLE = 4 };
 
 #define FY_BENCH_IDLE_SECONDS 0.2   /* long enough to show a thread that keeps spinning */
 #define FY_BENCH_CALLS_TO_PIN 5     /* untimed, since adopted memory is pinned only once it has moved often enough */

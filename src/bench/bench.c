@@ -84,6 +84,7 @@ static const struct {
     {"call-adopted", fy_bench_flow, {.memory = FY_FLOW_ADOPTED}},
     {"pipeline", fy_bench_flow, {.memory = FY_FLOW_MALLOC, .is_pipeline = true}},
     {"simulation", fy_bench_simulation, {0}},
+    {"devices", fy_bench_devices, {0}},
 };
 _Static_assert(FY_COUNT(scenarios) <= FY_MOST_SCENARIOS, "the report has no room");
 
@@ -109,6 +110,8 @@ static ferry_status run_plan(struct fy_kernels *kernels, const struct fy_bench_p
                 fy_error_prefix(err, "%s at %s", row->scenario, fy_format_size(row->bytes).text);
                 return status;
             }
+            if (row->skipped)
+                break;
         }
     }
     double cpu = fy_process_cpu_seconds();

@@ -14,6 +14,7 @@ struct fy_bench_result {
 struct fy_bench_row {
     const char *scenario;
     size_t bytes;
+    const char *skipped; /* why it has no results, or NULL */
     struct fy_bench_result results[FY_VARIANTS];
     bool counts_copies;
     uint64_t copied_bytes; /* by clferry, in one run */

@@ -24,6 +24,7 @@ struct fy_scenario_run {
 
 ferry_status fy_bench_flow(const struct fy_scenario_run *run, ferry_error *err);
 ferry_status fy_bench_simulation(const struct fy_scenario_run *run, ferry_error *err);
+ferry_status fy_bench_devices(const struct fy_scenario_run *run, ferry_error *err);
 
 /* `how` is a printf format. */
 #define FY_SET_RESULT(row, variant, median, ...) \

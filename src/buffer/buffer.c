@@ -82,8 +82,37 @@ static ferry_status check_memory(const ferry_device *dev, const void *adopt, siz
     return adopt ? fy_heap_check_bounds(adopt, bytes, err) : FERRY_OK;
 }
 
+/* Sets the buffer's rows, and `bytes` to the size of its host side. */
+static ferry_status read_image(ferry_buffer *buf, const struct ferry_buffer_params *params, struct fy_image *image,
+                               size_t *bytes, ferry_error *err) {
+    if (!params->image)
+        return params->width || params->height || params->pitch
+                   ? fy_fail(err, FERRY_INVALID, "a width, a height or a pitch is given without an image format")
+                   : FERRY_OK;
+    if (params->dma_buf)
+        return fy_fail(err, FERRY_UNSUPPORTED, "a dma-buf cannot be an image");
+    if (params->bytes || !params->width || !params->height)
+        return fy_fail(err, FERRY_INVALID, "an image takes a width and a height in pixels, and no size in bytes");
+    FY_TRY(fy_image_set_format(image, params->image, err));
+    image->width = params->width;
+    image->height = params->height;
+    FY_TRY(fy_image_check_size(buf->dev, image, NULL, err));
+    buf->rows.bytes = fy_image_row_bytes(image);
+    buf->rows.pitch = params->pitch ? params->pitch : buf->rows.bytes;
+    if (buf->rows.pitch < buf->rows.bytes)
+        return fy_fail(err, FERRY_INVALID, "the pitch %zu is less than a row's %zu bytes", params->pitch,
+                       buf->rows.bytes);
+    if (__builtin_mul_overflow(buf->rows.pitch, image->height, bytes))
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "the image's rows overflow the address space");
+    *bytes -= buf->rows.pitch - buf->rows.bytes;
+    return FERRY_OK;
+}
+
 static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_params *params, ferry_error *err) {
-    FY_TRY(check_memory(buf->dev, params->adopt, params->bytes, err));
+    struct fy_image image = {0};
+    size_t bytes = params->bytes;
+    FY_TRY(read_image(buf, params, &image, &bytes, err));
+    FY_TRY(check_memory(buf->dev, params->adopt, bytes, err));
     if (params->use > FERRY_USE_RESIDENT)
         return fy_fail(err, FERRY_INVALID, "the use %u is no ferry_use", params->use);
     size_t type_bytes = params->type_bytes ? params->type_bytes : FY_WIDEST_TYPE_BYTES;
@@ -94,13 +123,14 @@ static ferry_status read_request(ferry_buffer *buf, const struct ferry_buffer_pa
     FY_TRY(fy_flags_check(params->flags, FERRY_KERNELS_ONLY | FERRY_RECYCLE, params->reserved, err));
     if (params->adopt && params->dma_buf)
         return fy_fail(err, FERRY_INVALID, "both memory to adopt and a dma-buf are given");
-    buf->request = (struct fy_request){.bytes = params->bytes,
+    buf->request = (struct fy_request){.bytes = bytes,
                                        .adopt = params->adopt,
                                        .use = (enum ferry_use)params->use,
                                        .type_bytes = type_bytes,
                                        .is_for_kernels_only = params->flags & FERRY_KERNELS_ONLY,
                                        .is_recyclable = params->flags & FERRY_RECYCLE,
-                                       .is_dma_buf = params->dma_buf != NULL};
+                                       .is_dma_buf = params->dma_buf != NULL,
+                                       .image = image};
     FY_TRY(fy_strategy_forced(buf->dev, params->strategy, &buf->request.forced, err));
     return params->dma_buf ? fy_dma_buf_open(buf, *params->dma_buf, err) : FERRY_OK;
 }
@@ -229,7 +259,8 @@ static ferry_status drop_own_memory(ferry_buffer *buf, void *adopt, size_t bytes
     struct fy_block reserve;
     struct fy_host_range *adoption = NULL;
     FY_TRY(fy_adoption_begin(&adoption, adopt, bytes, err));
-    ferry_status status = fy_pool_take(buf->dev, FY_BLOCK_DEVICE, bytes, &reserve, err);
+    struct fy_request next = {.bytes = bytes, .image = buf->request.image};
+    ferry_status status = fy_pool_take_like(buf->dev, fy_device_block_for(&next), &reserve, err);
     if (status != FERRY_OK) {
         fy_registry_remove(&adoption);
         return status;
@@ -244,6 +275,8 @@ static ferry_status rebind(ferry_buffer *buf, const struct ferry_rebind_params *
     size_t bytes = params->bytes ? params->bytes : buf->request.bytes;
     if (!params->adopt)
         return fy_fail(err, FERRY_INVALID, "the memory to adopt is NULL");
+    if (fy_is_image(&buf->request.image) && bytes != buf->request.bytes)
+        return fy_fail(err, FERRY_INVALID, "an image keeps its size and its pitch");
     FY_TRY(fy_flags_check(params->flags, FERRY_DISCARD, params->reserved, err));
     FY_TRY(check_memory(buf->dev, params->adopt, bytes, err));
     FY_TRY(fy_adoption_check(buf->adoption, params->adopt, bytes, err));

@@ -84,7 +84,7 @@ struct ferry_buffer {
     struct fy_dma_buf dma_buf;
 
     /* If `pitch` is set, the bytes between rows are another owner's, and a mirror leaves them alone. Every turn must
-     * then cover the whole buffer. */
+     * then cover whole rows. */
     struct {
         size_t bytes, pitch;
     } rows;
@@ -149,6 +149,10 @@ void fy_mirror_checkpoint(ferry_buffer *buf);
  * first returns the host side of such a buffer, or NULL. The second counts what moved, which may make pinning pay. */
 char *fy_buffer_streaming_side(const ferry_buffer *buf, bool is_loaded, bool is_stored);
 void fy_buffer_count_streamed(ferry_buffer *buf, uint64_t bytes);
+
+/* Gives an idle image buffer a new cl_mem of this height, if its own has another. That is at most the buffer's, and
+ * turns must keep within it. What only the device had is lost. */
+ferry_status fy_buffer_fit_image(ferry_buffer *buf, size_t height, ferry_error *err);
 
 /* ---- mechanism.c ---- */
 

@@ -38,6 +38,21 @@ static void clear_outputs(const struct ferry_turn *item) {
         *item->mem = NULL;
 }
 
+/* For a range that lies in the buffer. */
+static struct fy_range range_of(const struct ferry_turn *item) {
+    const ferry_buffer *buf = item->buffer;
+    size_t end = item->bytes ? item->offset + item->bytes : buf->request.bytes;
+    /* With the gap after its last row, so that neighbouring ranges meet. */
+    if (buf->rows.pitch)
+        end = fy_min(fy_round_up(end, buf->rows.pitch), buf->request.bytes);
+    return (struct fy_range){item->offset, end};
+}
+
+static bool is_whole_rows(const struct ferry_turn *item) {
+    size_t pitch = item->buffer->rows.pitch;
+    return item->offset % pitch == 0 && (!item->bytes || (item->bytes - 1) % pitch + 1 >= item->buffer->rows.bytes);
+}
+
 static ferry_status check_item(const struct ferry_turn *item, const ferry_device *dev, bool has_ticket,
                                ferry_error *err) {
     const ferry_buffer *buf = item->buffer;
@@ -56,9 +71,13 @@ static ferry_status check_item(const struct ferry_turn *item, const ferry_device
         return fy_fail(err, FERRY_INVALID, "the place for the host pointer is NULL");
     if ((item->mem && item->side != FERRY_DEVICE) || (item->pointer && item->side != FERRY_HOST))
         return fy_fail(err, FERRY_INVALID, "the host gets only a pointer, and the device only a cl_mem");
-    if (item->offset >= bytes || item->bytes > bytes - item->offset)
+    size_t last_gap = buf->rows.pitch - buf->rows.bytes; /* a range may count it */
+    if (item->offset >= bytes || item->bytes > bytes + last_gap - item->offset)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "offset %zu + %zu bytes passes the end of its %zu bytes", item->offset,
                        item->bytes, bytes);
+    if (buf->rows.pitch && !is_whole_rows(item))
+        return fy_fail(err, FERRY_INVALID, "offset %zu + %zu bytes is not whole rows of its image, whose pitch is %zu",
+                       item->offset, item->bytes, buf->rows.pitch);
     return buf->request.is_dma_buf || item->side == FERRY_EXTERNAL ? fy_dma_buf_check(item, has_ticket, err) : FERRY_OK;
 }
 
@@ -126,7 +145,7 @@ static ferry_status begin_item(const struct ferry_turn *item, struct fy_batch *b
     struct fy_turn turn = {
         .direction = item->side == FERRY_HOST ? FY_TO_HOST : FY_TO_DEVICE,
         .access = (ferry_access)item->access,
-        .range = {item->offset, item->bytes ? item->offset + item->bytes : buf->request.bytes},
+        .range = range_of(item),
     };
     buf->is_exposed |= item->side == FERRY_DEVICE;
     if (item->mem)

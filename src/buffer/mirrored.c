@@ -133,12 +133,28 @@ void fy_buffer_count_streamed(ferry_buffer *buf, uint64_t bytes) {
         pin_if_it_pays(buf);
 }
 
+ferry_status fy_buffer_fit_image(ferry_buffer *buf, size_t height, ferry_error *err) {
+    struct fy_image image = buf->block.image;
+    if (image.height == height)
+        return FERRY_OK;
+    /* Not from the pool, whose blocks may be in use on the device's queue. */
+    struct fy_block block;
+    image.height = height;
+    FY_TRY(fy_block_create_like(buf->dev, fy_block_for_image(image), &block, err));
+    fy_block_destroy(buf->dev, &buf->block);
+    buf->block = block;
+    buf->mem = block.mem;
+    return FERRY_OK;
+}
+
 /* ---- Hand-over ---- */
 
 static struct fy_span span_of(const ferry_buffer *buf, enum fy_direction direction, struct fy_range range) {
     struct fy_span span =
         fy_linear_span(direction, buf->mem, range.start, range.end - range.start, buf->mirror.host + range.start);
     if (buf->rows.pitch) {
+        span.origin[0] = 0;
+        span.origin[1] = range.start / buf->rows.pitch;
         span.region[0] = buf->rows.bytes;
         span.region[1] = fy_divide_up(span.bytes, buf->rows.pitch);
         span.pitches = span.host_pitches = (struct fy_pitches){buf->rows.pitch, span.region[1] * buf->rows.pitch};
@@ -146,6 +162,8 @@ static struct fy_span span_of(const ferry_buffer *buf, enum fy_direction directi
     }
     span.is_direct_only = buf->choice.strategy == FY_PINNED;
     span.is_mappable = span.bytes == buf->request.bytes;
+    if (fy_is_image(&buf->request.image))
+        fy_span_set_image(&span, buf->request.image.pixel_bytes);
     return span;
 }
 
@@ -239,7 +257,7 @@ static void undo(ferry_buffer *buf) {
 
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     if (!buf->block.mem)
-        FY_TRY(fy_pool_take(buf->dev, FY_BLOCK_DEVICE, buf->request.bytes, &buf->block, err));
+        FY_TRY(fy_pool_take_like(buf->dev, fy_device_block_for(&buf->request), &buf->block, err));
     buf->mem = buf->block.mem;
     buf->mirror = (struct fy_mirror){.host = buf->request.adopt, .copied_before_binding = buf->copied_bytes};
     if (!buf->request.adopt)

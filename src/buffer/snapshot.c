@@ -96,7 +96,8 @@ static ferry_status begin_taking(ferry_snapshot *snapshot, bool tries, ferry_err
 static ferry_status copy_on_device(ferry_snapshot *snapshot, ferry_buffer *source, ferry_buffer **copy,
                                    ferry_error *err) {
     ferry_device *dev = snapshot->dev;
-    size_t bytes = source->request.bytes;
+    const struct fy_image *image = &source->request.image;
+    size_t bytes = fy_device_block_for(&source->request).bytes;
     if (source->request.is_for_kernels_only)
         return fy_fail(err, FERRY_INVALID, "snapshot: a buffer that is FERRY_KERNELS_ONLY cannot be copied");
     if (*copy && (*copy)->request.bytes != bytes)
@@ -108,8 +109,12 @@ static ferry_status copy_on_device(ferry_snapshot *snapshot, ferry_buffer *sourc
     cl_mem to;
     FY_TRY(ferry_buffer_device(source, FERRY_READ, &from, err));
     FY_TRY(ferry_buffer_device(*copy, FERRY_OVERWRITE, &to, err));
-    FY_TRY(fy_cl(dev->cl->clEnqueueCopyBuffer(dev->queue, from, to, 0, 0, bytes, 0, NULL, NULL),
-                 "copy a buffer for a snapshot", err));
+    const size_t origin[3] = {0, 0, 0};
+    const size_t region[3] = {image->width, image->height, 1};
+    cl_int code = fy_is_image(image)
+                      ? dev->cl->clEnqueueCopyImageToBuffer(dev->queue, from, to, origin, region, 0, 0, NULL, NULL)
+                      : dev->cl->clEnqueueCopyBuffer(dev->queue, from, to, 0, 0, bytes, 0, NULL, NULL);
+    FY_TRY(fy_cl(code, "copy a buffer for a snapshot", err));
     return fy_queue_order(dev, dev->queue, err);
 }
 

@@ -85,7 +85,22 @@ static const char *obstacle_for_dma_buf(const ferry_device *dev, const struct fy
     return dev->caps.import_dma_buf ? obstacle_to_arm_import(dev, request) : "the driver cannot import a dma-buf";
 }
 
+#define OWN_LAYOUT "the device keeps an image in a layout of its own"
+
+static const char *obstacle_for_image(const ferry_device *dev, const struct fy_request *request,
+                                      enum fy_strategy strategy) {
+    if (fy_is_in_place(strategy))
+        return OWN_LAYOUT;
+    bool has_gaps = fy_device_block_for(request).bytes < request->bytes;
+    return strategy == FY_PINNED && request->adopt && has_gaps && !is_pinned_already(dev, request)
+               ? "pinning would take the bytes between the rows too"
+               : NULL;
+}
+
 static const char *obstacle_to(ferry_device *dev, const struct fy_request *request, enum fy_strategy strategy) {
+    const char *obstacle = fy_is_image(&request->image) ? obstacle_for_image(dev, request, strategy) : NULL;
+    if (obstacle)
+        return obstacle;
     if (request->is_dma_buf)
         return obstacle_for_dma_buf(dev, request, strategy);
     if (request->adopt)
@@ -210,6 +225,14 @@ static struct fy_choice choose_for_own(ferry_device *dev, const struct fy_reques
                    avoids_host && has_host_memory ? avoids_host : "a copy from pinned memory is fastest at this size");
 }
 
+static struct fy_choice choose_for_image(ferry_device *dev, const struct fy_request *request) {
+    if (request->adopt)
+        return is_pinned_already(dev, request) ? because(FY_PINNED, "the adopted memory is pinned already")
+                                               : mirror_adopted(dev, request, OWN_LAYOUT);
+    bool has_bus = !dev->profile.zero_copy && !dev->caps.claims_unified_memory;
+    return because(has_bus && request->use != FERRY_USE_RESIDENT ? FY_PINNED : FY_STAGED, OWN_LAYOUT);
+}
+
 static void choose_allocator(ferry_device *dev, const struct fy_request *request, struct fy_choice *choice) {
     const struct fy_profile *profile = &dev->profile;
     if (choice->strategy == FY_SHARED && request->adopt) {
@@ -235,6 +258,8 @@ static void choose_allocator(ferry_device *dev, const struct fy_request *request
 static struct fy_choice choose_automatically(ferry_device *dev, const struct fy_request *request) {
     if (request->is_dma_buf)
         return or_else_staged(dev, request, FY_IMPORT, "the driver maps the dma-buf for kernels");
+    if (fy_is_image(&request->image))
+        return choose_for_image(dev, request);
     return request->adopt ? choose_for_adopted(dev, request) : choose_for_own(dev, request);
 }
 

@@ -19,7 +19,14 @@ struct fy_request {
     bool is_for_kernels_only;
     bool is_recyclable;
     bool is_dma_buf;
+    struct fy_image image; /* if it is one, `bytes` runs from the host side's first pixel to its last */
 };
+
+/* The device memory of a mirrored buffer, yet to be made. */
+static inline struct fy_block fy_device_block_for(const struct fy_request *request) {
+    return fy_is_image(&request->image) ? fy_block_for_image(request->image)
+                                        : (struct fy_block){.kind = FY_BLOCK_DEVICE, .bytes = request->bytes};
+}
 
 struct fy_choice {
     enum fy_strategy strategy;

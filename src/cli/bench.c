@@ -4,7 +4,10 @@ static const char *const variant_names[FY_VARIANTS] = {"plain", "clferry", "limi
 
 static json_t *bench_report_json(const ferry_device *dev, const struct fy_bench_report *report) {
     json_t *results = json_array();
+    json_t *skipped = json_array();
     for (const struct fy_bench_row *row = report->rows; row < report->rows + report->row_count; row++) {
+        if (row->skipped)
+            json_array_append_new(skipped, json_pack("{s:s, s:s}", "scenario", row->scenario, "reason", row->skipped));
         for (enum fy_variant variant = 0; variant < FY_VARIANTS && row->results[variant].seconds > 0; variant++) {
             json_t *result = json_pack("{s:s, s:I, s:s, s:f, s:s}", "scenario", row->scenario, "bytes",
                                        (json_int_t)row->bytes, "variant", variant_names[variant], "median_us",
@@ -16,13 +19,17 @@ static json_t *bench_report_json(const ferry_device *dev, const struct fy_bench_
             json_array_append_new(results, result);
         }
     }
-    return json_pack("{s:o, s:b, s:I, s:I, s:f, s:o}", "device", device_json(&dev->caps), "profile_loaded",
+    return json_pack("{s:o, s:b, s:I, s:I, s:f, s:o, s:o}", "device", device_json(&dev->caps), "profile_loaded",
                      report->device.profile_loaded, "copy_threads", (json_int_t)report->device.copy_threads,
                      "ring_bytes", (json_int_t)report->device.ring_bytes, "idle_cpu_share", report->idle_cpu_share,
-                     "results", results);
+                     "results", results, "skipped", skipped);
 }
 
 static void print_row(const struct fy_bench_row *row) {
+    if (row->skipped) {
+        printf("%-17sskipped: %s\n", row->scenario, row->skipped);
+        return;
+    }
     const struct fy_bench_result *ours = &row->results[FY_CLFERRY];
     const struct fy_bench_result *limit = &row->results[FY_LIMIT];
     double gain = row->results[FY_PLAIN].seconds / ours->seconds;

@@ -76,7 +76,7 @@ static int rank(const struct fy_caps *caps) {
     return caps->type & CL_DEVICE_TYPE_CPU ? 1 : 2;
 }
 
-static bool is_better(const struct fy_caps *a, const struct fy_caps *b) {
+bool fy_is_better_device(const struct fy_caps *a, const struct fy_caps *b) {
     if (rank(a) != rank(b))
         return rank(a) > rank(b);
     return (uint64_t)a->compute_units * a->megahertz > (uint64_t)b->compute_units * b->megahertz;
@@ -110,7 +110,7 @@ ferry_status fy_devices_pick(const struct fy_device_list *list, const char *want
     else
         for (size_t i = 0; i < list->count; i++)
             if (matches(&list->devices[i], text) &&
-                (*index == list->count || is_better(&list->devices[i], &list->devices[*index])))
+                (*index == list->count || fy_is_better_device(&list->devices[i], &list->devices[*index])))
                 *index = i;
     return *index < list->count ? FERRY_OK : no_match(list, text, err);
 }

@@ -27,6 +27,7 @@
     X(clFinish) \
     X(clCreateBuffer) \
     X(clCreateSubBuffer) \
+    X(clCreateImage) \
     X(clRetainMemObject) \
     X(clReleaseMemObject) \
     X(clGetMemObjectInfo) \
@@ -45,6 +46,7 @@
     X(clEnqueueReadImage) \
     X(clEnqueueWriteImage) \
     X(clEnqueueCopyBuffer) \
+    X(clEnqueueCopyImageToBuffer) \
     X(clEnqueueMapBuffer) \
     X(clEnqueueUnmapMemObject) \
     X(clEnqueueMarkerWithWaitList) \

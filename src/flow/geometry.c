@@ -32,8 +32,8 @@ static void widen(struct fy_rows *rows, struct fy_rows more) {
 
 /* From the last stage back: a stage computes the rows that later ones need of what it writes, and so needs those rows,
  * plus the halo, of what it reads. */
-static void shape_within(const struct fy_plan *plan, struct fy_rows own, uint64_t all_rows,
-                         struct fy_band_shape *shape) {
+void fy_shape_band(const struct fy_plan *plan, struct fy_rows own, uint64_t all_rows, struct fy_band_shape *shape) {
+    shape->all_rows = all_rows;
     shape->own = own;
     for (size_t i = 0; i < plan->array_count; i++)
         shape->arrays[i] = fy_array_rows(&plan->arrays[i], own);
@@ -60,14 +60,23 @@ static void shape_within(const struct fy_plan *plan, struct fy_rows own, uint64_
     }
 }
 
-void fy_shape_band(const struct fy_plan *plan, struct fy_rows own, struct fy_band_shape *shape) {
-    shape_within(plan, own, plan->rows, shape);
-}
-
 void fy_shape_widest_band(const struct fy_plan *plan, size_t band_rows, struct fy_band_shape *shape) {
     uint64_t first = FAR_FROM_THE_EDGE * plan->granule;
     uint64_t end = first + fy_round_up(band_rows, plan->granule);
-    shape_within(plan, (struct fy_rows){first, end}, end + first, shape);
+    fy_shape_band(plan, (struct fy_rows){first, end}, end + first, shape);
+}
+
+size_t fy_margin_rows(const struct fy_plan *plan) {
+    struct fy_band_shape shape;
+    fy_shape_widest_band(plan, plan->granule, &shape);
+    uint64_t most = 0;
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_array *array = &plan->arrays[i];
+        uint64_t margin = fy_row_count(shape.arrays[i]) - fy_row_count(fy_array_rows(array, shape.own));
+        uint64_t rows = divide_up(margin * array->divide, array->multiply);
+        most = rows > most ? rows : most;
+    }
+    return (size_t)least(most, SIZE_MAX / FY_ROWS_PER_HALO_ROW);
 }
 
 double fy_flow_row_bytes(const struct fy_plan *plan) {

@@ -22,6 +22,8 @@ struct fy_span fy_rows_span(const struct fy_run *run, size_t index, enum fy_dire
     span.pitches.row = array->row_bytes;
     span.host_pitches = (struct fy_pitches){array->pitch, count * array->pitch};
     span.is_counted = true; /* with its whole array, as the run began */
+    if (fy_is_image(&array->image))
+        fy_span_set_image(&span, array->image.pixel_bytes);
     return span;
 }
 
@@ -42,7 +44,7 @@ static bool would_share(const struct fy_run *run, const struct fy_array *array) 
     bool is_wanted =
         run->strategy == FY_SHARED || run->strategy == FY_IMPORT ||
         (run->strategy == FY_AUTO && (dev->profile.zero_copy || fy_imports_pages(&dev->caps, &dev->profile)));
-    return is_wanted && array->data && array->on_device && !array->overlaps_another;
+    return is_wanted && array->data && array->on_device && !array->overlaps_another && !fy_is_image(&array->image);
 }
 
 /* Whether kernels can work on these bytes in place. Records the reason if the device could, but the array cannot. */
@@ -116,8 +118,7 @@ static size_t default_band_bytes(struct fy_run *run) {
     return share < (double)most ? (size_t)share : most;
 }
 
-/* Bands can be lent only if each band starts as well aligned as the first. */
-static size_t aligned_granule(const struct fy_run *run) {
+size_t fy_aligned_granule(const struct fy_run *run) {
     size_t granule = run->plan->granule;
     size_t wanted = fy_min(fy_adoption_alignment(&run->dev->caps, &run->dev->profile), fy_page_bytes());
     for (const struct fy_array *array = run->plan->arrays; array < run->plan->arrays + run->plan->array_count; array++)
@@ -140,17 +141,40 @@ static size_t choose_band_rows(struct fy_run *run, size_t tuned_bytes) {
         plan, band_bytes == SIZE_MAX ? band_bytes : fy_min(band_bytes, run->dev->caps.largest_buffer_bytes / 2));
     if (rows == plan->rows)
         return rows;
-    struct fy_band_shape shape;
-    fy_shape_widest_band(plan, plan->granule, &shape);
-    for (size_t i = 0; i < plan->array_count; i++) {
-        const struct fy_array *array = &plan->arrays[i];
-        size_t margin = fy_row_count(shape.arrays[i]) - fy_row_count(fy_array_rows(array, shape.own));
-        rows = fy_max(rows, margin * FY_ROWS_PER_HALO_ROW * array->divide / array->multiply);
-    }
+    rows = fy_max(rows, fy_margin_rows(plan) * FY_ROWS_PER_HALO_ROW);
     /* Alignment may cost long rows a few times the band size, but no more. */
-    size_t granule = aligned_granule(run);
+    size_t granule = fy_aligned_granule(run);
     return fy_min(fy_round_up(rows, granule <= FY_BAND_GROWTH_FOR_ALIGNMENT * rows ? granule : plan->granule),
                   plan->rows);
+}
+
+/* The most rows of the flow for which each of a band's images, with its margins, is within the device's limit. */
+static ferry_status limit_by_images(const struct fy_run *run, size_t *band_rows, ferry_error *err) {
+    const struct fy_plan *plan = run->plan;
+    for (const struct fy_array *array = plan->arrays; array < plan->arrays + plan->array_count; array++) {
+        if (!fy_is_image(&array->image) || !array->on_device)
+            continue;
+        struct fy_image row = array->image;
+        size_t height;
+        row.height = 1;
+        FY_TRY(fy_prefixed(array->label, fy_image_check_size(run->dev, &row, &height, err), err));
+        size_t margin = fy_margin_rows(plan);
+        size_t fitting = height / array->multiply * array->divide;
+        if (array->rows > height && fitting >= margin + plan->granule)
+            *band_rows = fy_min(*band_rows, (fitting - margin) / plan->granule * plan->granule);
+    }
+    return FERRY_OK;
+}
+
+/* The largest band of one of several devices. Smaller ones let them finish together, and come in few sizes, since some
+ * drivers compile a kernel anew for each. */
+static size_t limit_by_share(const struct fy_plan *plan, size_t band_rows) {
+    size_t share =
+        fy_max(plan->rows / (FY_BANDS_PER_RUN * plan->device_count), fy_margin_rows(plan) * FY_ROWS_PER_HALO_ROW);
+    size_t rows = plan->share.unit_rows;
+    while (rows <= fy_min(band_rows, share) / 2)
+        rows *= 2;
+    return rows;
 }
 
 /* ---- Places ---- */
@@ -164,7 +188,8 @@ static bool suits_host_memory(const struct fy_run *run, const struct fy_array *a
                                  .forced = run->strategy,
                                  .is_recyclable = true};
     return request.bytes <= FY_SMALL_ARRAY_BYTES && (array->role == FERRY_IN || array->role == FERRY_OUT) &&
-           !array->halo && run->plan->stage_count == 1 && dev->pool->limit_bytes >= FY_BOUNCE_POOL_BYTES &&
+           !array->halo && !fy_is_image(&array->image) && run->plan->stage_count == 1 &&
+           dev->pool->limit_bytes >= FY_BOUNCE_POOL_BYTES &&
            !atomic_load_explicit(&dev->is_host_buffer_refused, memory_order_relaxed) &&
            (run->strategy == FY_AUTO || run->strategy == FY_HOST) &&
            fy_choose_strategy(dev, &request).kind == FY_BLOCK_ALIASED;
@@ -173,7 +198,7 @@ static bool suits_host_memory(const struct fy_run *run, const struct fy_array *a
 static enum fy_place choose_place(struct fy_run *run, size_t index) {
     const struct fy_plan *plan = run->plan;
     const struct fy_array *array = &plan->arrays[index];
-    bool is_single = run->info.bands == 1 && !plan->is_stream;
+    bool is_single = fy_is_one_band(run);
     bool has_margin = array->has_margin && !is_single;
     bool has_memory = array->data || array->buffer;
     if (!array->on_device && has_memory && (!has_margin || !fy_is_stored(array)))
@@ -190,10 +215,11 @@ static enum fy_place choose_place(struct fy_run *run, size_t index) {
     if (!fy_is_banded(array))
         return FY_COPIED_WHOLE;
 
-    size_t rows = fy_row_count(fy_array_rows(array, (struct fy_rows){0, run->info.band_rows}));
+    size_t step_rows = plan->share.unit_rows ? plan->share.unit_rows : run->info.band_rows;
+    size_t rows = fy_row_count(fy_array_rows(array, (struct fy_rows){0, step_rows}));
+    size_t step = array->item_stride ? array->item_stride : rows * array->pitch;
     size_t band_extent = (rows - 1) * array->pitch + array->row_bytes;
-    if (!has_margin && shares(run, index, 0, band_extent) &&
-        (is_single || shares_bands(run, index, rows * array->pitch, band_extent)))
+    if (!has_margin && shares(run, index, 0, band_extent) && (is_single || shares_bands(run, index, step, band_extent)))
         return FY_LENT_BANDS;
     if (is_single && !array->on_host && suits_host_memory(run, array)) {
         run->placements[index].is_in_host_memory = true;
@@ -240,11 +266,18 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
     if (placement->place != FY_IN_SLOTS && placement->place != FY_COPIED_WHOLE)
         return FERRY_OK;
 
-    placement->slot_bytes = fy_min(fy_row_count(widest->arrays[index]), array->rows) * array->row_bytes;
+    size_t rows = fy_min(fy_row_count(widest->arrays[index]), array->rows);
+    placement->slot_bytes = rows * array->row_bytes;
     if (placement->slot_bytes > run->dev->caps.largest_buffer_bytes)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s needs %zu bytes at once, more than the device's largest buffer, %s",
                        array->label, placement->slot_bytes, fy_format_size(run->dev->caps.largest_buffer_bytes).text);
     struct fy_request request = {.bytes = placement->slot_bytes, .use = fy_band_use(run->dev), .forced = run->strategy};
+    if (fy_is_image(&array->image) && array->on_device) {
+        request.image = array->image;
+        request.image.height = rows;
+        FY_TRY(fy_prefixed(array->label, fy_image_check_size(run->dev, &request.image, NULL, err), err));
+    }
+    placement->image = request.image;
     struct fy_choice choice = fy_choose_strategy(run->dev, &request);
     if (placement->data && run->strategy == FY_AUTO && choice.strategy == FY_PINNED && !is_pinned(run, index) &&
         fy_avoids_staging(&run->dev->caps, &run->dev->profile))
@@ -271,7 +304,11 @@ static size_t choose_depth(const struct fy_run *run) {
         copies[FY_TO_DEVICE] |= is_copied && fy_is_loaded(&plan->arrays[i]) && !placement->loads_directly;
         copies[FY_TO_HOST] |= is_copied && fy_is_stored(&plan->arrays[i]) && !placement->stores_directly;
     }
-    depth = plan->depth ? plan->depth : depth + copies[FY_TO_DEVICE] + copies[FY_TO_HOST];
+    depth += (size_t)copies[FY_TO_DEVICE] + copies[FY_TO_HOST];
+    /* Such a stream's depth is that of all devices together. */
+    if (plan->is_stream && plan->share.queues)
+        return fy_min(depth, plan->depth);
+    depth = plan->depth ? plan->depth : depth;
     return plan->is_stream ? depth : fy_min(depth, run->info.bands);
 }
 
@@ -313,6 +350,8 @@ ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struc
     run->dev = dev;
     run->plan = plan;
     run->unshared = unshared;
+    run->unshared.taken |= plan->share.taken;
+    run->queues = plan->share.queues;
     for (size_t i = 0; i < plan->array_count; i++)
         run->placements[i] = initial_placement(&plan->arrays[i]);
     for (size_t s = 0; s < plan->stage_count; s++)
@@ -320,11 +359,16 @@ ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struc
     run->strategy = plan->strategy;
     run->info.strategy = fy_strategy_name(FY_SHARED);
     run->info.band_rows = choose_band_rows(run, apply_tuning(run));
+    if (!plan->is_stream && !plan->band_rows) {
+        FY_TRY(limit_by_images(run, &run->info.band_rows, err));
+        if (plan->share.unit_rows)
+            run->info.band_rows = limit_by_share(plan, run->info.band_rows);
+    }
     run->info.bands = fy_divide_up(plan->rows, run->info.band_rows);
 
     struct fy_band_shape widest;
     fy_shape_widest_band(plan, run->info.band_rows, &widest);
-    run->skips_scheduler = run->info.bands == 1 && !plan->is_stream && !run->has_cpu_stage;
+    run->skips_scheduler = fy_is_one_band(run) && !run->has_cpu_stage;
     for (size_t i = 0; i < plan->array_count; i++) {
         FY_TRY(place_array(run, i, &widest, err));
         run->skips_scheduler &= run->placements[i].place < FY_LENT_BANDS;

@@ -2,13 +2,15 @@
 #include "flow/run.h"
 #include "transfer/ticket.h"
 
-/* A lone band has nothing to overlap with, so it stays on the device's queue and does without tickets. */
+/* A lone band stays on the device's queue and does without tickets. */
 static bool is_pipelined(const struct fy_run *run) {
-    return run->plan->is_stream || run->info.bands > 1;
+    return !fy_is_one_band(run);
 }
 
 /* From the first byte that the band holds of the array to the last. */
 static size_t held_bytes(const struct fy_slot *slot, size_t index) {
+    if (slot->arrays[index].bytes)
+        return slot->arrays[index].bytes;
     return (fy_row_count(slot->shape.arrays[index]) - 1) * fy_pitch_of(slot->run, index) +
            slot->run->plan->arrays[index].row_bytes;
 }
@@ -32,7 +34,13 @@ static struct fy_span span_of(const struct fy_slot *slot, size_t index, enum fy_
     struct fy_rows held = slot->shape.arrays[index];
     struct fy_rows rows = direction == FY_TO_DEVICE ? held : fy_array_rows(array, slot->shape.own);
     *offset = (size_t)(rows.first - held.first) * array->row_bytes;
-    return fy_rows_span(slot->run, index, direction, rows, slot->arrays[index].buffer->mem, *offset);
+    const struct fy_slot_array *part = &slot->arrays[index];
+    struct fy_span span = fy_rows_span(slot->run, index, direction, rows, part->buffer->mem, *offset);
+    span.host = fy_item_data(slot->run->plan, index, span.host, slot->band.index);
+    if (part->bytes)
+        span = fy_linear_span(direction, span.mem, 0, part->bytes, span.host);
+    span.is_counted = !array->item_stride;
+    return span;
 }
 
 /* The copy workers move the rows between the caller's memory and the slot's host side. */
@@ -77,8 +85,10 @@ ferry_status fy_slot_load(struct fy_slot *slot, ferry_error *err) {
     FY_TRY(declare_idle(slot, err));
     for (size_t i = 0; i < run->plan->array_count; i++) {
         const struct fy_placement *placement = &run->placements[i];
+        /* A short item has all of its slot, since kernels may round its size up. */
         if (placement->place == FY_LENT_BANDS)
-            FY_TRY(fy_slot_lend(slot, i, held_bytes(slot, i), err));
+            FY_TRY(
+                fy_slot_lend(slot, i, run->plan->is_stream ? run->plan->arrays[i].extent : held_bytes(slot, i), err));
         if (placement->place != FY_IN_SLOTS || !fy_is_loaded(&run->plan->arrays[i]) || placement->loads_directly)
             continue;
         FY_TRY(hand_over(slot, i, FY_TO_HOST, FERRY_OVERWRITE, &(struct fy_batch){0}, err));
@@ -119,6 +129,9 @@ static ferry_status move_to_device(struct fy_slot *slot, ferry_error *err) {
         ferry_access earlier = FERRY_READ;
         if (!slot->arrays[i].buffer || !find_access(run->plan, i, first, end, &access))
             continue;
+        /* Samplers clamp at an image's edge, so that has to be the edge of the rows. */
+        if (fy_is_image(&run->placements[i].image))
+            FY_TRY(fy_buffer_fit_image(slot->arrays[i].buffer, fy_row_count(slot->shape.arrays[i]), err));
         bool loads = run->placements[i].loads_directly && !find_access(run->plan, i, 0, first, &earlier);
         FY_TRY(hand_over(slot, i, FY_TO_DEVICE, loads ? FERRY_OVERWRITE : access, &batch, err));
         if (loads)

@@ -42,19 +42,51 @@ ferry_status fy_check_outputs(const struct fy_plan *plan, ferry_error *err) {
     return FERRY_OK;
 }
 
-static ferry_status measure_array(const ferry_device *dev, size_t flow_rows, struct fy_array *array, ferry_error *err) {
-    uint64_t rows = fy_array_rows(array, (struct fy_rows){0, flow_rows}).end;
+static bool has_device(const struct fy_plan *plan, const ferry_device *dev) {
+    for (size_t d = 0; d < plan->device_count; d++)
+        if (plan->devices[d] == dev)
+            return true;
+    return false;
+}
+
+static ferry_status measure_array(const struct fy_plan *plan, struct fy_array *array, ferry_error *err) {
+    uint64_t rows = fy_array_rows(array, (struct fy_rows){0, plan->rows}).end;
     uintptr_t end;
-    array->rows = (size_t)rows;
+    array->rows = array->image.height = (size_t)rows;
     if (__builtin_mul_overflow(rows - 1, array->pitch, &array->extent) ||
         __builtin_add_overflow(array->extent, array->row_bytes, &array->extent) ||
         __builtin_add_overflow((uintptr_t)array->data, array->extent, &end))
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s overflows the address space", array->label);
     if (array->data)
         FY_TRY(fy_prefixed(array->label, fy_heap_check_bounds(array->data, array->extent, err), err));
-    if (array->buffer && array->buffer->dev != dev)
+    if (array->buffer && !has_device(plan, array->buffer->dev))
         return REFUSE(array, "is a buffer of another device");
     return fy_check_buffer_size(array, err);
+}
+
+static ferry_status read_image(const struct ferry_array *given, struct fy_array *array, ferry_error *err) {
+    const ferry_buffer *buffer = array->buffer;
+    if (given->image)
+        FY_TRY(fy_prefixed(array->label, fy_image_set_format(&array->image, given->image, err), err));
+    if (buffer && given->image && !fy_have_one_format(&array->image, &buffer->request.image))
+        return REFUSE(array, "has an image format that its buffer does not have");
+    if (buffer && fy_is_image(&buffer->request.image)) {
+        array->image = buffer->request.image;
+        if (!fy_is_banded(array) && array->image.height > 1)
+            return REFUSE(array, "is used whole, so it is one row, but its buffer is an image of %zu",
+                          array->image.height);
+        if (array->row_bytes != buffer->rows.bytes || (given->pitch && given->pitch != buffer->rows.pitch))
+            return REFUSE(array, "must have the rows of its buffer's image: %zu bytes, with a pitch of %zu",
+                          buffer->rows.bytes, buffer->rows.pitch);
+        array->pitch = buffer->rows.pitch;
+    }
+    if (!fy_is_image(&array->image))
+        return FERRY_OK;
+    if (array->row_bytes % array->image.pixel_bytes)
+        return REFUSE(array, "has rows of %zu bytes, which are not whole pixels of %zu", array->row_bytes,
+                      array->image.pixel_bytes);
+    array->image.width = array->row_bytes / array->image.pixel_bytes;
+    return FERRY_OK;
 }
 
 static ferry_status read_array(const struct ferry_array *given, size_t index, struct fy_array *array,
@@ -93,7 +125,7 @@ static ferry_status read_array(const struct ferry_array *given, size_t index, st
                        array->label, MOST_HALO, MOST_RATIO);
     if (!fy_is_power_of_two(array->type_bytes) || array->type_bytes > FY_WIDEST_TYPE_BYTES)
         return REFUSE(array, "has a type_bytes that is no power of two up to %zu", FY_WIDEST_TYPE_BYTES);
-    return FERRY_OK;
+    return read_image(given, array, err);
 }
 
 /* NULL where the caller cannot know it. */
@@ -128,8 +160,7 @@ static size_t common_multiple(size_t a, size_t b) {
     return multiple;
 }
 
-static ferry_status read_arrays(const ferry_device *dev, const struct ferry_pipeline_params *params,
-                                struct fy_plan *plan, ferry_error *err) {
+static ferry_status read_arrays(const struct ferry_pipeline_params *params, struct fy_plan *plan, ferry_error *err) {
     if (!params->arrays || !params->array_count || params->array_count > FY_MOST_ARRAYS)
         return fy_fail(err, fy_count_status(params->array_count, FY_MOST_ARRAYS), "a flow has from 1 to %d arrays",
                        FY_MOST_ARRAYS);
@@ -144,7 +175,7 @@ static ferry_status read_arrays(const ferry_device *dev, const struct ferry_pipe
         FY_TRY(fy_struct_read(FY_LAYOUT(ferry_array, flags), (const char *)params->arrays + i * params->array_stride,
                               params->array_stride, &given, err));
         FY_TRY(read_array(&given, i, array, err));
-        FY_TRY(measure_array(dev, plan->rows, array, err));
+        FY_TRY(measure_array(plan, array, err));
         for (size_t earlier = 0; earlier < i; earlier++)
             FY_TRY(check_overlap(array, &plan->arrays[earlier], err));
         plan->accumulators |= array->role == FERRY_ACCUMULATOR ? FERRY_BIT(i) : 0;
@@ -227,10 +258,36 @@ static ferry_status check_margins(struct fy_plan *plan, ferry_error *err) {
     return FERRY_OK;
 }
 
-static ferry_status read_options(const ferry_device *dev, const struct ferry_pipeline_params *params,
-                                 struct fy_plan *plan, ferry_error *err) {
+static ferry_status add_device(struct fy_plan *plan, ferry_device *dev, ferry_error *err) {
+    size_t index = plan->device_count;
     if (!dev)
-        return fy_fail(err, FERRY_INVALID, "the device is NULL");
+        return fy_fail(err, FERRY_INVALID, "device %zu is NULL", index);
+    if (has_device(plan, dev))
+        return fy_fail(err, FERRY_INVALID, "device %zu is in the set twice", index);
+    plan->devices[plan->device_count++] = dev;
+    return FERRY_OK;
+}
+
+static ferry_status read_devices(ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
+                                 ferry_error *err) {
+    plan->device_count = 0;
+    plan->share = (struct fy_share){0};
+    if (!params->devices && !params->device_count)
+        return dev ? add_device(plan, dev, err)
+                   : fy_fail(err, FERRY_INVALID, "the device is NULL, and there are no devices in the params");
+    if (!params->devices || !params->device_count || params->device_count > FERRY_MOST_DEVICES)
+        return fy_fail(err, fy_count_status(params->device_count, FERRY_MOST_DEVICES),
+                       "a flow has from 1 to %d devices; set them with FERRY_DEVICES", FERRY_MOST_DEVICES);
+    for (size_t d = 0; d < params->device_count; d++)
+        FY_TRY(add_device(plan, params->devices[d], err));
+    if (dev && !has_device(plan, dev))
+        return fy_fail(err, FERRY_INVALID, "the device is not among the params' devices; add it there, or pass NULL");
+    return FERRY_OK;
+}
+
+static ferry_status read_options(ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
+                                 ferry_error *err) {
+    FY_TRY(read_devices(dev, params, plan, err));
     uint64_t rows = params->rows;
     if (!rows || rows > MOST_ROWS)
         return fy_fail(err, fy_count_status(rows, MOST_ROWS), "a flow has from 1 to 2^40 rows, not %zu", params->rows);
@@ -245,23 +302,46 @@ static ferry_status read_options(const ferry_device *dev, const struct ferry_pip
     plan->name[0] = '\0';
     if (params->name)
         fy_copy_trimmed(plan->name, sizeof plan->name, params->name);
-    FY_TRY(fy_strategy_forced(dev, params->strategy, &plan->strategy, err));
+    FY_TRY(fy_strategy_forced(plan->devices[0], params->strategy, &plan->strategy, err));
     plan->may_import_gaps = params->strategy && plan->strategy == FY_IMPORT;
+    return FERRY_OK;
+}
+
+static ferry_status check_several_devices(const struct fy_plan *plan, ferry_error *err) {
+    for (size_t d = 0; d < plan->device_count; d++)
+        if (plan->devices[d]->caps.workarounds.needs_one_thread)
+            return fy_fail(err, FERRY_UNSUPPORTED,
+                           "device %zu cannot share a flow: %s takes calls from one thread at a time", d,
+                           plan->devices[d]->caps.platform);
+    bool has_fixed_bands = !plan->is_stream && plan->band_rows && plan->band_rows < plan->rows;
+    struct fy_rows band = {0, has_fixed_bands ? fy_round_up(plan->band_rows, plan->granule) : 0};
+    for (const struct fy_array *array = plan->arrays; array < plan->arrays + plan->array_count; array++) {
+        if (array->role == FERRY_ACCUMULATOR && array->on_device)
+            return REFUSE(array, "is an accumulator of a device stage, which several devices cannot share; write a "
+                                 "result for each row, and add those up in a CPU stage");
+        size_t rows = fy_row_count(fy_array_rows(array, band));
+        if (has_fixed_bands && array->halo > rows)
+            return REFUSE(array,
+                          "has a halo of %zu rows, wider than a band's %zu, so devices would mostly repeat each "
+                          "other's transfers; raise band_rows, or leave it 0",
+                          array->halo, rows);
+    }
     return FERRY_OK;
 }
 
 static ferry_status check_stages(struct fy_plan *plan, ferry_error *err) {
     for (size_t i = 0; i < plan->array_count; i++)
         FY_TRY(check_use(plan, &plan->arrays[i], FERRY_BIT(i), err));
-    return check_margins(plan, err);
+    FY_TRY(check_margins(plan, err));
+    return fy_has_several_devices(plan) ? check_several_devices(plan, err) : FERRY_OK;
 }
 
-ferry_status fy_plan_pipeline(const ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
+ferry_status fy_plan_pipeline(ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
                               ferry_error *err) {
     struct ferry_pipeline_params given;
     FY_TRY(fy_params_read(FY_LAYOUT(ferry_pipeline_params, name), params, &given, err));
     FY_TRY(read_options(dev, &given, plan, err));
-    FY_TRY(read_arrays(dev, &given, plan, err));
+    FY_TRY(read_arrays(&given, plan, err));
     if (!given.stages || !given.stage_count || given.stage_count > FY_MOST_STAGES)
         return fy_fail(err, fy_count_status(given.stage_count, FY_MOST_STAGES), "a pipeline has from 1 to %d stages",
                        FY_MOST_STAGES);
@@ -275,7 +355,7 @@ ferry_status fy_plan_pipeline(const ferry_device *dev, const struct ferry_pipeli
     return check_stages(plan, err);
 }
 
-ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
+ferry_status fy_plan_call(ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
                           struct ferry_flow_info **info, ferry_error *err) {
     struct ferry_call_params call;
     FY_TRY(fy_params_read(FY_LAYOUT(ferry_call_params, info), params, &call, err));
@@ -286,10 +366,12 @@ ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_param
                                                 .band_rows = call.band_rows,
                                                 .depth = call.depth,
                                                 .strategy = call.strategy,
-                                                .name = call.name};
+                                                .name = call.name,
+                                                .devices = call.devices,
+                                                .device_count = call.device_count};
     *info = call.info;
     FY_TRY(read_options(dev, &given, plan, err));
-    FY_TRY(read_arrays(dev, &given, plan, err));
+    FY_TRY(read_arrays(&given, plan, err));
     if (plan->is_stream)
         return fy_fail(err, FERRY_INVALID, "the arrays have neither data nor buffers");
 
@@ -302,4 +384,23 @@ ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_param
     plan->stage_count = 1;
     FY_TRY(read_stage(&stage, 0, plan, err));
     return check_stages(plan, err);
+}
+
+ferry_status fy_plan_item(const struct fy_plan *plan, const struct ferry_submit_params *params,
+                          struct fy_item_size *size, ferry_error *err) {
+    if (params->rows > plan->rows)
+        return fy_fail(err, FERRY_OUT_OF_RANGE, "the item has %zu rows, but a slot only %zu", params->rows, plan->rows);
+    size->rows = params->rows ? params->rows : plan->rows;
+    for (size_t i = 0; i < plan->array_count; i++) {
+        const struct fy_array *array = &plan->arrays[i];
+        size_t bytes = size->bytes[i] = params->bytes ? params->bytes[i] : 0;
+        if (bytes && (!fy_is_banded(array) || fy_is_image(&array->image)))
+            return REFUSE(array, "is %s, so an item cannot have just some bytes of it",
+                          fy_is_banded(array) ? "an image" : "used whole");
+        size_t most = fy_row_count(fy_array_rows(array, (struct fy_rows){0, size->rows})) * array->row_bytes;
+        if (bytes > most)
+            return fy_fail(err, FERRY_OUT_OF_RANGE, "%s has %zu bytes in this item, not %zu", array->label, most,
+                           bytes);
+    }
+    return FERRY_OK;
 }

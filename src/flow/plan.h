@@ -17,6 +17,8 @@ struct fy_array {
     enum ferry_role role;
     size_t row_bytes, pitch, rows, halo, multiply, divide, type_bytes;
     size_t extent;           /* bytes from its first to its last */
+    size_t item_stride;      /* in a stream on several devices: `data` has each item in flight, this far apart */
+    struct fy_image image;   /* as high as all of its rows */
     bool on_host, on_device; /* where the stages that use it run */
     bool is_for_kernels_only;
     bool has_margin;       /* halos, its own or of later stages, make a band hold more than its own rows */
@@ -31,6 +33,14 @@ struct fy_stage {
     bool on_device, is_threaded;
 };
 
+/* Each of several devices runs its own copy of the plan, in which this is set. */
+struct fy_share {
+    struct fy_stage_queues *queues; /* where its CPU stages go */
+    size_t device;                  /* its index */
+    size_t unit_rows;               /* every band starts at a multiple */
+    uint32_t taken;                 /* a bit for each array that a buffer or another flow has adopted */
+};
+
 struct fy_plan {
     size_t rows;
     size_t granule;          /* bands are multiples of this many rows, so that each array has whole ones */
@@ -40,17 +50,32 @@ struct fy_plan {
     bool is_stream;        /* the arrays have no memory: the caller fills each band, and collects it */
     bool may_import_gaps;  /* the params themselves ask for import, which promises that nothing uses the gaps */
     uint32_t accumulators; /* a bit for each array of that role */
-    size_t array_count, stage_count;
+    size_t array_count, stage_count, device_count;
+    ferry_device *devices[FERRY_MOST_DEVICES];
+    struct fy_share share;
     struct fy_array arrays[FY_MOST_ARRAYS];
     struct fy_stage stages[FY_MOST_STAGES];
 };
 
-ferry_status fy_plan_pipeline(const ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
+ferry_status fy_plan_pipeline(ferry_device *dev, const struct ferry_pipeline_params *params, struct fy_plan *plan,
                               ferry_error *err);
 
 /* `info` receives the params' field of that name. */
-ferry_status fy_plan_call(const ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
+ferry_status fy_plan_call(ferry_device *dev, const struct ferry_call_params *params, struct fy_plan *plan,
                           struct ferry_flow_info **info, ferry_error *err);
+
+/* How much of its slot a stream's item has. */
+struct fy_item_size {
+    size_t rows;
+    size_t bytes[FY_MOST_ARRAYS]; /* 0: all of its rows */
+};
+
+ferry_status fy_plan_item(const struct fy_plan *plan, const struct ferry_submit_params *params,
+                          struct fy_item_size *size, ferry_error *err);
+
+static inline bool fy_has_several_devices(const struct fy_plan *plan) {
+    return plan->device_count > 1;
+}
 
 /* A buffer can be rebound to less memory after it has been planned with. */
 ferry_status fy_check_buffer_size(const struct fy_array *array, ferry_error *err);
@@ -87,12 +112,13 @@ static inline ferry_status fy_prefixed(const char *prefix, ferry_status status, 
 
 /* One band, with the halos added up. */
 struct fy_band_shape {
+    uint64_t all_rows;                     /* of the flow, or of a stream's item */
     struct fy_rows own;                    /* of the flow */
     struct fy_rows stages[FY_MOST_STAGES]; /* of the flow: what each stage computes */
     struct fy_rows arrays[FY_MOST_ARRAYS]; /* of each array: what the band has to hold */
 };
 
-void fy_shape_band(const struct fy_plan *plan, struct fy_rows own, struct fy_band_shape *shape);
+void fy_shape_band(const struct fy_plan *plan, struct fy_rows own, uint64_t all_rows, struct fy_band_shape *shape);
 
 /* The same for a band that is far from both edges, and so as large as any. Only the counts of rows mean anything. */
 void fy_shape_widest_band(const struct fy_plan *plan, size_t band_rows, struct fy_band_shape *shape);
@@ -103,6 +129,9 @@ struct fy_rows fy_array_rows(const struct fy_array *array, struct fy_rows rows);
 static inline size_t fy_row_count(struct fy_rows rows) {
     return (size_t)(rows.end - rows.first);
 }
+
+/* The most rows of the flow that halos add to a band, above and below together. */
+size_t fy_margin_rows(const struct fy_plan *plan);
 
 /* The bytes of all banded arrays for one row of the flow. */
 double fy_flow_row_bytes(const struct fy_plan *plan);

@@ -23,11 +23,15 @@ static ferry_status create_buffers(struct fy_run *run, struct fy_slot *slot, fer
         if (run->placements[i].place != FY_IN_SLOTS)
             continue;
         bool changes_sides = array->on_device && (array->on_host || array->role != FERRY_SCRATCH);
-        const struct ferry_buffer_params *params =
-            ferry_buffer_params(.bytes = run->placements[i].slot_bytes, .use = fy_band_use(run->dev),
-                                .strategy = fy_strategy_name(changes_sides ? run->strategy : FY_STAGED));
+        const struct fy_image *image = &run->placements[i].image;
+        struct ferry_buffer_params *params =
+            ferry_buffer_params(.use = fy_band_use(run->dev),
+                                .strategy = fy_strategy_name(changes_sides ? run->strategy : FY_STAGED),
+                                .image = fy_is_image(image) ? &image->format : NULL, .width = image->width,
+                                .height = image->height);
+        params->bytes = params->image ? 0 : run->placements[i].slot_bytes;
         FY_TRY(ferry_buffer_create(run->dev, params, &slot->arrays[i].buffer, err));
-        run->info.device_bytes += params->bytes;
+        run->info.device_bytes += run->placements[i].slot_bytes;
     }
     return FERRY_OK;
 }
@@ -38,11 +42,11 @@ static uint32_t pin_arrays(ferry_device *dev, const struct fy_plan *plan) {
     uint32_t pinned_once = 0;
     for (size_t i = 0; i < plan->array_count; i++) {
         const struct fy_array *array = &plan->arrays[i];
-        if (!array->data || !array->on_device || array->extent < FY_SMALLEST_CACHED_PIN_BYTES)
+        if (!array->data || !array->on_device || array->item_stride || array->extent < FY_SMALLEST_CACHED_PIN_BYTES)
             continue;
         bool crosses = (fy_is_loaded(array) && fy_find_user(plan, i, false)->on_device) ||
                        (fy_is_stored(array) && fy_find_user(plan, i, true)->on_device);
-        unsigned flags = plan->is_stream ? 0 : FY_PIN_MAY_ONCE;
+        unsigned flags = plan->is_stream || fy_has_several_devices(plan) ? 0 : FY_PIN_MAY_ONCE;
         if (array->rows > 1 && array->pitch - array->row_bytes >= fy_page_bytes())
             flags |= FY_PIN_HAS_GAPS;
         if (crosses && fy_note_use(dev, array->data, array->extent, flags) == FY_PIN_ONCE)
@@ -90,9 +94,18 @@ void fy_run_end(struct fy_run *run, bool is_idle) {
     run->slots = NULL;
 }
 
+struct ferry_flow_info fy_run_info(const struct fy_run *run) {
+    struct ferry_flow_info info = run->info;
+    for (size_t s = 0; run->slots && s < info.depth; s++)
+        for (size_t i = 0; i < run->plan->array_count; i++)
+            if (run->slots[s].arrays[i].buffer)
+                info.copied_bytes += run->slots[s].arrays[i].buffer->copied_bytes;
+    return info;
+}
+
 static ferry_status run_all(struct fy_run *run, ferry_error *err) {
     if (run->skips_scheduler) {
-        fy_band_begin(run->slots, 0);
+        fy_band_begin(run, 0, (struct fy_rows){0, run->plan->rows});
         for (size_t s = 0; s < run->plan->stage_count; s++) {
             fy_set_stage_views(run->slots, s);
             FY_TRY(fy_stage_call(run->slots, s, err));
@@ -100,8 +113,11 @@ static ferry_status run_all(struct fy_run *run, ferry_error *err) {
         return FERRY_OK;
     }
     while (run->finished < run->info.bands) {
-        for (; run->started < run->info.bands && run->started - run->finished < run->info.depth; run->started++)
-            fy_band_begin(fy_slot_of(run, run->started), run->started);
+        for (; run->started < run->info.bands && run->started - run->finished < run->info.depth; run->started++) {
+            size_t first = run->started * run->info.band_rows;
+            fy_band_begin(run, run->started,
+                          (struct fy_rows){first, first + fy_min(run->info.band_rows, run->plan->rows - first)});
+        }
         FY_TRY(fy_schedule_step(run, err));
         while (run->finished < run->started && fy_band_is_done(fy_slot_of(run, run->finished)))
             run->finished++;
@@ -116,5 +132,6 @@ ferry_status fy_run_bands(ferry_device *dev, const struct fy_plan *plan, struct 
     else if ((status = run_all(run, err)) == FERRY_OK && (status = fy_whole_store(run, err)) != FERRY_OK)
         fy_error_prefix(err, "band %zu, after %s", run->info.bands - 1, plan->stages[plan->stage_count - 1].label);
     fy_run_end(run, status == FERRY_OK);
+    run->info.done_rows = run->info.device_rows[0] = status == FERRY_OK ? plan->rows : 0;
     return status;
 }

@@ -1,5 +1,5 @@
 /* One run of a plan: where each array lives, and the slots that its bands rotate through. Everything here belongs to
- * the caller's thread, except that a stage's thread reads the slots that it has been sent.
+ * one thread, the caller's or a device's, except that a stage's thread reads the slots that it has been sent.
  *
  * The sections follow the files, each of which calls only those before it. */
 #pragma once
@@ -25,6 +25,7 @@ struct fy_placement {
     char *data;                /* the caller's memory, or the host side of the caller's buffer */
     cl_mem mem;                /* of an array that is used whole */
     size_t slot_bytes;         /* of each copy on the device */
+    struct fy_image image;     /* of each such copy */
     struct fy_host_range *pin; /* a hold on `data`, if that is pinned */
 
     /* Lent. */
@@ -46,6 +47,7 @@ struct fy_placement {
 struct fy_slot_array {
     ferry_buffer *buffer; /* NULL for an array that is used whole */
     char *host;           /* the first row that the band holds, while the host has it */
+    size_t bytes;         /* of a stream's item, if that has fewer than its rows hold; else 0 */
     struct fy_span span;
     struct fy_task task; /* of the copy workers */
     struct ferry_view view;
@@ -60,14 +62,16 @@ struct fy_slot {
     struct ferry_band band;
     const struct ferry_view *views[FY_MOST_ARRAYS];
     struct fy_slot_array *arrays;
+    size_t number;     /* counts the run's own bands, where `band.index` counts those of all devices */
     enum fy_step step; /* the next one */
     size_t stage;      /* the next to run; the plan's count once all have */
 
     /* What has to end before the next step: at most one of the three. */
     ferry_ticket *ticket;
-    struct fy_stage_thread *thread;
+    bool is_sent; /* to the queue of the stage before `stage` */
     bool is_copying;
-    uint64_t waiting_since; /* by the run's `steps` */
+    uint64_t waiting_since;    /* by the run's `steps` */
+    struct fy_slot *next_sent; /* guarded by the stage queues' lock */
 
     ferry_ticket *uploads; /* the queue waits for these, so the host need not */
     bool is_on_device;     /* kernels of this band may be running */
@@ -92,11 +96,11 @@ struct fy_run {
     bool has_finished_queue; /* since fy_whole_load began, so the caller's earlier commands have filled the inputs */
     bool skips_scheduler;    /* one band of device stages on whole arrays */
 
-    struct fy_slot *slots;                           /* band n uses slot n % depth */
-    struct fy_stage_thread *threads[FY_MOST_STAGES]; /* each starts with its stage's first band */
-    size_t started, finished;                        /* bands */
-    size_t entered[FY_MOST_STAGES];                  /* how many bands each stage has had */
-    uint64_t steps;                                  /* taken by all bands */
+    struct fy_slot *slots;          /* its band number n uses slot n % depth */
+    struct fy_stage_queues *queues; /* the plan's, or else its own from the first band of a threaded stage on */
+    size_t started, finished;       /* bands */
+    size_t entered[FY_MOST_STAGES]; /* how many bands each stage has had */
+    uint64_t steps;                 /* taken by all bands */
 
     /* Last, since only those of the plan's arrays are set: clearing all would cost a small call 2%. */
     struct fy_placement placements[FY_MOST_ARRAYS];
@@ -106,11 +110,25 @@ static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) 
     return &run->slots[band % run->info.depth];
 }
 
+/* A lone band has nothing to overlap with. */
+static inline bool fy_is_one_band(const struct fy_run *run) {
+    return run->info.bands == 1 && !run->plan->is_stream && !fy_has_several_devices(run->plan);
+}
+
+/* Where a band's or an item's rows are counted from, in memory that starts at `data`. */
+static inline char *fy_item_data(const struct fy_plan *plan, size_t index, char *data, size_t item) {
+    size_t stride = plan->arrays[index].item_stride;
+    return stride ? data + item % plan->depth * stride : data;
+}
+
 /* ---- layout.c: decides, and allocates nothing. Here and below, `index` is an array's. ---- */
 
 /* Starts `run` afresh, with the strategy, the band size, the depth and each array's place. */
 ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struct fy_unshared unshared,
                             struct fy_run *run, ferry_error *err);
+
+/* The least multiple of the plan's granule that lets every band start well enough aligned to be lent. */
+size_t fy_aligned_granule(const struct fy_run *run);
 
 /* The first or the last stage that uses the array. There must be one. */
 const struct fy_stage *fy_find_user(const struct fy_plan *plan, size_t index, bool last);
@@ -161,29 +179,71 @@ void fy_slot_copy_out(struct fy_slot *slot);
 void fy_set_stage_views(struct fy_slot *slot, size_t stage);
 void fy_set_item_views(struct fy_slot *slot, enum fy_direction direction);
 
+/* Whether an item shows the array: at acquire (FY_TO_DEVICE), or at collect. */
+static inline bool fy_item_shows(const struct fy_array *array, enum fy_direction direction) {
+    return fy_is_banded(array) && (direction == FY_TO_DEVICE ? fy_is_loaded(array) : fy_is_stored(array));
+}
+
 /* Calls the program's function with those views. Only under fy_with_cleanup. */
 ferry_status fy_stage_call(const struct fy_slot *slot, size_t stage, ferry_error *err);
+
+/* The same on a thread of ours, where an exception is a failure. */
+ferry_status fy_stage_call_catching(const struct fy_slot *slot, size_t stage, ferry_error *err);
 
 /* Sets `err` to a sentence in which the stage did `what` on this band. */
 void fy_stage_error(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err);
 
-/* ---- stage_thread.c ---- */
+/* ---- stage_queue.c: CPU stages that run on another thread than their band's ---- */
 
-/* Passes the band to the stage's thread, and sets `slot->thread`. Fails only if the thread cannot start. */
-ferry_status fy_stage_thread_send(struct fy_slot *slot, size_t stage, ferry_error *err);
-bool fy_stage_thread_is_done(const struct fy_slot *slot);
+struct fy_stage_queue {
+    struct fy_stage_queues *all;
+    struct fy_slot *sent;    /* a list, in no order */
+    struct fy_slot *running; /* not in that list */
+    size_t next_band;
+    bool has_thread; /* else the caller serves it */
+    fy_thread thread;
+};
 
-/* Clears `slot->thread`. Fails if the stage has, on this band or an earlier one. */
-ferry_status fy_stage_thread_wait(struct fy_slot *slot, ferry_error *err);
+struct fy_stage_queues {
+    const struct fy_plan *plan; /* the pipeline's own */
+    fy_mutex lock;              /* guards what follows */
+    fy_cond changed;
+    size_t lost_band;  /* the first that no stage will get, after a failure or a stop. Else SIZE_MAX */
+    ferry_error error; /* of the first failure */
+    struct fy_stage_queue stages[FY_MOST_STAGES];
+};
 
-/* Waits for the calls that are running, and drops the bands that were to follow. */
-void fy_stage_threads_stop(struct fy_run *run);
+void fy_stage_queues_init(struct fy_stage_queues *queues, const struct fy_plan *plan);
 
+/* Drops the bands that were to follow, and waits for the stages that are running on threads. */
+void fy_stage_queues_stop(struct fy_stage_queues *queues);
+void fy_stage_queues_destroy(struct fy_stage_queues *queues);
+
+/* Gives the stage a thread, unless it has one. Its bands start at `first_band`. */
+ferry_status fy_stage_thread_start(struct fy_stage_queues *queues, size_t stage, size_t first_band, ferry_error *err);
+
+/* With the lock held. The first gives up the bands from this one on. The second runs one band of a stage that has no
+ * thread, and tells whether there was one; call it only under fy_with_cleanup. */
+void fy_stage_queues_fail(struct fy_stage_queues *queues, size_t band, const ferry_error *cause);
+bool fy_stage_queues_serve(struct fy_stage_queues *queues);
+
+/* For the stage before `slot->stage`. Waiting fails if the band is lost. It and withdrawing clear `is_sent`. */
+void fy_slot_send(struct fy_slot *slot);
+bool fy_slot_is_served(const struct fy_slot *slot);
+ferry_status fy_slot_wait_until_served(struct fy_slot *slot, ferry_error *err);
+void fy_slot_withdraw(struct fy_slot *slot);
+
+/* Marks the calling thread as one that runs this pipeline's stages, for good. */
+void fy_become_stage_thread(const struct fy_plan *plan);
 bool fy_is_stage_thread_of(const struct fy_plan *plan);
 
 /* ---- schedule.c: which band takes which step next ---- */
 
-void fy_band_begin(struct fy_slot *slot, size_t band);
+/* Puts the run's next band in its slot, for the caller to count in `started`. `index` is the one that stages see. */
+struct fy_slot *fy_band_begin(struct fy_run *run, size_t index, struct fy_rows rows);
+
+/* Shortens a stream's item, before it moves to any stage. */
+void fy_band_resize(struct fy_slot *slot, const struct fy_item_size *size);
 bool fy_band_is_done(const struct fy_slot *slot);
 
 /* Takes the next step, which may leave something to wait for. */
@@ -205,6 +265,9 @@ ferry_status fy_run_begin(ferry_device *dev, const struct fy_plan *plan, struct 
 
 /* Waits for whatever is in flight, and frees everything but `info`. `is_idle` promises that the queue is. */
 void fy_run_end(struct fy_run *run, bool is_idle);
+
+/* `info`, with what the slots of a run that has not ended have copied so far. */
+struct ferry_flow_info fy_run_info(const struct fy_run *run);
 
 /* Begin, every band, store and end. Call it under fy_with_cleanup, with fy_run_end in the cleanup. A cleanup must do
  * nothing if fy_is_forked: the child of a fork has none of the threads that it would wait for. */

@@ -2,19 +2,34 @@
  * first: it is the likeliest to end first, and all that was started since keeps the hardware busy meanwhile. */
 #include "flow/run.h"
 
+#include <stdlib.h>
+
 /* ---- One band ---- */
 
-void fy_band_begin(struct fy_slot *slot, size_t band) {
-    const struct fy_run *run = slot->run;
-    size_t first = run->plan->is_stream ? 0 : band * run->info.band_rows;
-    fy_shape_band(run->plan, (struct fy_rows){first, fy_min(first + run->info.band_rows, run->plan->rows)},
-                  &slot->shape);
-    slot->band = (struct ferry_band){
-        .struct_size = sizeof slot->band, .index = band, .queue = run->dev->queue, .views = slot->views};
-    for (size_t i = 0; i < run->plan->array_count; i++)
+struct fy_slot *fy_band_begin(struct fy_run *run, size_t index, struct fy_rows rows) {
+    const struct fy_plan *plan = run->plan;
+    struct fy_slot *slot = fy_slot_of(run, run->started);
+    fy_shape_band(plan, rows, plan->rows, &slot->shape);
+    slot->band = (struct ferry_band){.struct_size = sizeof slot->band,
+                                     .index = index,
+                                     .queue = run->dev->queue,
+                                     .views = slot->views,
+                                     .device = plan->share.device};
+    for (size_t i = 0; i < plan->array_count; i++) {
         slot->views[i] = &slot->arrays[i].view;
+        slot->arrays[i].bytes = 0;
+    }
+    slot->number = run->started;
     slot->step = FY_STEP_LOAD;
     slot->stage = 0;
+    return slot;
+}
+
+void fy_band_resize(struct fy_slot *slot, const struct fy_item_size *size) {
+    const struct fy_plan *plan = slot->run->plan;
+    fy_shape_band(plan, (struct fy_rows){0, size->rows}, size->rows, &slot->shape);
+    for (size_t i = 0; i < plan->array_count; i++)
+        slot->arrays[i].bytes = size->bytes[i];
 }
 
 bool fy_band_is_done(const struct fy_slot *slot) {
@@ -39,6 +54,21 @@ static ferry_status reload_accumulators(struct fy_run *run, const struct fy_stag
     return fy_whole_load(run, buffers & stage->uses & run->plan->accumulators, err);
 }
 
+static ferry_status start_stage_thread(const struct fy_slot *slot, size_t stage, ferry_error *err) {
+    struct fy_run *run = slot->run;
+    if (!run->queues) {
+        if (!(run->queues = malloc(sizeof *run->queues)))
+            return fy_no_host_memory(sizeof *run->queues, err);
+        fy_stage_queues_init(run->queues, run->plan);
+    }
+    return fy_stage_thread_start(run->queues, stage, slot->band.index, err);
+}
+
+/* Whether a band goes to the stage's queue, and not through the stage on the run's own thread. */
+static bool is_queued(const struct fy_plan *plan, const struct fy_stage *stage) {
+    return stage->is_threaded || (!stage->on_device && fy_has_several_devices(plan));
+}
+
 static ferry_status run_stage(struct fy_slot *slot, ferry_error *err) {
     struct fy_run *run = slot->run;
     const struct fy_stage *stage = &run->plan->stages[slot->stage];
@@ -48,12 +78,15 @@ static ferry_status run_stage(struct fy_slot *slot, ferry_error *err) {
     run->entered[s]++;
     slot->is_on_device |= stage->on_device;
     fy_set_stage_views(slot, s);
-    if (stage->is_threaded) {
-        ferry_error refusal;
-        if (fy_stage_thread_send(slot, s, &refusal) == FERRY_OK)
-            return FERRY_OK;
-        fy_fallback(run->dev, "%s runs on the caller's thread: %s", stage->label, refusal.text);
+    bool has_several = fy_has_several_devices(run->plan);
+    if (!is_queued(run->plan, stage))
+        return has_several ? fy_stage_call_catching(slot, s, err) : fy_stage_call(slot, s, err);
+    ferry_error refusal;
+    if (has_several || start_stage_thread(slot, s, &refusal) == FERRY_OK) {
+        fy_slot_send(slot);
+        return FERRY_OK;
     }
+    fy_fallback(run->dev, "%s runs on the caller's thread: %s", stage->label, refusal.text);
     return fy_stage_call(slot, s, err);
 }
 
@@ -76,13 +109,13 @@ ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err) {
 }
 
 static bool is_waiting(const struct fy_slot *slot) {
-    return slot->ticket || slot->is_copying || slot->thread;
+    return slot->ticket || slot->is_copying || slot->is_sent;
 }
 
 /* The count of pieces is only a hint here: joining the task is what makes its bytes visible. */
 static bool would_block(struct fy_slot *slot) {
-    if (slot->thread)
-        return !fy_stage_thread_is_done(slot);
+    if (slot->is_sent)
+        return !fy_slot_is_served(slot);
     for (size_t i = 0; slot->is_copying && i < slot->run->plan->array_count; i++)
         if (atomic_load_explicit(&slot->arrays[i].task.unfinished_pieces, memory_order_relaxed))
             return true;
@@ -97,8 +130,8 @@ static ferry_status wait_for_slot(struct fy_slot *slot, ferry_error *err) {
         fy_copy_workers_end(slot->run->dev->engine->workers);
         slot->is_copying = false;
     }
-    if (slot->thread)
-        return fy_stage_thread_wait(slot, err);
+    if (slot->is_sent)
+        return fy_slot_wait_until_served(slot, err);
     if (!slot->ticket)
         return FERRY_OK;
     /* The uploads came before this ticket's work, so only their result is still of interest. */
@@ -110,12 +143,12 @@ static ferry_status wait_for_slot(struct fy_slot *slot, ferry_error *err) {
 
 /* Each stage takes the bands in order. */
 static bool has_its_turn(const struct fy_slot *slot) {
-    return slot->step != FY_STEP_RUN || slot->run->entered[slot->stage] == slot->band.index;
+    return slot->step != FY_STEP_RUN || slot->run->entered[slot->stage] == slot->number;
 }
 
 static bool is_cpu_work_next(const struct fy_slot *slot) {
     const struct fy_stage *stage = slot->run->plan->stages + slot->stage;
-    return slot->step == FY_STEP_RUN && !stage->on_device && !stage->is_threaded;
+    return slot->step == FY_STEP_RUN && !stage->on_device && !is_queued(slot->run->plan, stage);
 }
 
 /* Stops short of a CPU stage unless `may_compute`, which it then clears. */
@@ -159,7 +192,9 @@ ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err) {
     for (size_t band = run->finished; band < run->started && !has_moved; band++) {
         struct fy_slot *slot = fy_slot_of(run, band);
         is_copying |= slot->is_copying;
-        if (is_waiting(slot) && (!oldest || slot->waiting_since < oldest->waiting_since))
+        /* A later band may wait at a CPU stage for another device, which in turn waits for our first one. */
+        bool may_wait = !slot->is_sent || band == run->finished || !fy_has_several_devices(run->plan);
+        if (is_waiting(slot) && may_wait && (!oldest || slot->waiting_since < oldest->waiting_since))
             oldest = slot;
     }
     /* A wait would leave this core idle, or spinning in the driver, while the copies are what holds the flow up. */
@@ -169,11 +204,19 @@ ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err) {
 }
 
 void fy_schedule_drain(struct fy_run *run) {
-    fy_stage_threads_stop(run);
+    bool has_own_queues = run->queues && !fy_has_several_devices(run->plan);
+    if (has_own_queues)
+        fy_stage_queues_stop(run->queues);
     size_t slot_count = run->slots ? run->info.depth : 0;
     for (size_t s = 0; s < slot_count; s++) {
-        run->slots[s].thread = NULL;
+        if (run->slots[s].is_sent)
+            fy_slot_withdraw(&run->slots[s]);
         wait_for_slot(&run->slots[s], NULL);
+    }
+    if (has_own_queues) {
+        fy_stage_queues_destroy(run->queues);
+        free(run->queues);
+        run->queues = NULL;
     }
     for (size_t s = 0; s < slot_count; s++)
         ferry_ticket_wait(&run->slots[s].uploads, NULL);

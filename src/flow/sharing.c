@@ -11,7 +11,8 @@ ferry_status fy_slot_lend(struct fy_slot *slot, size_t index, size_t bytes, ferr
     struct fy_run *run = slot->run;
     const struct fy_array *array = &run->plan->arrays[index];
     ferry_buffer **buffer = &slot->arrays[index].buffer;
-    char *start = array->data + (size_t)slot->shape.arrays[index].first * array->pitch;
+    char *start = fy_item_data(run->plan, index, array->data, slot->band.index) +
+                  (size_t)slot->shape.arrays[index].first * array->pitch;
     if (*buffer) {
         (*buffer)->request.forced = run->placements[index].lending;
         /* The results of the slot's previous band are with the host already. */
@@ -43,7 +44,9 @@ static uint32_t reserve_memory(struct fy_run *run) {
     uint32_t taken = 0;
     for (size_t i = 0; i < run->plan->array_count; i++) {
         const struct fy_array *array = &run->plan->arrays[i];
-        bool is_lent = run->placements[i].place == FY_LENT_WHOLE || run->placements[i].place == FY_LENT_BANDS;
+        /* Several devices have one reservation for their bands. */
+        bool is_lent = run->placements[i].place == FY_LENT_WHOLE ||
+                       (run->placements[i].place == FY_LENT_BANDS && !fy_has_several_devices(run->plan));
         if (is_lent && !fy_adoption_reserve(&run->placements[i].reservation, array->data, array->extent))
             taken |= FERRY_BIT(i);
     }

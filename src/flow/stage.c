@@ -1,6 +1,7 @@
 #include "flow/run.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static struct ferry_view view_of(const struct fy_slot *slot, size_t index, struct fy_rows computed, size_t halo,
                                  bool on_device) {
@@ -13,14 +14,17 @@ static struct ferry_view view_of(const struct fy_slot *slot, size_t index, struc
                               .first_row = (size_t)rows.first,
                               .rows = fy_row_count(rows)};
     view.above = fy_min(halo, view.first_row);
-    view.below = fy_min(halo, array->rows - (size_t)rows.end);
+    view.below = fy_min(halo, (size_t)(fy_array_rows(array, (struct fy_rows){0, slot->shape.all_rows}).end - rows.end));
+    view.bytes = part->bytes ? part->bytes : (view.rows - 1) * view.pitch + array->row_bytes;
 
-    size_t offset = (view.first_row - (part->buffer ? (size_t)slot->shape.arrays[index].first : 0)) * view.pitch;
+    size_t row = view.first_row - (part->buffer ? (size_t)slot->shape.arrays[index].first : 0);
     if (on_device) {
         view.mem = part->buffer ? part->buffer->mem : placement->mem;
-        view.offset = offset;
+        view.offset = fy_is_image(&array->image) ? row : row * view.pitch;
     } else {
-        view.data = (part->buffer ? part->host : placement->data) + offset;
+        char *first =
+            part->buffer ? part->host : fy_item_data(slot->run->plan, index, placement->data, slot->band.index);
+        view.data = first + row * view.pitch;
     }
     return view;
 }
@@ -41,17 +45,25 @@ void fy_set_stage_views(struct fy_slot *slot, size_t s) {
 void fy_set_item_views(struct fy_slot *slot, enum fy_direction direction) {
     const struct fy_plan *plan = slot->run->plan;
     slot->band.first_row = 0;
-    slot->band.rows = plan->rows;
-    for (size_t i = 0; i < plan->array_count; i++) {
-        const struct fy_array *array = &plan->arrays[i];
-        bool is_shown = fy_is_banded(array) && (direction == FY_TO_DEVICE ? fy_is_loaded(array) : fy_is_stored(array));
-        slot->arrays[i].view = is_shown ? view_of(slot, i, slot->shape.own, 0, false) : FERRY_INIT(ferry_view);
-    }
+    slot->band.rows = (size_t)slot->shape.all_rows;
+    for (size_t i = 0; i < plan->array_count; i++)
+        slot->arrays[i].view = fy_item_shows(&plan->arrays[i], direction) ? view_of(slot, i, slot->shape.own, 0, false)
+                                                                          : FERRY_INIT(ferry_view);
 }
 
 void fy_stage_error(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err) {
     fy_error_set(err, FERRY_FAILED, "%s %s on band %zu (rows %zu to %zu)", slot->run->plan->stages[stage].label, what,
                  slot->band.index, slot->band.first_row, slot->band.first_row + slot->band.rows - 1);
+}
+
+/* What a device stage most likely got wrong if it passes on this code of OpenCL's. */
+static const char *likely_cause(const struct fy_plan *plan, int code) {
+    if (code != CL_INVALID_CONTEXT && code != CL_INVALID_PROGRAM_EXECUTABLE && code != CL_INVALID_MEM_OBJECT)
+        return NULL;
+    return fy_has_several_devices(plan)
+               ? "its kernel or a cl_mem is of another context or device; build a kernel for each, and pick it by "
+                 "band->device"
+               : "its kernel or a cl_mem may be of another context or device; build it for ferry_cl_context";
 }
 
 ferry_status fy_stage_call(const struct fy_slot *slot, size_t s, ferry_error *err) {
@@ -66,7 +78,33 @@ ferry_status fy_stage_call(const struct fy_slot *slot, size_t s, ferry_error *er
     char what[32];
     snprintf(what, sizeof what, "returned %d", result);
     fy_stage_error(slot, s, what, err);
-    if (err)
-        err->cl_code = result;
+    if (!err)
+        return FERRY_FAILED;
+    const char *cause = stage->on_device ? likely_cause(slot->run->plan, result) : NULL;
+    size_t used = strlen(err->text);
+    if (cause)
+        snprintf(err->text + used, sizeof err->text - used, ": %s", cause);
+    err->cl_code = result;
     return FERRY_FAILED;
+}
+
+struct caught_call {
+    const struct fy_slot *slot;
+    size_t stage;
+    ferry_error *err;
+    ferry_status status;
+};
+
+static void call_caught(void *argument) {
+    struct caught_call *call = argument;
+    call->status = fy_stage_call(call->slot, call->stage, call->err);
+}
+
+ferry_status fy_stage_call_catching(const struct fy_slot *slot, size_t stage, ferry_error *err) {
+    struct caught_call call = {slot, stage, err, FERRY_FAILED};
+    if (!fy_catch(call_caught, &call)) {
+        fy_cancel_forbid();
+        fy_stage_error(slot, stage, "threw an exception", err);
+    }
+    return call.status;
 }

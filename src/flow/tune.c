@@ -146,6 +146,9 @@ static ferry_status read_work(struct tuning *tuning, const struct ferry_tune_par
                        "the place for the trials is NULL or has no stride; set it with FERRY_ITEMS");
     FY_TRY(params->call ? fy_plan_call(tuning->dev, params->call, &tuning->plan, &unused, err)
                         : fy_plan_pipeline(tuning->dev, params->pipeline, &tuning->plan, err));
+    if (fy_has_several_devices(&tuning->plan))
+        return fy_fail(err, FERRY_INVALID, "tune the work on each device alone; together they use what each has found");
+    tuning->dev = tuning->plan.devices[0];
     if (!*tuning->plan.name)
         return fy_fail(err, FERRY_INVALID, "the work has no name to be remembered under");
     if (tuning->plan.is_stream)

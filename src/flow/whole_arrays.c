@@ -29,7 +29,8 @@ static ferry_status move(struct fy_run *run, size_t index, enum fy_direction dir
     struct fy_transfer *transfer = &run->placements[index].transfer;
     struct fy_span *span = &transfer->span;
     *span = whole_span(run, index, direction);
-    span->is_mappable = span->may_bounce = true;
+    span->is_mappable = span->type == CL_MEM_OBJECT_BUFFER;
+    span->may_bounce = true;
     transfer->dev = dev;
     transfer->route = fy_choose_route(dev, span);
     if (fy_would_be_read_early(dev, span, transfer->route))
@@ -52,7 +53,8 @@ static ferry_status take_block(struct fy_run *run, struct fy_placement *placemen
         run->info.strategy = fy_strategy_name(FY_STAGED);
         run->info.reason = "the driver refused a buffer in host memory";
     }
-    return fy_pool_take(run->dev, FY_BLOCK_DEVICE, placement->slot_bytes, &placement->block, err);
+    struct fy_request request = {.bytes = placement->slot_bytes, .image = placement->image};
+    return fy_pool_take_like(run->dev, fy_device_block_for(&request), &placement->block, err);
 }
 
 static ferry_status load_copy(struct fy_run *run, size_t index, ferry_error *err) {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-enum { FY_MOST_RUNS = 1024, FY_MOST_CASES = 14 };
+enum { FY_MOST_RUNS = 1024, FY_MOST_CASES = FERRY_MOST_DEVICES + 1 };
 
 /* Does the work once, and gives the time of the part that counts. */
 typedef ferry_status fy_timed_fn(void *context, double *seconds, ferry_error *err);

@@ -115,15 +115,16 @@ static ferry_status create(ferry_device *dev, struct fy_block *block, ferry_erro
         return create_aliased(dev, block, err);
     case FY_BLOCK_SVM:
         return create_svm(dev, block, err);
+    case FY_BLOCK_IMAGE:
+        return fy_image_create(dev, &block->image, &block->mem, err);
     case FY_BLOCK_DEVICE:
         break;
     }
     return create_buffer(dev, block, 0, err);
 }
 
-ferry_status fy_block_create(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
-                             ferry_error *err) {
-    *block = (struct fy_block){.kind = kind, .bytes = bytes};
+ferry_status fy_block_create_like(ferry_device *dev, struct fy_block wanted, struct fy_block *block, ferry_error *err) {
+    *block = wanted;
     ferry_status status = create(dev, block, err);
     if (status != FERRY_OK)
         fy_block_destroy(dev, block);

@@ -53,16 +53,17 @@ bool fy_pool_sees_sub_buffers(ferry_device *dev) {
 
 /* A cl_mem that the program has retained stays in the pool unused. Some drivers count their own commands too, which
  * only delays its reuse. */
-static bool serves(const ferry_device *dev, const struct fy_block *block, enum fy_block_kind kind, size_t bytes) {
-    return block->kind == kind && block->bytes == bytes &&
-           (kind < FY_BLOCK_DEVICE || references_to(dev, block->mem) == 1);
+static bool serves(const ferry_device *dev, const struct fy_block *block, const struct fy_block *wanted) {
+    return block->kind == wanted->kind && block->bytes == wanted->bytes && block->image.width == wanted->image.width &&
+           fy_have_one_format(&block->image, &wanted->image) &&
+           (block->kind < FY_BLOCK_DEVICE || references_to(dev, block->mem) == 1);
 }
 
-static bool reuse(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block) {
+static bool reuse(ferry_device *dev, const struct fy_block *wanted, struct fy_block *block) {
     struct fy_pool *pool = dev->pool;
     fy_mutex_lock(&pool->lock);
     size_t end = pool->count;
-    while (end && !serves(dev, &pool->blocks[end - 1], kind, bytes))
+    while (end && !serves(dev, &pool->blocks[end - 1], wanted))
         end--;
     if (end)
         *block = remove_at(pool, end - 1);
@@ -70,15 +71,14 @@ static bool reuse(ferry_device *dev, enum fy_block_kind kind, size_t bytes, stru
     return end != 0;
 }
 
-ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
-                          ferry_error *err) {
-    if (reuse(dev, kind, bytes, block))
+ferry_status fy_pool_take_like(ferry_device *dev, struct fy_block wanted, struct fy_block *block, ferry_error *err) {
+    if (reuse(dev, &wanted, block))
         return FERRY_OK;
     /* Drivers report exhaustion under several codes, so any failure is worth a second try with the pool emptied. */
     ferry_error cause;
-    ferry_status status = fy_block_create(dev, kind, bytes, block, &cause);
+    ferry_status status = fy_block_create_like(dev, wanted, block, &cause);
     if (status != FERRY_OK && fy_pool_empty(dev))
-        status = fy_block_create(dev, kind, bytes, block, &cause);
+        status = fy_block_create_like(dev, wanted, block, &cause);
     if (status != FERRY_OK && err)
         *err = cause;
     return status;

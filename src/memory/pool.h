@@ -13,9 +13,14 @@ struct fy_pool {
 /* `wanted`, or the default if that is 0. */
 size_t fy_pool_limit(size_t wanted, uint64_t device_bytes);
 
-/* A block of exactly this kind and size. Commands on the device's queue may still be using a reused block's `mem`. */
-ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes, struct fy_block *block,
-                          ferry_error *err);
+/* A block of exactly this kind, size and image. Commands on the device's queue may still be using a reused one's `mem`.
+ */
+ferry_status fy_pool_take_like(ferry_device *dev, struct fy_block wanted, struct fy_block *block, ferry_error *err);
+
+static inline ferry_status fy_pool_take(ferry_device *dev, enum fy_block_kind kind, size_t bytes,
+                                        struct fy_block *block, ferry_error *err) {
+    return fy_pool_take_like(dev, (struct fy_block){.kind = kind, .bytes = bytes}, block, err);
+}
 
 /* Whether a sub-buffer shows in its parent's reference count, by which the pool knows what the program still holds. */
 bool fy_pool_sees_sub_buffers(ferry_device *dev);

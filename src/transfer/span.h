@@ -29,6 +29,13 @@ struct fy_span {
 
 struct fy_span fy_linear_span(enum fy_direction direction, cl_mem mem, size_t offset, size_t bytes, void *host);
 
+/* Makes a box of whole rows that of a 2D image. */
+static inline void fy_span_set_image(struct fy_span *span, size_t pixel_bytes) {
+    span->type = CL_MEM_OBJECT_IMAGE2D;
+    span->element_bytes = pixel_bytes;
+    span->is_mappable = false;
+}
+
 /* Checks the caller's request against the object. What it accepts, the rest of the room trusts. */
 ferry_status fy_span_build(const cl_icd_dispatch *cl, cl_context context, const struct ferry_transfer_params *params,
                            struct fy_span *span, ferry_error *err);
