@@ -31,6 +31,10 @@ foreach(model discrete bare nvidia nvidia-moving nvidia-copying ${models})
     set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
 endforeach()
 
+# Machines with several devices. PoCL's `basic` device runs a kernel in the call that enqueues it.
+set(on_basic-basic ${on_pocl} "POCL_DEVICES=basic basic" DISTINCT_DEVICES=2)
+set(on_pthread-basic ${on_pocl} "POCL_DEVICES=pthread basic" DISTINCT_DEVICES=2)
+
 set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that it compiles for the tests")
 # intercept_tls_get_addr: the leak checker sometimes misjudges a driver's thread-local storage, and then crashes.
 # CLFERRY_IGNORE_LOAD: the route of a transfer must not depend on the tests that run beside it.
@@ -54,7 +58,7 @@ function(add_test_on driver name)
     add_test(NAME ${name}-${driver} COMMAND ${ARGN})
     set_tests_properties(${name}-${driver} PROPERTIES ENVIRONMENT "${environment};${on_${driver}}" TIMEOUT 240)
     report_skips(${name}-${driver})
-    if(NOT driver MATCHES "^(pocl|discrete|bare)$")
+    if(NOT driver MATCHES "^(pocl|discrete|bare|basic-basic|pthread-basic)$")
         add_label(models ${name}-${driver})
     endif()
 endfunction()
@@ -64,7 +68,7 @@ function(takes_about seconds)
     set_tests_properties(${ARGN} PROPERTIES COST ${seconds})
 endfunction()
 
-add_library(test_support STATIC support/data.c support/fixture.c)
+add_library(test_support STATIC support/data.c support/devices.c support/fixture.c)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC clferry_measuring PkgConfig::cmocka ${CMAKE_DL_LIBS})
 
@@ -76,13 +80,32 @@ function(add_suite name)
     endforeach()
 endfunction()
 
+# On two platforms at once: rusticl, and PoCL or a model.
+find_library(RUSTICL_ICD libRusticlOpenCL.so.1 ${tool_search})
+foreach(first pocl strict)
+    file(GENERATE OUTPUT ${here}/${first}-rusticl/rusticl.icd CONTENT "${RUSTICL_ICD}\n")
+endforeach()
+file(GENERATE OUTPUT ${here}/pocl-rusticl/pocl.icd CONTENT "${pocl_library}\n")
+file(GENERATE OUTPUT ${here}/strict-rusticl/strict.icd CONTENT "$<TARGET_FILE:strict_driver>\n")
+
+function(add_test_with_rusticl name)
+    set(shared RUSTICL_ENABLE=llvmpipe DISTINCT_DEVICES=2)
+    set(on_pocl-rusticl OCL_ICD_VENDORS=${here}/pocl-rusticl ${shared} CLFERRY_DEVICE=pocl)
+    set(on_nvidia-rusticl ${on_nvidia} OCL_ICD_VENDORS=${here}/strict-rusticl ${shared} CLFERRY_DEVICE=Strict)
+    foreach(pair pocl-rusticl nvidia-rusticl)
+        add_test_on(${pair} ${name} ${ARGN})
+        set_tests_properties(${name}-${pair} PROPERTIES LABELS drivers)
+        disable_without(RUSTICL_ICD ${name}-${pair})
+    endforeach()
+endfunction()
+
 function(add_script driver name script)
     add_test_on(${driver} ${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
 endfunction()
 
 function(add_examples driver)
     if(CLFERRY_EXAMPLES)
-        foreach(example one_line round_trip legacy_call adopt heat image_pipeline mali camera)
+        foreach(example one_line round_trip legacy_call adopt heat image_pipeline mali camera stencil)
             add_test_on(${driver} example-${example} ${example})
         endforeach()
         add_test_on(${driver} example-video ${PROJECT_SOURCE_DIR}/tests/examples/test_video.sh $<TARGET_FILE:video>)

@@ -91,8 +91,8 @@ uint64_t fy_queue_latest(const ferry_device *dev);
 void fy_queue_passed(ferry_device *dev, uint64_t mark);
 bool fy_queue_has_passed(const ferry_device *dev, uint64_t mark);
 
-/* Makes later commands on `queue` follow the earlier ones, which takes a barrier if it is the device's and out of order.
- * Call it before each command that may go there, and before the caller's commands may use what one has moved. */
+/* Makes later commands on `queue` follow the earlier ones, which takes a barrier if it is the device's and out of
+ * order. Call it before each command that may go there, and before the caller's commands may use what one has moved. */
 ferry_status fy_queue_order(const ferry_device *dev, cl_command_queue queue, ferry_error *err);
 
 /* Waits for every command on the device's queue. */

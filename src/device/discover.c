@@ -47,6 +47,9 @@ static ferry_status list_platforms(const cl_icd_dispatch *cl, struct fy_device_l
         cl_int code = cl->clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST_DEVICES_EACH, ids, &count);
         if (code != CL_DEVICE_NOT_FOUND && fy_cl(code, "list its devices", &failure) == FERRY_OK)
             append(cl, ids, fy_min(count, MOST_DEVICES_EACH), list, &failure);
+        /* That is no driver's fault, and leaving devices out would change the others' indices. */
+        if (failure.status == FERRY_NO_MEMORY && !failure.cl_code)
+            return fy_fail(err, FERRY_NO_MEMORY, "%s", failure.text);
     }
     if (!list->count)
         return fy_fail(err, FERRY_NO_DEVICE, "an OpenCL platform is installed, but %s",

@@ -62,8 +62,8 @@ static void *read_chunks(void *relay) {
 
 static bool move_at_once(struct relay *relay) {
     ferry_device *source = relay->sides[FY_TO_HOST].dev;
-    if (relay->chunk_count == 1 ||
-        (source->caps.workarounds.needs_one_thread && relay->sides[FY_TO_DEVICE].dev->caps.workarounds.needs_one_thread))
+    if (relay->chunk_count == 1 || (source->caps.workarounds.needs_one_thread &&
+                                    relay->sides[FY_TO_DEVICE].dev->caps.workarounds.needs_one_thread))
         return false;
     fy_thread reader;
     fy_mutex_init(&relay->lock);
@@ -119,9 +119,12 @@ static ferry_status copy_through_host(const struct ferry_copy_params *params, fe
 
     /* Each chunk gets a host side of its own. */
     static char nowhere;
-    FY_TRY(describe_side(&relay.sides[FY_TO_HOST],
-        ferry_transfer_params(.mem = params->from, .offset = params->from_offset, .bytes = bytes, .to = &nowhere), err));
-    FY_TRY(describe_side(&relay.sides[FY_TO_DEVICE],
+    FY_TRY(describe_side(
+        &relay.sides[FY_TO_HOST],
+        ferry_transfer_params(.mem = params->from, .offset = params->from_offset, .bytes = bytes, .to = &nowhere),
+        err));
+    FY_TRY(describe_side(
+        &relay.sides[FY_TO_DEVICE],
         ferry_transfer_params(.mem = params->to, .offset = params->to_offset, .bytes = bytes, .from = &nowhere), err));
     FY_TRY(allocate_slots(&relay, err));
     if (!move_at_once(&relay))

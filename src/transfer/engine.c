@@ -85,7 +85,8 @@ static bool has_workers(ferry_device *dev) {
 }
 
 static bool can_map(ferry_device *dev, const struct fy_span *span) {
-    return span->is_mappable && !span->is_one_command && span->bytes >= dev->profile.map_copy_min_bytes[span->direction] && has_workers(dev);
+    return span->is_mappable && !span->is_one_command &&
+           span->bytes >= dev->profile.map_copy_min_bytes[span->direction] && has_workers(dev);
 }
 
 static ferry_status start_mapped(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
@@ -116,8 +117,8 @@ static bool is_host_resident(const ferry_device *dev, const struct fy_span *span
 }
 
 static bool can_stage(ferry_device *dev, const struct fy_span *span) {
-    return !span->is_one_command && span->bytes >= dev->profile.stage_min_bytes[span->direction] && fy_span_can_be_cut(dev, span) &&
-           !is_host_resident(dev, span) && has_workers(dev);
+    return !span->is_one_command && span->bytes >= dev->profile.stage_min_bytes[span->direction] &&
+           fy_span_can_be_cut(dev, span) && !is_host_resident(dev, span) && has_workers(dev);
 }
 
 static ferry_status start_staged(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {

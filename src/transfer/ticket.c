@@ -263,7 +263,8 @@ ferry_status fy_ticket_finish_with(ferry_ticket *ticket, fy_ticket_step *step, v
     return submit(ticket, (struct job){.step = step, .argument = argument}, err);
 }
 
-static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span, cl_event user_event, ferry_error *err) {
+static ferry_status add_staged(ferry_ticket *ticket, const struct fy_span *span, cl_event user_event,
+                               ferry_error *err) {
     /* As with any non-blocking command, the caller may release the cl_mem straight away. */
     FY_TRY(fy_cl(ticket->dev->cl->clRetainMemObject(span->mem), "retain the cl_mem", err));
     ferry_status status = submit(ticket, (struct job){.span = *span, .user_event = user_event}, err);

@@ -11,7 +11,8 @@ static bool is_on_device_queue(const ferry_device *dev, cl_event event) {
     return queue == dev->queue;
 }
 
-static enum fy_lane choose_lane(const ferry_device *dev, const struct ferry_transfer_params *params, bool follows_queue) {
+static enum fy_lane choose_lane(const ferry_device *dev, const struct ferry_transfer_params *params,
+                                bool follows_queue) {
     for (uint32_t i = 0; i < params->wait_count; i++) {
         cl_event event = params->wait_list[i];
         if (!(follows_queue && is_on_device_queue(dev, event)) && !fy_event_has_ended(dev, event))
@@ -54,7 +55,8 @@ static ferry_status start_on_thread(ferry_device *dev, const struct ferry_transf
     ferry_status status = fy_ticket_add_with_event(ticket, span, route, params->event, err);
     /* Later commands of an in-order queue have to follow it, as have those after a barrier or a clFinish. */
     if (status == FERRY_OK)
-        status = fy_cl(dev->cl->clEnqueueMarkerWithWaitList(dev->queue, 1, params->event, NULL), "enqueue a marker", err);
+        status =
+            fy_cl(dev->cl->clEnqueueMarkerWithWaitList(dev->queue, 1, params->event, NULL), "enqueue a marker", err);
     fy_exit_hold();
     if (status == FERRY_OK && fy_thread_start_detached("clferry-event", end_ticket, ticket))
         return FERRY_OK;

@@ -14,7 +14,8 @@ struct object {
 #define ASK(call, what, value) \
     (code = code != CL_SUCCESS ? code : cl->call(mem, what, sizeof(__typeof__(value)), &(value), NULL))
 
-static ferry_status describe(const cl_icd_dispatch *cl, cl_context context, cl_mem mem, struct object *object, ferry_error *err) {
+static ferry_status describe(const cl_icd_dispatch *cl, cl_context context, cl_mem mem, struct object *object,
+                             ferry_error *err) {
     if (!mem)
         return fy_fail(err, FERRY_INVALID, "the cl_mem is NULL");
     cl_int code = CL_SUCCESS;

@@ -8,6 +8,9 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
+
+from launching import only_if
 
 COMMAND = sys.argv.pop(1)
 SHARES_MEMORY = "STRICT_DRIVER" not in os.environ
@@ -129,6 +132,21 @@ class CommandTest(unittest.TestCase):
                 self.assertGreater(rows[scenario, variant]["median_us"], 0)
         for scenario in ("buffer", "buffer-adopted", "buffer-create", "call", "call-alloc", "pipeline"):
             self.assertEqual(rows[scenario, "clferry"]["copied_bytes"], 0 if SHARES_MEMORY else 8 << 20)
+
+    def test_bench_skips_the_devices_scenario_with_one_device(self):
+        report = self.run_json("bench", "--quick", "--scenario", "devices")
+        self.assertEqual(report["results"], [])
+        self.assertEqual([entry["scenario"] for entry in report["skipped"]], ["devices"])
+        self.assertIn("two devices", report["skipped"][0]["reason"])
+
+    @only_if(SHARES_MEMORY)  # the strict driver needs user events, on which PoCL's basic device deadlocks
+    def test_bench_times_devices_alone_and_together(self):
+        with mock.patch.dict(os.environ, POCL_DEVICES="basic basic"):
+            report = self.run_json("bench", "--quick", "--scenario", "devices", "--size", "256K")
+        rows = {row["variant"]: row for row in report["results"]}
+        self.assertEqual((list(rows), report["skipped"]), (["plain", "clferry", "limit"], []))
+        self.assertLess(rows["limit"]["median_us"], rows["plain"]["median_us"])
+        self.assertRegex(rows["clferry"]["how"], r"\d+% \+ \d+%")
 
 
 unittest.main()

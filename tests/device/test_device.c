@@ -37,14 +37,6 @@ TEST(the_log_gets_its_user_pointer) {
     OK(ferry_open(ferry_open_params(.queue = queue), &dev, &err));
 }
 
-TEST(an_out_of_order_queue_is_refused) {
-    ferry_device *other;
-    cl_command_queue unordered = clCreateCommandQueue(context, device_id, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
-    REQUIRE(unordered, "the driver has no out-of-order queues");
-    REFUSED(ferry_open(ferry_open_params(.queue = unordered), &other, &err), FERRY_UNSUPPORTED, "out-of-order");
-    CL(clReleaseCommandQueue(unordered));
-}
-
 TEST(bad_openings_name_their_cause) {
     ferry_device *other;
     REFUSED(ferry_open(ferry_open_params(.device = "abacus"), &other, &err), FERRY_NO_DEVICE, dev->caps.name);
@@ -138,7 +130,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(a_device_joins_a_queue_or_makes_one_in_a_context),
         WITH_DEVICE(the_log_gets_its_user_pointer),
-        WITH_DEVICE(an_out_of_order_queue_is_refused),
         WITH_DEVICE(bad_openings_name_their_cause),
         cmocka_unit_test(devices_are_picked_by_index_type_name_or_merit),
         WITH_DEVICE(the_environment_gives_defaults_that_params_override),

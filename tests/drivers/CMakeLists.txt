@@ -29,7 +29,6 @@ endfunction()
 find_library(OCLGRIND_ICD oclgrind-rt-icd PATH_SUFFIXES oclgrind ${tool_search})
 add_driver(oclgrind ${OCLGRIND_ICD} OCLGRIND_CHECK_API=1 OCLGRIND_NUM_THREADS=1)
 
-find_library(RUSTICL_ICD libRusticlOpenCL.so.1 ${tool_search})
 add_driver(rusticl ${RUSTICL_ICD} RUSTICL_ENABLE=llvmpipe)
 
 foreach(entry ${CLFERRY_TEST_ICDS})

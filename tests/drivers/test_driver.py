@@ -20,8 +20,9 @@ TESTS = BUILD / "tests"
 SEMANTICS = TESTS / "programs" / "semantics"
 SUITES = ("device/test_device", "transfer/test_transfer", "buffer/test_buffer", "memory/test_adoption",
           "buffer/test_sequences", "flow/test_flow_random", "flow/test_flow", "flow/test_flow_traffic",
-          "flow/test_flow_order", "flow/test_simulation")
-EXAMPLES = "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "mali", "camera"
+          "flow/test_flow_order", "flow/test_simulation", "buffer/test_image_buffers", "flow/test_image_flows",
+          "flow/test_short_items")
+EXAMPLES = "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline", "mali", "camera", "stencil"
 SKIPPED = 77
 
 

@@ -33,9 +33,11 @@ static bool hear_failure(ferry_status status) {
     bool is_clear = status == FERRY_NO_MEMORY
                         ? strstr(err.text, "memory") != NULL
                         : fault.resource == DRIVER && status == FERRY_FAILED && err.cl_code == CL_OUT_OF_RESOURCES;
-    /* On NVIDIA a small ticket has no fallback: without its thread the source would be read too early. */
+    /* Two things have no fallback without a thread: a flow on several devices, and a small ticket on NVIDIA, whose
+     * source would be read too early. */
     const char *model = getenv("STRICT_MODEL");
-    if (model && !strcmp(model, "nvidia") && !strcmp(fault.call, "pthread_create"))
+    bool needs_thread = strstr(err.text, "for any device") || (model && !strcmp(model, "nvidia"));
+    if (needs_thread && !strcmp(fault.call, "pthread_create"))
         is_clear = status == FERRY_FAILED && strstr(err.text, "a thread could not start");
     /* A platform that does not answer is skipped, so that it cannot hide the others. */
     REQUIRE(is_clear || (status == FERRY_NO_DEVICE && fault.resource == DRIVER), "the error is not the fault's: %s: %s",

@@ -106,8 +106,9 @@ int open_device(void **state) {
     return 0;
 }
 
-/* A buffer of SVM is freed in its destructor callback, which the driver's own thread may run after clFinish. */
-static void wait_for_svm_destructors(void) {
+/* Two things end on other threads, perhaps after clFinish: SVM in its buffer's destructor callback, and the ticket
+ * behind a user event. */
+static void wait_for_late_releases(void) {
     for (double until = fy_seconds() + 5; strict->counts().live_objects > before.live_objects && fy_seconds() < until;)
         fy_nap();
 }
@@ -119,8 +120,7 @@ int close_device(void **state) {
     CL(clFinish(queue));
     ferry_close(&dev);
     if (strict) {
-        if (owner->caps.fine_svm)
-            wait_for_svm_destructors();
+        wait_for_late_releases();
         assert_int_equal(strict->counts().violations, before.violations);
         assert_int_equal(strict->counts().live_objects, before.live_objects);
         assert_int_equal(strict->counts().uncached_bytes, before.uncached_bytes);

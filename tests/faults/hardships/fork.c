@@ -25,6 +25,8 @@ static void use_transfers(void) {
     FORKED(ferry_write(dev, mem, 0, BYTES, result, &err));
     FORKED(ferry_read(dev, mem, 0, BYTES, result, &err));
     FORKED(ferry_transfer(dev, ferry_transfer_params(.mem = mem, .bytes = BYTES, .to = result), &err));
+    FORKED(
+        ferry_copy(ferry_copy_params(.from_device = dev, .to_device = dev, .from = mem, .to = mem, .bytes = 1), &err));
     REQUIRE(ferry_ticket_done(ticket), "a ticket would be polled for ever");
     FORKED(ferry_ticket_wait(&ticket, &err));
     FORKED(ferry_alloc(dev, KiB, &err) ? FERRY_OK : err.status);
@@ -58,6 +60,7 @@ static void use_flows(void) {
     FORKED(ferry_pipeline_run(pipeline, &err));
     FORKED(ferry_pipeline_acquire(pipeline, &item, &err));
     FORKED(ferry_pipeline_submit(pipeline, &err));
+    FORKED(ferry_pipeline_submit_part(pipeline, ferry_submit_params(.rows = 1), &err));
     FORKED(ferry_pipeline_collect(pipeline, 0, &item, &err));
     FORKED(ferry_pipeline_query(pipeline, &FERRY_INIT(ferry_flow_info), &err));
 

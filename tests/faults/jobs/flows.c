@@ -18,11 +18,18 @@ struct flow {
     struct ferry_stage stages[3];
 };
 
+static pthread_mutex_t kernel_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static int add_on_device(void *user, const struct ferry_band *band) {
     const struct link *link = user;
     const struct ferry_view *from = band->views[link->from];
     const struct ferry_view *to = band->views[link->to];
+    /* Several devices share the job's kernel. */
+    if (link->job->things.own_device)
+        pthread_mutex_lock(&kernel_lock);
     add_one(link->job, from->mem, from->offset, to->mem, to->offset, to->rows * to->pitch);
+    if (link->job->things.own_device)
+        pthread_mutex_unlock(&kernel_lock);
     return 0;
 }
 
@@ -83,11 +90,13 @@ static struct ferry_call_params call_of(struct job *job, struct flow *flow) {
 }
 
 static ferry_status new_pipeline(struct job *job, const struct flow *flow) {
-    return ferry_pipeline_create(job->dev,
-                                 ferry_pipeline_params(FERRY_STAGES(flow->stages), FERRY_ARRAYS(flow->arrays),
-                                                       .rows = flow->rows, .band_rows = flow->band_rows,
-                                                       .depth = flow->depth, .strategy = flow->strategy),
-                                 &job->things.pipeline, &err);
+    ferry_device *pair[] = {job->dev, job->things.own_device};
+    return ferry_pipeline_create(
+        job->dev,
+        ferry_pipeline_params(FERRY_STAGES(flow->stages), FERRY_ARRAYS(flow->arrays), .rows = flow->rows,
+                              .band_rows = flow->band_rows, .depth = flow->depth, .strategy = flow->strategy,
+                              .devices = pair, .device_count = pair[1] && pair[1] != pair[0] ? 2 : 1),
+        &job->things.pipeline, &err);
 }
 
 void call(struct job *job) {
@@ -130,7 +139,9 @@ void run_pipeline(struct job *job) {
 
     struct ferry_flow_info info = FERRY_INIT(ferry_flow_info);
     STEP(ferry_pipeline_query(job->things.pipeline, &info, &err));
-    REQUIRE(info.bands == fy_divide_up(flow.rows, info.band_rows), "the pipeline describes itself wrongly");
+    REQUIRE(info.done_rows == flow.rows &&
+                (info.bands == fy_divide_up(flow.rows, info.band_rows) || job->things.own_device),
+            "the pipeline describes itself wrongly");
 }
 
 /* Item n is the noise from byte n on. After a failure the stream starts afresh, and so does this. */
@@ -146,7 +157,8 @@ static ferry_status pass_items(ferry_pipeline *pipeline, const struct flow *flow
         }
         FY_TRY(status);
         memcpy(item->views[IN]->data, flow->noise + submitted++, flow->bytes);
-        FY_TRY(ferry_pipeline_submit(pipeline, &err));
+        FY_TRY(submitted % 2 ? ferry_pipeline_submit(pipeline, &err)
+                             : ferry_pipeline_submit_part(pipeline, ferry_submit_params(.rows = flow->rows), &err));
     }
     return FERRY_OK;
 }
@@ -165,4 +177,11 @@ void stream(struct job *job) {
     struct flow flow;
     drive_stream(job, &flow);
     (below(job, 2) ? ferry_pipeline_destroy : ferry_pipeline_discard)(&job->things.pipeline);
+}
+
+/* A pipeline or a stream, with a second device on the same queue. */
+void share_flow(struct job *job) {
+    STEP(ferry_open(ferry_open_params(.queue = ferry_cl_queue(job->dev), .profile = "none", .log = job->log),
+                    &job->things.own_device, &err));
+    (below(job, 2) ? run_pipeline : stream)(job);
 }

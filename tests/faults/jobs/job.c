@@ -25,6 +25,10 @@ const struct job_kind job_kinds[JOB_KINDS] = {
     {"simulate", simulate, 26},
     {"device", open_device, 3},
     {"tune", tune, 1},
+    {"copy", copy_across, 2},
+    {"event", move_with_event, 30},
+    {"image", use_image, 10},
+    {"devices", share_flow, 3},
 };
 
 /* ---- Data ---- */

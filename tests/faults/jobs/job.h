@@ -63,7 +63,7 @@ struct job_kind {
     unsigned weight; /* its share of a mix */
 };
 
-enum { JOB_KINDS = 13 };
+enum { JOB_KINDS = 17 };
 extern const struct job_kind job_kinds[JOB_KINDS];
 
 const struct job_kind *any_kind(struct job *job);
@@ -73,8 +73,10 @@ void run_job(struct job *job, const struct job_kind *kind, uint64_t seed);
 
 void move_line(struct job *job), move_box(struct job *job), allocate(struct job *job), open_device(struct job *job);
 void hand_over(struct job *job), hand_over_batch(struct job *job), adopt(struct job *job), simulate(struct job *job);
-void use_dma_buf(struct job *job);
+void use_dma_buf(struct job *job), copy_across(struct job *job), move_with_event(struct job *job),
+    use_image(struct job *job);
 void call(struct job *job), run_pipeline(struct job *job), stream(struct job *job), tune(struct job *job);
+void share_flow(struct job *job);
 
 /* Repeats a call that fails for as long as that is allowed, and then leaves the job. */
 #define STEP(call)                                                                \

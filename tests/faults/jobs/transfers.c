@@ -51,6 +51,74 @@ void move_line(struct job *job) {
     SAME(result, plus(noise, added), bytes);
 }
 
+/* The event reports a failure that comes after the call. */
+static ferry_status transfer_with_event(struct job *job, struct ferry_transfer_params params) {
+    ferry_ticket *ticket = NULL;
+    cl_event event = NULL;
+    params.event = &event;
+    /* Without a ticket, a marker would wait for the user event of a small write. PoCL crashes when such a one fails. */
+    params.ticket = below(job, 2) || (params.from && job->dev->caps.workarounds.reads_sources_early) ? &ticket : NULL;
+    ferry_status status = ferry_transfer(job->dev, &params, &err);
+    REQUIRE((status == FERRY_OK) == (event != NULL), "the event does not match the status");
+    FY_TRY(status);
+    status = fy_events_wait(job->dev, 1, &event, "complete a transfer", &err);
+    job->dev->cl->clReleaseEvent(event);
+    ferry_status of_ticket = ferry_ticket_wait(&ticket, status == FERRY_OK ? &err : NULL);
+    return status == FERRY_OK ? of_ticket : status;
+}
+
+void move_with_event(struct job *job) {
+    size_t bytes = any_size(job);
+    cl_mem mem = new_mem(job, bytes);
+    const uint8_t *noise = any_noise(job);
+    uint8_t *result;
+    STEP(new_array(job, bytes, NULL, &result));
+    STEP(transfer_with_event(job, *ferry_transfer_params(.mem = mem, .bytes = bytes, .from = noise)));
+    STEP(transfer_with_event(job, *ferry_transfer_params(.mem = mem, .bytes = bytes, .to = result)));
+    SAME(result, noise, bytes);
+}
+
+/* To a device in another context, or in the same. */
+void copy_across(struct job *job) {
+    size_t bytes = any_size(job);
+    const uint8_t *noise = any_noise(job);
+    cl_mem from = new_mem(job, bytes);
+    STEP(ferry_write(job->dev, from, 0, bytes, noise, &err));
+    cl_context context = below(job, 3) ? NULL : ferry_cl_context(job->dev);
+    STEP(ferry_open(ferry_open_params(.context = context, .profile = "none", .log = job->log), &job->things.own_device,
+                    &err));
+    ferry_device *other = job->things.own_device;
+    ferry_buffer **buffer = job->things.buffers;
+    cl_mem to;
+    void *result;
+    STEP(ferry_buffer_create(other, ferry_buffer_params(.bytes = bytes, .strategy = "staged"), buffer, &err));
+    STEP(ferry_buffer_device(*buffer, FERRY_OVERWRITE, &to, &err));
+    STEP(ferry_copy(
+        ferry_copy_params(.from_device = job->dev, .from = from, .to_device = other, .to = to, .bytes = bytes), &err));
+    STEP(ferry_buffer_host(*buffer, FERRY_READ, &result, &err));
+    SAME(result, noise, bytes);
+}
+
+/* Rows go up from adopted memory, and come back by a transfer. */
+void use_image(struct job *job) {
+    static const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    size_t width = 1 + below(job, 16);
+    size_t height = 1 + below(job, 16);
+    size_t bytes = 4 * width * height;
+    const uint8_t *noise = any_noise(job);
+    uint8_t *adopted;
+    uint8_t *result;
+    cl_mem image;
+    STEP(new_array(job, bytes, noise, &adopted));
+    STEP(new_array(job, bytes, NULL, &result));
+    STEP(ferry_buffer_create(job->dev,
+                             ferry_buffer_params(.image = &format, .width = width, .height = height, .adopt = adopted),
+                             job->things.buffers, &err));
+    STEP(ferry_buffer_device(job->things.buffers[0], FERRY_READ, &image, &err));
+    STEP(transfer(job, *ferry_transfer_params(.mem = image, .to = result)));
+    SAME(result, noise, bytes);
+}
+
 /* NULL on a device without images. */
 static cl_mem new_image(struct job *job, size_t width, size_t height) {
     const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
@@ -119,5 +187,7 @@ void open_device(struct job *job) {
     const struct job_kind *kind = any_kind(job);
     if (!manner)
         job->kernel = NULL;
-    (manner && kind->run != open_device && kind->run != tune ? kind->run : move_line)(job);
+    (manner && kind->run != open_device && kind->run != tune && kind->run != copy_across && kind->run != share_flow
+         ? kind->run
+         : move_line)(job);
 }
