@@ -27,7 +27,7 @@ install(FILES include/clferry.h TYPE INCLUDE)
 install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
 if(CLFERRY_COMMAND)
-    install(TARGETS clferry-preload clferry-run clferry-record DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)
+    install(TARGETS clferry-preload clferry-run clferry-record clferry-attach DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)
     get_target_property(platforms clferry-preload PLATFORMS)
     foreach(platform ${platforms})
         install(FILES ${PROJECT_BINARY_DIR}/${platform}/libclferry-preload.so

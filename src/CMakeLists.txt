@@ -73,7 +73,7 @@ if(CLFERRY_COMMAND)
     target_link_options(clferry_command PRIVATE LINKER:--as-needed)
     file(RELATIVE_PATH command_to_layers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/clferry)
     target_compile_definitions(clferry_command PRIVATE INSTALLED_LAYERS="${command_to_layers}")
-    add_dependencies(clferry_command clferry-preload clferry-run clferry-record)
+    add_dependencies(clferry_command clferry-preload clferry-run clferry-record clferry-attach)
     set_target_properties(clferry_command PROPERTIES OUTPUT_NAME clferry EXPORT_NAME command
                                                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

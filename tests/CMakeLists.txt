@@ -128,7 +128,7 @@ endforeach()
 
 # A sanitized library links only into sanitized programs.
 if(NOT CLFERRY_SANITIZE)
-    foreach(folder layer/preload bench drivers cross real packaging harness)
+    foreach(folder layer/preload layer/attach bench drivers cross real packaging harness)
         add_subdirectory(${folder})
     endforeach()
 endif()

@@ -59,6 +59,8 @@ static void analyse(struct fy_analysis *analysis, const struct fy_record *record
     struct fy_process *process = &analysis->process;
     if (record->kind == FY_RECORD_PROCESS && process->diagnosis->processes)
         end_process(analysis, true);
+    if (fy_replay_earlier(process, record))
+        return;
     set_subject(analysis, NULL);
     RUN_HOOKS(analysis, on_record, record);
     fy_ending_note_record(&analysis->history, process, record);

@@ -99,6 +99,7 @@ struct fy_interval_sink {
 /* Reasons why the diagnosis may be incomplete. */
 struct fy_caveats {
     bool is_cut, lost_records, has_unseen_commands, was_sampled, lost_objects, lacks_qualifiers, ended_in_a_wait;
+    bool lacks_profiling;
 };
 
 /* The rounds of the program's loops, without its start, its end and the first launch of each kernel. */

@@ -60,3 +60,8 @@ target_compile_options(record_objects PRIVATE -funwind-tables)
 target_include_directories(record_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 add_guest(clferry-record)
 target_link_libraries(clferry-record PRIVATE record_objects -static-libgcc)
+
+# Starts either layer in a process that is using OpenCL already.
+add_guest(clferry-attach attach/attach.c attach/drivers.c common/stats.c)
+target_link_libraries(clferry-attach PRIVATE clferry_os_guest)
+target_compile_options(clferry-attach PRIVATE -funwind-tables)

@@ -331,6 +331,13 @@ void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new
 /* Gives mapped pages their memory now. After false, a store to them may kill the process. */
 bool fy_channel_commit(void *window, size_t bytes);
 
+/* Replaces pages of that mapping by private zeros, so that the shared memory can be freed. Other threads may use them.
+ */
+void fy_channel_detach(void *window, size_t bytes);
+
+/* Stores into a table of functions that other threads call through, even if that is read-only. One thread at a time. */
+bool fy_patch_pointer(void **slot, void *value);
+
 /* ---- Measuring and reporting. Only the command links the functions from here on. ---- */
 
 /* Pages that nothing has touched or pinned before, or NULL. Discarding makes them so again, at the same address. */

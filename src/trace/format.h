@@ -71,6 +71,7 @@ enum fy_process_flag {
     FY_HAS_FLUSHES = 1,          /* older traces lack clFlush */
     FY_FORKED_AFTER_LOADING = 2, /* it was forked, with no exec, from a process that had loaded the drivers */
     FY_FORKED_AFTER_CONTEXT = 4, /* and that process had created a context */
+    FY_JOINED_LATE = 8, /* a queue, memory object or kernel whose call is all zeros is older than the recording */
 };
 
 /* The records up to the next one of these are a process's. Text: its name. */
@@ -192,7 +193,7 @@ struct fy_context_record {
 
 struct fy_queue_record {
     struct fy_call call;
-    uint64_t queue, context, device, is_out_of_order;
+    uint64_t queue, context, device, is_out_of_order, lacks_profiling;
 };
 
 enum fy_memory_form { FY_BUFFER, FY_SUB_BUFFER, FY_IMAGE, FY_SVM };

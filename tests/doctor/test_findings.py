@@ -8,7 +8,7 @@ import unittest
 from collections import defaultdict
 from pathlib import Path
 
-from launching import BUILD, IS_STRICT, LaunchTest, only_if, violations_in
+from launching import BUILD, IS_STRICT, LaunchTest, attached_late, only_if, violations_in
 
 ROOT = Path(__file__).resolve().parents[2]
 HABITS = BUILD / "tests/programs/habits/habits"
@@ -393,6 +393,21 @@ class Findings(LaunchTest):
         for id_ in TABLE:
             self.assertTrue(cases_with("proven", "suspected", "either", ids=[id_]), f"{id_} has no firing case")
             self.assertTrue(cases_with("silent", ids=[id_]), f"{id_} has no look-alike")
+
+
+class Late(LaunchTest):
+    def test_a_recorder_that_joins_late_invents_nothing(self):
+        script = " && ".join(f"{{ '{HABITS}' {case} || [ $? = {SKIPPED} ]; }}" for case in SOCIABLE)
+        report = self.examine("--no-preload", "--", *attached_late(1, record=True), "sh", "-c", script,
+                              violations=None).report
+        found = {(case_of(site), finding["id"]) for finding in report["findings"] for site in finding["sites"]}
+        wanted = {(case, id_) for case in SOCIABLE for id_, verdict in EXPECTED[case].items() if verdict != "silent"}
+        # It sees no call of free, only the changes that follow one.
+        allowed = wanted | {(case, "host-changed-in-flight") for case, id_ in wanted if id_ == "freed-in-flight"}
+        self.assertEqual({pair for pair in found - allowed if pair[1] not in DEPENDS_ON_DEVICE}, set())
+        # The other cases have made their mistake by then.
+        self.assertGreater(len(found & wanted), 20)
+        self.assertRegex(" ".join(report["notes"]), "older than the recording")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,13 @@ def only_if(applies):
     return lambda test: test if applies else None
 
 
+def attached_late(at, run=False, record=False, every=0):
+    """The start of a command whose program gets layers at that read, write or launch. See layer/attach/late.c."""
+    layers = [f"LATE_RUN={BUILD}/libclferry-run.so"] * run + [f"LATE_RECORD={BUILD}/libclferry-record.so"] * record
+    return ["env", "-u", "OPENCL_LAYERS", f"LD_PRELOAD={BUILD}/tests/layer/attach/liblate.so", f"LATE_AT={at}",
+            f"LATE_EVERY={every}", *layers]
+
+
 def violations_in(result):
     return re.findall(r"strict driver: (.*)", result.stderr)
 

@@ -42,7 +42,9 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
         {caveats->lost_objects, "Too many objects were alive to follow them all."},
         {caveats->lacks_qualifiers, "Some kernels came from binaries and do not tell which arguments are const, so "
                                     "less is known of what they write."},
-        {caveats->was_sampled,
+        {caveats->lacks_profiling, "A queue is older than the recording and has no profiling, so its commands are "
+                                   "estimated, and are not on the device's timeline."},
+        {caveats->was_sampled && !caveats->lacks_profiling,
          "Commands came too fast to time them all; the rest are estimated, and are not on the device's timeline."},
         {savings > 1, "Savings overlap where two findings concern the same calls."},
         {diagnosis->seconds[FY_COMPILING] > diagnosis->total_seconds * NOTABLE_SHARE &&

@@ -53,6 +53,9 @@ static void add_arguments(struct fy_process *process, struct fy_command *command
     struct fy_kernel *kernel = command->kernel;
     size_t writable = 0;
     for (struct fy_argument *argument = kernel->arguments; argument < kernel->arguments + kernel->count; argument++) {
+        /* It was set before the recording began. */
+        process->misses_commands |=
+            process->flags & FY_JOINED_LATE && !argument->is_set && may_be_memory(argument->qualifiers);
         if (!argument->value || !may_be_memory(argument->qualifiers))
             continue;
         struct fy_memory *memory = find_memory(process, argument->value, argument->is_svm);

@@ -123,6 +123,33 @@ void fy_replay_argument(struct fy_process *process, const struct fy_argument_rec
     }
 }
 
+bool fy_replay_earlier(struct fy_process *process, const struct fy_record *record) {
+    enum fy_record_kind kind = record->kind;
+    if (!(process->flags & FY_JOINED_LATE) ||
+        (kind != FY_RECORD_QUEUE && kind != FY_RECORD_MEMORY && kind != FY_RECORD_KERNEL) || record->call.thread)
+        return false;
+    struct fy_object *object;
+    if (kind == FY_RECORD_QUEUE) {
+        fy_replay_queue(process, &record->queue);
+        if ((object = fy_object_find(process, FY_QUEUE, record->queue.queue)))
+            ((struct fy_queue *)object)->is_busy = true;
+        process->diagnosis->caveats.lacks_profiling |= record->queue.lacks_profiling != 0;
+    } else if (kind == FY_RECORD_MEMORY) {
+        struct fy_memory *memory = fy_replay_memory(process, &record->memory);
+        if ((object = (struct fy_object *)memory))
+            memory->root->has_been_used = true;
+    } else {
+        fy_replay_kernel(process, record);
+        object = fy_object_find(process, FY_KERNEL, record->kernel.kernel);
+    }
+    /* Its references are unknown, so no release ends it. Nor is it part of a leak. */
+    if (object) {
+        object->references = UINT64_MAX / 2;
+        object->stack->first_created_at = object->stack->last_created_at = 0;
+    }
+    return true;
+}
+
 void fy_replay_handle(struct fy_process *process, const struct fy_handle_record *record) {
     if (record->type >= FY_HANDLE_TYPES)
         return;

@@ -92,6 +92,7 @@ struct fy_memory *fy_replay(struct fy_process *process, const struct fy_record *
         diagnosis->processes++;
         process->pid = record->process.pid;
         process->flags = record->process.flags;
+        process->has_unseen_objects = process->flags & FY_JOINED_LATE;
         process->name = fy_intern(diagnosis, record->text);
         break;
     case FY_RECORD_LOSS:

@@ -86,6 +86,10 @@ struct fy_memory *fy_replay_memory(struct fy_process *process, const struct fy_m
 void fy_replay_program(struct fy_process *process, const struct fy_program_record *record);
 void fy_replay_kernel(struct fy_process *process, const struct fy_record *record);
 void fy_replay_argument(struct fy_process *process, const struct fy_argument_record *record);
+
+/* Takes the record if it only describes an object that is older than the recording. */
+bool fy_replay_earlier(struct fy_process *process, const struct fy_record *record);
+
 void fy_replay_handle(struct fy_process *process, const struct fy_handle_record *record);
 
 /* ---- events.c ---- */

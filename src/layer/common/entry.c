@@ -3,12 +3,12 @@
 
 #include "base/base.h"
 #include "base/sanitizers.h"
-#include "layer/common/protocol.h"
 
 #include <string.h>
 
 cl_icd_dispatch fy_next;
-bool fy_loader_stops_layer;
+bool fy_loader_stops_layer, fy_is_late;
+const void *fy_library_module;
 
 static fy_mutex lock = FY_MUTEX_INIT;
 static cl_icd_dispatch for_first_loader, for_other_loaders;
@@ -81,6 +81,8 @@ static cl_int join_for_preload(struct fy_join_request *request) {
     fy_mutex_lock(&lock);
     request->is_first = !first_library;
     if (request->is_first) {
+        fy_is_late = request->is_late;
+        fy_library_module = request->library_module;
         start(request->code, request->is_loader, FY_TABLE_SLOTS, request->next);
         request->table = &for_first_loader;
     } else if (request->is_loader && first_library - request->code >= request->code_bytes) {
@@ -98,6 +100,11 @@ FY_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_uint what, size_t room, void *to,
         return fy_answer(fy_layer_name, strlen(fy_layer_name) + 1, room, to, needed);
     case FY_LAYER_JOIN:
         return to && room == sizeof(struct fy_join_request) ? join_for_preload(to) : CL_INVALID_VALUE;
+    case FY_LAYER_SWITCH:
+        if (!fy_is_late || !to || room != sizeof(struct fy_switch_request))
+            return CL_INVALID_VALUE;
+        fy_layer_switch(to);
+        return CL_SUCCESS;
     default:
         return CL_INVALID_VALUE;
     }

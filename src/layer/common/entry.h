@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/calls.h"
+#include "layer/common/protocol.h"
 
 /* The next layer or the drivers. Calls that they lack are NULL. */
 extern cl_icd_dispatch fy_next;
@@ -10,11 +11,16 @@ extern cl_icd_dispatch fy_next;
  * clDeinitLayer, so the layer must not clean up with atexit. False: nobody calls it, and the layer may use atexit. */
 extern bool fy_loader_stops_layer;
 
+/* Also set before it, as in fy_join_request. */
+extern bool fy_is_late;
+extern const void *fy_library_module;
+
 /* Each layer defines these. Start fills in the calls that it wraps. It runs inside the loader's own set-up, so it
  * makes no OpenCL call. */
 extern const char fy_layer_name[];
 void fy_layer_start(cl_icd_dispatch *table);
 void fy_layer_stop(void);
+void fy_layer_switch(const struct fy_switch_request *request);
 
 /* Neither planar nor subsampled, so that it can be cut at any pixel. */
 static inline bool fy_is_plain_format(cl_image_format format) {

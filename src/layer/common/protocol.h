@@ -26,10 +26,19 @@ struct fy_join_request {
     uintptr_t code, code_bytes; /* of the library */
     bool is_loader;             /* it can route the objects of any driver */
     const cl_icd_dispatch *next;
+    bool is_late;               /* the program may have objects already, and the layer sees no call on a platform */
+    const void *library_module; /* if so: an address in a module whose calls are the clferry library's, or NULL */
 
     /* The answer. */
     bool is_first;                /* the layer calls `next` from now on */
     const cl_icd_dispatch *table; /* NULL if the library's calls are not to be sent through the layer */
+};
+
+/* For a layer that has joined late. `run` goes on seeing every call while it is off; the recorder ends for good. */
+enum { FY_LAYER_SWITCH = 0x7FFF4243 };
+struct fy_switch_request {
+    bool is_on;
+    struct fy_totals *totals; /* `run` fills them in */
 };
 
 /* fy_observe_frees and fy_heap_room of the preloaded library, which has the hooks. */

@@ -1,5 +1,6 @@
 #include "layer/record/attempt.h"
 
+#include "layer/record/earlier.h"
 #include "layer/record/stacks.h"
 
 #include <errno.h>
@@ -68,6 +69,7 @@ void fy_attempt_begin(struct fy_attempt *attempt) {
         return;
     if (attempt->result && !*attempt->result)
         *attempt->result = &attempt->code;
+    fy_describe_earlier(&attempt->record);
     struct fy_call *call = &attempt->record.call;
     call->thread = fy_thread_number();
     if (wants_stack(attempt->function)) {

@@ -21,7 +21,7 @@ void fy_command_begin(struct fy_enqueue *command, enum fy_operation operation, c
     record->wait_count = wait_count;
     if (blocks)
         FY_LOG(FY_RECORD_BLOCKING, &record->call);
-    bool is_timed = fy_times_wanted(operation, blocks);
+    bool is_timed = fy_times_wanted(queue, operation, blocks);
     record->flags = (blocks ? FY_BLOCKS : 0) | (is_timed ? FY_IS_TIMED : 0);
 
     command->queue = queue;

@@ -16,11 +16,20 @@ struct followed {
 static struct fy_queue_entry *busy_queues;
 static atomic_size_t followed_count; /* relaxed: a limit and a hint */
 
-bool fy_times_wanted(enum fy_operation operation, bool blocks) {
+static bool lacks_profiling(cl_command_queue handle) {
+    if (!fy_is_late || !fy_lists_lock())
+        return false;
+    const struct fy_queue_entry *queue = fy_find_queue(handle, false);
+    bool lacks = queue && queue->lacks_profiling;
+    fy_lists_unlock();
+    return lacks;
+}
+
+bool fy_times_wanted(cl_command_queue queue, enum fy_operation operation, bool blocks) {
     enum fy_budget budget = operation == FY_OP_KERNEL ? FY_TIMING_KERNELS
                             : blocks                  ? FY_TIMING_BLOCKING_CALLS
                                                       : FY_TIMING_THE_REST;
-    return operation < FY_OP_MARKER &&
+    return operation < FY_OP_MARKER && !lacks_profiling(queue) &&
            atomic_load_explicit(&followed_count, memory_order_relaxed) < FY_RECORD_MOST_TIMED_EVENTS &&
            fy_budget_take(budget, 1);
 }

@@ -4,7 +4,7 @@
 #include "layer/record/call.h"
 
 /* Whether this command should get an event for its times. */
-bool fy_times_wanted(enum fy_operation operation, bool blocks);
+bool fy_times_wanted(cl_command_queue queue, enum fy_operation operation, bool blocks);
 
 /* Of an event that has ended. False if the driver has none. */
 bool fy_times_read(cl_event event, struct fy_times_record *times);

@@ -71,3 +71,10 @@ void fy_layer_stop(void) {
     fy_in_flight_drop_queue(NULL);
     fy_thread_calls.depth--;
 }
+
+void fy_layer_switch(const struct fy_switch_request *request) {
+    if (request->is_on)
+        return;
+    fy_layer_stop();
+    fy_log_close();
+}

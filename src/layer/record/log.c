@@ -1,5 +1,7 @@
 #include "layer/record/log.h"
 
+#include "layer/common/entry.h"
+
 #include <errno.h>
 
 /* Kept free in each chunk, for the record that says why the log ends. */
@@ -81,7 +83,7 @@ static bool begin_chunk(void) {
                            current.commands};
     *(struct fy_chunk_head *)window.start = (struct fy_chunk_head){(uint32_t)pages, current.number};
     const char *name = fy_process_name();
-    struct fy_process_record process = {fy_process_id(), process_flags};
+    struct fy_process_record process = {fy_process_id(), process_flags | (fy_is_late ? FY_JOINED_LATE : 0)};
     if (is_first)
         put(FY_RECORD_PROCESS, &process, sizeof process, name, strlen(name));
     atomic_store_explicit(&log_number, current.number, memory_order_relaxed);
@@ -111,6 +113,16 @@ uint64_t fy_log_append(enum fy_record_kind kind, const void *numbers, size_t num
 
 uint32_t fy_log_number(void) {
     return atomic_load_explicit(&log_number, memory_order_relaxed);
+}
+
+void fy_log_close(void) {
+    fy_recording_stop();
+    if (!fy_logs || !fy_lock_take(FY_LOG_LOCK))
+        return;
+    fy_channel_detach(window.start ? window.start : (uint8_t *)fy_logs + fy_page_bytes(),
+                      window.pages * fy_page_bytes());
+    fy_channel_detach(fy_logs, fy_page_bytes());
+    fy_lock_release(FY_LOG_LOCK);
 }
 
 void fy_log_after_fork(void) {

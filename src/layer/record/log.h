@@ -14,5 +14,8 @@ uint64_t fy_log_append(enum fy_record_kind kind, const void *numbers, size_t num
 /* What tells this process's log from others, or 0 before its first record. It takes no lock. */
 uint32_t fy_log_number(void);
 
+/* Stops the recording, and gives the shared memory up. */
+void fy_log_close(void);
+
 /* The child of a fork gets a log of its own. */
 void fy_log_after_fork(void);

@@ -21,6 +21,8 @@ struct fy_queue_entry {
     size_t property_count;
     cl_queue_properties properties[FY_MOST_QUEUE_PROPERTIES];
 
+    bool lacks_profiling; /* it is older than the recorder, and the program did not ask for that */
+
     /* Its commands whose times are yet to be logged. */
     struct followed *oldest, **end;
     struct fy_queue_entry *next_busy;

@@ -87,16 +87,33 @@ static bool is_plain_interpreter(const char *path) {
     return !strncmp(name, "python", strlen("python")) || !strncmp(name, "libpython", strlen("libpython"));
 }
 
+/* Between the program and the recorder. */
+static bool is_on_the_way(const char *module) {
+    return strstr(module, "libclferry-") || strstr(module, "libOpenCL");
+}
+
+/* A library that is older than the recorder has not had its calls marked. */
+static bool is_called_by_library(const struct walk *walk) {
+    uintptr_t offset;
+    const char *library = fy_library_module ? fy_module_at((uintptr_t)fy_library_module, &offset) : NULL;
+    for (size_t i = 0; library && i < walk->count; i++) {
+        const char *module = fy_module_at(walk->addresses[i], &offset);
+        if (module && !is_on_the_way(module))
+            return module == library;
+    }
+    return false;
+}
+
 /* The interpreter's own frames say nothing, so the walk is cut at the first. A program that embeds one keeps them. */
 static void log_frames(struct walk *walk, uint64_t stack) {
     const char *python = fy_python_module();
     bool runs_python = false;
-    if (fy_is_library_call())
+    if (fy_is_library_call() || is_called_by_library(walk))
         FY_LOG(FY_RECORD_FRAME, (&(struct fy_frame_record){.stack = stack, .kind = FY_LIBRARY_MARK}));
     for (size_t i = 0; i < walk->count; i++) {
         uintptr_t offset;
         const char *module = fy_module_at(walk->addresses[i], &offset);
-        if (!module || strstr(module, "libclferry-") || strstr(module, "libOpenCL"))
+        if (!module || is_on_the_way(module))
             continue;
         char *path = fy_module_file(module);
         const char *name = path ? path : module;

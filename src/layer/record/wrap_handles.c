@@ -2,6 +2,7 @@
  * handle at once. */
 #include "layer/record/callbacks.h"
 #include "layer/record/command.h"
+#include "layer/record/earlier.h"
 #include "layer/record/library.h"
 #include "layer/record/objects.h"
 #include "layer/record/read_back.h"
@@ -102,6 +103,7 @@ cl_context fy_wrap_clCreateContextFromType(const cl_context_properties *properti
 cl_event fy_wrap_clCreateUserEvent(cl_context context, cl_int *result) {
     struct fy_call call = fy_call_begin(true);
     cl_event event = fy_next.clCreateUserEvent(context, result);
+    fy_note_created(event);
     fy_read_back_count_user_events(event != NULL);
     fy_log_handle(call, event, FY_EVENT, FY_CREATE_USER_EVENT);
     return event;

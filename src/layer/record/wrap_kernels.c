@@ -1,4 +1,6 @@
 /* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
+#include "layer/record/describe.h"
+#include "layer/record/earlier.h"
 #include "layer/record/host_views.h"
 #include "layer/record/objects.h"
 #include "layer/record/wrappers.h"
@@ -80,36 +82,9 @@ cl_int fy_wrap_clGetProgramBuildInfo(cl_program program, cl_device_id id, cl_pro
     return code;
 }
 
-static uint64_t qualifiers_of(cl_kernel kernel, cl_uint index) {
-    cl_kernel_arg_address_qualifier space;
-    cl_kernel_arg_access_qualifier access;
-    cl_kernel_arg_type_qualifier type;
-#define ASK(what, value) (fy_next.clGetKernelArgInfo(kernel, index, what, sizeof(value), &(value), NULL) == CL_SUCCESS)
-    if (!ASK(CL_KERNEL_ARG_ADDRESS_QUALIFIER, space) || !ASK(CL_KERNEL_ARG_ACCESS_QUALIFIER, access) ||
-        !ASK(CL_KERNEL_ARG_TYPE_QUALIFIER, type) || type & CL_KERNEL_ARG_TYPE_PIPE)
-        return 0;
-    if (access != CL_KERNEL_ARG_ACCESS_NONE)
-        return FY_IS_DESCRIBED | (access != CL_KERNEL_ARG_ACCESS_WRITE_ONLY ? FY_IS_READ_IMAGE : 0) |
-               (access != CL_KERNEL_ARG_ACCESS_READ_ONLY ? FY_IS_WRITE_IMAGE : 0);
-    if (space != CL_KERNEL_ARG_ADDRESS_GLOBAL && space != CL_KERNEL_ARG_ADDRESS_CONSTANT)
-        return FY_IS_DESCRIBED;
-    return FY_IS_DESCRIBED | FY_IS_POINTER | (space == CL_KERNEL_ARG_ADDRESS_CONSTANT ? FY_IS_CONSTANT : 0) |
-           (type & CL_KERNEL_ARG_TYPE_CONST ? FY_IS_CONST : 0) |
-           (type & CL_KERNEL_ARG_TYPE_RESTRICT ? FY_IS_RESTRICT : 0);
-}
-
 static void log_kernel(struct fy_call call, cl_kernel kernel, cl_kernel original) {
-    struct fy_kernel_record record = {call, fy_number(kernel), fy_number(original), 0, {0}};
-    char name[FY_MOST_TEXT_BYTES / 4] = "";
-    cl_uint count = 0;
-    if (kernel) {
-        fy_next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name - 1, name, NULL);
-        fy_next.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
-    }
-    record.argument_count = count;
-    for (cl_uint i = 0; i < count && i < FY_MOST_ARGUMENTS; i++)
-        record.qualifiers[i] = qualifiers_of(kernel, i);
-    fy_log_append(FY_RECORD_KERNEL, &record, sizeof record, name, strlen(name));
+    fy_note_created(kernel);
+    fy_log_kernel(call, kernel, original);
 }
 
 cl_kernel fy_wrap_clCreateKernel(cl_program program, const char *name, cl_int *result) {
@@ -157,6 +132,8 @@ cl_int fy_wrap_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, con
     void *handle = NULL;
     if ((code == CL_SUCCESS || code == CL_INVALID_MEM_OBJECT) && value && bytes == sizeof handle)
         memcpy(&handle, value, sizeof handle);
+    if (code == CL_SUCCESS)
+        fy_describe_earlier_argument(kernel, index, handle);
     fy_views_set_argument(kernel, index, handle);
     return log_argument(code, kernel, index, fy_number(handle), FY_ARGUMENT_VALUE);
 }

@@ -1,37 +1,20 @@
 /* New buffers, images and SVM. */
+#include "layer/record/describe.h"
 #include "layer/record/digest.h"
+#include "layer/record/earlier.h"
 #include "layer/record/free_watch.h"
 #include "layer/record/host_views.h"
 #include "layer/record/objects.h"
 #include "layer/record/overrun.h"
 #include "layer/record/wrappers.h"
 
-enum { MOST_CONTEXT_DEVICES = 64 };
-
-/* Records the context's first device, and for a sub-buffer the least base alignment among its devices. */
-static void describe_context(cl_context context, struct fy_memory_record *record) {
-    cl_device_id ids[MOST_CONTEXT_DEVICES];
-    size_t bytes = 0;
-    record->context = fy_number(context);
-    if (!context || fy_next.clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof ids, ids, &bytes) != CL_SUCCESS ||
-        !bytes)
-        return;
-    fy_note_device(ids[0]);
-    record->device = fy_number(ids[0]);
-    for (size_t i = 0; record->form == FY_SUB_BUFFER && i < bytes / sizeof(cl_device_id); i++) {
-        cl_uint bits = 0;
-        fy_next.clGetDeviceInfo(ids[i], CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof bits, &bits, NULL);
-        if (i == 0 || bits / 8 < record->alignment)
-            record->alignment = bits / 8;
-    }
-}
-
 /* Returns `made`. `rows` has the host memory, if there is any. */
 static void *log_memory(struct fy_memory_record *record, void *made, cl_context context, struct fy_rows rows,
                         cl_int code, cl_int *result) {
+    fy_note_created(made);
     record->memory = fy_number(made);
     record->host = fy_number(rows.start);
-    describe_context(made || record->form == FY_SUB_BUFFER ? context : NULL, record);
+    fy_describe_context(made || record->form == FY_SUB_BUFFER ? context : NULL, record);
     if (made && record->flags & CL_MEM_USE_HOST_PTR)
         fy_watch_for_free(rows.start, fy_rows_extent(&rows));
     if (made && record->flags & CL_MEM_COPY_HOST_PTR)

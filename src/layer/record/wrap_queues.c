@@ -1,5 +1,6 @@
 /* Every queue is created with profiling, and a program that did not ask for that is not shown it. */
 #include "layer/record/device_times.h"
+#include "layer/record/earlier.h"
 #include "layer/record/in_flight.h"
 #include "layer/record/objects.h"
 #include "layer/record/wrappers.h"
@@ -32,6 +33,7 @@ static void remember(cl_command_queue handle, bool hides, const cl_queue_propert
     if (queue) {
         queue->references = 1;
         queue->hides_profiling = hides;
+        queue->lacks_profiling = false;
         queue->property_count = count;
         if (count)
             memcpy(queue->properties, properties, count * sizeof *properties);
@@ -41,10 +43,12 @@ static void remember(cl_command_queue handle, bool hides, const cl_queue_propert
 
 static void log_queue(struct fy_call call, cl_command_queue handle, cl_context context, cl_device_id device,
                       cl_command_queue_properties bits) {
+    fy_note_created(handle);
     if (handle)
         fy_note_device(device);
-    struct fy_queue_record record = {call, fy_number(handle), fy_number(context), fy_number(device),
-                                     bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE};
+    struct fy_queue_record record = {
+        call, fy_number(handle), fy_number(context), fy_number(device), bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE,
+        false};
     FY_LOG(FY_RECORD_QUEUE, &record);
 }
 

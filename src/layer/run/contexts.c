@@ -92,6 +92,34 @@ struct fy_context *fy_context_get_or_add(cl_context handle) {
     return fy_context_get(handle);
 }
 
+void fy_context_add_queue(cl_context owner, cl_command_queue handle, cl_device_id device) {
+    fy_critical_begin();
+    struct fy_context *context = fy_context_get_or_add(owner);
+    if (context) {
+        fy_queue_add(context, handle, device);
+        fy_context_put(context);
+    }
+    fy_critical_end();
+}
+
+/* It counts one handle. If the program has more, the record ends at the first release, and is made again. */
+struct fy_queue *fy_adopt_queue(cl_command_queue handle) {
+    static fy_mutex lock = FY_MUTEX_INIT; /* or two threads would count two handles */
+    cl_context owner;
+    cl_device_id device;
+    if (!fy_may_call_driver() ||
+        fy_next.clGetCommandQueueInfo(handle, CL_QUEUE_CONTEXT, sizeof(cl_context), &owner, NULL) != CL_SUCCESS ||
+        fy_next.clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof(cl_device_id), &device, NULL) != CL_SUCCESS)
+        return NULL;
+    fy_critical_begin();
+    fy_mutex_lock(&lock);
+    if (!fy_queue_find(handle))
+        fy_context_add_queue(owner, handle, device);
+    fy_mutex_unlock(&lock);
+    fy_critical_end();
+    return fy_queue_find(handle);
+}
+
 bool fy_device_is_idle(struct fy_context *context, double seconds) {
     struct fy_context *busy[FY_RUN_MAX_BUSY_CONTEXTS];
     size_t count = 0;
@@ -168,10 +196,8 @@ cl_int fy_context_put_with_queue(struct fy_queue *queue) {
     return released ? fy_next.clReleaseCommandQueue(released) : CL_SUCCESS;
 }
 
-/* Even beside an unset user event, since the program's call fails otherwise. */
-bool fy_reclaim_memory(cl_int code) {
-    if ((code != CL_MEM_OBJECT_ALLOCATION_FAILURE && code != CL_OUT_OF_RESOURCES && code != CL_OUT_OF_HOST_MEMORY) ||
-        !fy_may_call_driver())
+bool fy_release_all_memory(void) {
+    if (!fy_may_call_driver())
         return false;
     fy_critical_begin();
     bool had_any = fy_pin_cache_bytes() != 0;
@@ -184,4 +210,10 @@ bool fy_reclaim_memory(cl_int code) {
         fy_own_wait_end();
     fy_critical_end();
     return had_any;
+}
+
+/* Even beside an unset user event, since the program's call fails otherwise. */
+bool fy_reclaim_memory(cl_int code) {
+    return (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY) &&
+           fy_release_all_memory();
 }

@@ -12,6 +12,12 @@ struct fy_context *fy_context_get_or_add(cl_context handle);
 
 void fy_context_put(struct fy_context *context);
 
+/* Makes the record of a new queue. */
+void fy_context_add_queue(cl_context owner, cl_command_queue handle, cl_device_id device);
+
+/* The same for a queue that is older than the layer. NULL if that fails. */
+struct fy_queue *fy_adopt_queue(cl_command_queue handle);
+
 /* Drops a reference to the context and one to its queue. Returns the code of the queue's release, if that was due. */
 cl_int fy_context_put_with_queue(struct fy_queue *queue);
 
@@ -22,8 +28,10 @@ void fy_context_trim(struct fy_context *context);
  * Call in a critical section. */
 bool fy_device_is_idle(struct fy_context *context, double seconds);
 
-/* If the code may mean that memory is short, frees the pins, the buffer cache and all engines. True if that freed
- * anything. */
+/* Frees the pins, the buffer cache and all engines. True if there were any. */
+bool fy_release_all_memory(void);
+
+/* Does that if the code may mean that memory is short. */
 bool fy_reclaim_memory(cl_int code);
 
 /* Evaluates `call`, which sets `code`, and once more if the layer's own memory may have made it fail. */

@@ -8,7 +8,7 @@
  *   tables      records (contexts and queues), events, mem_objects, host_memory
  *   threads     offload, callbacks, reentry, state, critical */
 #include "base/text.h"
-#include "layer/common/protocol.h"
+#include "layer/run/deferred_writes.h"
 #include "layer/run/wrappers/wrappers.h"
 
 #include <stdlib.h>
@@ -47,6 +47,13 @@ void fy_layer_stop(void) {
         print_summary();
 }
 
+void fy_layer_switch(const struct fy_switch_request *request) {
+    atomic_store_explicit(&fy_is_switched_off, !request->is_on, memory_order_relaxed);
+    if (!request->is_on && !fy_has_unset_user_event())
+        fy_release_all_memory();
+    *request->totals = fy_stats_sum(fy_row, 1);
+}
+
 static bool is_switched_on(const char *variable) {
     char value[16];
     fy_copy_trimmed(value, sizeof value, fy_getenv(variable));
@@ -72,6 +79,9 @@ void fy_layer_start(cl_icd_dispatch *table) {
     owes_summary = fy_row == &private_row && is_switched_on("CLFERRY_SUMMARY");
     if (owes_summary && !fy_loader_stops_layer)
         atexit(print_summary);
+    /* A callback that it has not seen being set could notice them. */
+    if (fy_is_late)
+        fy_deferred_writes_stop();
     fy_wrap_callbacks(table);
     fy_wrap_commands(table);
     fy_wrap_contexts(table);

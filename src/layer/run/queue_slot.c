@@ -1,5 +1,6 @@
 #include "layer/run/queue_slot.h"
 
+#include "layer/run/contexts.h"
 #include "layer/run/deferred_writes.h"
 
 static fy_cond slot_ended = FY_COND_INIT;
@@ -7,6 +8,8 @@ static fy_cond slot_ended = FY_COND_INIT;
 struct fy_queue *fy_queue_enter(cl_command_queue handle, bool may_block, uint64_t *turn) {
     fy_call_begin();
     struct fy_queue *queue = fy_queue_find(handle);
+    if (!queue && fy_is_late && handle)
+        queue = fy_adopt_queue(handle);
     if (atomic_load_explicit(&fy_deferring_queue, memory_order_acquire) != queue)
         fy_deferred_writes_finish();
     if (!queue) {

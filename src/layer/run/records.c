@@ -64,6 +64,9 @@ void fy_queue_add(struct fy_context *context, cl_command_queue handle, cl_device
         queue->next_in_context = context->queues;
         context->queues = queue;
         fy_queue_end_calls(queue, atomic_load_explicit(&queue->entered, memory_order_relaxed));
+        /* One call stands for the commands that an older queue may have. */
+        atomic_fetch_add_explicit(&queue->entered, fy_is_late, memory_order_seq_cst);
+        atomic_fetch_add_explicit(&queue->left, fy_is_late, memory_order_release);
         atomic_store_explicit(&queue->smallest_gain_bytes, 0, memory_order_relaxed);
         atomic_store_explicit(&queue->is_contended, false, memory_order_relaxed);
         atomic_store_explicit(&queue->handle, handle, memory_order_release);

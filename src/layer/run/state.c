@@ -5,6 +5,7 @@
 
 bool fy_is_forced, fy_is_forked_child;
 struct fy_stats_row *fy_row;
+atomic_bool fy_is_switched_off;
 atomic_size_t fy_unset_user_events, fy_unfinished_jobs;
 _Thread_local struct fy_thread_state fy_self;
 
@@ -39,6 +40,8 @@ enum fy_reason fy_passthrough_reason(void) {
     enum fy_reason reason = fy_disabled_reason();
     if (reason)
         return reason;
+    if (atomic_load_explicit(&fy_is_switched_off, memory_order_relaxed))
+        return FY_PASS_LEAVING;
     if (fy_self.callbacks)
         return FY_PASS_CALLBACK;
     return has_unset_user_event ? FY_PASS_USER_EVENT : FY_NO_REASON;

@@ -14,6 +14,10 @@ extern struct fy_stats_row *fy_row;
 /* Lowered with release and read with acquire: whoever sees none also sees that a failed one has disabled the layer. */
 extern atomic_size_t fy_unset_user_events;
 
+/* A layer that has joined late is off: calls pass through, and it only keeps its records. Relaxed: it guards no data.
+ */
+extern atomic_bool fy_is_switched_off;
+
 /* Offloaded jobs. Lowered with release, for the acquire in fy_shut_down. */
 extern atomic_size_t fy_unfinished_jobs;
 

@@ -75,13 +75,8 @@ static cl_int get_context_info(cl_context handle, cl_context_info what, size_t r
 /* ---- Queues ---- */
 
 static cl_command_queue add_queue(cl_command_queue handle, cl_context owner, cl_device_id device) {
-    fy_critical_begin();
-    struct fy_context *context = handle ? fy_context_get_or_add(owner) : NULL;
-    if (context) {
-        fy_queue_add(context, handle, device);
-        fy_context_put(context);
-    }
-    fy_critical_end();
+    if (handle)
+        fy_context_add_queue(owner, handle, device);
     return handle;
 }
 

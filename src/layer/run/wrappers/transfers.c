@@ -21,6 +21,17 @@ static bool has_valid_wait_list(const struct fy_request *request, cl_context con
     return true;
 }
 
+/* One that is older than a layer that has joined late has not been counted. */
+static bool waits_for_user_event(const struct fy_request *request) {
+    for (cl_uint i = 0; fy_is_late && i < request->wait_count; i++) {
+        cl_command_type type = 0;
+        fy_next.clGetEventInfo(request->wait_list[i], CL_EVENT_COMMAND_TYPE, sizeof type, &type, NULL);
+        if (type == CL_COMMAND_USER && fy_event_status(request->wait_list[i]) != CL_COMPLETE)
+            return true;
+    }
+    return false;
+}
+
 static bool waits_only_on_own_queue(const struct fy_request *request) {
     for (cl_uint i = 0; i < request->wait_count; i++) {
         cl_command_queue owner = NULL;
@@ -80,6 +91,8 @@ static enum fy_reason decide(struct fy_run_transfer *transfer) {
         return reason;
     if (!has_valid_wait_list(request, queue->context->handle))
         return FY_PASS_UNUSUAL;
+    if (waits_for_user_event(request))
+        return FY_PASS_USER_EVENT;
 
     /* Out of order, a marker without a wait list waits for more than the transfer would. */
     transfer->may_block = request->blocks && (request->wait_count || queue->is_in_order);

@@ -126,3 +126,7 @@ void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new
 bool fy_channel_commit(void *window, size_t bytes) {
     return madvise(window, bytes, POPULATE_WRITE) == 0 || errno == EINVAL;
 }
+
+void fy_channel_detach(void *window, size_t bytes) {
+    (void)mmap(window, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
