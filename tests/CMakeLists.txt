@@ -27,7 +27,7 @@ set(on_pocl OCL_ICD_VENDORS=${here}/pocl)
 # tests/strict/models.c describes these.
 set(models mali mali-old mali-incoherent mali-plain intel-old intel-new intel-arc amd-apu amd-discrete rusticl-gpu
            old-apu shadow)
-foreach(model discrete bare nvidia nvidia-moving nvidia-copying ${models})
+foreach(model discrete bare nvidia nvidia-moving nvidia-copying board-1.1 discrete-1.1 ${models})
     set(on_${model} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver> STRICT_MODEL=${model})
 endforeach()
 

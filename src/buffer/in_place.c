@@ -47,8 +47,8 @@ static ferry_status map(ferry_buffer *buf, const struct fy_turn *turn, struct fy
     ferry_device *dev = buf->dev;
     bool blocks = buf->idle_queue || (batch->is_last_item && !batch->ticket);
     /* A later item may still fail and undo this map. On a driver that copies, invalidating would then lose data. */
-    ferry_access access =
-        turn->access == FERRY_OVERWRITE && buf->choice.maps_copy && !blocks ? FERRY_READ_WRITE : turn->access;
+    bool may_invalidate = !buf->choice.maps_copy || (blocks && !dev->caps.workarounds.lacks_opencl_12);
+    ferry_access access = turn->access == FERRY_OVERWRITE && !may_invalidate ? FERRY_READ_WRITE : turn->access;
     uint64_t latest = fy_queue_latest(dev);
     FY_TRY(fy_queue_order(dev, queue_of(buf), err));
     cl_int code;

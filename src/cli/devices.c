@@ -35,7 +35,7 @@ static void print_devices(const struct fy_device_list *list, size_t default_inde
         printf("   %s, %s, %s, driver %s\n", fy_caps_type_name(caps), fy_format_size(caps->memory_bytes).text,
                caps->platform, caps->driver);
         if (!caps->meets_floor || !caps->available)
-            printf("   not usable: %s\n", caps->available ? "it lacks OpenCL 1.2" : "the driver calls it unavailable");
+            printf("   not usable: %s\n", caps->available ? "it lacks OpenCL 1.1" : "the driver calls it unavailable");
         else if (!is_probed(caps))
             printf("   no profile yet: clferry probe --device %zu\n", i);
     }

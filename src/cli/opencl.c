@@ -21,7 +21,7 @@ static ferry_status load(ferry_error *err) {
         FY_REQUIRED_CALLS(REQUIRED) FY_OPTIONAL_CALLS(OPTIONAL)};
     for (size_t i = 0; i < FY_COUNT(calls); i++)
         if (!(*(void **)calls[i].slot = fy_library_function(library, calls[i].name)) && calls[i].is_required)
-            return fy_fail(err, FERRY_UNSUPPORTED, "the OpenCL library lacks %s, and clferry needs OpenCL 1.2",
+            return fy_fail(err, FERRY_UNSUPPORTED, "the OpenCL library lacks %s, and clferry needs OpenCL 1.1",
                            calls[i].name);
     is_loaded = true;
     return FERRY_OK;

@@ -2,6 +2,7 @@
 
 #include "base/base.h"
 #include "base/text.h"
+#include "driver/opencl_11.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,17 +58,15 @@ static bool has_word(const char *list, const char *word) {
     return false;
 }
 
-/* 12 for "OpenCL 1.2 ...". */
-static long version_number(const char *version) {
-    char *end;
-    long major = strtol(version + strcspn(version, "0123456789"), &end, 10);
-    return major * 10 + (*end == '.' ? strtol(end + 1, NULL, 10) : 0);
-}
-
 static void *find_function(const struct query *query, const char *extensions, const char *extension, const char *name) {
     if (!has_word(extensions, extension))
         return NULL;
-    return query->cl->clGetExtensionFunctionAddressForPlatform(query->caps->platform_id, name);
+    const cl_icd_dispatch *cl = query->cl;
+    if (query->caps->workarounds.lacks_opencl_12)
+        return cl->clGetExtensionFunctionAddress ? cl->clGetExtensionFunctionAddress(name) : NULL;
+    return cl->clGetExtensionFunctionAddressForPlatform
+               ? cl->clGetExtensionFunctionAddressForPlatform(query->caps->platform_id, name)
+               : NULL;
 }
 
 /* These two take a copy of the query, since it is no failure if the device does not know what they ask. The version is
@@ -114,7 +113,7 @@ static void find_optional_features(struct query *query) {
     const cl_icd_dispatch *cl = query->cl;
     struct fy_caps *caps = query->caps;
     cl_device_svm_capabilities svm = 0;
-    if (version_number(caps->version) >= 20 && cl->clSVMAlloc)
+    if (fy_version_number(caps->version) >= 20 && cl->clSVMAlloc)
         cl->clGetDeviceInfo(caps->id, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL);
     caps->coarse_svm = svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER;
     caps->fine_svm = svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER;
@@ -153,7 +152,9 @@ ferry_status fy_caps_query(const cl_icd_dispatch *cl, cl_device_id id, struct fy
     ask_name(&query, PLATFORM, CL_PLATFORM_NAME, caps->platform);
     caps->workarounds = fy_workarounds_for(caps->platform);
     caps->available = available;
-    caps->meets_floor = version_number(caps->version) >= 12;
+    long version = fy_version_number(caps->version);
+    caps->workarounds.lacks_opencl_12 = version < 12 || !cl->clEnqueueMarkerWithWaitList;
+    caps->meets_floor = !caps->workarounds.lacks_opencl_12 || (version >= 11 && fy_has_opencl_11(cl));
     caps->memory_bytes = memory;
     caps->largest_buffer_bytes = largest < PTRDIFF_MAX ? (size_t)largest : PTRDIFF_MAX;
     find_optional_features(&query);

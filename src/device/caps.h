@@ -30,7 +30,7 @@ struct fy_caps {
     char driver[FY_NAME_BYTES], version[FY_NAME_BYTES];
     cl_device_type type;
     bool available;
-    bool meets_floor; /* OpenCL 1.2 */
+    bool meets_floor; /* OpenCL 1.1 */
     bool claims_unified_memory;
     bool coarse_svm, fine_svm;
     bool imports_are_ordinary; /* before cl_arm_import_memory 1.1.0, only kernels can use one */

@@ -81,6 +81,7 @@ struct fy_device_facts {
     struct fy_costs_record *costs;
     size_t cost_count;
     struct fy_run_facts_record run;
+    bool lacks_opencl_12;
 };
 
 /* A call on a thread, or a command on a queue. Times are nanoseconds since the run began. */

@@ -8,13 +8,12 @@
 #include <CL/cl_icd.h>
 
 /* clang-format off */
-/* The calls that a table holds: those of OpenCL 1.2, and those that a library may lack. */
+/* The calls that a table holds: those that every version from OpenCL 1.1 on has, and those that a library may lack. */
 #define FY_REQUIRED_CALLS(X) \
     X(clGetPlatformIDs) \
     X(clGetPlatformInfo) \
     X(clGetDeviceIDs) \
     X(clGetDeviceInfo) \
-    X(clGetExtensionFunctionAddressForPlatform) \
     X(clCreateContext) \
     X(clRetainContext) \
     X(clReleaseContext) \
@@ -27,7 +26,6 @@
     X(clFinish) \
     X(clCreateBuffer) \
     X(clCreateSubBuffer) \
-    X(clCreateImage) \
     X(clRetainMemObject) \
     X(clReleaseMemObject) \
     X(clGetMemObjectInfo) \
@@ -49,8 +47,6 @@
     X(clEnqueueCopyImageToBuffer) \
     X(clEnqueueMapBuffer) \
     X(clEnqueueUnmapMemObject) \
-    X(clEnqueueMarkerWithWaitList) \
-    X(clEnqueueBarrierWithWaitList) \
     X(clCreateProgramWithSource) \
     X(clBuildProgram) \
     X(clReleaseProgram) \
@@ -61,6 +57,15 @@
     X(clEnqueueNDRangeKernel)
 
 #define FY_OPTIONAL_CALLS(X) \
+    X(clGetExtensionFunctionAddress) \
+    X(clCreateImage2D) \
+    X(clEnqueueMarker) \
+    X(clEnqueueBarrier) \
+    X(clEnqueueWaitForEvents) \
+    X(clGetExtensionFunctionAddressForPlatform) \
+    X(clCreateImage) \
+    X(clEnqueueMarkerWithWaitList) \
+    X(clEnqueueBarrierWithWaitList) \
     X(clCreateBufferWithProperties) \
     X(clSVMAlloc) \
     X(clSVMFree) \
@@ -69,5 +74,5 @@
     X(clSetKernelArgSVMPointer)
 /* clang-format on */
 
-/* The table of the OpenCL library that this one is linked to. Calls newer than 1.2 are NULL where it lacks them. */
+/* The table of the OpenCL library that this one is linked to. Optional calls are NULL where it lacks them. */
 const cl_icd_dispatch *fy_loader_dispatch(void);

@@ -7,10 +7,10 @@
 static cl_icd_dispatch loader = {FY_REQUIRED_CALLS(LINKED)};
 
 static void tell_recorder(void) {
-    cl_platform_id platform;
-    if (!fy_getenv(FY_LOGS_VARIABLE) || clGetPlatformIDs(1, &platform, NULL) != CL_SUCCESS)
+    if (!fy_getenv(FY_LOGS_VARIABLE) || !loader.clGetExtensionFunctionAddress ||
+        clGetPlatformIDs(0, NULL, &(cl_uint){0}) != CL_SUCCESS)
         return;
-    fy_call_marker *mark = (fy_call_marker *)clGetExtensionFunctionAddressForPlatform(platform, FY_MARK_CALLS_NAME);
+    fy_call_marker *mark = (fy_call_marker *)loader.clGetExtensionFunctionAddress(FY_MARK_CALLS_NAME);
     if (mark)
         mark(&loader, sizeof loader);
 }

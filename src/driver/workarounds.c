@@ -1,11 +1,12 @@
 #include "driver/workarounds.h"
 
 #include "driver/calls.h"
+#include "driver/opencl_11.h"
 
 #include <string.h>
 
 static const cl_icd_dispatch *driver;
-static cl_icd_dispatch retrying, patched;
+static cl_icd_dispatch retrying, emulating, patched;
 
 struct fy_workarounds fy_workarounds_for(const char *platform_name) {
     bool is_rusticl = !strcmp(platform_name, "rusticl");
@@ -131,6 +132,10 @@ const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const stru
         retrying.clFinish = finish;
         retrying.clWaitForEvents = wait_for_events;
         retrying.clEnqueueUnmapMemObject = unmap;
+        emulating = retrying;
+        fy_emulate_opencl_12(cl, &emulating);
+        if (!cl->clEnqueueMarkerWithWaitList)
+            retrying = emulating;
         patched = retrying;
         patched.clFinish = finish_behind_marker;
 #define PATCH(result, name, ...) patched.name = patched_##name;
@@ -139,5 +144,5 @@ const cl_icd_dispatch *fy_patched_dispatch(const cl_icd_dispatch *cl, const stru
         patched.clEnqueueUnmapMemObject = unmap_once_mapped;
     }
     fy_mutex_unlock(&lock);
-    return workarounds->needs_patched_waits ? &patched : &retrying;
+    return workarounds->needs_patched_waits ? &patched : workarounds->lacks_opencl_12 ? &emulating : &retrying;
 }

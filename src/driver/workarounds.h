@@ -25,6 +25,8 @@ struct fy_workarounds {
     /* Creating a USE_HOST_PTR buffer pins its memory. Mapping that buffer would take as much device memory again, and
      * lose what other threads store meanwhile. */
     bool pins_at_creation;
+    /* As in opencl_11.h. This one goes by the device's version, so the functions below leave it to their caller. */
+    bool lacks_opencl_12;
 };
 
 struct fy_workarounds fy_workarounds_for(const char *platform_name);

@@ -59,3 +59,8 @@ const struct fy_data_path fy_data_paths[FY_DATA_PATHS] = {
                           .has_own_memory = true, .misalignment = MALLOC_OFFSET},
     [FY_FERRY_AUTO] = {"ferry-auto", "ferry_buffer, its own choice for streamed data", FERRY(NULL)},
 };
+
+const char *fy_data_path_recipe(enum fy_data_path_id id, bool lacks_opencl_12) {
+    bool follows_twin = id == FY_MAP_PLAIN || id == FY_MAP_ALLOC || id == FY_MAP_USE || id == FY_MAP_MISALIGNED;
+    return fy_data_paths[id - (lacks_opencl_12 && follows_twin)].recipe;
+}

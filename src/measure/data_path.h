@@ -55,3 +55,6 @@ struct fy_data_path {
 };
 
 extern const struct fy_data_path fy_data_paths[FY_DATA_PATHS];
+
+/* On OpenCL 1.1, a path that would invalidate maps with CL_MAP_WRITE instead. */
+const char *fy_data_path_recipe(enum fy_data_path_id id, bool lacks_opencl_12);

@@ -20,7 +20,7 @@ struct whole_device {
 
 static ferry_status check_usable(const struct fy_caps *caps, ferry_error *err) {
     if (!caps->meets_floor)
-        return fy_fail(err, FERRY_UNSUPPORTED, "%s offers %s, and clferry needs OpenCL 1.2", caps->name, caps->version);
+        return fy_fail(err, FERRY_UNSUPPORTED, "%s offers %s, and clferry needs OpenCL 1.1", caps->name, caps->version);
     if (!caps->available)
         return fy_fail(err, FERRY_NO_DEVICE, "%s is not available", caps->name);
     return FERRY_OK;

@@ -142,7 +142,7 @@ static ferry_status measure_paths(struct probe *probe, enum fy_data_path_id firs
                                   ferry_error *err) {
     for (enum fy_data_path_id id = first; id < end; id++) {
         struct fy_path_report *path = &probe->report->paths[id];
-        begin_step(probe, fy_data_paths[id].recipe, 1);
+        begin_step(probe, fy_data_path_recipe(id, probe->report->caps.workarounds.lacks_opencl_12), 1);
         ferry_error cause;
         ferry_status status = sample_sizes(probe, id, &cause);
         ferry_trim(probe->kernels.dev);

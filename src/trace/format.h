@@ -97,7 +97,7 @@ enum fy_sharing {
 
 /* Text: name, platform and driver. The recorder leaves `sharing` to the device's own claim; the command measures it. */
 struct fy_device_record {
-    uint64_t device, sharing, use_alignment;
+    uint64_t device, sharing, use_alignment, lacks_opencl_12;
 };
 
 /* What one operation of this size takes on the latest device, indexed by direction. Sizes ascend. */

@@ -50,6 +50,9 @@ TEST(only_stale_bytes_move_and_the_count_is_the_drivers) {
     FOR_EACH_STRATEGY (strategy) {
         ferry_buffer *buf = filled(strategy, model);
         uint64_t moved_before = strict ? strict->counts().moved_bytes : 0;
+        /* OpenCL 1.1 cannot map without fetching. */
+        uint64_t fetched = buffer_info(buf).copied_bytes;
+        assert_true(!fetched || dev->caps.workarounds.lacks_opencl_12);
         on_device(buf, FERRY_READ);
         on_device(buf, FERRY_READ);
         on_host(buf, FERRY_READ);
@@ -58,7 +61,7 @@ TEST(only_stale_bytes_move_and_the_count_is_the_drivers) {
         memset(host_range(buf, FERRY_OVERWRITE, 1400, 600), 0, 600);
         on_device(buf, FERRY_READ);
 
-        uint64_t copied = buffer_info(buf).copied_bytes;
+        uint64_t copied = buffer_info(buf).copied_bytes - fetched;
         if (has_strategy(buf, "pinned") || has_strategy(buf, "staged"))
             assert_int_equal(copied, SIZE + 200 + 600);
         else if (dev->profile.zero_copy || !has_strategy(buf, "shared"))

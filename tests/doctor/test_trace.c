@@ -118,7 +118,7 @@ static void begin_forecast(const struct fy_run_facts_record *facts, uint64_t sta
     static const char names[] = "H100\0NVIDIA CUDA";
     begin_trace();
     WRITE(FY_RECORD_PROCESS, fy_process_record, 1, 0);
-    fy_trace_write(&writer, FY_RECORD_DEVICE, &(struct fy_device_record){DEVICE, FY_SHARING_IS_MEASURED, 0},
+    fy_trace_write(&writer, FY_RECORD_DEVICE, &(struct fy_device_record){DEVICE, FY_SHARING_IS_MEASURED, 0, 0},
                    sizeof(struct fy_device_record), names, sizeof names);
     if (facts)
         fy_trace_write(&writer, FY_RECORD_RUN_FACTS, facts, sizeof *facts, NULL, 0);

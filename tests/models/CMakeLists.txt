@@ -37,6 +37,25 @@ else()
         takes_about(6 run-forced-${model})
         add_script(${model} doctor-transparent ../doctor/test_doctor.py Transparent)
     endforeach()
+
+    add_library(old_loader SHARED old_loader.c)
+    target_include_directories(old_loader PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+    target_include_directories(old_loader SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+    target_compile_definitions(old_loader PRIVATE _GNU_SOURCE STRICT_LIBRARY="$<TARGET_FILE:strict_driver>")
+    target_compile_options(old_loader PRIVATE -Wno-deprecated-declarations -Wno-missing-prototypes)
+    target_link_libraries(old_loader PRIVATE ${CMAKE_DL_LIBS})
+    target_link_options(old_loader PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/old_loader.map)
+    set_target_properties(old_loader PROPERTIES OUTPUT_NAME OpenCL SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY old_loader
+                                                C_VISIBILITY_PRESET default)
+    add_on_models("device;transfer;buffer;adoption;sequences;flow_random;flow;flow_order;simulation;image_buffers;image_flows;devices"
+                  board-1.1 discrete-1.1)
+    foreach(model board-1.1 discrete-1.1)
+        add_examples(${model})
+        if(CLFERRY_EXAMPLES)
+            add_script(${model} commands test_opencl_11.py)
+        endif()
+    endforeach()
+
     # The guide promises that these copy nothing, also on a Mali without coherence.
     if(CLFERRY_EXAMPLES)
         foreach(model mali mali-old mali-incoherent)

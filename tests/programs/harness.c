@@ -127,7 +127,9 @@ cl_mem new_sub_buffer(cl_mem parent, cl_mem_flags flags, size_t origin, size_t b
 cl_mem new_rgba_image(cl_mem_flags flags, size_t width, size_t height, void *host) {
     cl_int code;
     cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height};
-    cl_mem made = clCreateImage(context, flags, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &shape, host, &code);
+    const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    cl_mem made = is_opencl_11() ? clCreateImage2D(context, flags, &format, width, height, 0, host, &code)
+                                 : clCreateImage(context, flags, &format, &shape, host, &code);
     OK(code);
     return made;
 }
@@ -298,6 +300,25 @@ void close_device(void) {
         OK(clReleaseKernel(spin));
     OK(clReleaseCommandQueue(queue));
     OK(clReleaseContext(context));
+}
+
+bool is_opencl_11(void) {
+    char version[256];
+    OK(clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof version, version, NULL));
+    return strstr(version, "OpenCL 1.1 ") == version;
+}
+
+cl_event new_marker(cl_command_queue on) {
+    cl_event marker;
+    OK(is_opencl_11() ? clEnqueueMarker(on, &marker) : clEnqueueMarkerWithWaitList(on, 0, NULL, &marker));
+    return marker;
+}
+
+void enqueue_barrier(cl_command_queue on, cl_event after) {
+    if (is_opencl_11())
+        OK(after ? clEnqueueWaitForEvents(on, 1, &after) : clEnqueueBarrier(on));
+    else
+        OK(clEnqueueBarrierWithWaitList(on, after != NULL, after ? &after : NULL, NULL));
 }
 
 bool has_images(void) {

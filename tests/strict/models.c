@@ -44,6 +44,8 @@ static const struct model models[] = {
     {"amd-discrete",    "AMD Radeon",              "2.0", FINE,     1, "",         &amd,    BUS | SHARES_ALLOC | COMBINES_WRITES | LACKS_HOST_ATOMICS},
     {"rusticl-gpu",     "Radeon under Mesa",       "3.0", 0,     4096, "",         &mesa,   BUS | PINS_NOTHING | LACKS_HOST_ATOMICS},
     {"old-apu",         "Old APU",                 "1.2", 0,        0, "",         &none,   UNIFIED},
+    {"board-1.1",       "OpenCL 1.1 Board",        "1.1", 0,        0, "",         &none,   MALI},
+    {"discrete-1.1",    "OpenCL 1.1 GPU",          "1.1", 0,        0, "",         &none,   BUS},
     {"shadow",          "Unified GPU that Copies", "3.0", 0,        0, "",         &none,   UNIFIED | KEEPS_SHADOW},
 };
 /* clang-format on */

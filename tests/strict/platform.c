@@ -40,6 +40,8 @@ static cl_int get_platform_info(cl_platform_id id, cl_platform_info what, size_t
         return answer_text(model->vendor->platform, room, to, needed);
     if (what == CL_PLATFORM_VENDOR)
         return answer_text(model->vendor->platform_vendor, room, to, needed);
+    if (what == CL_PLATFORM_VERSION && !strcmp(model->version, "1.1"))
+        return answer_text("OpenCL 1.1 strict", room, to, needed);
     return pocl.clGetPlatformInfo(id, what, room, to, needed);
 }
 
@@ -175,6 +177,7 @@ static void load(void) {
     install_intel();
     install_blocking();
     install_stack();
+    install_opencl_11();
     capture(platform);
 }
 

@@ -276,4 +276,5 @@ void install_programs(void);
 void install_intel(void);
 void install_blocking(void);
 void install_stack(void);
+void install_opencl_11(void);
 void *extension_function(const char *name);

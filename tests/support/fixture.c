@@ -186,7 +186,7 @@ void enqueue_affine(cl_mem mem, size_t offset, size_t bytes, uint8_t factor, uin
 
 cl_event close_gate(void) {
     cl_event gate = clCreateUserEvent(context, NULL);
-    CL(clEnqueueMarkerWithWaitList(queue, 1, &gate, NULL));
+    CL(dev->cl->clEnqueueMarkerWithWaitList(queue, 1, &gate, NULL));
     return gate;
 }
 

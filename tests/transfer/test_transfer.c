@@ -120,6 +120,8 @@ static cl_mem new_image(cl_mem_object_type type, const size_t size[3], cl_channe
 }
 
 TEST(random_boxes_of_every_image_type_match_a_plain_array) {
+    if (dev->caps.workarounds.lacks_opencl_12)
+        skip();
     static const struct {
         cl_mem_object_type type;
         size_t size[3];
@@ -381,6 +383,8 @@ TEST(bad_requests_name_their_cause_and_change_nothing) {
 }
 
 TEST(objects_that_cannot_take_the_transfer_are_refused) {
+    if (dev->caps.workarounds.lacks_opencl_12)
+        skip();
     uint8_t host[1024] = {0};
     cl_mem image = new_image(CL_MEM_OBJECT_IMAGE2D, (size_t[]){8, 8, 1}, CL_UNSIGNED_INT8);
     REFUSED(ferry_write(dev, image, 0, 4, host, &err), FERRY_INVALID, "is an image");

@@ -40,8 +40,8 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
                                        "and contents were not checked."},
         {caveats->ended_in_a_wait, "The program was ended while it waited for the device; that counts as waiting."},
         {caveats->lost_objects, "Too many objects were alive to follow them all."},
-        {caveats->lacks_qualifiers, "Some kernels came from binaries and do not tell which arguments are const, so "
-                                    "less is known of what they write."},
+        {caveats->lacks_qualifiers, "Some kernels came from binaries or OpenCL 1.1 and do not tell which arguments are "
+                                    "const, so less is known of what they write."},
         {caveats->lacks_profiling, "A queue is older than the recording and has no profiling, so its commands are "
                                    "estimated, and are not on the device's timeline."},
         {caveats->was_sampled && !caveats->lacks_profiling,

@@ -20,10 +20,11 @@ static json_t *paths_json(const struct fy_probe_report *report) {
         json_t *samples = json_array();
         for (size_t i = 0; i < path->sample_count; i++)
             json_array_append_new(samples, sample_json(&path->samples[i]));
-        json_array_append_new(paths, json_pack("{s:s, s:s, s:b, s:b, s:b, s:o, s:o}", "name", fy_data_paths[id].name,
-                                               "recipe", fy_data_paths[id].recipe, "available", path->is_available,
-                                               "zero_copy", path->zero_copy, "full_speed", path->full_speed, "reason",
-                                               json_text(path->reason), "samples", samples));
+        json_array_append_new(paths,
+                              json_pack("{s:s, s:s, s:b, s:b, s:b, s:o, s:o}", "name", fy_data_paths[id].name, "recipe",
+                                        fy_data_path_recipe(id, report->caps.workarounds.lacks_opencl_12), "available",
+                                        path->is_available, "zero_copy", path->zero_copy, "full_speed",
+                                        path->full_speed, "reason", json_text(path->reason), "samples", samples));
     }
     return paths;
 }

@@ -16,11 +16,11 @@ FY_PRINTF(3) static void print_answer(const char *label, enum style label_style,
     write_wrapped(stdout, ANSWER_COLUMN, text);
 }
 
-static void print_advice(const struct fy_advice *advice, const char *label) {
+static void print_advice(const struct fy_caps *caps, const struct fy_advice *advice, const char *label) {
     bool differs = strcmp(advice->strategy_in, advice->strategy_out) != 0;
     print_answer(label, BOLD, differs ? "clferry: %s, which picks %s in and %s out" : "clferry: %s, which picks %s",
                  advice->use, advice->strategy_in, advice->strategy_out);
-    print_answer("", PLAIN, "OpenCL: %s", fy_data_paths[advice->raw_path].recipe);
+    print_answer("", PLAIN, "OpenCL: %s", fy_data_path_recipe(advice->raw_path, caps->workarounds.lacks_opencl_12));
 }
 
 static void print_adoption(const struct fy_adoption_advice *advice) {
@@ -52,7 +52,7 @@ static void print_answers(const struct fy_probe_report *report) {
     print_answer("Zero-copy", BOLD, "%s. %s", report->profile.zero_copy ? "Yes" : "No", report->verdict);
     print_answer("Your code", BOLD, "%s", report->meaning);
     for (size_t need = 0; need < FY_NEEDS; need++)
-        print_advice(&report->advice[need], labels[need]);
+        print_advice(&report->caps, &report->advice[need], labels[need]);
     print_adoption(&report->adoption);
     print_usual_way(report);
     if (report->kept_defaults)

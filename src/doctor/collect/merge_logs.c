@@ -89,10 +89,11 @@ static void write_device(struct merger *merger) {
         fy_table_put(&merger->measurements, key, measurement = fy_allocate(sizeof *measurement));
         merger->params->measure(record, merger->largest_bytes, measurement);
     }
-    struct fy_device_record device =
-        measurement->sharing
-            ? (struct fy_device_record){record->device.device, measurement->sharing, measurement->use_alignment}
-            : record->device;
+    struct fy_device_record device = record->device;
+    if (measurement->sharing) {
+        device.sharing = measurement->sharing;
+        device.use_alignment = measurement->use_alignment;
+    }
     fy_trace_write(merger->writer, FY_RECORD_DEVICE, &device, sizeof device, record->text, record->text_bytes);
     if (measurement->sharing)
         fy_trace_write(merger->writer, FY_RECORD_RUN_FACTS, &measurement->run, sizeof measurement->run, NULL, 0);

@@ -19,8 +19,8 @@ static void add_device(struct fy_process *process, const struct fy_record *recor
         return;
     struct fy_device_facts *device = process->latest_device = fy_allocate(sizeof *device);
     *device = (struct fy_device_facts){
-        fy_intern(diagnosis, record->text),       record->device.sharing, record->device.use_alignment, NULL, 0,
-        assume_run_facts(fy_text_part(record, 1))};
+        fy_intern(diagnosis, record->text),        record->device.sharing,        record->device.use_alignment, NULL, 0,
+        assume_run_facts(fy_text_part(record, 1)), record->device.lacks_opencl_12};
     diagnosis->devices = fy_grow(diagnosis->devices, diagnosis->device_count, sizeof(struct fy_device_facts *));
     diagnosis->devices[diagnosis->device_count++] = device;
     fy_table_put(&process->devices, record->device.device, device);

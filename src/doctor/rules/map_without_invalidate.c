@@ -28,8 +28,8 @@ static void on_command(struct fy_check *check, const struct fy_command *command)
     if (!mapping || !(command->record->flags & FY_WAS_COMPARED) || mapping->bytes < SMALLEST_BYTES)
         return;
     struct fy_memory *root = command->accesses->memory->root;
-    /* No driver copies for these. */
-    if (fy_is_fine_svm(root))
+    /* No driver copies for the first, and OpenCL 1.1 has no such flag. */
+    if (fy_is_fine_svm(root) || (root->device && root->device->lacks_opencl_12))
         return;
     struct state *state = FY_MEMORY_STATE(check, root, struct state);
     if (state->stack != mapping->stack)

@@ -1,8 +1,8 @@
 #include "layer/attach/drivers.h"
 
 #include "base/base.h"
+#include "driver/opencl_11.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Those that name an object by which their driver is known. */
@@ -97,17 +97,16 @@ QUERIES(DEFINE_QUERY)
 const cl_icd_dispatch fy_below[FY_LEVELS] = {[FY_RECORDER] = {PATCHED_CALLS(TO_ACCELERATOR) QUERIES(TO_DRIVER)},
                                              [FY_ACCELERATOR] = {PATCHED_CALLS(TO_DRIVER) QUERIES(TO_DRIVER)}};
 
-/* A driver's table may end with the calls of its own version. 0 before OpenCL 1.2. */
+/* A driver's table may end with the calls of its own version. 0 before OpenCL 1.1. */
 static size_t table_bytes(cl_platform_id platform) {
     char version[256] = "";
     table_of(platform)->clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version - 1, version, NULL);
-    char *rest;
-    long number = 10 * strtol(version + strlen("OpenCL "), &rest, 10);
-    number += *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
+    long number = fy_version_number(version);
     return number >= 30   ? sizeof(cl_icd_dispatch)
            : number >= 21 ? offsetof(cl_icd_dispatch, clSetProgramReleaseCallback)
            : number >= 20 ? offsetof(cl_icd_dispatch, clGetKernelSubGroupInfoKHR)
            : number >= 12 ? offsetof(cl_icd_dispatch, clGetDeviceIDsFromD3D11KHR)
+           : number >= 11 ? offsetof(cl_icd_dispatch, clCreateSubDevicesEXT)
                           : 0;
 }
 
@@ -124,7 +123,7 @@ const char *fy_patch_driver(cl_platform_id platform) {
             return drivers[i].failure;
     size_t bytes = table_bytes(platform);
     if (!bytes || count == FY_COUNT(drivers))
-        return bytes ? "there are more than 16 drivers" : "its OpenCL is older than 1.2";
+        return bytes ? "there are more than 16 drivers" : "its OpenCL is older than 1.1";
     struct driver *driver = &drivers[count];
     driver->table = table_of(platform);
     memcpy(&driver->original, driver->table, bytes);

@@ -43,8 +43,8 @@ static void start(uintptr_t library, bool is_loader, cl_uint count, const cl_icd
     FY_PAUSE_MEMORY_CHECKS;
     first_library = library;
     memcpy(&fy_next, next, fy_min(count, FY_TABLE_SLOTS) * sizeof(void *));
-    /* Without the calls of OpenCL 1.2 the layer stays out of the way. */
-    if (fy_next.clEnqueueBarrierWithWaitList)
+    /* Without the calls of OpenCL 1.1 the layer stays out of the way. */
+    if (fy_next.clCreateUserEvent)
         fy_layer_start(&for_first_loader);
 #define DROP_IF_ABSENT(result, name, ...) for_first_loader.name = fy_next.name ? for_first_loader.name : NULL;
     FY_WRAPPED_CALLS(DROP_IF_ABSENT)

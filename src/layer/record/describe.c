@@ -1,5 +1,6 @@
 #include "layer/record/describe.h"
 
+#include "driver/opencl_11.h"
 #include "layer/record/objects.h"
 
 enum { MOST_CONTEXT_DEVICES = 64 };
@@ -21,7 +22,13 @@ void fy_describe_context(cl_context context, struct fy_memory_record *record) {
     }
 }
 
-uint64_t fy_argument_qualifiers(cl_kernel kernel, cl_uint index) {
+static bool tells_qualifiers(cl_kernel kernel) {
+    cl_context context;
+    return fy_next.clGetKernelInfo(kernel, CL_KERNEL_CONTEXT, sizeof(cl_context), &context, NULL) == CL_SUCCESS &&
+           !fy_context_lacks_opencl_12(&fy_next, context) && fy_next.clGetKernelArgInfo;
+}
+
+static uint64_t ask_qualifiers(cl_kernel kernel, cl_uint index) {
     cl_kernel_arg_address_qualifier space;
     cl_kernel_arg_access_qualifier access;
     cl_kernel_arg_type_qualifier type;
@@ -39,6 +46,10 @@ uint64_t fy_argument_qualifiers(cl_kernel kernel, cl_uint index) {
            (type & CL_KERNEL_ARG_TYPE_RESTRICT ? FY_IS_RESTRICT : 0);
 }
 
+uint64_t fy_argument_qualifiers(cl_kernel kernel, cl_uint index) {
+    return tells_qualifiers(kernel) ? ask_qualifiers(kernel, index) : 0;
+}
+
 void fy_log_kernel(struct fy_call call, cl_kernel kernel, cl_kernel original) {
     struct fy_kernel_record record = {call, fy_number(kernel), fy_number(original), 0, {0}};
     char name[FY_MOST_TEXT_BYTES / 4] = "";
@@ -48,7 +59,8 @@ void fy_log_kernel(struct fy_call call, cl_kernel kernel, cl_kernel original) {
         fy_next.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
     }
     record.argument_count = count;
-    for (cl_uint i = 0; i < count && i < FY_MOST_ARGUMENTS; i++)
-        record.qualifiers[i] = fy_argument_qualifiers(kernel, i);
+    bool tells = count && tells_qualifiers(kernel);
+    for (cl_uint i = 0; tells && i < count && i < FY_MOST_ARGUMENTS; i++)
+        record.qualifiers[i] = ask_qualifiers(kernel, i);
     fy_log_append(FY_RECORD_KERNEL, &record, sizeof record, name, strlen(name));
 }

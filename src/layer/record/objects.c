@@ -36,9 +36,10 @@ __attribute__((noinline)) static void log_device(cl_device_id id) {
     size_t length = fy_text_append(text, 0, caps.name);
     length = fy_text_append(text, length, caps.platform);
     length = fy_text_append(text, length, caps.driver);
-    struct fy_device_record record = {
-        fy_number(id),
-        (caps.claims_unified_memory ? FY_ZERO_COPY : 0) | (caps.type & CL_DEVICE_TYPE_CPU ? FY_IS_CPU : 0), 0};
+    struct fy_device_record record = {fy_number(id),
+                                      (caps.claims_unified_memory ? FY_ZERO_COPY : 0) |
+                                          (caps.type & CL_DEVICE_TYPE_CPU ? FY_IS_CPU : 0),
+                                      0, caps.workarounds.lacks_opencl_12};
     fy_log_append(FY_RECORD_DEVICE, &record, sizeof record, text, length);
 }
 

@@ -163,11 +163,11 @@ static void *note_extension(const char *name, void *function) {
 }
 
 void *fy_wrap_clGetExtensionFunctionAddress(const char *name) {
+    if (name && !strcmp(name, FY_MARK_CALLS_NAME))
+        return (void *)fy_mark_library_calls;
     return note_extension(name, fy_next.clGetExtensionFunctionAddress(name));
 }
 
 void *fy_wrap_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name) {
-    if (name && !strcmp(name, FY_MARK_CALLS_NAME))
-        return (void *)fy_mark_library_calls;
     return note_extension(name, fy_next.clGetExtensionFunctionAddressForPlatform(platform, name));
 }

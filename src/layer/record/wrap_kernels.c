@@ -1,4 +1,5 @@
 /* Builds, kernels and their arguments. Programs are compiled so that they tell their arguments' qualifiers. */
+#include "driver/opencl_11.h"
 #include "layer/record/describe.h"
 #include "layer/record/earlier.h"
 #include "layer/record/host_views.h"
@@ -16,8 +17,11 @@
 static char *add_option(cl_program program, const char *options) {
     size_t source_bytes = 0;
     char *extended = NULL;
+    cl_context context;
     if (fy_next.clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &source_bytes) != CL_SUCCESS ||
         source_bytes < 2 ||
+        fy_next.clGetProgramInfo(program, CL_PROGRAM_CONTEXT, sizeof(cl_context), &context, NULL) != CL_SUCCESS ||
+        fy_context_lacks_opencl_12(&fy_next, context) ||
         asprintf(&extended, OUR_OPTION "%s%s", options && *options ? " " : "", options ? options : "") < 0)
         return NULL;
     return extended;
@@ -36,7 +40,7 @@ static void log_build(struct fy_call call, cl_program program, cl_uint count, co
     FY_LOG(FY_RECORD_BUILD, &record);
 }
 
-/* An OpenCL 1.1 driver refuses the option, so the build is then repeated without it. */
+/* If a driver refuses the option, the build is repeated without it. */
 #define BUILD(call_with)                                                                                  \
     struct fy_call call = fy_call_begin(false);                                                           \
     char *extended = add_option(program, options);                                                        \

@@ -2,6 +2,7 @@
 
 #include "base/exit.h"
 #include "device/settings.h"
+#include "driver/opencl_11.h"
 #include "layer/run/buffer_cache.h"
 #include "layer/run/engines.h"
 #include "layer/run/fences.h"
@@ -32,6 +33,10 @@ static void describe(struct fy_context *context) {
     cl_ulong memory_bytes = 0;
     cl_device_type type = 0;
     cl_bool unified = CL_FALSE;
+    context->lacks_opencl_12 = fy_context_lacks_opencl_12(&fy_next, context->handle);
+    context->enqueue_marker =
+        fy_patched_dispatch(&fy_next, &(struct fy_workarounds){.lacks_opencl_12 = context->lacks_opencl_12})
+            ->clEnqueueMarkerWithWaitList;
     if (fy_next.clGetContextInfo(context->handle, CL_CONTEXT_DEVICES, sizeof ids, ids, &list_bytes) != CL_SUCCESS ||
         !list_bytes)
         return;

@@ -54,7 +54,7 @@ static struct fy_device_record *find_or_add(struct fy_context *context, cl_devic
     cl_platform_id platform;
     get_usm_info *usm = NULL;
     if (fy_next.clGetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL) == CL_SUCCESS &&
-        fy_next.clGetExtensionFunctionAddressForPlatform)
+        !context->lacks_opencl_12 && fy_next.clGetExtensionFunctionAddressForPlatform)
         usm = (get_usm_info *)fy_next.clGetExtensionFunctionAddressForPlatform(platform, "clGetMemAllocInfoINTEL");
     fy_lock();
     if (!(device = find(context, id)) && (device = malloc(sizeof *device))) {

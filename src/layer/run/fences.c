@@ -27,7 +27,7 @@ bool fy_fence_queue(struct fy_queue *queue) {
         return true;
     uint64_t passed = fy_fences_poll(fences);
     struct fy_fence *fence = count_added(fences) - passed < FY_RUN_MAX_OPEN_FENCES ? calloc(1, sizeof *fence) : NULL;
-    if (!fence || fy_next.clEnqueueMarkerWithWaitList(handle, 0, NULL, &fence->marker) != CL_SUCCESS) {
+    if (!fence || queue->context->enqueue_marker(handle, 0, NULL, &fence->marker) != CL_SUCCESS) {
         free(fence);
         return false;
     }

@@ -11,6 +11,8 @@ struct fy_context {
     bool shares_host_memory;   /* as that device reports */
     bool is_from_first_loader; /* another loader's lookups of extensions are not seen */
     bool defers_writes;        /* its driver gains by deferred_writes.h */
+    bool lacks_opencl_12;
+    __typeof__(fy_next.clEnqueueMarkerWithWaitList) enqueue_marker; /* or what stands in for it */
     size_t cache_limit_bytes;
     struct fy_pin_client pins;
     _Atomic(cl_command_queue) own_queue; /* set with release, read with acquire */

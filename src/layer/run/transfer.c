@@ -148,8 +148,8 @@ static bool try_engine(struct fy_run_transfer *transfer) {
     /* As an enqueued command would, so that another thread may release the object meanwhile. */
     bool is_retained = fy_next.clRetainMemObject(request->mem) == CL_SUCCESS;
     bool has_marker =
-        is_retained && fy_next.clEnqueueMarkerWithWaitList(request->queue, request->wait_count, request->wait_list,
-                                                           &transfer->marker) == CL_SUCCESS;
+        is_retained && transfer->queue->context->enqueue_marker(request->queue, request->wait_count, request->wait_list,
+                                                                &transfer->marker) == CL_SUCCESS;
     if (has_marker) {
         follow_marker(transfer);
     } else {

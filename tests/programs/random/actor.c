@@ -64,7 +64,7 @@ void publish(struct object *object) {
     if (!object->lane)
         return;
     if (!object->last)
-        OK(clEnqueueMarkerWithWaitList(object->lane->queue, 0, NULL, &object->last));
+        object->last = new_marker(object->lane->queue);
     OK(clFlush(object->lane->queue));
 }
 
@@ -79,7 +79,7 @@ static void follow(struct actor *actor, struct command *command, struct object *
     if (object->lane == command->lane && command->lane->is_in_order && !one_in(actor, 4))
         return;
     if (object->lane == command->lane && !command->lane->is_in_order && one_in(actor, 4)) {
-        OK(clEnqueueBarrierWithWaitList(command->lane->queue, 0, NULL, NULL));
+        enqueue_barrier(command->lane->queue, NULL);
         return;
     }
     publish(object);

@@ -79,13 +79,13 @@ static void replace_queue(struct actor *actor) {
             publish(&actor->objects[i]);
     for (size_t i = 0; i < actor->pending_count; i++)
         if (actor->pending[i].lane == own && !actor->pending[i].done)
-            OK(clEnqueueMarkerWithWaitList(own->queue, 0, NULL, &actor->pending[i].done));
+            actor->pending[i].done = new_marker(own->queue);
     release_queue(own->queue);
     bool is_unordered = one_in(actor, 4);
     *own = new_lane(is_unordered, one_in(actor, 2));
     for (size_t i = 0; i < OBJECTS; i++)
         if (actor->objects[i].lane == own)
-            OK(clEnqueueBarrierWithWaitList(own->queue, 1, &actor->objects[i].last, NULL));
+            enqueue_barrier(own->queue, actor->objects[i].last);
     OK(clFlush(own->queue));
 }
 
@@ -249,7 +249,8 @@ static void relay_through_host(struct actor *actor) {
 }
 
 static void map_and_change(struct actor *actor) {
-    static const cl_map_flags kinds[] = {CL_MAP_READ, CL_MAP_READ | CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
+    const cl_map_flags kinds[] = {CL_MAP_READ, CL_MAP_READ | CL_MAP_WRITE,
+                                  is_opencl_11() ? CL_MAP_WRITE : CL_MAP_WRITE_INVALIDATE_REGION};
     struct object *object = any_buffer(actor);
     struct range range = any_range(actor, object->bytes);
     cl_map_flags flags = kinds[pick(actor, COUNT(kinds))];

@@ -128,7 +128,7 @@ static cl_int finish_known(struct fy_queue *queue, cl_command_queue handle) {
     uint64_t calls = atomic_load_explicit(&queue->left, memory_order_acquire);
     /* The clFinish of Mesa 22.3 overlooks what has been flushed, and the program may not have flushed anything. */
     if (atomic_exchange_explicit(&queue->was_flushed_by_layer, false, memory_order_relaxed))
-        fy_next.clEnqueueMarkerWithWaitList(handle, 0, NULL, NULL);
+        queue->context->enqueue_marker(handle, 0, NULL, NULL);
     cl_int code = fy_next.clFinish(handle);
     if (code == CL_SUCCESS)
         fy_queue_end_calls(queue, calls);

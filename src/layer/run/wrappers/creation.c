@@ -198,7 +198,8 @@ static cl_mem accelerate_buffer(struct creation *creation) {
     const struct fy_context *context = creation->context;
     struct fy_buffer_key key = {context->serial, args->flags, args->bytes};
     bool is_cacheable = fy_buffer_cache_note_creation(key);
-    if (args->bytes <= context->cache_limit_bytes && context->is_from_first_loader &&
+    /* OpenCL 1.1 has no fill to clear a buffer with. */
+    if (args->bytes <= context->cache_limit_bytes && context->is_from_first_loader && !context->lacks_opencl_12 &&
         !atomic_load_explicit(&fy_has_unseen_queue, memory_order_relaxed))
         creation->traits = (struct fy_mem_traits){.context = args->context, .key = key, .is_cacheable = is_cacheable};
     if (args->host) {

@@ -79,6 +79,9 @@ static enum fy_reason decide(struct fy_run_transfer *transfer) {
     struct fy_queue *queue = transfer->queue;
     if (!fy_request_span(request, queue->context->handle, &transfer->span))
         return FY_PASS_UNUSUAL;
+    /* What stands in for a marker in OpenCL 1.1 would hold up later commands. */
+    if (queue->context->lacks_opencl_12 && !queue->is_in_order)
+        return FY_PASS_UNUSUAL;
     if (fy_is_small(transfer->span.bytes))
         return FY_PASS_SMALL;
     enum fy_reason reason =
