@@ -19,15 +19,13 @@ static size_t stream_depth(const struct fy_plan *plan) {
     return plan->depth ? plan->depth : fy_min(FY_DEVICE_DEPTH * plan->device_count, FY_MOST_DEPTH);
 }
 
-/* The rows of the smallest band. Bands can be lent only if each starts aligned, whichever device has had the one
- * before.
- */
+/* The rows of the smallest band. Bands can be lent only if each starts aligned, whoever has had the one before. */
 static size_t choose_unit(const struct fy_plan *plan, size_t aligned_granule) {
     if (plan->is_stream)
         return plan->rows;
     if (plan->band_rows)
         return fy_min(fy_round_up(fy_min(plan->band_rows, plan->rows), plan->granule), plan->rows);
-    bool is_worth_aligning = aligned_granule <= plan->rows / (FY_BANDS_PER_RUN * plan->device_count);
+    bool is_worth_aligning = (uint64_t)aligned_granule * FY_BANDS_PER_RUN * plan->device_count <= plan->rows;
     size_t least = fy_max(fy_max(plan->rows / FY_UNITS_PER_RUN, fy_margin_rows(plan)), 1);
     return fy_round_up(least, is_worth_aligning ? aligned_granule : plan->granule);
 }
@@ -35,7 +33,7 @@ static size_t choose_unit(const struct fy_plan *plan, size_t aligned_granule) {
 /* Leaves the leader's layout in `run`. */
 static ferry_status lay_out(const struct fy_plan *plan, struct fy_run *run, size_t *unit_rows, ferry_error *err) {
     size_t leader = find_leader(plan);
-    size_t granule = 0;
+    size_t granule = 1;
     size_t least_band_rows = SIZE_MAX;
     for (size_t turn = 1; turn <= plan->device_count; turn++) {
         size_t d = (leader + turn) % plan->device_count;

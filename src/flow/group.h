@@ -71,7 +71,7 @@ ferry_status fy_group_status(struct fy_group *group, ferry_error *err);
 void fy_group_query(struct fy_group *group, struct ferry_flow_info *info);
 
 /* Starts nothing more, waits for what is in flight, and leaves what was done in `info`. Accepts and leaves NULL. */
-void fy_group_end(struct fy_group **group, struct ferry_flow_info *info);
+void fy_group_end(struct fy_group **handle, struct ferry_flow_info *info);
 
 /* Start, every band and end. Call it under fy_with_cleanup, with fy_group_end in the cleanup. */
 ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **group, struct ferry_flow_info *info,
@@ -79,5 +79,5 @@ ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **gr
 
 /* ---- member.c ---- */
 
-/* What a device's thread runs. */
-void *fy_member_work(void *member);
+/* What a device's thread runs, on its fy_member. */
+void *fy_member_work(void *argument);

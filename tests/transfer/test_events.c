@@ -62,7 +62,7 @@ static void pass_along(size_t bytes, uint32_t flags, bool has_tickets) {
     SAME(result, data, bytes);
     for (size_t i = 0; i < 2; i++)
         OK(ferry_ticket_wait(&tickets[i], &err));
-    for (size_t i = 0; i < FY_COUNT(events); i++)
+    for (size_t i = 0; i < sizeof events / sizeof(cl_event); i++)
         wait_and_release(events[i]);
     for (size_t i = 0; i < 3; i++)
         CL(clReleaseMemObject(mems[i]));

@@ -1,5 +1,6 @@
 /* Preloaded into a program, it attaches a layer in the middle of the run: at its LATE_AT-th read, write or launch.
  * LATE_RUN and LATE_RECORD are the layers' paths. With LATE_EVERY the accelerator goes off and on that often. */
+#include "driver/calls.h"
 #include "layer/attach/attach.h"
 
 #include <dlfcn.h>
@@ -59,31 +60,22 @@ static unsigned long setting(const char *name) {
 /* A callback may come here while another thread is switching, and must not wait for it. */
 static void count_call(void) {
     static unsigned long calls;
+    unsigned long every = setting("LATE_EVERY");
     if (pthread_mutex_trylock(&lock) != 0)
         return;
     if (++calls == setting("LATE_AT"))
         attach();
-    else if (calls > setting("LATE_AT") && setting("LATE_EVERY") && calls % setting("LATE_EVERY") == 0)
+    else if (calls > setting("LATE_AT") && every && calls % every == 0)
         switch_accelerator();
     pthread_mutex_unlock(&lock);
 }
 
-#define FORWARD(name, ...) \
-    count_call();          \
-    return ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))(__VA_ARGS__, wait_count, wait_list, event)
-#define WAITS cl_uint wait_count, const cl_event *wait_list, cl_event *event
-
-FY_EXPORT cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem mem, cl_bool blocks, size_t offset, size_t bytes,
-                                     void *to, WAITS) {
-    FORWARD(clEnqueueReadBuffer, queue, mem, blocks, offset, bytes, to);
-}
-
-FY_EXPORT cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem mem, cl_bool blocks, size_t offset, size_t bytes,
-                                      const void *from, WAITS) {
-    FORWARD(clEnqueueWriteBuffer, queue, mem, blocks, offset, bytes, from);
-}
-
-FY_EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset,
-                                        const size_t *size, const size_t *group, WAITS) {
-    FORWARD(clEnqueueNDRangeKernel, queue, kernel, axes, offset, size, group);
-}
+#define DEFINE(name, ...)                                                                \
+    FY_EXPORT cl_int counted_##name(FY_PARAMETERS(__VA_ARGS__)) __asm__(#name);          \
+    cl_int counted_##name(FY_PARAMETERS(__VA_ARGS__)) {                                  \
+        count_call();                                                                    \
+        return ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))(FY_ARGUMENTS(__VA_ARGS__)); \
+    }
+DEFINE(clEnqueueReadBuffer, cl_command_queue, cl_mem, cl_bool, size_t, size_t, void *, FY_WAITS)
+DEFINE(clEnqueueWriteBuffer, cl_command_queue, cl_mem, cl_bool, size_t, size_t, const void *, FY_WAITS)
+DEFINE(clEnqueueNDRangeKernel, cl_command_queue, cl_kernel, cl_uint, fy_sizes, fy_sizes, fy_sizes, FY_WAITS)
