@@ -35,6 +35,7 @@ if(CLFERRY_SANITIZE)
 endif()
 
 add_subdirectory(src)
+include(cmake/cpp.cmake)
 if(CLFERRY_EXAMPLES)
     add_subdirectory(examples)
 endif()
