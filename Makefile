@@ -14,7 +14,8 @@ PYTHON ?= /usr/bin/python3
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkgconf ocl-icd-opencl-dev libjansson-dev libdw-dev libxxhash-dev
 DEB_PACKAGES = dpkg-dev file
-TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-completion $(DEB_PACKAGES)
+TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-completion $(DEB_PACKAGES) \
+    opencl-clhpp-headers
 SANITIZER_PACKAGES = clang libclang-rt-dev llvm
 TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv python3-pyopencl chromium oclgrind \
     mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \

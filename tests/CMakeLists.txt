@@ -122,7 +122,7 @@ find_program(SYSTEM_PYTHON python3 HINTS /usr/bin)
 
 # One folder for each room of src, and then those that cut across the rooms.
 foreach(folder os base device memory transfer buffer flow trace layer/run layer/record measure probe
-               doctor cli programs examples models faults)
+               doctor cli programs examples models faults cpp)
     add_subdirectory(${folder})
 endforeach()
 
