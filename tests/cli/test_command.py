@@ -10,8 +10,6 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from launching import only_if
-
 COMMAND = sys.argv.pop(1)
 SHARES_MEMORY = "STRICT_DRIVER" not in os.environ
 SMALL_BENCH = ("bench", "--quick", "--scenario", "write", "--size", "4K")
@@ -139,9 +137,9 @@ class CommandTest(unittest.TestCase):
         self.assertEqual([entry["scenario"] for entry in report["skipped"]], ["devices"])
         self.assertIn("two devices", report["skipped"][0]["reason"])
 
-    @only_if(SHARES_MEMORY)  # the strict driver needs user events, on which PoCL's basic device deadlocks
     def test_bench_times_devices_alone_and_together(self):
-        with mock.patch.dict(os.environ, POCL_DEVICES="basic basic"):
+        # The strict driver needs user events, on which PoCL's basic device deadlocks.
+        with mock.patch.dict(os.environ, POCL_DEVICES="basic basic" if SHARES_MEMORY else "pthread pthread"):
             report = self.run_json("bench", "--quick", "--scenario", "devices", "--size", "256K")
         rows = {row["variant"]: row for row in report["results"]}
         self.assertEqual((list(rows), report["skipped"]), (["plain", "clferry", "limit"], []))
