@@ -52,8 +52,8 @@ static ferry_status list_platforms(const cl_icd_dispatch *cl, struct fy_device_l
             return fy_fail(err, FERRY_NO_MEMORY, "%s", failure.text);
     }
     if (!list->count)
-        return fy_fail(err, FERRY_NO_DEVICE, "an OpenCL platform is installed, but %s",
-                       failure.status ? failure.text : "it has no device");
+        return fy_fail(err, failure.status == FERRY_NO_MEMORY ? FERRY_NO_MEMORY : FERRY_NO_DEVICE,
+                       "an OpenCL platform is installed, but %s", failure.status ? failure.text : "it has no device");
     return FERRY_OK;
 }
 
