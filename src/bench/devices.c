@@ -82,10 +82,13 @@ static ferry_status run_job(const struct fy_checked_work *work, ferry_error *err
 
 static ferry_status build(struct machine *machine, size_t d, ferry_error *err) {
     const ferry_device *dev = machine->devices[d];
+    /* PoCL 3.1 may abort if two devices run the same build of a kernel at once. */
+    char options[32];
+    snprintf(options, sizeof options, "-D DEVICE=%zu", d);
     cl_int code;
     cl_program program = dev->cl->clCreateProgramWithSource(dev->context, 1, (const char *[]){source}, NULL, &code);
     if (code == CL_SUCCESS)
-        code = dev->cl->clBuildProgram(program, 1, &dev->caps.id, "", NULL, NULL);
+        code = dev->cl->clBuildProgram(program, 1, &dev->caps.id, options, NULL, NULL);
     if (code == CL_SUCCESS)
         machine->kernels[d] = dev->cl->clCreateKernel(program, "spin", &code);
     if (program)

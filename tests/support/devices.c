@@ -28,7 +28,10 @@ int close_devices(void **state) {
 
 static bool build(size_t d, const char *source, const char *name) {
     cl_program program = clCreateProgramWithSource(ferry_cl_context(owners[d]), 1, &source, NULL, NULL);
-    if (clBuildProgram(program, 0, NULL, "-w", NULL, NULL) == CL_SUCCESS)
+    /* PoCL 3.1 may abort if two devices run the same build of a kernel at once. */
+    char options[32];
+    snprintf(options, sizeof options, "-w -D DEVICE=%zu", d);
+    if (clBuildProgram(program, 0, NULL, options, NULL, NULL) == CL_SUCCESS)
         kernels[d] = clCreateKernel(program, name, NULL);
     clReleaseProgram(program);
     return kernels[d];
