@@ -47,11 +47,25 @@ static void *end_ticket(void *argument) {
     return NULL;
 }
 
+/* Creates a ticket that starts when a command with this wait list would. On an out-of-order queue that is also after
+ * earlier barriers, which a marker shows. */
+static ferry_status create_ticket_as_command(ferry_device *dev, const struct ferry_transfer_params *params,
+                                             ferry_ticket **ticket, ferry_error *err) {
+    if (!dev->is_out_of_order)
+        return create_ticket(dev, params, true, ticket, err);
+    cl_event marker;
+    FY_TRY(fy_cl(dev->cl->clEnqueueMarkerWithWaitList(dev->queue, params->wait_count, params->wait_list, &marker),
+                 "enqueue a marker", err));
+    ferry_status status = fy_ticket_create(dev, FY_LANE_EXCLUSIVE, &marker, 1, false, ticket, err);
+    dev->cl->clReleaseEvent(marker);
+    return status;
+}
+
 /* A ticket of our own keeps the source from the driver until it is ready. Its event reports a failure. */
 static ferry_status start_on_thread(ferry_device *dev, const struct ferry_transfer_params *params,
                                     const struct fy_span *span, enum fy_route route, ferry_error *err) {
     ferry_ticket *ticket;
-    FY_TRY(create_ticket(dev, params, !dev->is_out_of_order, &ticket, err));
+    FY_TRY(create_ticket_as_command(dev, params, &ticket, err));
     ferry_status status = fy_ticket_add_with_event(ticket, span, route, params->event, err);
     /* Later commands of an in-order queue have to follow it, as have those after a barrier or a clFinish. */
     if (status == FERRY_OK)

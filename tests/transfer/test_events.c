@@ -185,6 +185,31 @@ TEST(a_transfer_with_an_event_waits_only_for_its_wait_list) {
     CL(clReleaseMemObject(other));
 }
 
+TEST(a_transfer_with_an_event_follows_a_barrier) {
+    for (size_t i = 0; i < FY_COUNT(sizes); i++) {
+        size_t bytes = sizes[i];
+        uint8_t *data = random_bytes(bytes);
+        uint8_t *result = random_bytes(bytes);
+        cl_mem mem = new_buffer(0, bytes, NULL);
+        cl_event earlier;
+        CL(clEnqueueMarkerWithWaitList(queue, 0, NULL, &earlier));
+        CL(clWaitForEvents(1, &earlier));
+        struct late_fill fill = fill_late(mem, bytes, 5);
+        CL(clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL));
+        cl_event event;
+        OK(ferry_transfer(dev,
+                          ferry_transfer_params(.mem = mem, .bytes = bytes, .from = data, .wait_list = &earlier,
+                                                .wait_count = 1, .event = &event),
+                          &err));
+        wait_and_release(event), wait_and_release(earlier);
+        end_fill(fill);
+        plain_read(mem, bytes, result);
+        SAME(result, data, bytes);
+        CL(clReleaseMemObject(mem));
+        free(data), free(result);
+    }
+}
+
 TEST(other_transfers_follow_earlier_commands) {
     for (size_t route = 0; route < FORCED_ROUTES; route++)
         for (size_t i = 0; i < 2 * FY_COUNT(sizes); i++) {
@@ -288,6 +313,7 @@ int main(void) {
         WITH_DEVICE(memory_with_an_event_gets_into_the_pin_cache),
         OUT_OF_ORDER(transfers_fit_into_a_graph_of_events),
         OUT_OF_ORDER(a_transfer_with_an_event_waits_only_for_its_wait_list),
+        OUT_OF_ORDER(a_transfer_with_an_event_follows_a_barrier),
         OUT_OF_ORDER(other_transfers_follow_earlier_commands),
         OUT_OF_ORDER(hand_overs_and_snapshots_follow_earlier_commands_and_precede_later_ones),
         OUT_OF_ORDER(stages_follow_each_other),
