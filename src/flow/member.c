@@ -109,23 +109,12 @@ static void report_done_bands(struct fy_member *member) {
     }
 }
 
-static ferry_status run_bands(struct fy_member *member, ferry_error *err) {
-    struct fy_run *run = &member->run;
-    FY_TRY(fy_run_begin(run->dev, &member->plan, run, err));
-    for (bool has_taken, has_moved; find_work(member, &has_taken);) {
-        /* Before any wait it fills its other slots. */
-        ferry_status status = has_taken ? fy_schedule_advance(run, &has_moved, err) : fy_schedule_step(run, err);
-        report_done_bands(member);
-        FY_TRY(status);
-    }
-    return FERRY_OK;
-}
-
-/* The others learn of a failure first, since they may be waiting at a CPU stage for a band of this one's. */
-static void leave(struct fy_member *member, bool has_begun, ferry_error *failure) {
+/* Drops the run's bands from this one on, for fy_run_end to drain. `failure` may be NULL. */
+static void give_up_from(struct fy_member *member, size_t number, ferry_error *failure) {
     struct fy_group *group = member->group;
     struct fy_run *run = &member->run;
-    const struct fy_slot *first = run->finished < run->started ? fy_slot_of(run, run->finished) : NULL;
+    const struct fy_slot *first = number < run->started ? fy_slot_of(run, number) : NULL;
+    run->started = number;
     fy_on_device(group->plan, member->plan.share.device, FERRY_FAILED, failure);
     fy_mutex_lock(&group->queues.lock);
     pace_of(member)->band_rows = 0;
@@ -134,7 +123,29 @@ static void leave(struct fy_member *member, bool has_begun, ferry_error *failure
     if (first && first->shape.own.first < group->lost_row)
         group->lost_row = first->shape.own.first;
     fy_mutex_unlock(&group->queues.lock);
+}
 
+/* After a failure it still finishes its bands from before that. */
+static void run_bands(struct fy_member *member) {
+    struct fy_run *run = &member->run;
+    ferry_error failure;
+    if (fy_run_begin(run->dev, &member->plan, run, &failure) != FERRY_OK) {
+        give_up_from(member, 0, &failure);
+        return;
+    }
+    for (bool has_taken, has_moved; find_work(member, &has_taken);) {
+        /* Before any wait it fills its other slots. */
+        if ((has_taken ? fy_schedule_advance(run, &has_moved, &failure) : fy_schedule_step(run, &failure)) != FERRY_OK)
+            give_up_from(member, run->failed, &failure);
+        report_done_bands(member);
+    }
+}
+
+/* The others learn of a failure first, since they may be waiting at a CPU stage for a band of this one's. */
+static void leave(struct fy_member *member, bool has_begun, ferry_error *failure) {
+    struct fy_group *group = member->group;
+    struct fy_run *run = &member->run;
+    give_up_from(member, run->finished, failure);
     if (has_begun)
         fy_run_end(run, false);
     fy_mutex_lock(&group->queues.lock);
@@ -147,9 +158,10 @@ static void leave(struct fy_member *member, bool has_begun, ferry_error *failure
 
 static void work(void *argument) {
     struct fy_member *member = argument;
-    ferry_error failure = {0};
     bool joins = wait_to_join(member);
-    leave(member, joins, joins && run_bands(member, &failure) != FERRY_OK ? &failure : NULL);
+    if (joins)
+        run_bands(member);
+    leave(member, joins, NULL);
     fy_exit_release();
 }
 

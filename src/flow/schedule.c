@@ -171,9 +171,17 @@ static ferry_status advance_band(struct fy_slot *slot, bool *may_compute, bool *
     return FERRY_OK;
 }
 
+static ferry_status note_failure(const struct fy_slot *slot, ferry_status status) {
+    if (status != FERRY_OK)
+        slot->run->failed = slot->number;
+    return status;
+}
+
 static ferry_status sweep(struct fy_run *run, bool may_compute, bool *has_moved, ferry_error *err) {
-    for (size_t band = run->finished; band < run->started; band++)
-        FY_TRY(advance_band(fy_slot_of(run, band), &may_compute, has_moved, err));
+    for (size_t band = run->finished; band < run->started; band++) {
+        struct fy_slot *slot = fy_slot_of(run, band);
+        FY_TRY(note_failure(slot, advance_band(slot, &may_compute, has_moved, err)));
+    }
     return FERRY_OK;
 }
 
@@ -200,7 +208,7 @@ ferry_status fy_schedule_step(struct fy_run *run, ferry_error *err) {
     /* A wait would leave this core idle, or spinning in the driver, while the copies are what holds the flow up. */
     if (is_copying && fy_copy_workers_help(run->dev->engine->workers))
         return FERRY_OK;
-    return oldest ? wait_for_slot(oldest, err) : FERRY_OK;
+    return oldest ? note_failure(oldest, wait_for_slot(oldest, err)) : FERRY_OK;
 }
 
 void fy_schedule_drain(struct fy_run *run) {

@@ -481,6 +481,45 @@ TEST(a_stream_gives_the_items_before_a_failure_and_then_starts_afresh) {
     free(noise);
 }
 
+/* Holds each device's first item until all have been submitted, so that a device has several in flight. */
+static atomic_bool are_all_submitted;
+static size_t failing_item;
+
+static bool all_are_submitted(void) {
+    return are_all_submitted;
+}
+
+static int fail_at_one_item(const struct ferry_band *band) {
+    return !soon(all_are_submitted) || band->index == failing_item ? FAILURE : 0;
+}
+
+TEST(a_device_finishes_its_items_from_before_a_failed_one) {
+    uint8_t *noise = random_bytes(ITEM_BYTES);
+    uint8_t expected[ITEM_BYTES];
+    for (failing_item = 1; failing_item < ITEMS; failing_item += 3) {
+        struct chain chain;
+        begin_chain(&chain, ITEM_ROWS, ROW);
+        chain.blurs[0].before = fail_at_one_item;
+        chain_on_cpu(&chain, expected, noise, ROW, ITEM_ROWS);
+        ferry_pipeline *stream = create_chain(&chain, 0, ITEMS);
+        const struct ferry_band *item;
+        are_all_submitted = false;
+        for (size_t i = 0; i < ITEMS; i++) {
+            OK(ferry_pipeline_acquire(stream, &item, &err));
+            memcpy(item->views[IN]->data, noise, ITEM_BYTES);
+            OK(ferry_pipeline_submit(stream, &err));
+        }
+        are_all_submitted = true;
+        for (size_t i = 0; i < failing_item; i++) {
+            OK(ferry_pipeline_collect(stream, 0, &item, &err));
+            SAME(item->views[OUT]->data, expected, ITEM_BYTES);
+        }
+        REFUSED(ferry_pipeline_collect(stream, 0, &item, &err), FERRY_FAILED, "returned -1234");
+        ferry_pipeline_destroy(&stream);
+    }
+    free(noise);
+}
+
 #define MEETING(test) cmocka_unit_test_setup_teardown(test, reset, close_devices)
 
 int main(void) {
@@ -495,6 +534,7 @@ int main(void) {
         MEETING(an_exception_of_a_cpu_stage_reaches_the_caller),
         MEETING(results_of_a_stream_arrive_in_order),
         MEETING(a_stream_gives_the_items_before_a_failure_and_then_starts_afresh),
+        MEETING(a_device_finishes_its_items_from_before_a_failed_one),
     };
     return run_with_devices(tests, FY_COUNT(tests), source, "blur");
 }
