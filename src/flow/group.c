@@ -61,12 +61,16 @@ ferry_status fy_group_describe(const struct fy_plan *plan, struct ferry_flow_inf
 
 /* ---- Memory that every device can reach. These change `plan`, of which each member gets a copy. ---- */
 
+static ferry_status hand_to_host(const struct fy_array *array, void **host, ferry_error *err) {
+    FY_TRY(fy_check_buffer_size(array, err));
+    return ferry_buffer_host(array->buffer, fy_is_stored(array) ? FERRY_READ_WRITE : FERRY_READ, host, err);
+}
+
 /* A buffer is one device's, so its host side serves instead. */
 static ferry_status use_host_side(struct fy_plan *plan, size_t index, ferry_error *err) {
     struct fy_array *array = &plan->arrays[index];
     void *host;
-    FY_TRY(fy_check_buffer_size(array, err));
-    FY_TRY(ferry_buffer_host(array->buffer, fy_is_stored(array) ? FERRY_READ_WRITE : FERRY_READ, &host, err));
+    FY_TRY(hand_to_host(array, &host, err));
     array->data = host;
     array->buffer = NULL;
     plan->share.taken |= FERRY_BIT(index);
@@ -103,6 +107,15 @@ static ferry_status provide_memory(struct fy_group *group, struct fy_plan *plan,
         else if (array->on_device && !array->has_margin && !array->overlaps_another &&
                  !fy_adoption_reserve(&group->reservations[i], array->data, array->extent))
             plan->share.taken |= FERRY_BIT(i);
+    }
+    return FERRY_OK;
+}
+
+ferry_status fy_group_reload_accumulators(struct fy_group *group, ferry_error *err) {
+    for (size_t i = 0; i < group->plan->array_count; i++) {
+        const struct fy_array *array = &group->plan->arrays[i];
+        if (array->role == FERRY_ACCUMULATOR && array->buffer)
+            FY_TRY(hand_to_host(array, &group->accumulators[i], err));
     }
     return FERRY_OK;
 }

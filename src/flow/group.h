@@ -26,6 +26,7 @@ struct fy_group {
     size_t depth;                      /* of a stream: item n is at n % depth */
     char *item_memory[FY_MOST_ARRAYS]; /* of a stream: whichever device is free takes an item from here */
     struct fy_host_range *reservations[FY_MOST_ARRAYS]; /* of the arrays whose bands may be lent */
+    void *accumulators[FY_MOST_ARRAYS];                 /* of a stream: the host sides of those that are buffers */
 
     /* For the caller's thread: the item that it has acquired or collected, by direction. */
     size_t collected;
@@ -60,6 +61,9 @@ ferry_status fy_group_describe(const struct fy_plan *plan, struct ferry_flow_inf
 
 /* Waits for every device's queue and starts the threads. `*group` needs ending even if this fails. */
 ferry_status fy_group_start(const struct fy_plan *plan, struct fy_group **group, ferry_error *err);
+
+/* Before a submit, and only while no item is in flight: the caller may have handed their buffers over. */
+ferry_status fy_group_reload_accumulators(struct fy_group *group, ferry_error *err);
 
 /* Runs the caller's CPU stages until `is_over` holds, which it asks with the lock held. Without `waits` it returns once
  * none is ready. Call it only under fy_with_cleanup. */

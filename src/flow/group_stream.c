@@ -66,6 +66,8 @@ static ferry_status acquire(struct fy_flow_call *call) {
 
 static ferry_status submit(struct fy_flow_call *call) {
     struct fy_group *group = call->pipeline->group;
+    if (group->collected == group->submitted)
+        FY_TRY(fy_group_reload_accumulators(group, call->err));
     fy_mutex_lock(&group->queues.lock);
     group->items[group->submitted++ % group->depth] = (struct fy_item){.size = *call->size};
     fy_cond_broadcast(&group->queues.changed);

@@ -28,6 +28,9 @@ static bool take_band(struct fy_member *member) {
     if (group->plan->is_stream) {
         const struct fy_item_size *size = &group->items[band % group->depth].size;
         fy_band_resize(fy_band_begin(run, band, (struct fy_rows){0, size->rows}), size);
+        for (size_t i = 0; i < group->plan->array_count; i++)
+            if (group->accumulators[i])
+                run->placements[i].data = group->accumulators[i];
     } else {
         fy_band_begin(run, band, (struct fy_rows){group->next_row, group->next_row + rows});
         group->next_row += rows;

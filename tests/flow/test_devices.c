@@ -520,6 +520,38 @@ TEST(a_device_finishes_its_items_from_before_a_failed_one) {
     free(noise);
 }
 
+static int count_item(void *unused, const struct ferry_band *band) {
+    (void)unused;
+    ++*(uint8_t *)band->views[0]->data;
+    return 0;
+}
+
+TEST(an_accumulators_buffer_may_change_sides_while_a_stream_is_empty) {
+    FOR_EACH_STRATEGY (strategy) {
+        ferry_buffer *count;
+        OK(ferry_buffer_create(devices[0], ferry_buffer_params(.bytes = 1, .strategy = strategy), &count, &err));
+        *on_host(count, FERRY_OVERWRITE) = 0;
+        const struct ferry_array arrays[] = {{.buffer = count, .row_bytes = 1, .role = FERRY_ACCUMULATOR},
+                                             {.row_bytes = ROW, .role = FERRY_IN}};
+        const struct ferry_stage stages[] = {{.run = count_item, .side = FERRY_HOST, .reads = 3, .writes = 1}};
+        ferry_pipeline *stream;
+        OK(ferry_pipeline_create(
+            NULL, ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = 1, FERRY_DEVICES(devices)),
+            &stream, &err));
+        for (uint8_t value = 0; value < 60; value += 10) {
+            const struct ferry_band *item;
+            OK(ferry_pipeline_acquire(stream, &item, &err));
+            OK(ferry_pipeline_submit(stream, &err));
+            OK(ferry_pipeline_collect(stream, 0, &item, &err));
+            REFUSED(ferry_pipeline_collect(stream, 0, &item, &err), FERRY_ENDED, "no item");
+            assert_int_equal(*on_host(count, FERRY_READ), value + 1);
+            OK(ferry_write(devices[0], on_device(count, FERRY_OVERWRITE), 0, 1, &(uint8_t){value + 10}, &err));
+        }
+        ferry_pipeline_destroy(&stream);
+        ferry_buffer_destroy(&count);
+    }
+}
+
 #define MEETING(test) cmocka_unit_test_setup_teardown(test, reset, close_devices)
 
 int main(void) {
@@ -535,6 +567,7 @@ int main(void) {
         MEETING(results_of_a_stream_arrive_in_order),
         MEETING(a_stream_gives_the_items_before_a_failure_and_then_starts_afresh),
         MEETING(a_device_finishes_its_items_from_before_a_failed_one),
+        MEETING(an_accumulators_buffer_may_change_sides_while_a_stream_is_empty),
     };
     return run_with_devices(tests, FY_COUNT(tests), source, "blur");
 }
