@@ -235,6 +235,10 @@ enum { FY_DEVICE_DEPTH = 4 };
  * thousand times slower than the others has finished it in time. */
 enum { FY_UNITS_PER_RUN = 2048 };
 
+/* Until it has been timed, the best-ranked of unlike devices takes this part of an equal share. It may then be 30 times
+ * slower than another, as a small GPU is with doubles, and still end in time. */
+enum { FY_UNTIMED_SHARE_PARTS = 16 };
+
 /* A device's band is at most this many times the largest that it has been timed on. */
 enum { FY_BAND_GROWTH = 4 };
 

@@ -63,12 +63,16 @@ static bool is_in_time(const struct fy_balance *balance, const struct fy_pace *p
     return others.rate == 0 || seconds_for_unit(balance, pace, now) <= greater(rows / others.rate, others.soonest);
 }
 
-/* The leader starts as it would alone, within half its equal share. The others start with one unit. */
+/* The leader fills its slots at once, within a part of its equal share. The others start with one unit. */
 static uint64_t first_rows(const struct fy_balance *balance, const struct fy_pace *pace) {
     if (pace != &balance->paces[balance->leader])
         return pace->in_flight ? 0 : balance->unit_rows;
-    bool has_room = pace->in_flight + pace->band_rows <= balance->all_rows / (2 * balance->count);
-    return has_room || !pace->in_flight ? pace->band_rows : 0;
+    bool is_in_doubt = !balance->are_alike && !balance->is_stream;
+    uint64_t room = balance->all_rows / balance->count / (is_in_doubt ? FY_UNTIMED_SHARE_PARTS : 2);
+    uint64_t rows = pace->band_rows;
+    while (is_in_doubt && rows > balance->unit_rows && rows * FY_DEVICE_DEPTH > room)
+        rows /= 2;
+    return pace->in_flight + rows <= room || !pace->in_flight ? rows : 0;
 }
 
 static uint64_t band_rows(const struct fy_balance *balance, const struct fy_pace *pace, uint64_t left, double now) {

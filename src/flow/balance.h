@@ -24,6 +24,7 @@ struct fy_balance {
     uint64_t all_rows;  /* of a stream, the items that may be in flight */
     uint64_t unit_rows; /* bands are this times a power of two */
     bool is_stream;
+    bool are_alike; /* all are of one model, so the leader cannot be much slower */
     double began;
     struct fy_pace paces[FERRY_MOST_DEVICES];
 };

@@ -15,6 +15,15 @@ static size_t find_leader(const struct fy_plan *plan) {
     return leader;
 }
 
+static bool are_alike(const struct fy_plan *plan) {
+    const struct fy_caps *first = &plan->devices[0]->caps;
+    for (size_t d = 1; d < plan->device_count; d++)
+        if (plan->devices[d]->caps.platform_id != first->platform_id ||
+            strcmp(plan->devices[d]->caps.name, first->name) != 0)
+            return false;
+    return true;
+}
+
 static size_t stream_depth(const struct fy_plan *plan) {
     return plan->depth ? plan->depth : fy_min(FY_DEVICE_DEPTH * plan->device_count, FY_MOST_DEPTH);
 }
@@ -135,7 +144,8 @@ static ferry_status create(const struct fy_plan *plan, struct fy_group **made, f
     group->balance = (struct fy_balance){.count = plan->device_count,
                                          .leader = find_leader(plan),
                                          .all_rows = plan->is_stream ? depth : plan->rows,
-                                         .is_stream = plan->is_stream};
+                                         .is_stream = plan->is_stream,
+                                         .are_alike = are_alike(plan)};
     fy_stage_queues_init(&group->queues, plan);
     return FERRY_OK;
 }

@@ -66,6 +66,7 @@ static uint64_t advance(struct machine *machine) {
 
 static double seconds_for_bands(struct machine machine, size_t count) {
     machine.balance = (struct fy_balance){.count = count, .all_rows = ROWS, .unit_rows = UNIT};
+    machine.balance.are_alike = count == 2 && machine.devices[0].seconds == machine.devices[1].seconds;
     for (size_t d = 1; d < count; d++)
         machine.devices[d].ready_at += FY_JOIN_SECONDS;
     for (uint64_t left = ROWS, done = 0, rows; done < ROWS; done += advance(&machine)) {
@@ -122,6 +123,14 @@ TEST(a_slow_device_costs_a_fast_one_next_to_nothing) {
         }
 }
 
+TEST(a_leader_that_is_far_slower_costs_the_other_nothing) {
+    for (size_t slowness = 5; slowness <= 25; slowness += 5) {
+        struct machine machine = {.devices = {{.seconds = 0.5 * (double)slowness}, {.seconds = 0.5}}};
+        double share = ideal_seconds(&machine, 2) / seconds_for_bands(machine, 2);
+        REQUIRE(share > 0.95, "a leader %zu times slower makes it reach %.2f of the limit", slowness, share);
+    }
+}
+
 TEST(a_device_that_compiles_first_still_gets_its_share) {
     for (size_t d = 0; d < 2; d++) {
         struct machine machine = {.devices = {{.seconds = 4}, {.seconds = 4}}};
@@ -149,6 +158,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(devices_of_any_speeds_finish_together),
         cmocka_unit_test(a_slow_device_costs_a_fast_one_next_to_nothing),
+        cmocka_unit_test(a_leader_that_is_far_slower_costs_the_other_nothing),
         cmocka_unit_test(a_device_that_compiles_first_still_gets_its_share),
         cmocka_unit_test(a_stream_gains_from_a_second_device_or_leaves_it_out),
     };
