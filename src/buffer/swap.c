@@ -10,6 +10,16 @@ static void mark(const struct ferry_field *field, bool is_in_batch) {
     field->current->is_in_batch = field->spare->is_in_batch = is_in_batch;
 }
 
+/* The pitch of an image's host side does not matter to kernels. */
+static ferry_status check_alike(const struct fy_request *a, const struct fy_request *b, ferry_error *err) {
+    if (!fy_have_one_format(&a->image, &b->image) || a->image.width != b->image.width ||
+        a->image.height != b->image.height)
+        return fy_fail(err, FERRY_INVALID, "its buffers are not images of one format, width and height");
+    if (!fy_is_image(&a->image) && a->bytes != b->bytes)
+        return fy_fail(err, FERRY_INVALID, "its buffers have %zu and %zu bytes", a->bytes, b->bytes);
+    return FERRY_OK;
+}
+
 static ferry_status hand_to_device(const struct ferry_swap_params *params, size_t index, ferry_error *err) {
     struct ferry_field field;
     FY_TRY(fy_struct_read(FY_LAYOUT(ferry_field, out), field_at(params, index), params->stride, &field, err));
@@ -17,9 +27,7 @@ static ferry_status hand_to_device(const struct ferry_swap_params *params, size_
         return fy_fail(err, FERRY_INVALID, "it needs two different buffers");
     if (field.current->is_in_batch || field.spare->is_in_batch)
         return fy_fail(err, FERRY_INVALID, "an earlier field has one of its buffers");
-    if (field.current->request.bytes != field.spare->request.bytes)
-        return fy_fail(err, FERRY_INVALID, "its buffers have %zu and %zu bytes", field.current->request.bytes,
-                       field.spare->request.bytes);
+    FY_TRY(check_alike(&field.current->request, &field.spare->request, err));
     /* Not OVERWRITE: many kernels leave a border as it is. */
     const struct ferry_turn items[] = {{.buffer = field.current, .side = FERRY_DEVICE, .access = FERRY_READ},
                                        {.buffer = field.spare, .side = FERRY_DEVICE, .access = FERRY_READ_WRITE}};

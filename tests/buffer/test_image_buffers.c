@@ -128,11 +128,27 @@ TEST(bad_images_name_their_cause) {
     ferry_buffer_destroy(&buf);
 }
 
+TEST(images_are_swapped_if_kernels_see_one_shape) {
+    ferry_buffer *first = CREATE(.image = &rgba, .width = 4, .height = 8);
+    ferry_buffer *others[] = {CREATE(.image = &rgba, .width = 4, .height = 8, .pitch = 64),
+                              CREATE(.image = &rgba, .width = 8, .height = 4), CREATE(.bytes = 128)};
+    for (size_t i = 0; i < sizeof others / sizeof(ferry_buffer *); i++) {
+        struct ferry_field fields[] = {{.current = first, .spare = others[i]}};
+        if (i == 0)
+            OK(ferry_swap(ferry_swap_params(FERRY_ITEMS(fields)), &err));
+        else
+            REFUSED(ferry_swap(ferry_swap_params(FERRY_ITEMS(fields)), &err), FERRY_INVALID, "width and height");
+        ferry_buffer_destroy(&others[i]);
+    }
+    ferry_buffer_destroy(&first);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(both_sides_see_each_others_rows),
         WITH_DEVICE(an_image_can_be_rebound_and_pictured),
         WITH_DEVICE(the_pool_gives_an_image_only_to_one_of_its_shape),
+        WITH_DEVICE(images_are_swapped_if_kernels_see_one_shape),
         WITH_DEVICE(bad_images_name_their_cause),
     };
     return RUN_WITH_CONTEXT(tests);
