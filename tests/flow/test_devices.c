@@ -535,9 +535,10 @@ TEST(an_accumulators_buffer_may_change_sides_while_a_stream_is_empty) {
                                              {.row_bytes = ROW, .role = FERRY_IN}};
         const struct ferry_stage stages[] = {{.run = count_item, .side = FERRY_HOST, .reads = 3, .writes = 1}};
         ferry_pipeline *stream;
-        OK(ferry_pipeline_create(
-            NULL, ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = 1, FERRY_DEVICES(devices)),
-            &stream, &err));
+        OK(ferry_pipeline_create(NULL,
+                                 ferry_pipeline_params(FERRY_STAGES(stages), FERRY_ARRAYS(arrays), .rows = 1,
+                                                       .devices = devices, .device_count = DEVICES),
+                                 &stream, &err));
         for (uint8_t value = 0; value < 60; value += 10) {
             const struct ferry_band *item;
             OK(ferry_pipeline_acquire(stream, &item, &err));
