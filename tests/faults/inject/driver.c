@@ -121,9 +121,11 @@ static void decide(struct call *call) {
     if (mode == DEVICE_LOST)
         lose(call);
     /* Nobody could make up for a release that does nothing. A wait that fails once has not waited, but a driver that
-     * can no longer wait has stopped its commands. */
+     * can no longer wait has stopped its commands, and so lets go of those that wait for a user event. */
     else
-        call->runs = (is(call, "clRelease")) || (mode != ONCE && (is(call, "clFinish") || is(call, "clWaitForEvents")));
+        call->runs =
+            (is(call, "clRelease")) ||
+            (mode != ONCE && (is(call, "clFinish") || is(call, "clWaitForEvents") || is(call, "clSetUserEventStatus")));
 }
 
 static void count(const struct call *call, bool succeeded) {

@@ -63,8 +63,9 @@ static ferry_status transfer_with_event(struct job *job, struct ferry_transfer_p
     FY_TRY(status);
     status = fy_events_wait(job->dev, 1, &event, "complete a transfer", &err);
     job->dev->cl->clReleaseEvent(event);
-    ferry_status of_ticket = ferry_ticket_wait(&ticket, status == FERRY_OK ? &err : NULL);
-    return status == FERRY_OK ? of_ticket : status;
+    /* A wait for a failed event does not tell the cause, and the ticket does. */
+    FY_TRY(ferry_ticket_wait(&ticket, &err));
+    return status;
 }
 
 void move_with_event(struct job *job) {
