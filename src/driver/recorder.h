@@ -10,3 +10,12 @@
  * recorded as the library's. Libraries and recorders of different releases meet here, so it never changes. */
 #define FY_MARK_CALLS_NAME "clMarkLibraryCallsFERRY"
 typedef void fy_call_marker(cl_icd_dispatch *table, size_t table_bytes);
+
+static inline void fy_tell_recorder(cl_icd_dispatch *table) {
+    if (!fy_getenv(FY_LOGS_VARIABLE) || !table->clGetExtensionFunctionAddress ||
+        table->clGetPlatformIDs(0, NULL, &(cl_uint){0}) != CL_SUCCESS)
+        return;
+    fy_call_marker *mark = (fy_call_marker *)table->clGetExtensionFunctionAddress(FY_MARK_CALLS_NAME);
+    if (mark)
+        mark(table, sizeof *table);
+}
