@@ -1,0 +1,25 @@
+"""Moves data between NumPy and OpenCL kernels as fast as the hardware allows."""
+
+from . import _native
+from ._buffer import Buffer, BufferInfo
+from ._device import Device, DeviceInfo, default_device
+from ._errors import Error, InvalidError, NoDeviceError, NoMemoryError, OutOfRangeError, UnsupportedError
+from ._overlap import map_overlap
+from ._stream import stream
+
+__version__: str = _native.VERSION
+__all__ = [
+    "Buffer",
+    "BufferInfo",
+    "Device",
+    "DeviceInfo",
+    "Error",
+    "InvalidError",
+    "NoDeviceError",
+    "NoMemoryError",
+    "OutOfRangeError",
+    "UnsupportedError",
+    "default_device",
+    "map_overlap",
+    "stream",
+]

@@ -1,0 +1,105 @@
+"""Shapes and layouts of arrays on the host and on the device."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+from numpy.typing import DTypeLike, NDArray
+from pyopencl.tools import context_dependent_memoize
+
+HostArray: TypeAlias = NDArray[Any]
+DeviceArray: TypeAlias = cl_array.Array
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+
+def as_shape(shape: ShapeLike) -> tuple[int, ...]:
+    lengths = np.atleast_1d(np.array(shape, dtype=object))
+    result = tuple(map(operator.index, lengths))
+    if any(length < 0 for length in result):
+        raise ValueError(f"the shape {result} has a negative length")
+    return result
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    result = np.dtype(dtype)
+    if result.hasobject:
+        raise TypeError(f"an array of dtype {result} holds references, which mean nothing on a device")
+    return result
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def size_of(shape: Sequence[int], dtype: np.dtype[Any]) -> int:
+    return math.prod(shape) * dtype.itemsize
+
+
+def pieces(array: HostArray, most_bytes: int) -> Iterator[HostArray]:
+    """Views that cover the array in C order, each within the size unless one element is larger."""
+    if array.nbytes <= most_bytes or array.size == 1:
+        yield array
+    elif len(array) == 1:
+        yield from pieces(array[0], most_bytes)
+    else:
+        step = max(most_bytes // (array.nbytes // len(array)), 1)
+        for first in range(0, len(array), step):
+            yield from pieces(array[first:first + step], most_bytes)
+
+
+def is_packed(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bool:
+    """Whether the elements follow each other in C order."""
+    for length, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if length > 1 and stride != itemsize:
+            return False
+        itemsize *= length
+    return True
+
+
+def memory_of(array: DeviceArray) -> cl.MemoryObjectHolder:
+    if not isinstance(array.base_data, cl.MemoryObjectHolder):
+        raise TypeError(f"the device array lies in {type(array.base_data).__name__}, and clferry needs a buffer")
+    return array.base_data
+
+
+_COPY_SOURCE = """
+__kernel void copy_strided(__global uchar *strided, long offset, __global uchar *packed, int is_packing,
+                           __constant long2 *axes, int axis_count, int item_bytes) {
+    long index = get_global_id(0);
+    packed += index * item_bytes;
+    for (int axis = axis_count - 1; axis >= 0; axis--) {
+        offset += index % axes[axis].x * axes[axis].y;
+        index /= axes[axis].x;
+    }
+    __global uchar *from = is_packing ? strided + offset : packed;
+    __global uchar *to = is_packing ? packed : strided + offset;
+    for (int i = 0; i < item_bytes; i++)
+        to[i] = from[i];
+}"""
+
+
+@context_dependent_memoize
+def _copy_program(context: cl.Context) -> cl.Program:
+    return cl.Program(context, _COPY_SOURCE).build()
+
+
+def copy_strided(queue: cl.CommandQueue, strided: DeviceArray, packed: cl.MemoryObjectHolder, *, packs: bool) -> None:
+    """Enqueues a copy between a device array of any strides and a buffer of its elements in C order.
+
+    PyOpenCL copies only contiguous arrays. The copy is ordered also on an out-of-order queue.
+    """
+    axes = np.array(list(zip(strided.shape, strided.strides, strict=True)), np.int64)
+    table = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=axes)
+    # A kernel of its own, since setting arguments is not thread-safe.
+    kernel = cl.Kernel(_copy_program(queue.context), "copy_strided")
+    arguments = (memory_of(strided), np.int64(strided.offset), packed, np.int32(packs), table, np.int32(len(axes)),
+                 np.int32(strided.dtype.itemsize))
+    for index, argument in enumerate(arguments):
+        kernel.set_arg(index, argument)
+    cl.enqueue_barrier(queue)
+    cl.enqueue_nd_range_kernel(queue, kernel, (strided.size,), None)
+    cl.enqueue_barrier(queue)
