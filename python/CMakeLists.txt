@@ -4,7 +4,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
 add_library(clferry_python MODULE ${sources})
 target_include_directories(clferry_python PRIVATE ../include)
-target_include_directories(clferry_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${Python_NumPy_INCLUDE_DIRS}
+# NumPy's first: Debian links its own, older headers into Python's folder.
+target_include_directories(clferry_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS} ${Python_INCLUDE_DIRS}
                                                          ${OpenCL_INCLUDE_DIRS})
 set_source_files_properties(extension/loader.c PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src
                                                           COMPILE_DEFINITIONS CL_USE_DEPRECATED_OPENCL_1_2_APIS)

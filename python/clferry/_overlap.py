@@ -38,8 +38,8 @@ def map_overlap(func: Function, a: ArrayLike, depth: int | Sequence[int] | Mappi
     them. `func` returns an array with as many rows, of any dtype and trailing shape. The result equals `func` on the
     whole array if no row of it depends on rows further away than `depth`.
 
-    Only the first axis is cut, so of a `depth` for each axis only the first counts. `chunks` sets the rows of a tile,
-    without its halo. Without `out`, `func` may be called once more on the first rows, to learn what it returns.
+    Only the first axis is cut, so of a `depth` for each axis only the first counts. `chunks` sets a tile's own rows,
+    to no fewer than `depth`. Without `out`, `func` may get the first rows twice, since its result is not yet known.
     """
     array = np.asarray(a)
     as_dtype(array.dtype)
@@ -54,12 +54,13 @@ def map_overlap(func: Function, a: ArrayLike, depth: int | Sequence[int] | Mappi
             first_rows = array[:2 * halo + 1]
             if len(first_rows) == len(array):
                 return _run_whole(runners[0], array, out)
-            sample = runners[0].call(runners[0].upload(first_rows))
-            _check_rows(sample, len(first_rows))
+            sample = _call(runners[0], first_rows)
             out = _results.empty((len(array), *sample.shape[1:]), sample.dtype)
             del sample
+        elif not out.nbytes:
+            _check_kind(_call(runners[0], array[:2 * halo + 1]), out)
         if out.nbytes:
-            _Flow(runners, array, np.asarray(out), halo).run(band_rows)
+            _Flow(runners, array, np.asarray(out), halo).run(band_rows and max(band_rows, halo))
         return out
     finally:
         for runner in runners:
@@ -105,10 +106,15 @@ def _check_kind(result: DeviceArray, out: HostArray) -> None:
                            f"has rows of shape {out.shape[1:]} and dtype {out.dtype}")
 
 
-def _run_whole(runner: Runner, array: HostArray, out: HostArray | None) -> HostArray:
+def _call(runner: Runner, array: HostArray) -> DeviceArray:
     result = runner.call(runner.upload(array))
     if array.ndim:
         _check_rows(result, len(array))
+    return result
+
+
+def _run_whole(runner: Runner, array: HostArray, out: HostArray | None) -> HostArray:
+    result = _call(runner, array)
     if out is None:
         return runner.device.read(result)
     _check_kind(result, out)

@@ -1,0 +1,48 @@
+import pyopencl as cl
+import pytest
+
+import clferry
+from helpers import MODEL, strict_counts
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "strict: asks the strict driver what has happened, so it runs only there")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not MODEL:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("strict")])
+        items[:] = [item for item in items if not item.get_closest_marker("strict")]
+
+
+@pytest.fixture(scope="session")
+def dev():
+    return clferry.default_device()
+
+
+@pytest.fixture(scope="session")
+def queue(dev):
+    return dev.queue
+
+
+@pytest.fixture(scope="session")
+def pair(dev):
+    """Two devices where the platform has them, and otherwise two contexts on one."""
+    return [dev, clferry.Device(dev.queue.device.platform.get_devices()[-1])]
+
+
+@pytest.fixture(params=["one device", "two devices"])
+def devices(request, dev, pair):
+    return dev if request.param == "one device" else pair
+
+
+@pytest.fixture
+def make_buffer(dev):
+    return lambda data: cl.Buffer(dev.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data.tobytes())
+
+
+@pytest.fixture(autouse=True)
+def keeps_to_the_specification():
+    before = strict_counts().violations if MODEL else None
+    yield
+    assert not MODEL or strict_counts().violations == before
