@@ -84,7 +84,9 @@ __kernel void copy_strided(__global uchar *strided, long offset, __global uchar 
 
 @context_dependent_memoize
 def _copy_program(context: cl.Context) -> cl.Program:
-    return cl.Program(context, _COPY_SOURCE).build()
+    program = cl.Program(context, _COPY_SOURCE)
+    program.build()
+    return program
 
 
 def copy_strided(queue: cl.CommandQueue, strided: DeviceArray, packed: cl.MemoryObjectHolder, *, packs: bool) -> None:
@@ -96,8 +98,8 @@ def copy_strided(queue: cl.CommandQueue, strided: DeviceArray, packed: cl.Memory
     table = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=axes)
     # A kernel of its own, since setting arguments is not thread-safe.
     kernel = cl.Kernel(_copy_program(queue.context), "copy_strided")
-    arguments = (memory_of(strided), np.int64(strided.offset), packed, np.int32(packs), table, np.int32(len(axes)),
-                 np.int32(strided.dtype.itemsize))
+    arguments: list[Any] = [memory_of(strided), np.int64(strided.offset), packed, np.int32(packs), table,
+                            np.int32(len(axes)), np.int32(strided.dtype.itemsize)]
     for index, argument in enumerate(arguments):
         kernel.set_arg(index, argument)
     cl.enqueue_barrier(queue)

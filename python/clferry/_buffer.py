@@ -8,7 +8,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
@@ -70,12 +70,12 @@ class Buffer:
         return f"<clferry.Buffer of shape {self.shape} and dtype {self.dtype}>"
 
     @property
-    def data(self) -> cl.MemoryObjectHolder:
+    def data(self) -> cl.Buffer:
         """The buffer as a kernel's argument. It may be kept, but not used while the buffer is mapped."""
         _native.check_process()
         if self._mapping.locked():
             raise InvalidError("the buffer is mapped, so kernels cannot use it until the `with` block has ended")
-        return cl.Buffer.from_int_ptr(self._mem)
+        return _wrap(self._mem)
 
     @property
     def array(self) -> DeviceArray:
@@ -131,8 +131,12 @@ class _Retired:
 _retired: deque[_Retired] = deque()
 
 
+def _wrap(mem: int) -> cl.Buffer:
+    return cast(cl.Buffer, cl.Buffer.from_int_ptr(mem))
+
+
 def _count_references(mem: int) -> int:
-    return cl.Buffer.from_int_ptr(mem).get_info(cl.mem_info.REFERENCE_COUNT)
+    return _wrap(mem).reference_count
 
 
 def _retire(buffer: _Retired) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.tools
 from numpy.typing import ArrayLike, DTypeLike
-from pyopencl import _cl
+from pyopencl import MemoryObjectHolder, _cl
 
 from . import _buffer, _native, _results
 from ._arrays import DeviceArray, HostArray, ShapeLike, as_dtype, as_shape, size_of
@@ -80,8 +80,7 @@ class Device:
         # An object of our own: the caller's ends with its `with` block.
         self.queue = cl.CommandQueue.from_int_ptr(_native.queue(self._handle))
         self.context = self.queue.context
-        properties = self.queue.get_info(cl.command_queue_info.PROPERTIES)
-        self._is_in_order = not properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._is_in_order = not self.queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         # A pool hands out a buffer while commands still use it, which is right only on an in-order queue.
         self._tile_pool = (
             pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue)) if self._is_in_order else None)
@@ -93,22 +92,28 @@ class Device:
     def __reduce__(self) -> Any:
         raise TypeError("a clferry.Device belongs to one process; pass its name or index to the other instead")
 
-    def write(self, target: cl.MemoryObjectHolder | DeviceArray, array: ArrayLike, offset: int = 0) -> None:
+    def write(self, target: MemoryObjectHolder | DeviceArray, array: ArrayLike, offset: int = 0) -> None:
         """Copies an array of any strides to the device, after the commands on the queue, and waits for that.
 
         A buffer gets the elements in C order, `offset` bytes in. A device array must have the same shape and dtype.
         """
-        transfer(self, target, np.asarray(array), offset, False)
+        # The common case goes straight to C, since each call in Python shows in the time of a small transfer.
+        if offset or not (isinstance(target, MemoryObjectHolder)
+                          and _native.transfer(self._handle, target.int_ptr, 0, array, False)):
+            transfer(self, target, np.asarray(array), offset, False)
 
     @overload
-    def read(self, source: cl.MemoryObjectHolder, out: HostArray, offset: int = 0) -> HostArray: ...
+    def read(self, source: MemoryObjectHolder, out: HostArray, offset: int = 0) -> HostArray: ...
 
     @overload
     def read(self, source: DeviceArray, out: HostArray | None = None) -> HostArray: ...
 
-    def read(self, source: cl.MemoryObjectHolder | DeviceArray, out: HostArray | None = None,
+    def read(self, source: MemoryObjectHolder | DeviceArray, out: HostArray | None = None,
              offset: int = 0) -> HostArray:
         """The reverse of `write`. It returns `out`, which for a device array may be left out."""
+        if (out is not None and not offset and isinstance(source, MemoryObjectHolder)
+                and _native.transfer(self._handle, source.int_ptr, 0, out, True)):
+            return out
         if out is None and isinstance(source, DeviceArray):
             out = _results.empty(source.shape, source.dtype)
         if not isinstance(out, np.ndarray):

@@ -108,7 +108,7 @@ class _Flow:
 
     def close(self) -> None:
         self.pipeline.cancel()
-        # The garbage collector may close a stream anywhere. A stage cannot wait for itself, or for a lock that it holds.
+        # The garbage collector may close a stream anywhere. A stage cannot wait for itself or for its own lock.
         if len(self.runners) > 1 and (_native.is_in_stage() or thread_state.held):
             threading.Thread(target=self.pipeline.close, name="clferry-close").start()
         else:

@@ -36,7 +36,7 @@ def _move(device: Device, memory: cl.MemoryObjectHolder, array: HostArray, offse
     if _native.transfer(device._handle, memory.int_ptr, offset, array, is_read):
         return
     # The library would refuse only the last piece, after the others have changed the destination.
-    size = memory.get_info(cl.mem_info.SIZE)
+    size = memory.size
     if offset + array.nbytes > size:
         raise OutOfRangeError(f"offset {offset} + {array.nbytes} bytes passes the end of the {size}-byte buffer")
     scratch = _native.alloc(device._handle, max(min(array.nbytes, PACKED_BYTES), array.itemsize))

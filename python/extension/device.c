@@ -103,11 +103,15 @@ static bool describe_box(PyArrayObject *array, struct ferry_transfer_params *par
 FUNCTION(transfer) {
     ferry_device *dev;
     struct ferry_transfer_params params = FERRY_INIT(ferry_transfer_params);
-    PyArrayObject *array;
-    int is_read;
-    if (!PyArg_ParseTuple(args, "O&O&O&O!p", to_device, &dev, to_pointer, &params.mem, to_size, &params.offset,
-                          &PyArray_Type, &array, &is_read))
+    /* PyArg_ParseTuple would show in the time of a small transfer. */
+    PyObject *direction = PyTuple_GetItem(args, 4);
+    if (!direction || !to_device(PyTuple_GetItem(args, 0), &dev) ||
+        !to_pointer(PyTuple_GetItem(args, 1), &params.mem) || !to_size(PyTuple_GetItem(args, 2), &params.offset))
         return NULL;
+    bool is_read = direction == Py_True;
+    PyArrayObject *array = (PyArrayObject *)PyTuple_GetItem(args, 3);
+    if (!PyArray_Check((PyObject *)array))
+        Py_RETURN_FALSE;
     if (PyDataType_REFCHK(PyArray_DESCR(array)))
         return PyErr_Format(PyExc_TypeError, "an array of dtype %S holds references, which mean nothing on a device",
                             (PyObject *)PyArray_DESCR(array));
