@@ -7,6 +7,7 @@ from helpers import MODEL, strict_counts
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "strict: asks the strict driver what has happened, so it runs only there")
+    config.addinivalue_line("markers", "cluster: needs Dask or MPI")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -31,9 +32,9 @@ def pair(dev):
     return [dev, clferry.Device(dev.queue.device.platform.get_devices()[-1])]
 
 
-@pytest.fixture(params=["one device", "two devices"])
+@pytest.fixture(params=["one_device", "two_devices"])
 def devices(request, dev, pair):
-    return dev if request.param == "one device" else pair
+    return dev if request.param == "one_device" else pair
 
 
 @pytest.fixture

@@ -100,8 +100,8 @@ def execute(*words, status=0, **variables):
 
 def run_script(text, before_imports="", **options):
     """In a process of its own, which must write nothing to stderr. Returns the lines that it prints."""
-    prelude = f"{before_imports}\nimport os, sys, threading, clferry, numpy as np, pyopencl as cl\nfrom helpers import *\n"
-    result = execute(sys.executable, "-c", prelude + textwrap.dedent(text), **options)
+    imports = "import os, sys, threading, clferry, numpy as np, pyopencl as cl; from helpers import *"
+    result = execute(sys.executable, "-c", f"{before_imports}\n{imports}\n{textwrap.dedent(text)}", **options)
     assert result.stderr == ""
     return result.stdout.splitlines()
 
@@ -109,9 +109,8 @@ def run_script(text, before_imports="", **options):
 class _Counts(ctypes.Structure):
     """`strict_counts` of tests/strict/strict.h. It is returned through memory, so spare room at the end is harmless."""
 
-    _fields_ = [*((name, ctypes.c_uint64) for name in ("moved_bytes", "pageable_bytes", "waits", "flushes", "violations",
-                                                       "created_buffers", "live_objects")),
-                ("rest", ctypes.c_uint64 * 64)]
+    names = "moved_bytes pageable_bytes waits flushes violations created_buffers live_objects".split()
+    _fields_ = [*((name, ctypes.c_uint64) for name in names), ("rest", ctypes.c_uint64 * 64)]
 
 
 def strict_counts():

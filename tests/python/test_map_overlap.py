@@ -186,7 +186,7 @@ def test_an_array_larger_than_the_device():
         """, STRICT_MEMORY_LIMIT=str(128 * MIB)) == ["does not fit", "True"]
 
 
-def test_both_devices_take_part(pair):
+def test_two_devices_both_take_part(pair):
     """Each device's first band waits for the other's, so no timing decides who gets work."""
     seen = {device.context: threading.Event() for device in pair}
 
@@ -196,7 +196,8 @@ def test_both_devices_take_part(pair):
         return blur(1)(tile)
 
     array = random((512, 64))
-    assert_same(clferry.map_overlap(func, array, 1, devices=pair, chunks=8, out=np.empty_like(array)), blurred(array, 1))
+    result = clferry.map_overlap(func, array, 1, devices=pair, chunks=8, out=np.empty_like(array))
+    assert_same(result, blurred(array, 1))
 
 
 def test_devices_may_be_named_in_any_way_and_are_opened_once(dev):

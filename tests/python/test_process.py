@@ -34,7 +34,8 @@ def test_the_child_of_a_fork_gets_errors_keeps_its_arrays_and_exits():
             del buffer, pinned, made, results
             sys.exit(7)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        print(np.array_equal(next(results), data[0]), np.array_equal(clferry.map_overlap(lambda tile: tile, data), data))
+        result = clferry.map_overlap(lambda tile: tile, data)
+        print(np.array_equal(next(results), data[0]), np.array_equal(result, data))
         """) == ["True True", "7", "True True"]
 
 
