@@ -20,11 +20,12 @@ SANITIZER_PACKAGES = clang libclang-rt-dev llvm
 TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv python3-pyopencl chromium oclgrind \
     mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
     libc6-dev-armhf-cross
-LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy
+PYTHON_PACKAGES = python3-dev python3-venv python3-pyopencl
+LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy python3-dev python3-venv
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all demo test test-all test-build test-rest test-address test-thread build-address build-thread test-large \
-    lint soak bench bench-peers bench-real install package clean
+    test-python lint soak bench bench-peers bench-real install package clean
 # Each step uses all cores by itself, and several share a build folder.
 .NOTPARALLEL:
 
@@ -61,13 +62,20 @@ test: test-build
 	@scripts/report-skips $(BUILD)/quick.xml
 
 # The sanitizers last: PoCL leaks whenever it compiles, and by then its cache has every kernel.
-test-all: test test-rest test-address test-thread
+test-all: test test-rest test-python test-address test-thread
 
 test-rest:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(TEST_ALL_PACKAGES)
 	$(call build,-DCLFERRY_TESTS=ON -DCLFERRY_TEST_EVERYTHING=$(if $(REQUIRE_ALL),ON,OFF))
 	$(call run_tests,$(BUILD),rest,--label-regex .)
 	@scripts/report-skips $(if $(REQUIRE_ALL),--require-all) $(wildcard $(BUILD)/quick.xml) $(BUILD)/rest.xml
+
+# It needs a package index, for the versions in tests/python/constraints.txt.
+test-python:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(PYTHON_PACKAGES)
+	cmake -S . -B $(BUILD) --log-level=WARNING -DCLFERRY_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --parallel $(JOBS) --target strict_driver
+	CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tests/python/run $(PYTHON) $(BUILD)
 
 # With clang, so that both compilers' warnings are seen. All builds share the kernels that PoCL has compiled.
 build-address: SANITIZERS = address,undefined
