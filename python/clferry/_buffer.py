@@ -63,8 +63,7 @@ class Buffer:
         self._mapping = threading.Lock()
         self._entered: list[contextlib.AbstractContextManager[HostArray]] = []
         if self.info().strategy not in ("pinned", "staged"):
-            retired = _Retired(self._handle, self._mem, _count_references(self._mem))
-            weakref.finalize(self, _retire, retired).atexit = False
+            weakref.finalize(self, _retire, _Retired(self._handle, self._mem)).atexit = False
 
     def __repr__(self) -> str:
         return f"<clferry.Buffer of shape {self.shape} and dtype {self.dtype}>"
@@ -84,7 +83,7 @@ class Buffer:
 
     @contextlib.contextmanager
     def map(self, mode: Mode = "rw") -> Iterator[HostArray]:
-        """Gives a NumPy view, after the commands on the queue. With "w" the old contents are not fetched.
+        """Gives a NumPy view, after the queue's commands. "w" promises to write every element, so none is fetched.
 
         A view that outlives the block is safe to touch, but its contents are unspecified, as are the buffer's after a
         write through it.
@@ -125,7 +124,6 @@ class _Retired:
 
     handle: _native._Buffer
     mem: int
-    own_references: int
 
 
 _retired: deque[_Retired] = deque()
@@ -135,8 +133,9 @@ def _wrap(mem: int) -> cl.Buffer:
     return cast(cl.Buffer, cl.Buffer.from_int_ptr(mem))
 
 
-def _count_references(mem: int) -> int:
-    return _wrap(mem).reference_count
+def _is_in_use(mem: int) -> bool:
+    """One reference is the library's, and one is that of the object which asks."""
+    return _wrap(mem).reference_count > 2
 
 
 def _retire(buffer: _Retired) -> None:
@@ -152,5 +151,5 @@ def destroy_unused() -> None:
             buffer = _retired.popleft()
         except IndexError:
             return
-        if _count_references(buffer.mem) > buffer.own_references:
+        if _is_in_use(buffer.mem):
             _retired.append(buffer)

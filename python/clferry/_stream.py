@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -89,17 +90,15 @@ class _Flow:
 
     def add(self, item: HostArray) -> Iterator[HostArray]:
         """Submits the item, and yields the results that are ready."""
-        ready = []
+        ready: deque[HostArray | Exception | None] = deque()
         # The item is copied before anything is yielded, since the consumer may change it.
-        if (views := self.pipeline.acquire()) is None:
+        while (views := self.pipeline.acquire()) is None:
             ready.append(self._collect(waits=True))
-            views = self.pipeline.acquire()
-        assert views is not None
         _native.pack(views[0][0], item)
         self.items[self.submitted] = _Item(item.shape, item.dtype)
         self.submitted += 1
         self.pipeline.submit(max(item.nbytes, 1))
-        while (outcome := ready.pop() if ready else self._collect(waits=False)) is not None:
+        while (outcome := ready.popleft() if ready else self._collect(waits=False)) is not None:
             yield _result_of(outcome)
 
     def drain(self) -> Iterator[HostArray]:

@@ -96,7 +96,7 @@ static bool create(struct pipeline *self, PyObject *args) {
     struct ferry_array arrays[MOST_ARRAYS] = {0};
     struct ferry_stage stages[MOST_STAGES] = {0};
     struct ferry_pipeline_params *params =
-        ferry_pipeline_params(FERRY_DEVICES(devices), FERRY_ARRAYS(arrays), FERRY_STAGES(stages));
+        ferry_pipeline_params(.devices = devices, FERRY_ARRAYS(arrays), FERRY_STAGES(stages));
     PyObject *device_list;
     PyObject *array_list;
     PyObject *stage_list;

@@ -6,7 +6,7 @@ from helpers import MODEL, strict_counts
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "strict: asks the strict driver what has happened, so it runs only there")
+    config.addinivalue_line("markers", "strict: asks the strict driver's model of a discrete GPU what has happened")
     config.addinivalue_line("markers", "cluster: needs Dask or MPI")
 
 
