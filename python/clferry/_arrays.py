@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pyopencl.tools import context_dependent_memoize
 
 HostArray: TypeAlias = NDArray[Any]
@@ -29,6 +29,17 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     if result.hasobject:
         raise TypeError(f"an array of dtype {result} holds references, which mean nothing on a device")
     return result
+
+
+def as_input(value: ArrayLike) -> HostArray:
+    """What a function's tiles are cut from."""
+    if isinstance(value, DeviceArray):
+        raise TypeError("the input is on a device already, so call func on it directly")
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a tile has no mask; pass the array's `filled()`")
+    array = np.asarray(value)
+    as_dtype(array.dtype)
+    return array
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _results
-from ._arrays import DeviceArray, HostArray, as_dtype, is_packed, native
+from ._arrays import DeviceArray, HostArray, as_dtype, as_input, is_packed, native
 from ._device import DeviceLike, as_count, as_devices
 from ._errors import InvalidError
 from ._tiles import Function, Runner
@@ -41,8 +41,7 @@ def map_overlap(func: Function, a: ArrayLike, depth: int | Sequence[int] | Mappi
     Only the first axis is cut, so of a `depth` for each axis only the first counts. `chunks` sets a tile's own rows,
     to no fewer than `depth`. Without `out`, `func` may get the first rows twice, since its result is not yet known.
     """
-    array = np.asarray(a)
-    as_dtype(array.dtype)
+    array = as_input(a)
     halo, band_rows = _halo_of(depth, array.ndim), as_count(chunks, "chunks")
     if out is not None:
         _check_out(array, out, halo)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _results
-from ._arrays import HostArray, as_dtype
+from ._arrays import HostArray, as_input
 from ._device import DeviceLike, as_count, as_devices
 from ._tiles import Function, Runner, thread_state
 
@@ -34,8 +34,7 @@ def _generate(runners: Sequence[Runner], items: Iterator[ArrayLike], depth: int)
     try:
         while True:
             try:
-                item = np.asarray(next(items))
-                as_dtype(item.dtype)
+                item = as_input(next(items))
             except Exception as error:
                 if flow:
                     yield from flow.drain()

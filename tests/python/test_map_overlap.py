@@ -305,6 +305,8 @@ def test_bad_arguments_and_results(dev, pair):
         (TypeError, "not ndarray", lambda tile: tile.get(), {}),
         (TypeError, "not NoneType", lambda tile: None, {}),
         (TypeError, "holds references", blur(), {"a": [None]}),
+        (TypeError, "no mask", blur(), {"a": np.ma.array(array)}),
+        (TypeError, "on a device already", blur(), {"a": foreign}),
         (TypeError, "integer", blur(), {"depth": 0.5}),
         (TypeError, "must be a NumPy array", blur(), {"out": []}),
         (clferry.InvalidError, "those of the halo too", lambda tile: tile[1:-1], {"depth": 1}),
