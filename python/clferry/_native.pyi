@@ -1,9 +1,10 @@
 from collections.abc import Callable
-from typing import Any, NewType, TypeAlias, final
+from typing import Any, NewType, TypeAlias, TypeVar, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+_Result = TypeVar("_Result")
 _Device = NewType("_Device", object)
 _Buffer = NewType("_Buffer", object)
 _MemoryHandler = NewType("_MemoryHandler", object)
@@ -41,6 +42,9 @@ def copy_rows(queue: int, to: _Rows, source: _Rows, row_bytes: int, count: int, 
 
 def begin_exit() -> None:
     """Waits for the stages that are running, and from then on starts only those of this thread's flows."""
+
+def call_before_exit(function: Callable[[], _Result], /) -> _Result:
+    """The interpreter's exit waits for the call. Once it has begun, this ends any other thread instead."""
 
 def check_process() -> None:
     """Raises in the child of a fork that came after `open`."""

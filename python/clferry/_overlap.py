@@ -47,23 +47,27 @@ def map_overlap(func: Function, a: ArrayLike, depth: int | Sequence[int] | Mappi
         _check_out(array, out, halo)
     runners = [Runner(func, device) for device in as_devices(devices)]
     try:
-        if not array.ndim or not array.nbytes or (array.nbytes <= SMALL_ARRAY_BYTES and not band_rows):
-            return _run_whole(runners[0], array, out)
-        if out is None:
-            first_rows = array[:2 * halo + 1]
-            if len(first_rows) == len(array):
-                return _run_whole(runners[0], array, out)
-            sample = _call(runners[0], first_rows)
-            out = _results.empty((len(array), *sample.shape[1:]), sample.dtype)
-            del sample
-        elif not out.nbytes:
-            _check_kind(_call(runners[0], array[:2 * halo + 1]), out)
-        if out.nbytes:
-            _Flow(runners, array, np.asarray(out), halo).run(band_rows and max(band_rows, halo))
-        return out
+        return _native.call_before_exit(lambda: _run(runners, array, out, halo, band_rows))
     finally:
         for runner in runners:
             runner.end()
+
+
+def _run(runners: Sequence[Runner], array: HostArray, out: HostArray | None, halo: int, band_rows: int) -> HostArray:
+    if not array.ndim or not array.nbytes or (array.nbytes <= SMALL_ARRAY_BYTES and not band_rows):
+        return _run_whole(runners[0], array, out)
+    first_rows = array[:2 * halo + 1]
+    if out is None:
+        if len(first_rows) == len(array):
+            return _run_whole(runners[0], array, out)
+        sample = _call(runners[0], first_rows)
+        out = _results.empty((len(array), *sample.shape[1:]), sample.dtype)
+        del sample
+    elif not out.nbytes:
+        _check_kind(_call(runners[0], first_rows), out)
+    if out.nbytes:
+        _Flow(runners, array, np.asarray(out), halo).run(band_rows and max(band_rows, halo))
+    return out
 
 
 def _halo_of(depth: int | Sequence[int] | Mapping[int, int], ndim: int) -> int:
@@ -204,7 +208,9 @@ def _run_interruptibly(pipeline: _native.Pipeline) -> None:
     """
     errors: list[BaseException] = []
     running = threading.Lock()
-    has_ended = threading.Event()
+    # A plain lock, since a KeyboardInterrupt within threading.Event can leave that broken.
+    unfinished = threading.Lock()
+    unfinished.acquire()
 
     def run() -> None:
         try:
@@ -213,12 +219,12 @@ def _run_interruptibly(pipeline: _native.Pipeline) -> None:
         except BaseException as error:
             errors.append(error)
         finally:
-            has_ended.set()
+            unfinished.release()
 
     try:
         threading.Thread(target=run, name="clferry-flow", daemon=True).start()
         # The system may deliver a signal to another thread, which would not end a wait without a timeout.
-        while not has_ended.wait(0.1):
+        while not unfinished.acquire(timeout=0.1):
             pass
     except BaseException:
         pipeline.cancel()

@@ -60,7 +60,7 @@ class Runner:
 
     def on_array(self, array: HostArray) -> HostArray:
         """Uploads all of it, and downloads the result."""
-        return self.device.read(self.call(self.upload(array)))
+        return _native.call_before_exit(lambda: self.device.read(self.call(self.upload(array))))
 
     def upload(self, array: HostArray) -> DeviceArray:
         tile = self._new_tile(array.shape, array.dtype)

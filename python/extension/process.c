@@ -64,6 +64,21 @@ FUNCTION(begin_exit) {
     Py_RETURN_NONE;
 }
 
+/* A daemon thread that the exit catches inside PyOpenCL aborts the process, so such work counts as a stage. */
+FUNCTION(call_before_exit) {
+    PyObject *function;
+    if (!PyArg_ParseTuple(args, "O", &function))
+        return NULL;
+    PyObject *result = NULL;
+    begin_stage();
+    if (is_exiting() && !is_exiting_thread())
+        PyErr_SetNone(PyExc_SystemExit);
+    else
+        result = PyObject_CallNoArgs(function);
+    end_stage();
+    return result;
+}
+
 /* After the interpreter has ended, and before the driver's destructors run. */
 static void end_exit(void) {
     wait_for_none(&waits);

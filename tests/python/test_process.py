@@ -69,6 +69,8 @@ def test_exit_with_everything_still_open():
 @pytest.mark.parametrize("work", [
     "clferry.map_overlap(func, data.T, 1, devices=devices[0], chunks=4)",
     "clferry.map_overlap(func, data, 1, devices=devices, chunks=4)",
+    "clferry.map_overlap(func, data[:9], devices=devices[0])",
+    "list(clferry.stream(func, data, devices=devices))",
     "devices[0].write(buffer, data), has_begun.set()",
 ])
 def test_exit_while_a_daemon_thread_works(work):
@@ -79,6 +81,7 @@ def test_exit_while_a_daemon_thread_works(work):
         def func(tile):
             if len(tile) > 3:
                 has_begun.set()
+            tile.get()  # PyOpenCL gives up the GIL here, and aborts if the interpreter has ended meanwhile
             return tile
 
         def work():
