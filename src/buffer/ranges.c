@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Puts `count` ranges in the place of those from `first` up to `last`. */
-static void splice(struct fy_ranges *set, size_t first, size_t last, const struct fy_range *ranges, size_t count) {
+static void replace(struct fy_ranges *set, size_t first, size_t last, const struct fy_range *ranges, size_t count) {
     memmove(set->items + first + count, set->items + last, (set->count - last) * sizeof *ranges);
     memcpy(set->items + first, ranges, count * sizeof *ranges);
     set->count = set->count - (last - first) + count;
@@ -18,7 +18,7 @@ void fy_ranges_add(struct fy_ranges *set, struct fy_range range) {
     size_t last = first;
     for (; last < set->count && set->items[last].start <= range.end; last++)
         range = (struct fy_range){fy_min(range.start, set->items[last].start), fy_max(range.end, set->items[last].end)};
-    splice(set, first, last, &range, 1);
+    replace(set, first, last, &range, 1);
 }
 
 void fy_ranges_remove(struct fy_ranges *set, struct fy_range range) {
@@ -34,7 +34,7 @@ void fy_ranges_remove(struct fy_ranges *set, struct fy_range range) {
         if (set->items[last].end > range.end)
             leftovers[count++] = (struct fy_range){range.end, set->items[last].end};
     }
-    splice(set, first, last, leftovers, count);
+    replace(set, first, last, leftovers, count);
 }
 
 void fy_ranges_within(const struct fy_ranges *set, struct fy_range range, struct fy_ranges *parts) {

@@ -14,7 +14,7 @@ struct editor {
 };
 
 /* Replaces a part of `line`. Afterwards that is good only for fy_line_next. */
-static void splice(struct editor *editor, struct fy_line *line, struct fy_slice old, const char *insert) {
+static void splice_text(struct editor *editor, struct fy_line *line, struct fy_slice old, const char *insert) {
     struct fy_profile_text *text = &editor->text;
     size_t added = strlen(insert);
     size_t length = text->length - fy_slice_length(old) + added;
@@ -28,14 +28,14 @@ static void splice(struct editor *editor, struct fy_line *line, struct fy_slice 
 }
 
 static void prepend(struct editor *editor, struct fy_line *line, const char *insert) {
-    splice(editor, line, (struct fy_slice){line->whole.start, line->whole.start}, insert);
+    splice_text(editor, line, (struct fy_slice){line->whole.start, line->whole.start}, insert);
 }
 
 static void replace_value(struct editor *editor, struct fy_line *line, const char *value) {
     char spaced[sizeof(struct fy_value_text) + 2];
     snprintf(spaced, sizeof spaced, "%s%s%s", line->value.start == line->key.end ? " " : "", value,
              *line->value.end == '#' ? " " : "");
-    splice(editor, line, line->value, spaced);
+    splice_text(editor, line, line->value, spaced);
 }
 
 /* Before the line "end", or else last. */
@@ -151,7 +151,7 @@ static void set_tuning(struct editor *editor, const struct fy_tuned *tuned) {
         if (line.value.end != line.rest.end)
             prepend(editor, &line, "# ");
         else
-            splice(editor, &line, line.whole, "");
+            splice_text(editor, &line, line.whole, "");
     }
     if (!same.number)
         add_line(editor, FY_PROFILE_TUNED, value.text);

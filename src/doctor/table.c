@@ -16,8 +16,9 @@ void *fy_allocate(size_t bytes) {
 }
 
 void *fy_grow(void *array, size_t count, size_t element_bytes) {
-    return count && !fy_is_power_of_two(count) ? array
-                                               : checked(reallocarray(array, count ? 2 * count : 1, element_bytes));
+    if (count && !fy_is_power_of_two(count))
+        return array;
+    return checked(count > SIZE_MAX / 2 / element_bytes ? NULL : realloc(array, fy_max(2 * count, 1) * element_bytes));
 }
 
 static size_t home_of(const struct fy_table *table, uint64_t key) {

@@ -18,7 +18,7 @@ struct timed {
 };
 
 /* Time of a clFinish or clWaitForEvents that is yet to be explained by what the device did. */
-struct wait {
+struct host_wait {
     uint64_t process, start, end, unexplained;
     enum fy_activity activity;
 };
@@ -34,7 +34,7 @@ struct fy_timing {
     struct fy_table kernels;
     struct fy_table timed_by_number;
     struct timed timed[FY_REPLAY_TIMED_COMMANDS];
-    struct wait waits[FY_REPLAY_WAITS];
+    struct host_wait waits[FY_REPLAY_WAITS];
     struct execution runs[FY_REPLAY_EXECUTIONS];
     uint64_t timed_count, wait_count, run_count;
     uint64_t untimed[FY_ACTIVITIES]; /* commands since the last wait */
@@ -226,7 +226,7 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
 }
 
 /* The part of a wait during which a command ran counts as that command's activity. */
-static void explain(struct fy_process *process, struct wait *wait, const struct execution *run) {
+static void explain(struct fy_process *process, struct host_wait *wait, const struct execution *run) {
     uint64_t from = fy_max64(wait->start, run->start);
     uint64_t to = fy_min64(wait->end, run->end);
     if (wait->process != run->process || to <= from)
@@ -249,8 +249,8 @@ void fy_time_wait(struct fy_process *process, const struct fy_wait_record *recor
     memset(untimed, 0, sizeof timing->untimed);
     fy_time_call(process, call, FY_WAITING, record->queue ? "clFinish" : "clWaitForEvents", 0);
     reassign(process, FY_WAITING, activity, call->duration);
-    struct wait *wait = &timing->waits[timing->wait_count++ % FY_REPLAY_WAITS];
-    *wait = (struct wait){process->diagnosis->processes, call->start, call->start + call->duration, call->duration,
+    struct host_wait *wait = &timing->waits[timing->wait_count++ % FY_REPLAY_WAITS];
+    *wait = (struct host_wait){process->diagnosis->processes, call->start, call->start + call->duration, call->duration,
                           activity};
     for (const struct execution *run = timing->runs; run < timing->runs + FY_REPLAY_EXECUTIONS; run++)
         explain(process, wait, run);
@@ -276,7 +276,7 @@ void fy_time_on_device(struct fy_process *process, const struct fy_times_record 
         reassign(process, FY_MOVING, FY_WAITING, fy_min64(times->delay, timed->call_duration));
     struct execution *run = &timing->runs[timing->run_count++ % FY_REPLAY_EXECUTIONS];
     *run = (struct execution){timed->process, interval.start, interval.start + interval.duration, interval.activity};
-    for (struct wait *wait = timing->waits; wait < timing->waits + FY_REPLAY_WAITS; wait++)
+    for (struct host_wait *wait = timing->waits; wait < timing->waits + FY_REPLAY_WAITS; wait++)
         explain(process, wait, run);
 }
 
