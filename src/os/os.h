@@ -254,7 +254,7 @@ struct fy_load_watch {
 };
 void fy_visit_new_modules(const struct fy_load_watch *watch);
 
-/* During such a visit: false if it comes before the module's constructors. Slow. */
+/* During such a visit: false if no other module can have called this one yet. Slow. */
 bool fy_module_may_have_run(const struct fy_module *module);
 
 /* Loads a library and gives its function, or NULL. It keeps errno and leaves no dlerror. */
@@ -285,7 +285,8 @@ uint64_t fy_process_id(void);
 const char *fy_process_name(void);
 bool fy_is_main_thread(void);
 
-/* Has `run` called when this thread ends, or calls exit: then before all exit handlers. Not every system can. */
+/* Has `run` called when this thread ends, or calls exit: then before all exit handlers. A return from main may not
+ * count. Call it once on a thread, holding no lock. The caller must stay loaded. */
 void fy_on_thread_exit(void (*run)(void *unused));
 
 /* 0 on a stack of unknown size, such as a coroutine's. */

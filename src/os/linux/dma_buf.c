@@ -1,21 +1,21 @@
+#define _FILE_OFFSET_BITS 64 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#include "os/linux/kernel.h"
 #include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/dma-buf.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 int fy_dma_buf_query(fy_descriptor descriptor, uint64_t *bytes, bool *is_writable) {
     int mode = fcntl(descriptor, F_GETFL);
     /* Seeking is how a dma-buf tells its size. It has no position to restore, but a memfd has. */
-    off64_t position = lseek64(descriptor, 0, SEEK_CUR);
-    off64_t end = mode < 0 ? -1 : lseek64(descriptor, 0, SEEK_END);
+    off_t position = lseek(descriptor, 0, SEEK_CUR);
+    off_t end = mode < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
     if (end < 0)
         return errno;
-    lseek64(descriptor, position > 0 ? position : 0, SEEK_SET);
+    lseek(descriptor, position > 0 ? position : 0, SEEK_SET);
     *bytes = (uint64_t)end;
     *is_writable = (mode & O_ACCMODE) != O_RDONLY;
     return 0;
@@ -45,11 +45,11 @@ int fy_dma_buf_wait(fy_descriptor descriptor, bool writes, int seconds) {
 }
 
 int fy_dma_buf_sync(fy_descriptor descriptor, bool begins, bool writes) {
-    struct dma_buf_sync sync = {writes ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ};
-    sync.flags |= begins ? DMA_BUF_SYNC_START : DMA_BUF_SYNC_END;
+    uint64_t flags = writes ? FY_DMA_BUF_SYNC_RW : FY_DMA_BUF_SYNC_READ;
+    flags |= begins ? FY_DMA_BUF_SYNC_START : FY_DMA_BUF_SYNC_END;
     int result;
     do
-        result = ioctl(descriptor, DMA_BUF_IOCTL_SYNC, &sync);
+        result = ioctl(descriptor, FY_DMA_BUF_IOCTL_SYNC, &flags);
     while (result != 0 && (errno == EINTR || errno == EAGAIN));
     /* A memfd does not know the call, and has no need of it. */
     return result == 0 || errno == ENOTTY ? 0 : errno;

@@ -1,16 +1,15 @@
 #define _FILE_OFFSET_BITS 64 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#include "os/linux/kernel.h"
 #include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -56,7 +55,7 @@ static bool resolve(const char *given, char path[PATH_MAX], bool *is_open_file) 
         if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", last_part(next)) >= PATH_MAX - length)
             return fail_with(ENAMETOOLONG);
         ssize_t bytes = readlink(path, part, sizeof part - 1);
-        *is_open_file = bytes >= 0 && system.f_type == PROC_SUPER_MAGIC;
+        *is_open_file = bytes >= 0 && system.f_type == FY_PROC_SUPER_MAGIC;
         if (bytes < 0 || *is_open_file)
             return bytes >= 0 || errno == EINVAL || errno == ENOENT;
         part[bytes] = '\0';
@@ -122,7 +121,7 @@ static int open_directly(const char *path, int flags) {
 
 static bool make_draft_name(const char *path, char draft[PATH_MAX]) {
     char name[48];
-    snprintf(name, sizeof name, ".clferry-%d-%" PRIx64, gettid(), fy_nanoseconds());
+    snprintf(name, sizeof name, ".clferry-%" PRIu64 "-%" PRIx64, fy_thread_id(), fy_nanoseconds());
     return beside(path, name, draft);
 }
 
@@ -143,8 +142,8 @@ static int open_draft(const char *path, bool exists) {
     char folder[PATH_MAX];
     if (!beside(path, ".", folder) || (exists && !is_writable(path, true)))
         return -1;
-    int draft = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-    return draft < 0 && (exists || is_writable(path, false)) ? memfd_create("clferry-draft", MFD_CLOEXEC) : draft;
+    int draft = open(folder, FY_O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    return draft < 0 && (exists || is_writable(path, false)) ? fy_memfd_create("clferry-draft", 0) : draft;
 }
 
 static int open_file(const char *path, int flags, struct fy_file *file) {
@@ -171,7 +170,7 @@ static bool copy_draft(int draft, int to) {
     if (to < 0)
         return false;
     off_t bytes = lseek(draft, 0, SEEK_END);
-    bool is_copied = !bytes || fallocate(to, FALLOC_FL_KEEP_SIZE, 0, bytes) == 0 || errno == EOPNOTSUPP;
+    bool is_copied = !bytes || fallocate(to, FY_FALLOC_FL_KEEP_SIZE, 0, bytes) == 0 || errno == EOPNOTSUPP;
     for (off_t done = 0; is_copied && done < bytes;)
         is_copied = sendfile(to, draft, &done, (size_t)1 << 30) > 0;
     is_copied = is_copied && ftruncate(to, bytes) == 0 && fsync(to) == 0;
@@ -200,7 +199,7 @@ static bool replace(int draft, const char *path) {
     if (is_named && exists) {
         /* Only root may give a file away, and some file systems have neither owners nor modes. */
         (void)!(chown(name, old.st_uid, old.st_gid) == 0 || chown(name, (uid_t)-1, old.st_gid) == 0);
-        chmod(name, old.st_mode & ACCESSPERMS);
+        chmod(name, old.st_mode & 0777);
     }
     if (is_named && rename(name, path) == 0)
         return true;

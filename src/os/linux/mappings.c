@@ -1,5 +1,6 @@
 #include "os/linux/mappings.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,9 @@ static struct fy_memory_area parse(char *line) {
 /* By system calls, which are no cancellation points and pass a sanitizer's table of descriptors by. */
 void fy_mappings_each(bool (*visit)(const struct fy_memory_area *, void *), void *argument) {
     long file = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    /* For Linux before 3.17. This one is empty once the main thread has ended. */
+    if (file < 0 && errno == ENOENT)
+        file = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
     char chunk[1024] = "";
     char line[96] = "";
     size_t length = 0;

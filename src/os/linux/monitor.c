@@ -3,25 +3,18 @@
  * event, perhaps inside free or the driver. So that thread never allocates, locks or ends. */
 #include "os/linux/monitor.h"
 
+#include "os/linux/kernel.h"
 #include "os/linux/mappings.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <poll.h>
 #include <stdatomic.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* For headers older than Linux 5.11. */
-enum { USER_MODE_ONLY = 1, CALL_CLOSE_RANGE = 436, UNSHARE_DESCRIPTORS = 2 };
-enum { MODE_WRITE_PROTECT = 2 };
-#define WRITE_PROTECT _IOWR(UFFDIO, 6, uint64_t[3])
 
 enum { RING_CHANGES = 256, YIELDS_BEFORE_SLEEP = 16 };
 #define SLEEP_SECONDS 20e-6
@@ -55,7 +48,8 @@ static int control(unsigned long request, void *argument) {
 }
 
 static int register_range(uintptr_t start, uintptr_t end) {
-    return control(UFFDIO_REGISTER, &(struct uffdio_register){{start, end - start}, MODE_WRITE_PROTECT, 0});
+    return control(FY_UFFDIO_REGISTER,
+                   &(struct fy_uffdio_register){{start, end - start}, FY_UFFDIO_REGISTER_MODE_WP, 0});
 }
 
 /* A real-time caller's yield would never let the thread run. */
@@ -99,28 +93,28 @@ void fy_monitor_report(uintptr_t start, uintptr_t end) {
 static bool release_mapping(const struct fy_memory_area *mapping, void *unused) {
     (void)unused;
     if (mapping->is_anonymous && register_range(mapping->start, mapping->end) == 0)
-        control(UFFDIO_UNREGISTER, &(struct uffdio_range){mapping->start, mapping->end - mapping->start});
+        control(FY_UFFDIO_UNREGISTER, &(struct fy_uffdio_range){mapping->start, mapping->end - mapping->start});
     return true;
 }
 
 static void *read_events(void *unused) {
     /* With a table of its own, the thread keeps its descriptor whatever the program closes, and reads no other. */
-    has_own_descriptors = syscall(CALL_CLOSE_RANGE, descriptor + 1, ~0U, UNSHARE_DESCRIPTORS) == 0 &&
-                          (descriptor == 0 || syscall(CALL_CLOSE_RANGE, 0, descriptor - 1, 0) == 0);
+    has_own_descriptors = syscall(FY_SYS_CLOSE_RANGE, descriptor + 1, ~0U, FY_CLOSE_RANGE_UNSHARE) == 0 &&
+                          (descriptor == 0 || syscall(FY_SYS_CLOSE_RANGE, 0, descriptor - 1, 0) == 0);
     bool runs = has_own_descriptors;
     fy_semaphore_post(&started);
     if (!runs)
         return unused;
     for (;;) {
-        struct uffd_msg events[16] = {0};
+        struct fy_uffd_msg events[16] = {0};
         syscall(SYS_ppoll, &(struct pollfd){descriptor, POLLIN, 0}, 1, NULL, NULL, 0);
         ADD(reads, 1);
         long count = syscall(SYS_read, descriptor, events, sizeof events) / (long)sizeof *events;
-        for (const struct uffd_msg *event = events; event < events + count; event++)
-            if (event->event == UFFD_EVENT_REMAP)
-                report(event->arg.remap.from, event->arg.remap.from + event->arg.remap.len);
+        for (const struct fy_uffd_msg *event = events; event < events + count; event++)
+            if (event->event == FY_UFFD_EVENT_REMAP)
+                report(event->remap.from, event->remap.from + event->remap.bytes);
             else
-                report(event->arg.remove.start, event->arg.remove.end);
+                report(event->remove.start, event->remove.end);
         ADD(reads, 1);
         fy_semaphore_post(&reported);
         if (LOAD(wants_release) && !LOAD(has_released)) {
@@ -133,7 +127,7 @@ static void *read_events(void *unused) {
 /* ---- Starting and stopping ---- */
 
 static int open_descriptor(void) {
-    return (int)fy_unhooked_syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY, 0, 0);
+    return (int)fy_unhooked_syscall(FY_SYS_USERFAULTFD, O_CLOEXEC | O_NONBLOCK | FY_UFFD_USER_MODE_ONLY, 0, 0);
 }
 
 /* A seccomp filter may kill for a call instead of refusing it, so a child tries first. It raises no SIGCHLD. */
@@ -146,7 +140,7 @@ static bool survives_the_calls(void) {
         sigset_t all;
         sigfillset(&all);
         sigprocmask(SIG_SETMASK, &all, NULL);
-        syscall(CALL_CLOSE_RANGE, open_descriptor(), ~0U, 0);
+        syscall(FY_SYS_CLOSE_RANGE, open_descriptor(), ~0U, 0);
         syscall(SYS_exit_group, 0);
     }
     int status = -1;
@@ -167,9 +161,9 @@ static void in_child(void) {
 }
 
 static const char *start(void) {
-    struct uffdio_api api = {UFFD_API, UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP,
-                             0};
-    if (!survives_the_calls() || (descriptor = open_descriptor()) < 0 || control(UFFDIO_API, &api) != 0)
+    struct fy_uffdio_api api = {
+        FY_UFFD_API, FY_UFFD_FEATURE_EVENT_UNMAP | FY_UFFD_FEATURE_EVENT_REMOVE | FY_UFFD_FEATURE_EVENT_REMAP, 0};
+    if (!survives_the_calls() || (descriptor = open_descriptor()) < 0 || control(FY_UFFDIO_API, &api) != 0)
         return "the system forbids userfaultfd, as containers often do, or is older than Linux 5.11";
     /* A closed standard stream must stay closed. */
     int lowest = descriptor;
@@ -257,7 +251,7 @@ void fy_monitor_sync(bool is_thorough) {
      * empty request fails with EAGAIN instead of EINVAL. */
     int code = EINVAL;
     unsigned rounds = 0;
-    for (double until = 0; is_thorough && (code = control(WRITE_PROTECT, (uint64_t[3]){0})) == EAGAIN;
+    for (double until = 0; is_thorough && (code = control(FY_UFFDIO_WRITEPROTECT, (uint64_t[3]){0})) == EAGAIN;
          pause_briefly(&rounds)) {
         until = rounds ? until : fy_seconds() + LONGEST_SYNC_SECONDS;
         if (fy_seconds() > until) {

@@ -1,21 +1,17 @@
 /* What userfaultfd does not report, and what it would break, caught in the C library's calls. */
+#include "os/linux/elf.h"
+#include "os/linux/kernel.h"
 #include "os/linux/mappings.h"
 #include "os/linux/monitor.h"
 
 #include <errno.h>
-#include <linux/userfaultfd.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
-
-/* For headers older than Linux 6.13. */
-enum { GUARD_INSTALL = 102, KEEP_SOURCE_MAPPED = 4, CALL_PROCESS_MADVISE = 440 };
 
 static long (*real_syscall)(long, ...);
 static int (*real_madvise)(void *, size_t, int), (*real_posix_madvise)(void *, size_t, int);
@@ -37,7 +33,7 @@ static size_t whole_pages(size_t bytes) {
 /* ---- Guard regions and SHM_REMAP replace pages without an event. Both are rare, so every pin goes. ---- */
 
 static long after_advice(long result, long advice) {
-    if ((int)advice == GUARD_INSTALL)
+    if ((int)advice == FY_MADV_GUARD_INSTALL)
         fy_monitor_report_everything();
     return result;
 }
@@ -90,7 +86,7 @@ static int hook_pkey_mprotect(void *start, size_t bytes, int rights, int key) {
 /* ---- A range belongs to one userfaultfd at a time, and the program's own comes first. ---- */
 
 static void before_ioctl(unsigned long request) {
-    if ((unsigned)request == (unsigned)UFFDIO_REGISTER)
+    if ((unsigned)request == (unsigned)FY_UFFDIO_REGISTER)
         fy_monitor_stop("the program uses userfaultfd itself");
 }
 
@@ -187,7 +183,7 @@ static void *remap(mremap_function *call, char *old, size_t old_bytes, size_t ne
 static void *hook_mremap(void *old, size_t old_bytes, size_t new_bytes, int flags, ...) {
     va_list list;
     va_start(list, flags);
-    void *target = flags & (MREMAP_FIXED | KEEP_SOURCE_MAPPED) ? va_arg(list, void *) : NULL;
+    void *target = flags & (MREMAP_FIXED | FY_MREMAP_DONTUNMAP) ? va_arg(list, void *) : NULL;
     va_end(list);
     return remap(real_mremap, old, old_bytes, new_bytes, flags, target);
 }
@@ -216,27 +212,35 @@ __attribute__((no_sanitize_address)) static long hook_syscall(long number, ...) 
     if (number == SYS_ioctl)
         before_ioctl((unsigned long)a[1]);
     /* For a program whose ioctl is a sanitizer's, which cannot be hooked. */
-    if (number == SYS_userfaultfd && !real_ioctl)
-        before_ioctl(UFFDIO_REGISTER);
+    if (number == FY_SYS_USERFAULTFD && !real_ioctl)
+        before_ioctl(FY_UFFDIO_REGISTER);
     if (number == SYS_mremap)
         return (long)remap(mremap_by_number, (char *)a[0], (size_t)a[1], (size_t)a[2], (int)a[3], (char *)a[4]);
     long result = real_syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
     if (number == SYS_shmat && a[2] & SHM_REMAP)
         fy_monitor_report_everything();
-    if (number == SYS_mprotect || number == SYS_pkey_mprotect)
+    if (number == SYS_mprotect || number == FY_SYS_PKEY_MPROTECT)
         return after_mprotect(result, (uintptr_t)a[0], (size_t)a[1]);
-    return after_advice(result, number == SYS_madvise ? a[2] : number == CALL_PROCESS_MADVISE ? a[3] : 0);
+    return after_advice(result, number == SYS_madvise ? a[2] : number == FY_SYS_PROCESS_MADVISE ? a[3] : 0);
 }
 
 /* NOLINTEND(performance-no-int-to-ptr) */
 
 #define HOOK(name) fy_hook_function(#name, (void *)hook_##name, (void **)&real_##name)
 
+static bool defines(const struct fy_module *module, void *name) {
+    return fy_elf_definition(module, name);
+}
+
+static bool is_defined(const char *name) {
+    return fy_modules_each(defines, (void *)name);
+}
+
 static bool hook_all(void) {
     fy_library_keep_loaded(&real_syscall);
     mprotect_ends_pins = is_before_linux_5_19();
     bool is_hooked = HOOK(syscall) && HOOK(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
-                     (!mprotect_ends_pins || (HOOK(mprotect) && HOOK(pkey_mprotect)));
+                     (!mprotect_ends_pins || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !is_defined("pkey_mprotect"))));
     /* The C library may lack the first. The others guard no byte, and a sanitizer in the program may own them. */
     HOOK(process_madvise);
     HOOK(ioctl);

@@ -1,17 +1,13 @@
+#include "os/linux/kernel.h"
 #include "os/os.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Huge pages fault in and pin several times faster. */
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
-
-/* For C libraries that are too old to have them. */
-enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 
 size_t fy_page_bytes(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
@@ -36,10 +32,10 @@ void *fy_pages_alloc(size_t bytes) {
 bool fy_page_is_read_only(const void *address) {
     char *page = (char *)address - (uintptr_t)address % fy_page_bytes();
     /* An old kernel, and a driver's own mapping, refuse both. */
-    return madvise(page, 1, POPULATE_WRITE) != 0 && errno == EINVAL && madvise(page, 1, POPULATE_READ) == 0;
+    return madvise(page, 1, FY_MADV_POPULATE_WRITE) != 0 && errno == EINVAL &&
+           madvise(page, 1, FY_MADV_POPULATE_READ) == 0;
 }
 
 bool fy_store_random(void *memory, size_t bytes) {
-    /* The kernel does the store. The C library's getrandom may do it in this process. */
-    return syscall(SYS_getrandom, memory, bytes, GRND_NONBLOCK) == (long)bytes;
+    return fy_getrandom(memory, bytes, FY_GRND_NONBLOCK);
 }

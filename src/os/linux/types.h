@@ -6,6 +6,13 @@
 #include <semaphore.h>
 #include <signal.h>
 
+/* The other C library is musl, which has no macro. For src/os alone. */
+#ifdef __GLIBC__
+#define FY_IS_GLIBC 1
+#else
+#define FY_IS_GLIBC 0
+#endif
+
 typedef pthread_t fy_thread;
 typedef pthread_mutex_t fy_mutex;
 typedef pthread_cond_t fy_cond;
@@ -24,8 +31,13 @@ struct fy_channel_handles {
 #define FY_COND_INIT PTHREAD_COND_INITIALIZER
 #define FY_ONCE_INIT PTHREAD_ONCE_INIT
 
-/* This model spares the library a dependency on the dynamic linker, for __tls_get_addr. */
+/* This model spares the library a dependency on the dynamic linker, for __tls_get_addr. But musl's dlopen refuses a
+ * library that uses it, and so does glibc's before 2.22 once many others have thread-local variables. */
+#if FY_IS_GLIBC && __GLIBC_MINOR__ >= 22
 #define FY_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define FY_THREAD_LOCAL _Thread_local
+#endif
 
 #define FY_PATH_BYTES PATH_MAX
 #define FY_LIST_SEPARATOR ":"    /* between the paths in a variable */

@@ -1,5 +1,7 @@
 #include "os/linux/guest/channel.h"
 
+#include "os/linux/kernel.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,9 +12,6 @@
 
 /* The answer takes microseconds. This is for a server that has been stopped. */
 enum { TIMEOUT_SECONDS = 10 };
-
-/* MADV_POPULATE_WRITE, which older C libraries lack. */
-enum { POPULATE_WRITE = 23 };
 
 struct sockaddr_un fy_channel_address(enum fy_address_kind kind, uint64_t name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -38,7 +37,7 @@ int fy_channel_send(int socket, const struct sockaddr_un *to, uint64_t number, i
                                    .msg_iovlen = 1,
                                    .msg_control = &control,
                                    .msg_controllen = sizeof control};
-    return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? -1 : 0;
+    return FY_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? -1 : 0;
 }
 
 int fy_channel_receive(int socket, uint64_t *number) {
@@ -50,8 +49,8 @@ int fy_channel_receive(int socket, uint64_t *number) {
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
-    if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) >= 0 &&
-        message.msg_controllen >= CMSG_LEN(sizeof(int)) && control.head.cmsg_type == SCM_RIGHTS)
+    if (FY_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) >= 0 && message.msg_controllen >= CMSG_LEN(sizeof(int)) &&
+        control.head.cmsg_type == SCM_RIGHTS)
         memcpy(&descriptor, CMSG_DATA(&control.head), sizeof descriptor);
     return descriptor;
 }
@@ -122,9 +121,19 @@ void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new
     return grown + distance;
 }
 
+/* Has the kernel OR a zero into each page. Where a store of ours would raise SIGBUS, that fails with EFAULT. */
+static bool touch_pages(char *window, size_t bytes) {
+    static uint32_t without_waiters;
+    for (size_t offset = 0; offset < bytes; offset += fy_page_bytes())
+        if (syscall(SYS_futex, &without_waiters, FY_FUTEX_WAKE_OP_PRIVATE, 0, 0L, window + offset,
+                    FY_FUTEX_OP_OR << 28) < 0)
+            return errno != EFAULT;
+    return true;
+}
+
 /* Kernels before 5.14 do not know the advice. */
 bool fy_channel_commit(void *window, size_t bytes) {
-    return madvise(window, bytes, POPULATE_WRITE) == 0 || errno == EINVAL;
+    return madvise(window, bytes, FY_MADV_POPULATE_WRITE) == 0 || (errno == EINVAL && touch_pages(window, bytes));
 }
 
 void fy_channel_detach(void *window, size_t bytes) {

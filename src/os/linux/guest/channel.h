@@ -8,6 +8,15 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+/* Repeats a call that a signal has interrupted. musl has no TEMP_FAILURE_RETRY. */
+#define FY_RETRY(call)                                    \
+    __extension__({                                       \
+        long result;                                      \
+        while ((result = (call)) < 0 && errno == EINTR) { \
+        }                                                 \
+        result;                                           \
+    })
+
 /* A variable holds these three random numbers in hexadecimal, with a "-" between them. Anyone can list the name. The
  * proof is never sent: it is the memory's first word, which another process that binds the name later cannot forge. */
 struct fy_channel_key {

@@ -2,6 +2,7 @@
 #include "os/os.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,10 +22,39 @@ bool fy_is_main_thread(void) {
     return syscall(SYS_gettid) == getpid();
 }
 
+/* For musl, and glibc before 2.18. The key's value is the function to run. */
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static void (*real_exit)(int);
+
+static void run_exit_function(void *function) {
+    if (function)
+        ((void (*)(void *))function)(NULL);
+}
+
+static void make_exit_key(void) {
+    has_exit_key = pthread_key_create(&exit_key, run_exit_function) == 0;
+}
+
+/* With atexit, the handlers that the program adds later would come first. */
+static void hooked_exit(int status) {
+    run_exit_function(pthread_getspecific(exit_key));
+    real_exit(status);
+}
+
 void fy_on_thread_exit(void (*run)(void *unused)) {
     static char in_this_module;
-    if (at_thread_exit)
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_flag has_hooked = ATOMIC_FLAG_INIT;
+    if (at_thread_exit) {
         at_thread_exit(run, NULL, &in_this_module);
+        return;
+    }
+    pthread_once(&once, make_exit_key);
+    /* A second caller does not wait: it may be a constructor, and hooking waits for those. */
+    if (has_exit_key && pthread_setspecific(exit_key, (void *)run) == 0 &&
+        !atomic_flag_test_and_set_explicit(&has_hooked, memory_order_relaxed))
+        fy_hook_function("exit", (void *)hooked_exit, (void **)&real_exit);
 }
 
 size_t fy_stack_bytes_left(void) {

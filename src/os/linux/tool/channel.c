@@ -1,6 +1,8 @@
 /* The command's end of a channel: a memfd, and a process that hands it to the layers. */
 #include "os/linux/guest/channel.h"
 
+#include "os/linux/kernel.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,7 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -43,13 +44,13 @@ static _Noreturn void serve(const struct fy_channel_key *key, int memory, int co
     umask(0);
     dup2(memory, MEMORY);
     dup2(command, COMMAND);
-    closefrom(FIRST_UNUSED);
+    fy_closefrom(FIRST_UNUSED);
     struct pollfd polled[] = {{COMMAND, POLLIN, 0},
                               {listen_at(FY_PATH_ADDRESS, key->name), POLLIN, 0},
                               {listen_at(FY_ABSTRACT_ADDRESS, key->name), POLLIN, 0}};
     int failure = polled[2].fd < 0 ? errno : 0;
     send(COMMAND, &failure, sizeof failure, MSG_NOSIGNAL);
-    while (TEMP_FAILURE_RETRY(poll(polled, sizeof polled / sizeof *polled, -1)) > 0 && !polled[0].revents)
+    while (FY_RETRY(poll(polled, sizeof polled / sizeof *polled, -1)) > 0 && !polled[0].revents)
         for (size_t i = 1; i < sizeof polled / sizeof *polled; i++)
             if (polled[i].revents)
                 answer(polled[i].fd, key, MEMORY);
@@ -79,11 +80,14 @@ static bool start_server(const struct fy_channel_key *key, struct fy_channel_han
 
 /* ---- The memory ---- */
 
-/* Sealed, so that no process can shrink it under another's mapping. */
+/* Sealed, so that no process can shrink it under another's mapping. A memfd's substitute takes no seals, and its file
+ * system may fill up, so there the part that everyone stores to gets its pages now. */
 static bool make_memory(struct fy_channel *channel) {
-    int memory = channel->handles.memory = memfd_create("clferry", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (memory < 0 || ftruncate(memory, (off_t)channel->bytes) != 0 ||
-        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+    int memory = channel->handles.memory = fy_memfd_create("clferry", FY_MFD_ALLOW_SEALING);
+    if (memory < 0 || ftruncate(memory, (off_t)channel->bytes) != 0)
+        return false;
+    if (fcntl(memory, FY_F_ADD_SEALS, FY_F_SEAL_SHRINK | FY_F_SEAL_GROW | FY_F_SEAL_SEAL) != 0 &&
+        fallocate(memory, FY_FALLOC_FL_KEEP_SIZE, 0, (off_t)channel->mapped_bytes) != 0 && errno != EOPNOTSUPP)
         return false;
     void *start = mmap(NULL, channel->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     channel->start = start == MAP_FAILED ? NULL : start;
@@ -108,7 +112,7 @@ bool fy_channel_open(struct fy_channel_params params, struct fy_channel *channel
         channel->bytes = limit.rlim_cur;
     if (channel->bytes < params.least_bytes)
         return fail(channel, "the limit on a file's size is too low (see ulimit -f)", "");
-    if (getrandom(&key, sizeof key, 0) != sizeof key || !make_memory(channel))
+    if (!fy_getrandom(&key, sizeof key, 0) || !make_memory(channel))
         return fail(channel, "cannot share memory with the program: ", strerror(errno));
     *(uint64_t *)channel->start = key.proof;
     snprintf(text, sizeof text, "%" PRIx64 "-%" PRIx64 "-%" PRIx64, key.name, key.password, key.proof);
@@ -136,7 +140,7 @@ void fy_channel_close(struct fy_channel *channel) {
     if (channel->start)
         munmap(channel->start, channel->mapped_bytes);
     if (memory >= 0) {
-        fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)channel->mapped_bytes,
+        fallocate(memory, FY_FALLOC_FL_PUNCH_HOLE | FY_FALLOC_FL_KEEP_SIZE, (off_t)channel->mapped_bytes,
                   (off_t)channel->bytes);
         close(memory);
     }

@@ -1,4 +1,5 @@
 /* The command's children. A program runs so that, to its parent, the command looks like the program itself. */
+#include "os/linux/kernel.h"
 #include "os/os.h"
 
 #include <dirent.h>
@@ -26,7 +27,7 @@ static _Noreturn void answer_queries(int socket, char **words) {
         words++;
     memset(program_invocation_name, 0, (size_t)(*words + strlen(*words) - program_invocation_name));
     dup2(socket, 0);
-    closefrom(1);
+    fy_closefrom(1);
     for (int number; read(0, &number, sizeof number) == sizeof number;) {
         sigset_t only;
         sigemptyset(&only);
