@@ -29,7 +29,9 @@ set_target_properties(clferry-preload PROPERTIES LINK_DEPENDS ${preload_exports}
 # The command puts $PLATFORM into LD_PRELOAD. These are glibc's names for it on x86: a 64-bit process finds a link to the
 # library, and a 32-bit one an empty library instead of a warning. The linker makes that without a 32-bit C library.
 set(platforms "")
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ stdio.h CLFERRY_HAS_GLIBC)
+if(CLFERRY_HAS_GLIBC AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
     set(platforms x86_64 haswell xeon_phi i686 i586)
 endif()
 foreach(platform ${platforms})

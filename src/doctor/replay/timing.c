@@ -251,7 +251,7 @@ void fy_time_wait(struct fy_process *process, const struct fy_wait_record *recor
     reassign(process, FY_WAITING, activity, call->duration);
     struct host_wait *wait = &timing->waits[timing->wait_count++ % FY_REPLAY_WAITS];
     *wait = (struct host_wait){process->diagnosis->processes, call->start, call->start + call->duration, call->duration,
-                          activity};
+                               activity};
     for (const struct execution *run = timing->runs; run < timing->runs + FY_REPLAY_EXECUTIONS; run++)
         explain(process, wait, run);
 }

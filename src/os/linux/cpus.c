@@ -2,6 +2,7 @@
 
 #include "os/linux/cgroup.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -26,6 +27,20 @@ size_t fy_cpu_quota(const char *membership_file, const char *cgroup_root) {
     return quota < SIZE_MAX ? (size_t)quota : SIZE_MAX;
 }
 
+/* musl's sysconf counts only the CPUs of the calling thread. The kernel's list reads like "0-3,8". */
+static long online_cpus(void) {
+    char list[256] = "";
+    long count = 0;
+    if (!FY_IS_GLIBC)
+        fy_file_read("/sys/devices/system/cpu/online", list, sizeof list - 1, &(size_t){0});
+    for (char *rest = list; isdigit((unsigned char)*rest); rest += *rest == ',') {
+        long first = strtol(rest, &rest, 10);
+        count += 1 + (*rest == '-' ? strtol(rest + 1, &rest, 10) - first : 0);
+    }
+    long counted = sysconf(_SC_NPROCESSORS_ONLN);
+    return count > counted ? count : counted;
+}
+
 struct mask {
     cpu_set_t words[MOST_CPUS / CPU_SETSIZE];
 };
@@ -44,7 +59,7 @@ static void add_thread(struct mask *mask, pid_t thread) {
 static void read_process_mask(struct mask *mask) {
     *mask = (struct mask){0};
     add_thread(mask, 0);
-    size_t online = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    size_t online = (size_t)online_cpus();
     DIR *threads = count_of(mask) < online ? opendir("/proc/self/task") : NULL;
     if (!threads)
         return;
@@ -76,7 +91,7 @@ long fy_idle_cpus(void) {
     fy_file_read("/proc/loadavg", text, sizeof text - 1, &bytes);
     int start = 0;
     sscanf(text, "%*s %*s %*s %n", &start);
-    return sysconf(_SC_NPROCESSORS_ONLN) - strtol(text + start, NULL, 10);
+    return online_cpus() - strtol(text + start, NULL, 10);
 }
 
 void fy_unpin_thread(pthread_t thread) {
@@ -85,7 +100,8 @@ void fy_unpin_thread(pthread_t thread) {
     pthread_setaffinity_np(thread, sizeof mask, mask.words);
 }
 
-void fy_unpin_new_thread(pthread_attr_t *attributes) {
+bool fy_unpin_new_thread(pthread_attr_t *attributes) {
+#if FY_IS_GLIBC
     /* One mask serves twice, since the caller may have a small stack. */
     struct mask mask = {0};
     add_thread(&mask, 0);
@@ -93,4 +109,7 @@ void fy_unpin_new_thread(pthread_attr_t *attributes) {
     read_process_mask(&mask);
     if (count_of(&mask) > own_cpus)
         pthread_attr_setaffinity_np(attributes, sizeof mask, mask.words);
+#endif
+    (void)attributes;
+    return FY_IS_GLIBC;
 }

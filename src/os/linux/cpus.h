@@ -7,5 +7,5 @@
  * /sys/fs/cgroup. */
 size_t fy_cpu_quota(const char *membership_file, const char *cgroup_root);
 
-/* fy_unpin_thread, for a thread that is to be created. */
-void fy_unpin_new_thread(pthread_attr_t *attributes);
+/* fy_unpin_thread, for a thread that is to be created. False with musl, whose attributes hold no mask. */
+bool fy_unpin_new_thread(pthread_attr_t *attributes);

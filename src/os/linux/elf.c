@@ -5,7 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#if __ELF_NATIVE_CLASS == 64
+#if __SIZEOF_POINTER__ == 8
 #define SYMBOL_OF_RELOCATION ELF64_R_SYM
 #else
 #define SYMBOL_OF_RELOCATION ELF32_R_SYM
@@ -36,10 +36,15 @@ struct visit {
     void *argument;
 };
 
+/* musl gives the program its name, where glibc gives it none. */
+const char *fy_elf_path(const struct dl_phdr_info *info) {
+    return !FY_IS_GLIBC && (uintptr_t)info->dlpi_phdr == getauxval(AT_PHDR) ? "" : info->dlpi_name;
+}
+
 static int visit_module(struct dl_phdr_info *info, size_t size, void *argument) {
     (void)size;
     const struct visit *visit = argument;
-    struct fy_module module = {.path = info->dlpi_name,
+    struct fy_module module = {.path = fy_elf_path(info),
                                .base = info->dlpi_addr,
                                .segments = info->dlpi_phdr,
                                .segments_end = info->dlpi_phdr + info->dlpi_phnum};
@@ -55,8 +60,15 @@ static int visit_module(struct dl_phdr_info *info, size_t size, void *argument) 
     return module.symbols && module.strings && visit->function(&module, visit->argument);
 }
 
+/* Visitors that edit a module rely on being alone, among all copies of this code in the process. glibc holds a lock
+ * during the visits. musl does not, and a standard stream has the only recursive lock that every copy can name. */
 bool fy_modules_each(bool (*visit)(const struct fy_module *, void *), void *argument) {
-    return dl_iterate_phdr(visit_module, &(struct visit){visit, argument});
+    if (!FY_IS_GLIBC)
+        flockfile(stderr);
+    bool is_found = dl_iterate_phdr(visit_module, &(struct visit){visit, argument});
+    if (!FY_IS_GLIBC)
+        funlockfile(stderr);
+    return is_found;
 }
 
 /* ---- Reading ---- */

@@ -28,6 +28,9 @@ static inline bool fy_elf_equal(const char *a, const char *b, size_t bytes) {
     return same == bytes;
 }
 
+/* Empty for the program. */
+const char *fy_elf_path(const struct dl_phdr_info *info);
+
 /* Each gives 0 or NULL if there is none. */
 uintptr_t fy_elf_dynamic_value(const struct fy_module *module, intptr_t tag);
 const ElfW(Phdr) * fy_elf_segment(const struct fy_module *module, uint32_t type, uintptr_t address);

@@ -14,12 +14,14 @@ int fy_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
     size_t stack_bytes;
     if (pthread_attr_getstacksize(&attributes, &stack_bytes) == 0 && stack_bytes < SMALLEST_STACK_BYTES)
         pthread_attr_setstacksize(&attributes, SMALLEST_STACK_BYTES);
-    fy_unpin_new_thread(&attributes);
+    bool is_unpinned = fy_unpin_new_thread(&attributes);
     sigset_t callers;
     fy_signals_block(&callers);
     int code = pthread_create(thread, &attributes, run, argument);
     fy_signals_restore(&callers);
     pthread_attr_destroy(&attributes);
+    if (code == 0 && !is_unpinned)
+        fy_unpin_thread(*thread);
     if (code == 0)
         pthread_setname_np(*thread, name);
     return code;

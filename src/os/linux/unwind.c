@@ -9,7 +9,7 @@
 #include <setjmp.h>
 #include <unwind.h>
 
-#ifdef __GLIBC__
+#if FY_IS_GLIBC
 /* Part of glibc's ABI and of the LSB, but no longer of its headers. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *argument);

@@ -1,7 +1,6 @@
 /* Call stacks, and the modules that their addresses lie in. */
-#include "os/os.h"
+#include "os/linux/elf.h"
 
-#include <link.h>
 #include <stdlib.h>
 #include <unwind.h>
 
@@ -37,7 +36,7 @@ static int match_module(struct dl_phdr_info *object, size_t size, void *argument
     struct search *search = argument;
     for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
         if (segment->p_type == PT_LOAD && search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            *search = (struct search){search->address - object->dlpi_addr, object->dlpi_name};
+            *search = (struct search){search->address - object->dlpi_addr, fy_elf_path(object)};
             return 1;
         }
     return 0;

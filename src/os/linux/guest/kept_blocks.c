@@ -248,6 +248,11 @@ static int hooked_malloc_trim(size_t pad) {
 
 /* ---- Starting ---- */
 
+/* Its calloc calls malloc, which would be the hook, and does not clear a large block: it takes that for fresh pages. */
+static bool is_musl(const struct fy_module *module) {
+    return !FY_IS_GLIBC && fy_elf_definition(module, "__libc_start_main");
+}
+
 /* The first module that defines any of these must define them all. */
 static bool find_allocator(const struct fy_module *module, void *is_usable) {
     static const char *const names[] = {"malloc",   "calloc",        "realloc",        "free",
@@ -260,7 +265,7 @@ static bool find_allocator(const struct fy_module *module, void *is_usable) {
     /* One with an operator delete of its own may trust sizes, and only nallocx tells its size classes. */
     *(bool *)is_usable = defined == sizeof names / sizeof *names && real.usable_size &&
                          (real.nallocx || !fy_elf_definition(module, "_ZdlPv")) &&
-                         !fy_elf_definition(module, "__sanitizer_set_report_path");
+                         !fy_elf_definition(module, "__sanitizer_set_report_path") && !is_musl(module);
     return defined != 0;
 }
 

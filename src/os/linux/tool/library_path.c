@@ -40,11 +40,12 @@ bool fy_find_libraries(const char *relative, char folder[FY_PATH_BYTES], const c
     return folder_has(folder, preload) && folder_has(folder, layer);
 }
 
-/* Each child's dynamic linker expands $PLATFORM, so a 32-bit one finds a library that it can load. */
+/* Each child's dynamic linker expands $PLATFORM, so a 32-bit one finds a library that it can load. musl's does not. */
 bool fy_preload_in_children(const char *folder, const char *name) {
     char path[2 * FY_PATH_BYTES];
     const char *platform = (const char *)getauxval(AT_PLATFORM); /* NOLINT(performance-no-int-to-ptr) */
-    snprintf(path, sizeof path, "%s/%s%s", folder, platform && folder_has(folder, platform) ? "$PLATFORM/" : "", name);
+    bool expands = FY_IS_GLIBC && platform && folder_has(folder, platform);
+    snprintf(path, sizeof path, "%s/%s%s", folder, expands ? "$PLATFORM/" : "", name);
     return fy_setenv_list("LD_PRELOAD", getenv("LD_PRELOAD"), path);
 }
 
