@@ -53,7 +53,7 @@ static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *mems,
 }
 
 /* On an out-of-order queue an empty wait list means all earlier commands, and a gate would change that. */
-static cl_int synchronise(cl_api_clEnqueueMarkerWithWaitList call, cl_command_queue queue, WAITS) {
+static cl_int synchronise(__typeof__(clEnqueueMarkerWithWaitList) *call, cl_command_queue queue, WAITS) {
     cl_command_queue_properties properties = 0;
     pocl.clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
     struct hold hold = {.queue = queue, .list = wait_list};

@@ -157,6 +157,9 @@ static void load(void) {
     }
     copy_pocl_table();
     table = pocl;
+    /* In these two, PoCL 7.1 has the tag of cl_khr_icd 2.0, whose loaders would pass this table by. */
+    table.clGetPlatformIDs = NULL;
+    table.clUnloadCompiler = NULL;
     table.clGetPlatformInfo = get_platform_info;
     table.clGetDeviceIDs = get_device_ids;
     table.clGetDeviceInfo = get_device_info;
