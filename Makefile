@@ -94,6 +94,19 @@ test-address test-thread: test-%: build-%
 test-large: test-build
 	$(BUILD)/tests/faults/hardships large_sizes
 
+# Other C libraries. Their folders are beside $(BUILD).
+PORTABLE = $(abspath $(dir $(BUILD)))/portable
+PORTABLE_FLAGS = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/glibc-2.17/toolchain.cmake -DCLFERRY_CONDA_ENV=$(PORTABLE)/env
+.PHONY: package-portable
+
+package-portable:
+	@scripts/install-packages cmake pkgconf
+	@scripts/install-conda-packages $(PORTABLE) cmake/glibc-2.17/packages.txt
+	cmake -S . -B $(PORTABLE)/build --log-level=WARNING $(CMAKE_FLAGS) $(PORTABLE_FLAGS) -DCMAKE_BUILD_TYPE=Release \
+	    -DCMAKE_C_FLAGS_RELEASE='-O2 -DNDEBUG' -DCMAKE_INSTALL_LIBDIR=lib -DCLFERRY_EXAMPLES=OFF
+	cmake --build $(PORTABLE)/build --parallel $(JOBS)
+	cpack --config $(PORTABLE)/build/CPackConfig.cmake -B $(PORTABLE)/build/packages
+
 lint: test-build
 	@scripts/install-packages $(LINT_PACKAGES)
 	scripts/check-layout $(BUILD)

@@ -1,6 +1,11 @@
 # One build gives a tarball that works wherever it is unpacked and, on Debian and its kin, a .deb.
+# A build with glibc-2.17/toolchain.cmake gives only the tarball, which then brings the command's libraries along.
 set(CPACK_GENERATOR TGZ)
-if(EXISTS /etc/debian_version)
+if(CLFERRY_CONDA_ENV)
+    include(${CMAKE_CURRENT_LIST_DIR}/glibc-2.17/bundle.cmake)
+    install_bundled_libraries(${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR}/clferry/bundled
+                              ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry/bundled)
+elseif(EXISTS /etc/debian_version)
     list(APPEND CPACK_GENERATOR DEB)
     install_library(multiarch lib/${CMAKE_LIBRARY_ARCHITECTURE} EXCLUDE_FROM_ALL)
 endif()
