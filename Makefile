@@ -19,7 +19,7 @@ TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-co
 SANITIZER_PACKAGES = clang libclang-rt-dev llvm
 TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv python3-pyopencl chromium oclgrind \
     mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
-    libc6-dev-armhf-cross
+    libc6-dev-armhf-cross musl-tools
 PYTHON_PACKAGES = python3-dev python3-venv python3-pyopencl
 LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy python3-dev python3-venv
 
@@ -62,7 +62,7 @@ test: test-build
 	@scripts/report-skips $(BUILD)/quick.xml
 
 # The sanitizers last: PoCL leaks whenever it compiles, and by then its cache has every kernel.
-test-all: test test-rest test-python test-address test-thread
+test-all: test test-rest test-python test-old-glibc test-musl test-address test-thread
 
 test-rest:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(TEST_ALL_PACKAGES)
@@ -96,8 +96,9 @@ test-large: test-build
 
 # Other C libraries. Their folders are beside $(BUILD).
 PORTABLE = $(abspath $(dir $(BUILD)))/portable
+MUSL = $(abspath $(dir $(BUILD)))/musl
 PORTABLE_FLAGS = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/glibc-2.17/toolchain.cmake -DCLFERRY_CONDA_ENV=$(PORTABLE)/env
-.PHONY: package-portable
+.PHONY: package-portable test-old-glibc test-musl
 
 package-portable:
 	@scripts/install-packages cmake pkgconf
@@ -106,6 +107,19 @@ package-portable:
 	    -DCMAKE_C_FLAGS_RELEASE='-O2 -DNDEBUG' -DCMAKE_INSTALL_LIBDIR=lib -DCLFERRY_EXAMPLES=OFF
 	cmake --build $(PORTABLE)/build --parallel $(JOBS)
 	cpack --config $(PORTABLE)/build/CPackConfig.cmake -B $(PORTABLE)/build/packages
+
+test-old-glibc: package-portable
+	@scripts/install-packages $(BUILD_PACKAGES) python3
+	@scripts/install-conda-packages $(PORTABLE) tests/libc/old-glibc/packages.txt
+	cmake -S tests/libc/old-glibc -B $(PORTABLE)/tests --log-level=WARNING $(PORTABLE_FLAGS) -DPRODUCT=$(PORTABLE)/build
+	cmake --build $(PORTABLE)/tests --parallel $(JOBS)
+	$(call run_tests,$(PORTABLE)/tests,old-glibc)
+
+test-musl: all
+	@scripts/install-packages musl-tools python3
+	cmake -S tests/libc/musl -B $(MUSL) --log-level=WARNING -DCMAKE_C_COMPILER=musl-gcc -DHOST_BUILD=$(abspath $(BUILD))
+	cmake --build $(MUSL) --parallel $(JOBS)
+	$(call run_tests,$(MUSL),musl)
 
 lint: test-build
 	@scripts/install-packages $(LINT_PACKAGES)
