@@ -3,6 +3,7 @@
 #include "os/linux/kernel.h"
 #include "os/os.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -48,6 +49,24 @@ static void descriptors_are_closed_from_a_number_on(void) {
     EXPECT(dup2(1, 10) == 10 && dup2(1, 11) == 11 && dup2(1, 12) == 12 && dup2(1, 200) == 200);
     fy_closefrom(11);
     EXPECT(fcntl(10, F_GETFD) >= 0 && fcntl(11, F_GETFD) < 0 && fcntl(12, F_GETFD) < 0 && fcntl(200, F_GETFD) < 0);
+}
+
+static long (*real_syscall)(long, ...);
+static int refusals;
+
+/* fy_mapping_of makes no call with more arguments. */
+static long without_thread_self(long number, long first, const char *second, long third) {
+    if (number != SYS_openat || !strstr(second, "thread-self"))
+        return real_syscall(number, first, second, third);
+    refusals++;
+    errno = ENOENT;
+    return -1;
+}
+
+static void mappings_are_found_without_proc_thread_self(void) {
+    struct fy_memory_area area;
+    EXPECT(fy_hook_function("syscall", (void *)without_thread_self, (void **)&real_syscall));
+    EXPECT(fy_mapping_of(map_pages(1, PROT_READ), 1, &area) && area.is_anonymous && !area.is_writable && refusals);
 }
 
 /* ---- The monitor ---- */
@@ -164,6 +183,7 @@ int main(int count, char **words) {
     static const struct test_case cases[] = {
         CASE(random_bytes_go_only_to_writable_memory),       CASE(a_file_is_replaced_and_nothing_stays_behind),
         CASE(shared_pages_that_cannot_be_had_are_refused),   CASE(descriptors_are_closed_from_a_number_on),
+        CASE(mappings_are_found_without_proc_thread_self),
         CASE(the_monitor_runs_if_the_kernel_allows),         CASE(calloc_never_gives_a_kept_blocks_contents),
         CASE(a_pinned_callers_thread_gets_every_cpu),        CASE(own_threads_have_more_stack_than_musl_gives),
         CASE(the_end_of_a_thread_or_the_process_is_noticed), {0},
