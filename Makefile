@@ -62,7 +62,7 @@ test: test-build
 	@scripts/report-skips $(BUILD)/quick.xml
 
 # The sanitizers last: PoCL leaks whenever it compiles, and by then its cache has every kernel.
-test-all: test test-rest test-python test-old-glibc test-musl test-address test-thread
+test-all: test test-rest test-python test-old-glibc test-portable-wheel test-musl test-address test-thread
 
 test-rest:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(TEST_ALL_PACKAGES)
@@ -98,7 +98,7 @@ test-large: test-build
 PORTABLE = $(abspath $(dir $(BUILD)))/portable
 MUSL = $(abspath $(dir $(BUILD)))/musl
 PORTABLE_FLAGS = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/glibc-2.17/toolchain.cmake -DCLFERRY_CONDA_ENV=$(PORTABLE)/env
-.PHONY: package-portable test-old-glibc test-musl
+.PHONY: package-portable wheel-portable test-old-glibc test-portable-wheel test-musl
 
 package-portable:
 	@scripts/install-packages cmake pkgconf
@@ -108,12 +108,24 @@ package-portable:
 	cmake --build $(PORTABLE)/build --parallel $(JOBS)
 	cpack --config $(PORTABLE)/build/CPackConfig.cmake -B $(PORTABLE)/build/packages
 
+wheel-portable:
+	@scripts/install-packages cmake pkgconf
+	@scripts/install-conda-packages $(PORTABLE) cmake/glibc-2.17/packages.txt cmake/glibc-2.17/python-packages.txt
+	rm -rf $(PORTABLE)/wheels
+	$(PORTABLE)/env/bin/python -m venv $(PORTABLE)/pip
+	PIP_CONSTRAINT=$(CURDIR)/cmake/glibc-2.17/constraints.txt CMAKE_ARGS="$(CMAKE_FLAGS) $(PORTABLE_FLAGS)" \
+	    CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PORTABLE)/pip/bin/pip wheel --quiet --disable-pip-version-check --no-deps \
+	    --wheel-dir $(PORTABLE)/wheels --config-settings wheel.tags=cp310-abi3-manylinux2014_x86_64 .
+
 test-old-glibc: package-portable
 	@scripts/install-packages $(BUILD_PACKAGES) python3
 	@scripts/install-conda-packages $(PORTABLE) tests/libc/old-glibc/packages.txt
 	cmake -S tests/libc/old-glibc -B $(PORTABLE)/tests --log-level=WARNING $(PORTABLE_FLAGS) -DPRODUCT=$(PORTABLE)/build
 	cmake --build $(PORTABLE)/tests --parallel $(JOBS)
 	$(call run_tests,$(PORTABLE)/tests,old-glibc)
+
+test-portable-wheel: wheel-portable test-old-glibc
+	tests/libc/old-glibc/test-wheel $(PORTABLE)
 
 test-musl: all
 	@scripts/install-packages musl-tools python3

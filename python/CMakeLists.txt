@@ -26,6 +26,10 @@ install(TARGETS clferry_python DESTINATION clferry)
 install(FILES _clferry_command.py DESTINATION .)
 # The command finds its layers beside itself.
 install(TARGETS clferry_command clferry-preload clferry-run clferry-record DESTINATION clferry/libexec)
+if(CLFERRY_CONDA_ENV)
+    include(../cmake/glibc-2.17/bundle.cmake)
+    install_bundled_libraries(clferry/libexec clferry/libexec/bundled clferry/libexec/licences)
+endif()
 get_target_property(platforms clferry-preload PLATFORMS)
 foreach(platform ${platforms})
     # A wheel cannot hold links.

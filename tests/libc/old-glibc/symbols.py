@@ -1,7 +1,8 @@
-"""What a tree of binaries needs of the system, against what CentOS 7 has."""
+"""What a tree of binaries needs of the system, against what CentOS 7 has. Usage: symbols.py FOLDER"""
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 SYSTEM_LIBRARIES = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "ld-linux-x86-64.so.2",
@@ -27,3 +28,8 @@ def unmet_needs(tree: Path) -> list[str]:
                 needs.add(f"{family}_{version}")
         unmet += [f"{path.relative_to(tree)} needs {need}" for need in sorted(needs)]
     return unmet
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    sys.exit("\n".join(unmet_needs(folder) if binaries_in(folder) else [f"{folder} has no binaries"]) or None)
