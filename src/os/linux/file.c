@@ -121,7 +121,7 @@ static int open_directly(const char *path, int flags) {
 
 static bool make_draft_name(const char *path, char draft[PATH_MAX]) {
     char name[48];
-    snprintf(name, sizeof name, ".clferry-%" PRIu64 "-%" PRIx64, fy_thread_id(), fy_nanoseconds());
+    snprintf(name, sizeof name, ".clferry-%ld-%" PRIx64, syscall(SYS_gettid), fy_nanoseconds());
     return beside(path, name, draft);
 }
 
