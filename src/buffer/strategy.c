@@ -66,7 +66,9 @@ static const char *obstacle_to_adopting(ferry_device *dev, const struct fy_reque
     if (is_pinned_already(dev, request))
         return strategy == FY_PINNED ? NULL : "the memory is pinned for transfers, and cannot back a second buffer";
     if (strategy != FY_IMPORT && !fy_keeps_released_pages(dev))
-        return "this driver damages lent memory when it is taken back, so it is never lent any";
+        return atomic_load_explicit(&dev->lacks_destructor_callbacks, memory_order_relaxed)
+                   ? "this driver cannot tell when it is done with lent memory, so it is never lent any"
+                   : "this driver damages lent memory when it is taken back, so it is never lent any";
     const char *obstacle = strategy == FY_IMPORT ? obstacle_to_importing(dev, request)
                            : strategy == FY_HOST ? obstacle_to_staying_in_host(dev, request)
                                                  : NULL;

@@ -45,6 +45,7 @@ struct ferry_device {
 
     /* Relaxed: these publish nothing else. */
     atomic_size_t process_cpus, usable_cpus; /* see fy_device_recount_cpus */
+    atomic_bool lacks_destructor_callbacks;  /* as under Wine. Relaxed: it only words a reason */
     _Atomic(enum fy_proof) release_proof;    /* see fy_keeps_released_pages; threads that race find the same */
     _Atomic(enum fy_proof) alias_proof;      /* see fy_host_buffers_alias */
     atomic_bool is_host_buffer_refused;      /* to a small call. Each further try would empty the pool */

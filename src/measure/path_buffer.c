@@ -76,7 +76,10 @@ static ferry_status copied_to_device(struct fy_path_buffer *buf, ferry_access ac
 /* ---- Memory that both sides work on: mapped buffers, imports and SVM ---- */
 
 static ferry_status lend(struct fy_path_buffer *buf, enum fy_lend_mode mode, ferry_error *err) {
-    FY_TRY(fy_lend(buf->dev, mode, buf->host, buf->bytes, &buf->lent, err));
+    ferry_status status = fy_lend(buf->dev, mode, buf->host, buf->bytes, &buf->lent, err);
+    if (status != FERRY_OK && atomic_load_explicit(&buf->dev->lacks_destructor_callbacks, memory_order_relaxed))
+        return fy_fail(err, FERRY_UNSUPPORTED, "the driver cannot tell when it is done with lent memory");
+    FY_TRY(status);
     buf->arg.mem = buf->lent->mem;
     return FERRY_OK;
 }

@@ -37,6 +37,8 @@ ferry_status fy_lend(ferry_device *dev, enum fy_lend_mode lend_mode, void *memor
     made->mem = lend(dev, lend_mode, memory, bytes, &code);
     if (code == CL_SUCCESS) {
         code = dev->cl->clSetMemObjectDestructorCallback(made->mem, on_destroyed, made);
+        if (code == CL_INVALID_OPERATION)
+            atomic_store_explicit(&dev->lacks_destructor_callbacks, true, memory_order_relaxed);
         if (code != CL_SUCCESS)
             dev->cl->clReleaseMemObject(made->mem);
     }
