@@ -22,7 +22,7 @@
 
 #define FERRY_VERSION "1.1.0"
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(_WIN32)
 #define FERRY_API __attribute__((visibility("default")))
 #else
 #define FERRY_API

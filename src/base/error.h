@@ -5,7 +5,7 @@
 
 #include <clferry.h>
 
-#define FY_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define FY_PRINTF(format_index) __attribute__((format(FY_PRINTF_STYLE, format_index, (format_index) + 1)))
 
 #define FY_TRY(call)                  \
     do {                              \

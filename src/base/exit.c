@@ -4,7 +4,6 @@
 #include "base/tuning.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 /* Sequentially consistent: a thread holds and then asks whether exit has begun, while exit does the reverse. */
 static atomic_bool is_exiting;
@@ -33,7 +32,7 @@ ferry_status fy_exit_watch(ferry_error *err) {
     static atomic_bool is_watching; /* relaxed: threads that race add the handler twice, which does no harm */
     if (fy_is_exiting())
         return fy_fail(err, FERRY_UNSUPPORTED, "the process is exiting");
-    if (!atomic_load_explicit(&is_watching, memory_order_relaxed) && atexit(fy_exit_wait) != 0)
+    if (!atomic_load_explicit(&is_watching, memory_order_relaxed) && fy_at_exit(fy_exit_wait) != 0)
         return fy_fail(err, FERRY_NO_MEMORY, "out of host memory for an exit handler");
     atomic_store_explicit(&is_watching, true, memory_order_relaxed);
     return FERRY_OK;

@@ -2,10 +2,10 @@
 
 #include <stdatomic.h>
 
-bool fy_is_forked;
+bool fy_is_child_of_fork;
 
 static void in_child(void) {
-    fy_is_forked = true;
+    fy_is_child_of_fork = true;
 }
 
 ferry_status fy_watch_forks(ferry_error *err) {

@@ -2,15 +2,13 @@
  * our atomic operations nor our own stores. The functions are weak, and so NULL in any other program. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "os/os.h"
 
-#define FY_WEAK(name) __asm__(name) __attribute__((weak, visibility("default")))
-void fy_tsan_acquire(void *key) FY_WEAK("__tsan_acquire");
-void fy_tsan_release(void *key) FY_WEAK("__tsan_release");
-void fy_msan_init(void) FY_WEAK("__msan_init");
-void fy_msan_disable_checks(void) FY_WEAK("__msan_scoped_disable_interceptor_checks");
-void fy_msan_enable_checks(void) FY_WEAK("__msan_scoped_enable_interceptor_checks");
+FY_WEAK(fy_tsan_acquire, "__tsan_acquire", void *key);
+FY_WEAK(fy_tsan_release, "__tsan_release", void *key);
+FY_WEAK(fy_msan_init, "__msan_init", void);
+FY_WEAK(fy_msan_disable_checks, "__msan_scoped_disable_interceptor_checks", void);
+FY_WEAK(fy_msan_enable_checks, "__msan_scoped_enable_interceptor_checks", void);
 
 /* A build with ThreadSanitizer checks the atomic operations themselves, and annotations would hide their mistakes. */
 #ifdef __has_feature

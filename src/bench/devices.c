@@ -227,8 +227,8 @@ ferry_status fy_bench_devices(const struct fy_scenario_run *run, ferry_error *er
         struct fy_checked_work work = {
             "the flow", run_job, NULL, run->kernels, fy_pages_alloc(bytes), fy_pages_alloc(bytes), bytes, 1};
         status = measure(&machine, run, work, err);
-        free(work.in);
-        free(work.out);
+        fy_aligned_free(work.in);
+        fy_aligned_free(work.out);
     }
     for (size_t d = 0; d < machine.count; d++) {
         if (machine.kernels[d])

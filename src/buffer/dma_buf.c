@@ -24,6 +24,8 @@ static ferry_status duplicate(fy_descriptor descriptor, fy_descriptor *copy, fer
 ferry_status fy_dma_buf_open(ferry_buffer *buf, int descriptor, ferry_error *err) {
     uint64_t bytes;
     int cause = fy_dma_buf_query(descriptor, &bytes, &buf->dma_buf.is_writable);
+    if (cause == ENOSYS)
+        return fy_fail(err, FERRY_UNSUPPORTED, "this system has no dma-bufs");
     if (cause)
         return fy_fail(err, FERRY_INVALID, "the descriptor %d is no dma-buf: %s", descriptor, strerror(cause));
     if (buf->request.bytes > bytes)

@@ -139,20 +139,18 @@ static uint32_t hash_identity(const struct fy_caps *caps) {
 }
 
 ferry_status fy_profile_path(const struct fy_caps *caps, char path[FY_PATH_BYTES], ferry_error *err) {
-    /* The XDG specification has a relative path ignored. */
-    const char *cache = fy_getenv("XDG_CACHE_HOME");
-    bool has_cache = cache && *cache == '/';
-    const char *base = has_cache ? cache : fy_getenv("HOME");
-    if (!base || !*base)
-        return fy_fail(err, FERRY_FAILED, "there is no cache folder: neither XDG_CACHE_HOME nor HOME is set");
+    const char *rest;
+    const char *base = fy_cache_folder(&rest);
+    if (!base)
+        return fy_fail(err, FERRY_FAILED, "there is no cache folder: " FY_NO_CACHE_FOLDER);
 
     char label[48];
     fy_copy_trimmed(label, sizeof label, caps->name);
     for (char *at = label; *at; at++)
         if (!isalnum((unsigned char)*at))
             *at = '-';
-    if (snprintf(path, FY_PATH_BYTES, "%s%s/clferry/%s-%08x.profile", base, has_cache ? "" : "/.cache", label,
-                 hash_identity(caps)) >= FY_PATH_BYTES)
+    if (snprintf(path, FY_PATH_BYTES, "%s%s" FY_PATH_SEPARATOR "clferry" FY_PATH_SEPARATOR "%s-%08x.profile", base,
+                 rest, label, hash_identity(caps)) >= FY_PATH_BYTES)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "the cache folder's path is too long");
     return FERRY_OK;
 }

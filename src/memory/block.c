@@ -143,6 +143,6 @@ void fy_block_destroy(ferry_device *dev, struct fy_block *block) {
     else if (block->mem)
         cl->clReleaseMemObject(block->mem);
     else if (block->kind == FY_BLOCK_PAGES || block->kind == FY_BLOCK_USE_HOST || block->kind == FY_BLOCK_IMPORTED)
-        free(block->host);
+        fy_aligned_free(block->host);
     *block = (struct fy_block){0};
 }

@@ -100,7 +100,7 @@ static struct lend_result lend_pages(struct experiment *test, size_t alignment) 
     size_t page = fy_page_bytes();
     size_t bytes = page + alignment % page;
     struct lend_result result = {false, false};
-    char *pages = aligned_alloc(page, 2 * page);
+    char *pages = fy_aligned_alloc(page, 2 * page);
     if (!pages) {
         succeeded(test, CL_OUT_OF_HOST_MEMORY);
         return result;
@@ -123,7 +123,7 @@ static struct lend_result lend_pages(struct experiment *test, size_t alignment) 
             return result;
         result.kept = start[0] == pattern && !memcmp(start, start + 1, bytes - 1);
     }
-    free(pages);
+    fy_aligned_free(pages);
     return result;
 }
 

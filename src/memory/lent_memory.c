@@ -5,7 +5,7 @@
 static void drop_reference(struct fy_lent_memory *lent) {
     if (atomic_fetch_sub_explicit(&lent->references, 1, memory_order_acq_rel) != 1)
         return;
-    free(lent->orphan);
+    fy_aligned_free(lent->orphan);
     fy_semaphore_destroy(&lent->returned);
     free(lent);
 }

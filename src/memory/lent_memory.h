@@ -22,8 +22,8 @@ ferry_status fy_lend(ferry_device *dev, enum fy_lend_mode lend_mode, void *memor
                      struct fy_lent_memory **lent, ferry_error *err);
 
 /* Releases the buffer, whose commands must have finished, and waits for the driver to let go. Returns false if it has
- * not within a second; `orphan`, unless NULL, is then passed to free() once it does. */
+ * not within a second; `orphan`, unless NULL, is then passed to fy_aligned_free once it does. */
 bool fy_lent_release(ferry_device *dev, struct fy_lent_memory *lent, void *orphan);
 
-/* Releases the buffer without waiting, and passes `orphan` to free() once the driver has let go. */
+/* Releases the buffer without waiting, and passes `orphan` to fy_aligned_free once the driver has let go. */
 void fy_lent_release_async(ferry_device *dev, struct fy_lent_memory *lent, void *orphan);

@@ -326,8 +326,10 @@ static enum fy_pin_outcome pin_memory(struct pin own, char *memory, bool may_be_
     struct fy_memory_area mapping;
     if (!may_watch && !may_be_unwatched)
         return FY_PIN_UNWATCHED;
+    if (!fy_mapping_of(memory, own.end - own.start, &mapping))
+        return may_watch ? FY_PIN_NOT_ANONYMOUS : FY_PIN_UNWATCHED;
     /* Pinning a file's pages would dirty them all, and the driver pins none that are read-only. */
-    if (!fy_mapping_of(memory, own.end - own.start, &mapping) || !mapping.is_anonymous || !mapping.is_writable)
+    if (!mapping.is_anonymous || !mapping.is_writable)
         return FY_PIN_NOT_ANONYMOUS;
     own.is_unwatched = !may_watch || !fy_monitor_watch(&mapping);
     if (own.is_unwatched && !may_be_unwatched)

@@ -2,7 +2,11 @@
  * A function that returns int gives 0 or an errno value, unless it says otherwise. */
 #pragma once
 
+#ifdef _WIN32
+#include "os/windows/types.h"
+#else
 #include "os/linux/types.h"
+#endif
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,6 +53,9 @@ void fy_once(fy_once_flag *flag, void (*run)(void));
 
 /* Handlers as pthread_atfork takes them. Any may be NULL. */
 int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+
+/* As atexit, but also from a shared library `run` comes while the other threads are alive. It may come again later. */
+int fy_at_exit(void (*run)(void));
 
 /* ---- Calling the program's code, which may throw, longjmp, end its thread or be cancelled ---- */
 
@@ -104,8 +111,12 @@ uint64_t fy_physical_memory_bytes(void);
 /* How much memory the process can expect to get: what is available, or its control group's limit. */
 uint64_t fy_memory_limit(void);
 
-/* Page-aligned memory, in huge pages if it is large enough, to be passed to free. NULL if there is none. */
+/* Page-aligned memory, in huge pages if it is large enough. NULL if there is none. */
 void *fy_pages_alloc(size_t bytes);
+
+/* As aligned_alloc. What it or fy_pages_alloc gives goes to fy_aligned_free. */
+void *fy_aligned_alloc(size_t alignment, size_t bytes);
+void fy_aligned_free(void *memory);
 
 /* False also where the system cannot tell. */
 bool fy_page_is_read_only(const void *address);
@@ -154,6 +165,9 @@ void fy_monitor_wait(void);
 /* NULL in a setuid program. */
 const char *fy_getenv(const char *name);
 
+/* The user's folder for caches is the result followed by `*rest`. NULL if FY_NO_CACHE_FOLDER holds. */
+const char *fy_cache_folder(const char **rest);
+
 /* The function of this name in the program's global scope, or NULL. */
 void *fy_global_function(const char *name);
 
@@ -198,7 +212,7 @@ void fy_folder_unlock(const struct fy_folder_lock *lock);
 int fy_descriptor_duplicate(fy_descriptor descriptor, fy_descriptor *copy);
 void fy_descriptor_close(fy_descriptor descriptor);
 
-/* ---- dma-bufs. A memfd serves as one without fences. ---- */
+/* ---- dma-bufs. A memfd serves as one without fences. ENOSYS on a system that has none. ---- */
 
 int fy_dma_buf_query(fy_descriptor descriptor, uint64_t *bytes, bool *is_writable);
 int fy_dma_buf_map(fy_descriptor descriptor, size_t bytes, bool is_writable, void **pages);

@@ -3,7 +3,6 @@
 #include "base/sanitizers.h"
 #include "transfer/spare_cores.h"
 
-#include <errno.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -300,10 +299,8 @@ void fy_copy_workers_wake(struct fy_copy_workers *workers, size_t threads) {
     while (workers->started < workers->wanted && (code = start_thread(workers)) == 0);
     size_t working = workers->started + 1;
     fy_mutex_unlock(&workers->lock);
-    if (code != 0) {
-        errno = code;
-        fy_fallback(workers->dev, "copying with %zu threads, since no more could start: %m", working);
-    }
+    if (code != 0)
+        fy_fallback(workers->dev, "copying with %zu threads, since no more could start: %s", working, strerror(code));
 }
 
 void fy_copy_workers_end(struct fy_copy_workers *workers) {
@@ -326,7 +323,7 @@ void fy_copy_workers_copy(struct fy_copy_workers *workers, const struct fy_span 
 }
 
 struct fy_copy_workers *fy_copy_workers_create(ferry_device *dev) {
-    struct fy_copy_workers *workers = aligned_alloc(alignof(struct fy_copy_workers), sizeof *workers);
+    struct fy_copy_workers *workers = fy_aligned_alloc(alignof(struct fy_copy_workers), sizeof *workers);
     if (!workers)
         return NULL;
     memset(workers, 0, sizeof *workers);
@@ -347,5 +344,5 @@ void fy_copy_workers_destroy(struct fy_copy_workers *workers) {
         fy_thread_join(workers->threads[i]);
     fy_semaphore_destroy(&workers->wakeups);
     fy_mutex_destroy(&workers->lock);
-    free(workers);
+    fy_aligned_free(workers);
 }

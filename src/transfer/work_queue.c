@@ -1,6 +1,6 @@
 #include "transfer/work_queue.h"
 
-#include <errno.h>
+#include <string.h>
 
 void fy_work_queue_init(struct fy_work_queue *queue) {
     *queue = (struct fy_work_queue){0};
@@ -36,10 +36,7 @@ ferry_status fy_work_queue_submit(struct fy_work_queue *queue, struct fy_work_it
         fy_cond_signal(&queue->has_work);
     }
     fy_mutex_unlock(&queue->lock);
-    if (code == 0)
-        return FERRY_OK;
-    errno = code;
-    return fy_fail(err, FERRY_FAILED, "a thread could not start: %m");
+    return code ? fy_fail(err, FERRY_FAILED, "a thread could not start: %s", strerror(code)) : FERRY_OK;
 }
 
 void fy_work_queue_stop(struct fy_work_queue *queue) {

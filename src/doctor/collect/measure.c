@@ -197,7 +197,7 @@ static void measure_pages(struct fy_run_facts_record *facts, bool are_huge) {
             fill(block, 1, TOUCHED_MIB * MiB);
         }
         marks[2] = fy_seconds();
-        free(block);
+        (are_huge ? fy_aligned_free : free)(block);
         freeing[turn] = fy_seconds() - marks[2];
         touching[turn] = (marks[1] - marks[0]) - (marks[2] - marks[1]);
     }

@@ -29,6 +29,14 @@ void *fy_pages_alloc(size_t bytes) {
     return memory;
 }
 
+void *fy_aligned_alloc(size_t alignment, size_t bytes) {
+    return aligned_alloc(alignment, bytes);
+}
+
+void fy_aligned_free(void *memory) {
+    free(memory);
+}
+
 bool fy_page_is_read_only(const void *address) {
     char *page = (char *)address - (uintptr_t)address % fy_page_bytes();
     /* An old kernel, and a driver's own mapping, refuse both. */

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdbool.h>
 
 /* The other C library is musl, which has no macro. For src/os alone. */
 #ifdef __GLIBC__
@@ -40,10 +41,24 @@ struct fy_channel_handles {
 #endif
 
 #define FY_PATH_BYTES PATH_MAX
+#define FY_PATH_SEPARATOR "/"
 #define FY_LIST_SEPARATOR ":"    /* between the paths in a variable */
 #define FY_OWN_FOLDER "$ORIGIN/" /* begins the path of a library beside the calling one */
 
+#define FY_NO_CACHE_FOLDER "neither XDG_CACHE_HOME nor HOME is set"
+
+#define FY_PRINTF_STYLE printf
+
+/* Threads live until the last exit handler has returned. */
+static inline bool fy_exit_has_killed_threads(void) {
+    return false;
+}
+
 #define FY_EXPORT __attribute__((visibility("default")))
+#define FY_HIDDEN __attribute__((visibility("hidden")))
+
+/* Declares a function without a result that is NULL unless the program defines the symbol. */
+#define FY_WEAK(name, symbol, ...) void name(__VA_ARGS__) __asm__(symbol) __attribute__((weak, visibility("default")))
 
 #define FY_LOAD_HOOK_SYMBOL "__gmon_start__"
 #define FY_LOAD_HOOK(name)                                                                        \
