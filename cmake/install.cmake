@@ -6,7 +6,9 @@ write_basic_package_version_file(clferry-config-version.cmake COMPATIBILITY Same
 function(install_library component libdir)
     set(options COMPONENT ${component} ${ARGN})
     set(package_dir ${libdir}/cmake/clferry)
-    install(TARGETS clferry clferry_static clferry_cpp EXPORT ${component} DESTINATION ${libdir} ${options})
+    install(TARGETS clferry clferry_static clferry_cpp EXPORT ${component}
+            RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} ${options}
+            LIBRARY DESTINATION ${libdir} ${options} ARCHIVE DESTINATION ${libdir} ${options})
     if(CLFERRY_COMMAND)
         install(TARGETS clferry_command EXPORT ${component} DESTINATION ${CMAKE_INSTALL_BINDIR} ${options})
     endif()
@@ -26,7 +28,10 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME common)
 install(DIRECTORY include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h PATTERN *.hpp)
 install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry)
-if(CLFERRY_COMMAND)
+if(WIN32)
+    # Microsoft's tools make their own import library of it.
+    install(FILES ${PROJECT_BINARY_DIR}/clferry.def DESTINATION ${CMAKE_INSTALL_LIBDIR})
+elseif(CLFERRY_COMMAND)
     install(TARGETS clferry-preload clferry-run clferry-record clferry-attach DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)
     get_target_property(platforms clferry-preload PLATFORMS)
     foreach(platform ${platforms})

@@ -1,11 +1,15 @@
+if(NOT WIN32)
+    set(threads Threads::Threads)
+endif()
+
 # What code needs to see the rooms' own headers.
 add_library(clferry_internals INTERFACE)
 target_include_directories(clferry_internals INTERFACE . ../include)
 target_compile_definitions(clferry_internals INTERFACE _GNU_SOURCE CL_USE_DEPRECATED_OPENCL_1_2_APIS)
-target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL Threads::Threads)
+target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL ${threads})
 
-file(GLOB library_sources CONFIGURE_DEPENDS os/linux/*.c base/*.c driver/*.c device/*.c memory/*.c transfer/*.c
-     buffer/*.c flow/*.c open/*.c)
+file(GLOB library_sources CONFIGURE_DEPENDS os/${CLFERRY_SYSTEM}/*.c base/*.c driver/*.c device/*.c memory/*.c
+     transfer/*.c buffer/*.c flow/*.c open/*.c)
 add_library(clferry_objects OBJECT ${library_sources})
 target_link_libraries(clferry_objects PRIVATE clferry_internals)
 # A stage's exception passes through the library, and 32-bit ARM has no unwind tables by default.
@@ -20,10 +24,18 @@ foreach(library clferry clferry_static)
     add_library(clferry::${library} ALIAS ${library})
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-    target_link_libraries(${library} PUBLIC OpenCL::OpenCL PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_libraries(${library} PUBLIC OpenCL::OpenCL PRIVATE ${threads} ${CMAKE_DL_LIBS})
     set_target_properties(${library} PROPERTIES OUTPUT_NAME clferry LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                                 ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()
+
+if(WIN32)
+    include(os/windows/library.cmake)
+    if(CLFERRY_COMMAND)
+        include(cli/windows/command.cmake)
+    endif()
+    return()
+endif()
 
 # nodelete: a driver may call a destructor callback of ours after the program has closed the library.
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/clferry.map)
@@ -65,6 +77,7 @@ if(CLFERRY_COMMAND)
     target_link_libraries(clferry_doctor PUBLIC clferry_os_tool clferry_measuring PRIVATE PkgConfig::libdw)
 
     file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
+    list(FILTER command_sources EXCLUDE REGEX "/cli/windows/[^/]*$")
     add_executable(clferry_command ${command_sources} layer/common/stats.c)
     add_executable(clferry::command ALIAS clferry_command)
     include(cli/report/page/embed.cmake)
