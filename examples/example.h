@@ -49,9 +49,13 @@ static inline void *fill_with_noise(void *memory, size_t bytes) {
 }
 
 static inline double milliseconds(void) {
+#ifdef TIME_UTC
     struct timespec now;
     timespec_get(&now, TIME_UTC);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+#else
+    return (double)clock() * 1e3 / CLOCKS_PER_SEC; /* Windows' older C library, where this is the time that passes */
+#endif
 }
 
 /* The best of four runs, since the first compiles kernels and allocates. */

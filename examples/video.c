@@ -3,6 +3,11 @@
  * Each frame also goes the plain way and through the CPU, for the times and the check. */
 #include "example.h"
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 enum { PLANES = 3, DEPTH = 4, LARGEST_SIDE = 16384, LINE_BYTES = 1024 };
 
 static const char source[] = "kernel void negate(global uchar *plane, uint pitch) {"
@@ -109,6 +114,10 @@ static bool write_oldest_frame(ferry_pipeline *stream) {
 }
 
 int main(void) {
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
     pass_header_on();
     check(ferry_open(NULL, &dev, &err));
     kernel = build_kernel(dev, source, "negate");
