@@ -21,11 +21,14 @@ TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv p
     mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
     libc6-dev-armhf-cross musl-tools
 PYTHON_PACKAGES = python3-dev python3-venv python3-pyopencl
-LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy python3-dev python3-venv
+WINDOWS_PACKAGES = gcc libc6-dev cmake ocl-icd-opencl-dev gcc-mingw-w64-x86-64-win32 xz-utils
+WINDOWS_TEST_PACKAGES = g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd python3 clang lld
+LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy python3-dev python3-venv \
+    mingw-w64-common
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all demo test test-all test-build test-rest test-address test-thread build-address build-thread test-large \
-    test-python lint soak bench bench-peers bench-real install package clean
+    test-python windows test-windows lint soak bench bench-peers bench-real install package clean
 # Each step uses all cores by itself, and several share a build folder.
 .NOTPARALLEL:
 
@@ -62,7 +65,7 @@ test: test-build
 	@scripts/report-skips $(BUILD)/quick.xml
 
 # The sanitizers last: PoCL leaks whenever it compiles, and by then its cache has every kernel.
-test-all: test test-rest test-python test-old-glibc test-portable-wheel test-musl test-address test-thread
+test-all: test test-rest test-python test-windows test-old-glibc test-portable-wheel test-musl test-address test-thread
 
 test-rest:
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(TEST_ALL_PACKAGES)
@@ -90,6 +93,23 @@ build-address build-thread: build-%:
 test-address test-thread: CTEST = setarch --addr-no-randomize ctest
 test-address test-thread: test-%: build-%
 	$(call run_tests,build/$*,$*)
+
+windows test-windows: CONFIGURE = cmake -S . -B build/windows --log-level=WARNING --toolchain cmake/mingw-w64.cmake \
+    -DCMAKE_FIND_ROOT_PATH=$(abspath build/windows/dependencies) -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O2 -DNDEBUG' \
+    $(CMAKE_FLAGS)
+windows:
+	@scripts/install-packages $(WINDOWS_PACKAGES)
+	@scripts/windows-dependencies build/windows/dependencies
+	$(CONFIGURE) -DCLFERRY_TESTS=OFF
+	cmake --build build/windows --parallel $(JOBS)
+
+test-windows: CTEST = tests/windows/with-wine build/windows/wine ctest
+test-windows:
+	@scripts/install-packages $(WINDOWS_PACKAGES) $(WINDOWS_TEST_PACKAGES)
+	@scripts/windows-dependencies build/windows/dependencies
+	$(CONFIGURE) -DCLFERRY_TESTS=ON -DPOCL_CACHE=$(abspath $(BUILD))/tests/pocl-cache
+	cmake --build build/windows --parallel $(JOBS)
+	$(call run_tests,build/windows,windows)
 
 test-large: test-build
 	$(BUILD)/tests/faults/hardships large_sizes

@@ -13,7 +13,7 @@ enum { MOST_STAGES = 5, MOST_ARRAYS = MOST_STAGES + 3, TABLE_BYTES = 64, NONE = 
             uint sum = keeps ? to[x] * 3U + 1 : row;                                                                \
             for (int y = centre - (int)halo; y <= centre + (int)halo; y++)                                          \
                 if (y >= -(int)above && y < (int)(rows + below))                                                    \
-                    sum = sum * 5 + from[(long)y * (long)pitch + x % from_bytes];                                   \
+                    sum = sum * 5 + from[(ptrdiff_t)y * pitch + x % from_bytes];                                    \
             to[x] = (uchar)sum;                                                                                     \
         }                                                                                                           \
     }

@@ -42,6 +42,8 @@ static cl_int get_platform_info(cl_platform_id id, cl_platform_info what, size_t
         return answer_text(model->vendor->platform_vendor, room, to, needed);
     if (what == CL_PLATFORM_VERSION && !strcmp(model->version, "1.1"))
         return answer_text("OpenCL 1.1 strict", room, to, needed);
+    if (what == STRICT_PLATFORM_CONTROLS)
+        return answer(&(const void *){&strict_controls}, sizeof(void *), room, to, needed);
     return pocl.clGetPlatformInfo(id, what, room, to, needed);
 }
 

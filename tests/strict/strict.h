@@ -70,7 +70,8 @@ struct strict_faults {
     size_t memory_limit; /* on the sum of all buffers and images; 0 for none */
 };
 
-/* The driver exports one of these as `strict_controls`. */
+/* The driver exports one of these as `strict_controls`. This query of the platform gives its address too. */
+#define STRICT_PLATFORM_CONTROLS 0x7FFF0001
 struct strict_controls {
     struct strict_counts (*counts)(void);
     void (*inject)(struct strict_faults faults);

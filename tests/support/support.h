@@ -39,7 +39,8 @@ int open_device(void **state);
 int close_device(void **state);
 
 /* Ends the test. cmocka's own call does too, but analysers are not told so. */
-__attribute__((noreturn, format(printf, 3, 4))) void stop_test(const char *file, int line, const char *format, ...);
+__attribute__((noreturn, format(FY_PRINTF_STYLE, 3, 4))) void stop_test(const char *file, int line, const char *format,
+                                                                        ...);
 #define REQUIRE(holds, ...) ((holds) ? (void)0 : stop_test(__FILE__, __LINE__, __VA_ARGS__))
 
 #define OK(call) REQUIRE((call) == FERRY_OK, "%s", err.text)
