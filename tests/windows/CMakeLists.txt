@@ -88,18 +88,38 @@ foreach(suite transfer/transfer transfer/events)
     add_suite(${suite} wine nvidia)
 endforeach()
 foreach(suite transfer/progress buffer/image_buffers flow/flow_order flow/stream_state flow/read_only flow/retained
-        flow/short_items flow/image_flows flow/deadlocks)
+        flow/short_items flow/image_flows)
     add_suite(${suite} nvidia)
 endforeach()
 foreach(suite device/profile/profile_edits buffer/sequences flow/flow_random)
     add_suite(${suite} pocl)
 endforeach()
+# It waits for the process to be idle, which the polling in native_driver.c would prevent.
+add_suite(flow/deadlocks wine)
 add_suite(flow/devices pthread-basic)
 add_suite(transfer/device_copy pthread-basic)
 
 add_suite(windows/system pocl)
 add_suite(windows/files pocl)
 add_suite(windows/differences nvidia)
+
+# ---- The C++ binding ----
+
+# winpthreads ends a thread with longjmp, which runs no destructors.
+string(JOIN " " only_on_linux_in_cpp a_dma_buf_goes_back_to_its_other_users
+       the_child_of_a_fork_is_refused_and_can_end_its_objects a_destructor_puts_off_a_pending_cancellation
+       cancellation_in_a_device_stage_ends_the_callers_thread cancellation_in_a_cpu_stage_ends_the_callers_thread
+       a_threaded_stage_that_ends_its_thread_fails_the_flow)
+add_executable(test_cpp skip_cases.c)
+foreach(part harness test_transfers test_buffers test_flows test_streams)
+    target_sources(test_cpp PRIVATE ${tests}/cpp/${part}.cpp)
+endforeach()
+target_compile_features(test_cpp PRIVATE cxx_std_17)
+target_compile_options(test_cpp PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-Wa,-mbig-obj -include for_cpp.h -D_cmocka_run_group_tests=run_unless_skipped>")
+target_link_libraries(test_cpp PRIVATE test_support)
+add_test_on(nvidia cpp ${WINE} $<TARGET_FILE:test_cpp>)
+set_property(TEST cpp-nvidia APPEND PROPERTY ENVIRONMENT "SKIPPED_TESTS= ${only_on_linux_in_cpp} ")
 
 # ---- The DLL, the examples and the command, on nothing but what Wine offers ----
 

@@ -1,7 +1,7 @@
 /* How the library outlives FreeLibrary, and meets the end of the process. */
 #include "os/windows/system.h"
 
-#include <stdlib.h>
+#include <errno.h>
 
 /* Documented, but in no header. */
 __declspec(dllimport) BOOLEAN NTAPI RtlDllShutdownInProgress(void);
@@ -16,11 +16,11 @@ __attribute__((constructor)) static void stay_loaded(void) {
 }
 
 /* In a DLL, atexit's handlers run only after the threads have been killed. So the handler goes to the program's own
- * list, in whichever shared C library it uses. */
+ * list, in whichever shared C library it uses. Ours is one of the two. */
 int fy_at_exit(void (*run)(void)) {
     typedef int adder(void (*)(void));
     adder *const adders[] = {(adder *)fy_loaded_function(L"ucrtbase.dll", "_crt_atexit"),
-                             (adder *)fy_loaded_function(L"msvcrt.dll", "atexit"), atexit};
+                             (adder *)fy_loaded_function(L"msvcrt.dll", "atexit")};
     for (size_t i = 0; i < sizeof adders / sizeof *adders; i++)
         if (adders[i] && adders[i](run) != 0)
             return ENOMEM;

@@ -9,7 +9,8 @@ ferry_status use_macros(ferry_device *dev, ferry_buffer *buf) {
     const struct ferry_array arrays[] = {{.row_bytes = 1}};
     ferry_device *const devices[] = {dev};
     ferry_status status = ferry_handover(ferry_handover_params(FERRY_ITEMS(items)), NULL);
-    return status
-               ? status
-               : ferry_call(dev, ferry_call_params(FERRY_ARRAYS(arrays), FERRY_DEVICES(devices), .info = &info), NULL);
+    if (status != FERRY_OK)
+        return status;
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers */
+    return ferry_call(dev, ferry_call_params(FERRY_ARRAYS(arrays), FERRY_DEVICES(devices), .info = &info), NULL);
 }

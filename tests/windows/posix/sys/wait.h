@@ -1,0 +1,1 @@
+/* for_cpp.h has waitpid. */
