@@ -55,7 +55,7 @@ FUNCTION(use_loader_of) {
         return PyErr_Format(PyExc_ImportError, "cannot find PyOpenCL's OpenCL library: %s is not loaded", path);
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (!(*(void **)calls[i].slot = find(library, calls[i].name)) && calls[i].is_required)
-            return PyErr_Format(PyExc_ImportError, "PyOpenCL's OpenCL library lacks %s, and clferry needs OpenCL 1.2",
+            return PyErr_Format(PyExc_ImportError, "PyOpenCL's OpenCL library lacks %s, and clferry needs OpenCL 1.1",
                                 calls[i].name);
     is_loaded = true;
     Py_RETURN_NONE;
