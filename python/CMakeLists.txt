@@ -25,7 +25,9 @@ set_target_properties(clferry_python PROPERTIES PREFIX "" OUTPUT_NAME _native SU
 install(TARGETS clferry_python DESTINATION clferry)
 install(FILES _clferry_command.py DESTINATION .)
 # The command finds its layers beside itself.
-install(TARGETS clferry_command clferry-preload clferry-run clferry-record DESTINATION clferry/libexec)
+install(TARGETS clferry_command clferry-preload clferry-run clferry-record clferry-attach
+        DESTINATION clferry/libexec)
+install(PROGRAMS python-block DESTINATION clferry/libexec)
 if(CLFERRY_CONDA_ENV)
     include(../cmake/glibc-2.17/bundle.cmake)
     install_bundled_libraries(clferry/libexec clferry/libexec/bundled clferry/libexec/licences)

@@ -20,8 +20,8 @@ def test_the_readmes_example():
 
 
 def test_the_manuals_examples(tmp_path):
-    """They continue each other. Those of `accelerate` and `doctor` need a process to themselves."""
-    program = [text for text in snippets("docs/python.md") if not re.search(r"clferry\.(accelerate|doctor)", text)]
+    """They continue each other."""
+    program = snippets("docs/python.md")
     assert len(program) > 3
     (tmp_path / "manual.py").write_text("".join(program) + "print('done')")
     assert execute(sys.executable, tmp_path / "manual.py").stdout.split()[-1] == "done"

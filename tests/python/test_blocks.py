@@ -1,0 +1,183 @@
+"""`accelerate` and `doctor`. Each test has a process of its own, since a layer stays loaded."""
+
+import json
+import sys
+from pathlib import Path
+
+from helpers import MIB, execute, run_script
+
+COMMAND = Path(sys.executable).with_name("clferry")
+
+# The queue and the buffer are older than any block, as in a notebook.
+SET_UP = """
+import numpy as np, pyopencl as cl
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+data = np.random.default_rng(1).integers(0, 255, 16 << 20, np.uint8)
+buffer = cl.Buffer(queue.context, 0, data.nbytes)
+def round_trip():
+    data[::4096] += 1
+    out = np.zeros_like(data)
+    cl.enqueue_copy(queue, buffer, data)
+    cl.enqueue_copy(queue, out, buffer)
+    assert np.array_equal(out, data)
+round_trip()
+"""
+
+
+def run(text, **variables):
+    return run_script(text, SET_UP, CLFERRY_FORCE="1", **variables)
+
+
+def test_accelerate_counts_the_transfers_of_its_block_alone():
+    assert run("""
+        for trips in 2, 0, 1:
+            with clferry.accelerate() as done:
+                for _ in range(trips):
+                    round_trip()
+            round_trip()
+            print(done.accelerated_calls, done.accelerated_bytes)
+        print("32 MiB" in str(done))
+        """) == [f"4 {64 * MIB}", "0 0", f"2 {32 * MIB}", "True"]
+
+
+def test_accelerate_nests_and_ends_on_an_exception():
+    assert run("""
+        try:
+            with clferry.accelerate() as outer:
+                with clferry.accelerate() as inner:
+                    round_trip()
+                round_trip()
+                raise KeyError
+        except KeyError:
+            print(inner.accelerated_calls, outer.accelerated_calls)
+        """) == ["2 4"]
+
+
+def test_blocks_begin_and_end_while_another_thread_transfers():
+    assert run("""
+        stop, trips = threading.Event(), threading.Semaphore(0)
+        def work():
+            while not stop.is_set():
+                round_trip()
+                trips.release()
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        for block in clferry.accelerate, clferry.doctor, clferry.accelerate, clferry.accelerate:
+            with block():
+                assert trips.acquire(timeout=TIMEOUT)
+        stop.set()
+        thread.join()
+        print("done")
+        """) == ["done"]
+
+
+def test_the_library_works_in_both_blocks_and_is_not_judged():
+    assert run("""
+        array = random((4096, 1024))
+        with clferry.accelerate(), clferry.doctor() as report:
+            dev = clferry.Device(queue)
+            for _ in range(6):
+                dev.write(buffer, array)
+            assert_same(clferry.map_overlap(blur(1), array, 1, devices=dev), blurred(array, 1))
+        print(report.data["calls"] > 6, [found["id"] for found in report.findings if not found["trivial"]])
+        """) == ["True []"]
+
+
+def test_the_doctor_names_the_line_of_a_fault(tmp_path):
+    script = tmp_path / "cell.py"
+    text = SET_UP + """
+import clferry, json
+with clferry.doctor() as report:
+    for _ in range(20):
+        cl.enqueue_copy(queue, buffer, data)  # here
+round_trip()
+print(json.dumps([report.data, str(report), report._repr_html_()]))
+"""
+    script.write_text(text)
+    data, printed, frame = json.loads(execute(sys.executable, script).stdout)
+    line = next(number for number, code in enumerate(text.splitlines(), 1) if "# here" in code)
+    assert data["calls"] >= 20 and data["complete"]
+    assert {(site["file"], site["line"]) for found in data["findings"] for site in found["sites"]} == {
+        (str(script), line)}
+    assert f"cell.py:{line}" in printed
+    assert frame.startswith("<iframe") and frame.count("<") == 2 and "timeline" in frame
+
+
+def test_each_block_has_its_own_report_and_leaves_nothing(tmp_path):
+    (tmp_path / "temporary").mkdir()
+    trace = tmp_path / "block.trace"
+    lines = run(f"""
+        files = None
+        for trips in 1, 3, 1:
+            try:
+                with clferry.doctor(save={str(trace)!r}) as report:
+                    for _ in range(trips):
+                        round_trip()
+                    raise KeyboardInterrupt
+            except KeyboardInterrupt:
+                print(report.data["calls"])
+            files = files or len(os.listdir("/proc/self/fd"))
+        print(files == len(os.listdir("/proc/self/fd")), "CLFERRY_LOGS" in os.environ)
+        """, TMPDIR=str(tmp_path / "temporary"))
+    assert int(lines[1]) > int(lines[0]) == int(lines[2]) > 0
+    assert lines[3] == "True False"
+    assert not list((tmp_path / "temporary").iterdir())
+    execute(COMMAND, "doctor", "--load", trace, "--json", tmp_path / "report.json")
+    assert json.loads((tmp_path / "report.json").read_text())["calls"] == int(lines[2])
+
+
+def test_a_block_without_calls_says_so():
+    assert run("""
+        with clferry.doctor() as report:
+            pass
+        print(report.data["calls"], report.findings, "no OpenCL call" in str(report))
+        """) == ["0 [] True"]
+
+
+def test_misuse_names_its_cause(tmp_path):
+    lines = run(f"""
+        def attempt(function):
+            try:
+                function()
+            except clferry.Error as error:
+                print(error)
+        attempt(clferry.doctor(save={str(tmp_path / "missing" / "trace")!r}).__enter__)
+        with clferry.doctor() as report:
+            attempt(clferry.doctor().__enter__)
+            attempt(lambda: report.findings)
+            round_trip()
+        print(report.data["calls"] > 0)
+        """)
+    assert "No such file or directory" in lines[0]
+    assert lines[1:] == ["another `with clferry.doctor()` has not ended",
+                         "the report is ready only after its `with` block", "True"]
+
+
+def test_the_child_of_a_fork_leaves_the_blocks_to_its_parent():
+    assert run("""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        with clferry.accelerate() as done, clferry.doctor() as report:
+            child = os.fork()
+            if child:
+                assert os.waitpid(child, 0)[1] == 0
+                round_trip()
+        if not child:
+            os._exit(0)
+        print(done.accelerated_calls, report.data["calls"] > 0)
+        """) == ["2 True"]
+
+
+def test_under_the_command():
+    program = SET_UP + """
+import clferry
+with clferry.accelerate() as done:
+    round_trip()
+print(done)
+try:
+    clferry.doctor().__enter__()
+except clferry.UnsupportedError as error:
+    print(error)
+"""
+    summary, refusal = execute(COMMAND, "run", "--force", "--", sys.executable, "-c", program).stdout.splitlines()
+    assert "whole program" in summary and "start it without them" in refusal
