@@ -72,6 +72,7 @@ def test_blocks_begin_and_end_while_another_thread_transfers():
 
 
 def test_the_library_works_in_both_blocks_and_is_not_judged():
+    """The only finding is that the kernel lacks `restrict`."""
     assert run("""
         array = random((4096, 1024))
         with clferry.accelerate(), clferry.doctor() as report:
@@ -79,8 +80,9 @@ def test_the_library_works_in_both_blocks_and_is_not_judged():
             for _ in range(6):
                 dev.write(buffer, array)
             assert_same(clferry.map_overlap(blur(1), array, 1, devices=dev), blurred(array, 1))
-        print(report.data["calls"] > 6, [found["id"] for found in report.findings if not found["trivial"]])
-        """) == ["True []"]
+        judged = {site["function"] for found in report.findings for site in found["sites"]}
+        print(report.data["calls"] > 6, judged)
+        """) == ["True {'launch'}"]
 
 
 def test_the_doctor_names_the_line_of_a_fault(tmp_path):
