@@ -3,5 +3,5 @@
 
 const struct strict_controls *native_strict_controls(void);
 
-#define dlopen(path, flags) ((void *)native_strict_controls())
+#define dlopen(path, flags) ((void)(path), (void *)native_strict_controls())
 #define dlsym(library, name) (library)
