@@ -181,12 +181,17 @@ static void the_end_of_a_thread_or_the_process_is_noticed(void) {
 
 int main(int count, char **words) {
     static const struct test_case cases[] = {
-        CASE(random_bytes_go_only_to_writable_memory),       CASE(a_file_is_replaced_and_nothing_stays_behind),
-        CASE(shared_pages_that_cannot_be_had_are_refused),   CASE(descriptors_are_closed_from_a_number_on),
+        CASE(random_bytes_go_only_to_writable_memory),
+        CASE(a_file_is_replaced_and_nothing_stays_behind),
+        CASE(shared_pages_that_cannot_be_had_are_refused),
+        CASE(descriptors_are_closed_from_a_number_on),
         CASE(mappings_are_found_without_proc_thread_self),
-        CASE(the_monitor_runs_if_the_kernel_allows),         CASE(calloc_never_gives_a_kept_blocks_contents),
-        CASE(a_pinned_callers_thread_gets_every_cpu),        CASE(own_threads_have_more_stack_than_musl_gives),
-        CASE(the_end_of_a_thread_or_the_process_is_noticed), {0},
+        CASE(the_monitor_runs_if_the_kernel_allows),
+        CASE(calloc_never_gives_a_kept_blocks_contents),
+        CASE(a_pinned_callers_thread_gets_every_cpu),
+        CASE(own_threads_have_more_stack_than_musl_gives),
+        CASE(the_end_of_a_thread_or_the_process_is_noticed),
+        {0},
     };
     return run_case(cases, count, words);
 }
