@@ -1,7 +1,6 @@
 """The tests that a driver with some flaw cannot run. Each flaw is a case of flaws.c, and a * stands for any text."""
 
 BY_FLAW = {
-    "queues_may_be_out_of_order": "an_out_of_order_queue_is_refused",
     "flush_returns_behind_a_user_event": """
         a_batch_with_a_ticket_returns_before_its_wait_list_ends a_picture_is_of_its_step_and_a_busy_one_is_skipped
         a_ticket_waits_for_the_queue_without_blocking_the_caller

@@ -39,10 +39,11 @@ static void read_blocking(cl_mem from, char *to, size_t bytes) {
     SUCCEEDS(ferry_read(library(), from, 0, bytes, to, &err));
 }
 
-static void move_with_ticket(struct ferry_transfer_params *params) {
+static void move_with_ticket(const struct ferry_transfer_params *transfer) {
     ferry_ticket *ticket;
-    params->ticket = &ticket;
-    SUCCEEDS(ferry_transfer(library(), params, &err));
+    struct ferry_transfer_params params = *transfer;
+    params.ticket = &ticket;
+    SUCCEEDS(ferry_transfer(library(), &params, &err));
     SUCCEEDS(ferry_ticket_wait(&ticket, &err));
 }
 

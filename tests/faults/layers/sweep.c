@@ -151,9 +151,15 @@ static void retain_and_map(void) {
     }
 }
 
+/* An earlier call that failed may still have set it. */
+static cl_int set_user_event(void) {
+    cl_int set = cl.clSetUserEventStatus(event, CL_COMPLETE);
+    return set == CL_INVALID_OPERATION && *current_fault().call ? CL_SUCCESS : set;
+}
+
 static void use_svm_and_user_event(void) {
     MAKE(event, clCreateUserEvent, context);
-    STEP(cl.clSetUserEventStatus(event, CL_COMPLETE));
+    STEP(set_user_event());
     svm = cl.clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
     transfer_lines();
 }
