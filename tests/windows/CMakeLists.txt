@@ -22,7 +22,10 @@ add_custom_command(OUTPUT libstrict.so DEPENDS ${strict_sources} ${tests}/strict
                            -DCL_TARGET_OPENCL_VERSION=300 -DCL_USE_DEPRECATED_OPENCL_1_1_APIS
                            -DCL_USE_DEPRECATED_OPENCL_1_2_APIS "-DPOCL_LIBRARY=\"${pocl_library}\"" ${strict_sources}
                            -ldl -o libstrict.so)
-add_custom_target(strict_driver ALL DEPENDS libstrict.so)
+add_custom_command(OUTPUT libwine_signals.so DEPENDS ${tests}/support/wine_signals.c VERBATIM
+                   COMMAND ${NATIVE_CC} -shared -fPIC -D_GNU_SOURCE ${tests}/support/wine_signals.c -ldl
+                           -o libwine_signals.so)
+add_custom_target(strict_driver ALL DEPENDS libstrict.so libwine_signals.so)
 file(GENERATE OUTPUT ${here}/pocl/pocl.icd CONTENT "${pocl_library}\n")
 file(GENERATE OUTPUT ${here}/strict/strict.icd CONTENT "${here}/libstrict.so\n")
 
@@ -45,7 +48,7 @@ set(on_nvidia OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=libstrict.so STRICT_M
 set(POCL_CACHE ${here}/pocl-cache CACHE PATH "Where PoCL keeps the kernels that it compiles for the tests")
 set(environment POCL_CACHE_DIR=${POCL_CACHE} OCL_ICD_FILENAMES= OPENCL_LAYERS= CLFERRY_DEVICE= CLFERRY_PROFILE=
     CLFERRY_STRATEGY= CLFERRY_THREADS= CLFERRY_POOL= CLFERRY_PIN_CACHE= CLFERRY_IGNORE_LOAD=1
-    WINEPATH=${PROJECT_BINARY_DIR})
+    WINEPATH=${PROJECT_BINARY_DIR} LD_PRELOAD=${here}/libwine_signals.so)
 
 # The time limit is there to turn a hang into a failure.
 function(add_test_on driver name)
@@ -63,7 +66,8 @@ target_compile_options(test_support PUBLIC -O1 "$<$<COMPILE_LANGUAGE:C>:SHELL:-i
 target_compile_definitions(test_support PUBLIC SAVED_PROFILES="${tests}/device/profile/saved")
 target_link_libraries(test_support PUBLIC clferry_measuring ${CMOCKA_LIBRARY} winpthread)
 target_link_options(test_support INTERFACE -static -s)
-foreach(call clSetMemObjectDestructorCallback clReleaseMemObject clGetExtensionFunctionAddressForPlatform)
+foreach(call clSetMemObjectDestructorCallback clReleaseMemObject clGetExtensionFunctionAddressForPlatform
+        fy_global_function)
     target_link_options(test_support INTERFACE LINKER:--wrap=${call},--undefined=__wrap_${call})
 endforeach()
 
@@ -108,8 +112,9 @@ add_suite(windows/differences nvidia)
 # winpthreads ends a thread with longjmp, which runs no destructors.
 string(JOIN " " only_on_linux_in_cpp a_dma_buf_goes_back_to_its_other_users
        the_child_of_a_fork_is_refused_and_can_end_its_objects a_destructor_puts_off_a_pending_cancellation
-       cancellation_in_a_device_stage_ends_the_callers_thread cancellation_in_a_cpu_stage_ends_the_callers_thread
-       a_threaded_stage_that_ends_its_thread_fails_the_flow)
+       cancellation_in_a_device_stage_ends_the_callers_thread
+       cancellation_in_a_cpu_stage_ends_the_callers_thread_on_one_device
+       cancellation_in_a_cpu_stage_ends_the_callers_thread_on_two_devices)
 add_executable(test_cpp skip_cases.c)
 foreach(part harness test_transfers test_buffers test_flows test_streams)
     target_sources(test_cpp PRIVATE ${tests}/cpp/${part}.cpp)

@@ -127,4 +127,13 @@ void *__wrap_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, c
         ((finder *)(void *)TABLE_OF(platform)->clGetExtensionFunctionAddressForPlatform)(platform, name);
     return native_create_buffer_nv ? (void *)create_buffer_nv : NULL;
 }
+
+/* The library looks up the calls of OpenCL 1.2 by name. */
+__typeof__(fy_global_function) __real_fy_global_function;
+
+void *__wrap_fy_global_function(const char *name) {
+    return strcmp(name, "clGetExtensionFunctionAddressForPlatform") == 0
+               ? (void *)__wrap_clGetExtensionFunctionAddressForPlatform
+               : __real_fy_global_function(name);
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
