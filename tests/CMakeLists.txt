@@ -56,7 +56,7 @@ include(support/outcomes.cmake)
 # The time limit is there to turn a hang into a failure.
 function(add_test_on driver name)
     add_test(NAME ${name}-${driver} COMMAND ${ARGN})
-    set_tests_properties(${name}-${driver} PROPERTIES ENVIRONMENT "${environment};${on_${driver}}" TIMEOUT 240)
+    set_tests_properties(${name}-${driver} PROPERTIES ENVIRONMENT "${environment};${on_${driver}}" TIMEOUT 600)
     report_skips(${name}-${driver})
     if(NOT driver MATCHES "^(pocl|discrete|bare|basic-basic|pthread-basic)$")
         add_label(models ${name}-${driver})

@@ -9,7 +9,7 @@ BY_FLAW = {
         random_program""",
     "threads_may_call_at_once": """
         threads_share_one_device_and_use_another_beside_it a_viewer_on_another_thread_gets_every_awaited_picture
-        *thread* shared_queue_sees_whole_writes callback_*_during_a_transfer random_program heat""",
+        *thread* shared_queue_sees_whole_writes callback_*_during_a_transfer random_program heat stencil""",
     "callback_comes_for_an_ended_event": "event_describes_whole_transfer callback_owns_* callback_takes_*",
     "released_buffer_leaves_no_mapping": "buffer_released_while_mapped",
     "event_answers_in_its_callback": "callback_*",

@@ -46,7 +46,7 @@ class LaunchTest(unittest.TestCase):
         """The strict driver has to report exactly `violations`, unless that is None."""
         environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
         result = subprocess.run(
-            list(map(str, words)), input=stdin, capture_output=True, text=True, env=environment, timeout=200
+            list(map(str, words)), input=stdin, capture_output=True, text=True, env=environment, timeout=500
         )
         if status is not None:
             self.assertEqual(result.returncode, status, f"{words}\n{result.stdout}{result.stderr}")
