@@ -43,7 +43,13 @@ def as_input(value: ArrayLike) -> HostArray:
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    swapped = dtype.newbyteorder("=")
+    return dtype if swapped == dtype else swapped
+
+
+def is_native(dtype: np.dtype[Any]) -> bool:
+    """NumPy's `isnative` overlooks a field that is an array."""
+    return native(dtype) is dtype
 
 
 def size_of(shape: Sequence[int], dtype: np.dtype[Any]) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _results
-from ._arrays import DeviceArray, HostArray, as_dtype, as_input, is_packed, native
+from ._arrays import DeviceArray, HostArray, as_dtype, as_input, is_native, is_packed, native
 from ._device import DeviceLike, as_count, as_devices
 from ._errors import InvalidError
 from ._tiles import Function, Runner
@@ -121,7 +121,7 @@ def _run_whole(runner: Runner, array: HostArray, out: HostArray | None) -> HostA
     if out is None:
         return runner.device.read(result)
     _check_kind(result, out)
-    if out.dtype.isnative:
+    if is_native(out.dtype):
         return runner.device.read(result, out)
     out[...] = runner.device.read(result)
     return out
@@ -130,7 +130,7 @@ def _run_whole(runner: Runner, array: HostArray, out: HostArray | None) -> HostA
 def _has_plain_rows(array: HostArray) -> bool:
     """Whether the library can move its rows as they lie."""
     row_bytes = array.nbytes // len(array)
-    if not array.dtype.isnative or not is_packed(array.shape[1:], array.strides[1:], array.itemsize):
+    if not is_native(array.dtype) or not is_packed(array.shape[1:], array.strides[1:], array.itemsize):
         return False
     return array.flags.c_contiguous or array.strides[0] >= row_bytes >= SHORTEST_PITCHED_ROW_BYTES
 

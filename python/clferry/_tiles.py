@@ -15,7 +15,7 @@ import numpy as np
 import pyopencl as cl
 
 from . import _native
-from ._arrays import DeviceArray, HostArray, copy_strided, is_packed, memory_of, native
+from ._arrays import DeviceArray, HostArray, copy_strided, is_native, is_packed, memory_of, native
 from ._device import Device
 from ._errors import InvalidError
 
@@ -112,6 +112,8 @@ class Runner:
             raise TypeError(f"func must return a pyopencl.array.Array, not {type(result).__name__}")
         if result.context != self.device.context:
             raise InvalidError("func returned an array of another context; create it on `tile.queue`")
+        if not is_native(result.dtype):
+            raise InvalidError(f"func returned dtype {result.dtype}, but arrays on a device have native byte order")
         if result.queue != queue or any(event.command_queue != queue for event in result.events):
             queue.flush()
             result.finish()

@@ -80,6 +80,21 @@ def test_func_may_change_dtype_and_trailing_shape(devices):
             assert_same(clferry.map_overlap(func, array, 1, devices=devices, chunks=chunks), expected)
 
 
+@pytest.mark.parametrize("chunks", [None, 7])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_big_endian_field_that_is_an_array(step, chunks):
+    """NumPy calls this dtype native."""
+    records = random(40, [("position", ">u4", 3)])[::step]
+
+    def func(tile):
+        assert tile.dtype["position"].base.isnative
+        return tile
+
+    for out in None, np.empty_like(records), np.empty_like(records)[::-1]:
+        result = clferry.map_overlap(func, records, 1, chunks=chunks, out=out)
+        assert np.array_equal(result["position"], records["position"])
+
+
 def test_a_result_with_an_offset(dev):
     def func(tile):
         padded = cl.array.empty(tile.queue, (len(tile) + 1, 30), tile.dtype)

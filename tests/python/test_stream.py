@@ -129,6 +129,11 @@ def test_a_stream_may_be_closed_from_within_a_func(pair):
     assert list(results) == []
 
 
+def test_a_big_endian_result_is_refused():
+    with pytest.raises(clferry.InvalidError, match="native byte order"):
+        list(clferry.stream(lambda tile: tile.view(">u4"), random((3, 4))))
+
+
 def test_bad_arguments_are_refused_at_once():
     with pytest.raises(TypeError, match="not iterable"):
         clferry.stream(blur(), 3)
