@@ -56,6 +56,23 @@ def size_of(shape: Sequence[int], dtype: np.dtype[Any]) -> int:
     return math.prod(shape) * dtype.itemsize
 
 
+def view_of(memory: HostArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[HostArray, HostArray]:
+    """An array over these bytes, and the object that each of its views holds."""
+    # A view's base is the first array in its chain whose own base is no array. `has_foreign_gaps` reads its dtype.
+    owner = np.frombuffer(memory.data, dtype, math.prod(shape)) if dtype.names else np.frombuffer(memory.data, np.uint8)
+    return np.ndarray(shape, dtype, owner), owner
+
+
+def has_foreign_gaps(array: HostArray) -> bool:
+    """Whether other data may lie between its fields, as in `records[["x", "z"]]`. Then only NumPy may write it."""
+    dtype = array.dtype
+    if not dtype.names or sum(dtype[name].itemsize for name in dtype.names) >= dtype.itemsize:
+        return False
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array.dtype != dtype
+
+
 def pieces(array: HostArray, most_bytes: int) -> Iterator[HostArray]:
     """Views that cover the array in C order, each within the size unless one element is larger."""
     if array.nbytes <= most_bytes or array.size == 1:

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pyopencl import MemoryObjectHolder, _cl
 
 from . import _buffer, _native, _results
-from ._arrays import DeviceArray, HostArray, ShapeLike, as_dtype, as_shape, size_of
+from ._arrays import DeviceArray, HostArray, ShapeLike, as_dtype, as_shape, size_of, view_of
 from ._errors import InvalidError
 from ._transfer import transfer
 
@@ -111,7 +111,8 @@ class Device:
     def read(self, source: MemoryObjectHolder | DeviceArray, out: HostArray | None = None,
              offset: int = 0) -> HostArray:
         """The reverse of `write`. It returns `out`, which for a device array may be left out."""
-        if (out is not None and not offset and isinstance(source, MemoryObjectHolder)
+        if (not offset and isinstance(source, MemoryObjectHolder)
+                and isinstance(out, np.ndarray) and not out.dtype.names
                 and _native.transfer(self._handle, source.int_ptr, 0, out, True)):
             return out
         if out is None and isinstance(source, DeviceArray):
@@ -125,7 +126,7 @@ class Device:
         """Like `numpy.empty`, in memory that moves at full speed. It stays valid after the device has gone."""
         shape, dtype = as_shape(shape), as_dtype(dtype)
         size = size_of(shape, dtype)
-        return np.ndarray(shape, dtype, _native.alloc(self._handle, size)) if size else np.empty(shape, dtype)
+        return view_of(_native.alloc(self._handle, size), shape, dtype)[0] if size else np.empty(shape, dtype)
 
     @contextlib.contextmanager
     def pinned(self) -> Iterator[None]:

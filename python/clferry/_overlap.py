@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _results
-from ._arrays import DeviceArray, HostArray, as_dtype, as_input, is_native, is_packed, native
+from ._arrays import DeviceArray, HostArray, as_dtype, as_input, has_foreign_gaps, is_native, is_packed, native
 from ._device import DeviceLike, as_count, as_devices
 from ._errors import InvalidError
 from ._tiles import Function, Runner
@@ -165,7 +165,7 @@ class _Flow:
     def _create(self, band_rows: int) -> _native.Pipeline:
         # Working in place, the library would see two arrays that overlap.
         packs = not _has_plain_rows(self.array) or np.may_share_memory(self.array, self.out)
-        unpacks = not _has_plain_rows(self.out)
+        unpacks = not _has_plain_rows(self.out) or has_foreign_gaps(self.out)
         arrays = (_describe("input", self.array, _native.SCRATCH if packs else _native.IN, self.halo),
                   _describe("result", self.out, _native.SCRATCH if unpacks else _native.OUT, 0))
         stages: list[_native._Stage] = [("func", self._compute, _native.DEVICE, INPUT, OUTPUT)]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import HostArray, size_of
+from ._arrays import HostArray, size_of, view_of
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # Below this, malloc reuses memory by itself.
@@ -47,11 +47,10 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> HostArray:
     memory = _take(size)
     if memory is None:
         memory = _allocate(size)
-    # A view's base is the first array in its chain whose own base is no array. So every view holds `owner`.
-    owner = np.frombuffer(memory.data, np.uint8)
+    result, owner = view_of(memory, shape, dtype)
     if size <= LARGEST_KEPT_BYTES:
         weakref.finalize(owner, _kept.append, memory).atexit = False
-    return np.ndarray(shape, dtype, owner)
+    return result
 
 
 def trim() -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from . import _native
-from ._arrays import DeviceArray, HostArray, copy_strided, is_packed, memory_of, pieces
+from ._arrays import DeviceArray, HostArray, as_dtype, copy_strided, has_foreign_gaps, is_packed, memory_of, pieces
 from ._errors import InvalidError, OutOfRangeError
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ def transfer(device: Device, memory: object, array: HostArray, offset: int, is_r
 
 
 def _move(device: Device, memory: cl.MemoryObjectHolder, array: HostArray, offset: int, is_read: bool) -> None:
-    if _native.transfer(device._handle, memory.int_ptr, offset, array, is_read):
+    as_dtype(array.dtype)
+    may_move_directly = not (is_read and array.size and has_foreign_gaps(array))
+    if may_move_directly and _native.transfer(device._handle, memory.int_ptr, offset, array, is_read):
         return
     # The library would refuse only the last piece, after the others have changed the destination.
     size = memory.size

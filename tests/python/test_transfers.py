@@ -62,6 +62,30 @@ def test_every_dtype_moves_as_it_is(dev, dtype):
     assert_same(dev.read(buffer, np.zeros(50, dtype)), array)
 
 
+@pytest.mark.parametrize("make", ["numpy", "pinned", "from bytes"])
+@pytest.mark.parametrize("call", ["read", "small map_overlap", "map_overlap"])
+def test_a_view_of_some_fields_keeps_the_others(dev, make_buffer, make, call):
+    dtype = np.dtype([("x", "u4"), ("y", "u4"), ("z", "u4")])
+    records = {"numpy": np.empty(50, dtype), "pinned": dev.empty(50, dtype), "from bytes": random(50, dtype)}[make]
+    records["y"] = 7
+    source = random(50, dtype, seed=2)
+    if call == "read":
+        dev.read(make_buffer(source), records[["x", "z"]])
+    else:
+        clferry.map_overlap(lambda tile: tile, source[["x", "z"]], out=records[["x", "z"]],
+                            chunks=8 if call == "map_overlap" else None)
+    source["y"] = 7
+    assert_same(records, source)
+
+
+def test_padded_records_move_whole(dev, make_buffer):
+    """The padding shows that no slower copy, field by field, was made."""
+    source = random(50, np.dtype([("flag", "u1"), ("value", "u8")], align=True))
+    for out in np.zeros(50, source.dtype), dev.empty(60, source.dtype)[10:]:
+        dev.read(make_buffer(source.view("u1")), out)
+        assert_same(out.view("u1"), source.view("u1"))
+
+
 def test_broadcast_arrays_bytes_and_lists(dev):
     buffer = cl.Buffer(dev.context, 0, 4096)
     for source in np.broadcast_to(random(128), (8, 128)), b"\0ab\0\0", bytearray(b"cd"), [1.5, 2.5]:
