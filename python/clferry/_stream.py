@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from . import _native, _results
 from ._arrays import HostArray, as_input
 from ._device import DeviceLike, as_count, as_devices
+from ._errors import InvalidError
 from ._tiles import Function, Runner, thread_state
 
 
@@ -113,6 +114,9 @@ class _Flow:
             self.pipeline.close()
 
     def _collect(self, *, waits: bool) -> HostArray | Exception | None:
+        if len(self.runners) > 1 and any(runner.waits_for_this_thread() for runner in self.runners):
+            raise InvalidError("a stream on several devices cannot be advanced within another func on one of their "
+                               "contexts, since the calls take turns; create it within that func, or use one device")
         if (views := self.pipeline.collect(waits)) is None:
             return None
         item = self.items.pop(self.collected)

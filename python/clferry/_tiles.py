@@ -28,9 +28,15 @@ MOST_POOLED_BYTES = 256 << 20
 class _ContextLock:
     """PyOpenCL caches a kernel for each context, and sets its arguments with no lock, so functions take turns."""
 
-    def __init__(self) -> None:
+    def __init__(self, level: int = 0) -> None:
         self.lock = threading.Lock()
-        self.inner: _ContextLock | None = None  # for the flows that its holder starts
+        self.level = level
+        self._inner: _ContextLock | None = None
+
+    def inner(self) -> _ContextLock:
+        """The lock for the flows that its holder runs."""
+        self._inner = self._inner or _ContextLock(self.level + 1)
+        return self._inner
 
 
 class _ThreadState(threading.local):
@@ -53,10 +59,15 @@ class Runner:
         self._context = device.context.int_ptr
         self._outer = thread_state.held
         if outer := self._outer.get(self._context):
-            self._lock = outer.inner = outer.inner or _ContextLock()
+            self._lock = outer.inner()
         else:
             with _finding_lock:
                 self._lock = _locks.setdefault(self._context, _ContextLock())
+
+    def waits_for_this_thread(self) -> bool:
+        """Whether a call on another thread would have to wait for the function that this one is in."""
+        lock = thread_state.held.get(self._context)
+        return lock is not None and lock.level >= self._lock.level
 
     def on_array(self, array: HostArray) -> HostArray:
         """Uploads all of it, and downloads the result."""
@@ -81,9 +92,11 @@ class Runner:
     def call(self, tile: DeviceArray) -> DeviceArray:
         """The result is packed, and ready for the next command on the device's queue."""
         held = thread_state.held
+        # A stream may be advanced from within another flow's function.
+        lock = held[self._context].inner() if self.waits_for_this_thread() else self._lock
         try:
-            thread_state.held = {**self._outer, **held, self._context: self._lock}
-            with self._lock.lock:
+            thread_state.held = {**self._outer, **held, self._context: lock}
+            with lock.lock:
                 return self._prepare(self.func(tile))
         finally:
             thread_state.held = held

@@ -129,6 +129,24 @@ def test_a_stream_may_be_closed_from_within_a_func(pair):
     assert list(results) == []
 
 
+def test_a_func_may_advance_a_stream(dev):
+    items = random((6, 4, 4))
+    results, taken = clferry.stream(blur(), items), []
+    clferry.map_overlap(lambda tile: taken.extend(itertools.islice(results, 4)) or tile, random(4))
+    assert_all_same([*taken, *results], [blurred(item) for item in items])
+
+
+def test_a_func_may_advance_only_its_own_stream_on_two_devices(pair):
+    """An older one would wait for that func's turn to end."""
+    def make():
+        return clferry.stream(lambda tile: tile, random((6, 4)), devices=pair)
+
+    clferry.map_overlap(lambda tile: assert_all_same(make(), random((6, 4))) or tile, random(4))
+    older = make()
+    with pytest.raises(clferry.InvalidError, match="take turns"):
+        clferry.map_overlap(lambda tile: list(older), random(4))
+
+
 def test_a_big_endian_result_is_refused():
     with pytest.raises(clferry.InvalidError, match="native byte order"):
         list(clferry.stream(lambda tile: tile.view(">u4"), random((3, 4))))
