@@ -52,7 +52,9 @@ class Buffer:
     def __init__(self, device: Device, shape: ShapeLike, dtype: DTypeLike = float, *, use: Use = "reused") -> None:
         if use not in _USES:
             raise InvalidError(f"use must be one of {', '.join(_USES)}, not {use!r}")
-        self.device, self.shape, self.dtype = device, as_shape(shape), as_dtype(dtype)
+        dtype = as_dtype(dtype)
+        # As in NumPy, the axes of a dtype such as "3f4" join the array's.
+        self.device, self.shape, self.dtype = device, as_shape(shape) + dtype.shape, dtype.base
         destroy_unused()
         # The host side is memory of our own, which each view holds, since the driver's mapping would die under a view.
         # Kernels work in place only on whole cache lines, or on some devices whole pages.

@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias, overload
+from typing import Any, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 import pyopencl as cl
@@ -100,6 +100,8 @@ class Device:
         # The common case goes straight to C, since each call in Python shows in the time of a small transfer.
         if offset or not (isinstance(target, MemoryObjectHolder)
                           and _native.transfer(self._handle, target.int_ptr, 0, array, False)):
+            if isinstance(array, MemoryObjectHolder | DeviceArray):
+                raise TypeError("the data to write is on a device already; write takes the target, then a host array")
             transfer(self, target, np.asarray(array), offset, False)
 
     @overload
@@ -198,6 +200,8 @@ def as_devices(devices: DeviceLike | Iterable[DeviceLike] | None) -> tuple[Devic
 
 def as_count(value: int | None, name: str) -> int:
     """An optional positive argument as the library takes it, where 0 means the default."""
+    if not isinstance(value, SupportsIndex | None):
+        raise TypeError(f"{name} must be one integer, not {value!r}")
     if value is not None and operator.index(value) < 1:
         raise InvalidError(f"{name} must be 1 or more, not {value}")
     return operator.index(value or 0)

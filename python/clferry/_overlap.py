@@ -6,6 +6,7 @@ import contextlib
 import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,11 +42,11 @@ def map_overlap(func: Function, a: ArrayLike, depth: int | Sequence[int] | Mappi
     Only the first axis is cut, so of a `depth` for each axis only the first counts. `chunks` sets a tile's own rows,
     to no fewer than `depth`. Without `out`, `func` may get the first rows twice, since its result is not yet known.
     """
+    runners = [Runner(func, device) for device in as_devices(devices)]
     array = as_input(a)
     halo, band_rows = _halo_of(depth, array.ndim), as_count(chunks, "chunks")
     if out is not None:
         _check_out(array, out, halo)
-    runners = [Runner(func, device) for device in as_devices(devices)]
     try:
         return _native.call_before_exit(lambda: _run(runners, array, out, halo, band_rows))
     finally:
@@ -57,9 +58,10 @@ def _run(runners: Sequence[Runner], array: HostArray, out: HostArray | None, hal
     if not array.ndim or not array.nbytes or (array.nbytes <= SMALL_ARRAY_BYTES and not band_rows):
         return _run_whole(runners[0], array, out)
     first_rows = array[:2 * halo + 1]
+    # Every tile would be the whole array, or the trial call would be.
+    if halo >= len(array) or (out is None and len(first_rows) == len(array)):
+        return _run_whole(runners[0], array, out)
     if out is None:
-        if len(first_rows) == len(array):
-            return _run_whole(runners[0], array, out)
         sample = _call(runners[0], first_rows)
         out = _results.empty((len(array), *sample.shape[1:]), sample.dtype)
         del sample
@@ -79,6 +81,8 @@ def _halo_of(depth: int | Sequence[int] | Mapping[int, int], ndim: int) -> int:
         first = depth[0]
     else:
         first = depth
+    if not isinstance(first, SupportsIndex):
+        raise TypeError(f"depth must be one integer for both sides of the first axis, not {first!r}")
     if operator.index(first) < 0:
         raise InvalidError(f"depth must be 0 or more, not {first}")
     return operator.index(first)
@@ -146,8 +150,7 @@ class _Flow:
     """Rows that the library cannot move as they lie go through a CPU stage, which packs or unpacks them."""
 
     def __init__(self, runners: Sequence[Runner], array: HostArray, out: HostArray, halo: int) -> None:
-        self.runners, self.array, self.out = runners, array, out
-        self.halo = min(halo, len(array) - 1)
+        self.runners, self.array, self.out, self.halo = runners, array, out, halo
 
     def run(self, band_rows: int) -> None:
         pipeline = self._create(band_rows)

@@ -17,6 +17,9 @@ from ._device import DeviceLike, as_count, as_devices
 from ._errors import InvalidError
 from ._tiles import Function, Runner, thread_state
 
+# The limit on `depth` in ferry_pipeline_params.
+MOST_IN_FLIGHT = 64
+
 
 def stream(func: Function, items: Iterable[ArrayLike], *, devices: DeviceLike | Iterable[DeviceLike] | None = None,
            in_flight: int | None = None) -> Generator[HostArray, None, None]:
@@ -27,7 +30,7 @@ def stream(func: Function, items: Iterable[ArrayLike], *, devices: DeviceLike | 
     array. An exception from `func` or the source comes after all earlier results.
     """
     runners = [Runner(func, device) for device in as_devices(devices)]
-    return _generate(runners, iter(items), as_count(in_flight, "in_flight"))
+    return _generate(runners, iter(items), min(as_count(in_flight, "in_flight"), MOST_IN_FLIGHT))
 
 
 def _generate(runners: Sequence[Runner], items: Iterator[ArrayLike], depth: int) -> Generator[HostArray, None, None]:

@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from . import _native
 from ._arrays import DeviceArray, HostArray, as_dtype, copy_strided, has_foreign_gaps, is_packed, memory_of, pieces
+from ._buffer import Buffer
 from ._errors import InvalidError, OutOfRangeError
 
 if TYPE_CHECKING:
@@ -20,10 +21,13 @@ PACKED_BYTES = 4 << 20
 
 
 def transfer(device: Device, memory: object, array: HostArray, offset: int, is_read: bool) -> None:
-    if operator.index(offset) < 0:
+    offset = operator.index(offset)  # NumPy's own integers would overflow in a sum
+    if offset < 0:
         raise OutOfRangeError(f"the offset {offset} is negative")
     if isinstance(memory, cl.MemoryObjectHolder):
         _move(device, memory, array, offset, is_read)
+    elif isinstance(memory, Buffer):
+        raise TypeError("pass a clferry.Buffer's `array` or `data`, or map it")
     elif not isinstance(memory, DeviceArray):
         raise TypeError(f"expected a pyopencl.Buffer or a pyopencl.array.Array, not {type(memory).__name__}")
     elif offset:

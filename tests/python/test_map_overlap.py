@@ -110,6 +110,12 @@ def test_arrays_without_rows_or_elements(shape):
     assert_same(clferry.map_overlap(lambda tile: tile, array, 2), array)
 
 
+def test_a_depth_beyond_the_array_has_no_limit():
+    array = random(MIB // 2)
+    for out in None, np.empty_like(array):
+        assert_same(clferry.map_overlap(blur(1), array, MIB, out=out), blurred(array, 1))
+
+
 def test_tiles_have_their_halo_and_no_more(dev):
     array, tiles = np.arange(10, dtype=np.uint32), []
     clferry.map_overlap(lambda tile: tiles.append(tile) or tile, array, 2, chunks=4, out=np.empty_like(array))
@@ -324,6 +330,9 @@ def test_bad_arguments_and_results(dev, pair):
         (TypeError, "no mask", blur(), {"a": np.ma.array(array)}),
         (TypeError, "on a device already", blur(), {"a": foreign}),
         (TypeError, "integer", blur(), {"depth": 0.5}),
+        (TypeError, "both sides", blur(), {"depth": {0: (1, 2)}}),
+        (TypeError, "chunks must be one integer", blur(), {"chunks": (8, 8)}),
+        (TypeError, "must be callable", array, {"a": blur()}),
         (TypeError, "must be a NumPy array", blur(), {"out": []}),
         (clferry.InvalidError, "those of the halo too", lambda tile: tile[1:-1], {"depth": 1}),
         (clferry.InvalidError, "those of the halo too", lambda tile: tile[:3], {"depth": 1}),

@@ -185,6 +185,13 @@ def test_misuse_of_a_buffer(dev):
         dev.buffer(4, use="often")
 
 
+def test_a_buffers_view_and_array_agree_on_a_dtype_with_axes(dev):
+    buffer = dev.buffer(5, "3u4")
+    with buffer as view:
+        view[:] = random((5, 3))
+    assert_same(dev.read(buffer.array), random((5, 3)))
+
+
 def test_an_empty_buffer(dev):
     buffer = dev.buffer((0, 3))
     with buffer as view:

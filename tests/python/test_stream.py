@@ -64,6 +64,10 @@ def test_the_source_may_reuse_its_memory(devices):
     assert_all_same(results, map(blurred, items))
 
 
+def test_in_flight_may_pass_the_librarys_limit():
+    assert_all_same(clferry.stream(lambda tile: tile, random((70, 4)), in_flight=1000), random((70, 4)))
+
+
 def test_no_items():
     assert list(clferry.stream(blur(), [])) == []
 

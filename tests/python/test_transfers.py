@@ -94,6 +94,12 @@ def test_broadcast_arrays_bytes_and_lists(dev):
         assert contents(dev.queue, buffer, len(expected)).tobytes() == expected
 
 
+def test_an_offset_may_be_a_narrow_integer(dev, make_buffer):
+    buffer, data = make_buffer(np.zeros(400, "u1")), random(400, "u1")[::2]
+    dev.write(buffer, data, np.uint8(200))
+    assert_same(contents(dev.queue, buffer)[200:], data)
+
+
 def test_an_empty_array_moves_nothing(dev, make_buffer):
     buffer = make_buffer(random(4))
     dev.write(buffer, np.empty((0, 3)))
@@ -164,6 +170,9 @@ def test_bad_arguments(dev, pair):
     elements = cl.array.empty(dev.queue, 4, np.float64)
     for error, words, call in [
         (TypeError, "expected a pyopencl.Buffer", lambda: dev.write(data, buffer.size)),
+        (TypeError, "`array` or `data`", lambda: dev.write(dev.buffer(4), data)),
+        (TypeError, "on a device already", lambda: dev.write(buffer, elements)),
+        (TypeError, "takes the target, then", lambda: dev.write(data, buffer)),
         (TypeError, "holds references", lambda: dev.write(buffer, np.array([None]))),
         (TypeError, "holds references", lambda: dev.read(buffer, np.array([None, None, None])[::2])),
         (TypeError, "must be a NumPy array", lambda: dev.read(buffer, [0])),
