@@ -9,7 +9,6 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from pyopencl.tools import context_dependent_memoize
 
 HostArray: TypeAlias = NDArray[Any]
 DeviceArray: TypeAlias = cl_array.Array
@@ -116,14 +115,14 @@ __kernel void copy_strided(__global uchar *strided, long offset, __global uchar 
 }"""
 
 
-@context_dependent_memoize
-def _copy_program(context: cl.Context) -> cl.Program:
+def build_copy_program(context: cl.Context) -> cl.Program:
     program = cl.Program(context, _COPY_SOURCE)
     program.build()
     return program
 
 
-def copy_strided(queue: cl.CommandQueue, strided: DeviceArray, packed: cl.MemoryObjectHolder, *, packs: bool) -> None:
+def copy_strided(queue: cl.CommandQueue, program: cl.Program, strided: DeviceArray, packed: cl.MemoryObjectHolder, *,
+                 packs: bool) -> None:
     """Enqueues a copy between a device array of any strides and a buffer of its elements in C order.
 
     PyOpenCL copies only contiguous arrays. The copy is ordered also on an out-of-order queue.
@@ -131,7 +130,7 @@ def copy_strided(queue: cl.CommandQueue, strided: DeviceArray, packed: cl.Memory
     axes = np.array(list(zip(strided.shape, strided.strides, strict=True)), np.int64)
     table = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=axes)
     # A kernel of its own, since setting arguments is not thread-safe.
-    kernel = cl.Kernel(_copy_program(queue.context), "copy_strided")
+    kernel = cl.Kernel(program, "copy_strided")
     arguments: list[Any] = [memory_of(strided), np.int64(strided.offset), packed, np.int32(packs), table,
                             np.int32(len(axes)), np.int32(strided.dtype.itemsize)]
     for index, argument in enumerate(arguments):

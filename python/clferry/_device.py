@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pyopencl import MemoryObjectHolder, _cl
 
 from . import _buffer, _native, _results
-from ._arrays import DeviceArray, HostArray, ShapeLike, as_dtype, as_shape, size_of, view_of
+from ._arrays import DeviceArray, HostArray, ShapeLike, as_dtype, as_shape, build_copy_program, size_of, view_of
 from ._errors import InvalidError
 from ._transfer import transfer
 
@@ -85,6 +85,11 @@ class Device:
         self._tile_pool = (
             pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue)) if self._is_in_order else None)
         _devices.add(self)
+
+    @functools.cached_property
+    def _copy_program(self) -> cl.Program:
+        """Kept here, since PyOpenCL's cache would hold the context until exit."""
+        return build_copy_program(self.context)
 
     def __repr__(self) -> str:
         return f"<clferry.Device {self.queue.device.name.strip()!r}>"

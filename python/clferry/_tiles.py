@@ -137,7 +137,7 @@ class Runner:
         if not result.nbytes or is_packed(result.shape, result.strides, result.dtype.itemsize):
             return result
         packed = self._new_tile(result.shape, result.dtype)
-        copy_strided(queue, result, memory_of(packed), packs=True)
+        copy_strided(queue, self.device._copy_program, result, memory_of(packed), packs=True)
         if result.queue != queue:
             queue.finish()
         return packed

@@ -77,8 +77,8 @@ def _move_elements(device: Device, elements: DeviceArray, array: HostArray, is_r
         raise InvalidError("the device array belongs to another context than the device")
     packed = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, array.nbytes)
     if is_read:
-        copy_strided(device.queue, elements, packed, packs=True)
+        copy_strided(device.queue, device._copy_program, elements, packed, packs=True)
     _move(device, packed, array, 0, is_read)
     if not is_read:
-        copy_strided(device.queue, elements, packed, packs=False)
+        copy_strided(device.queue, device._copy_program, elements, packed, packs=False)
         device.queue.finish()

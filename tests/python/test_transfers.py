@@ -10,7 +10,7 @@ import pyopencl.tools
 import pytest
 
 import clferry
-from helpers import MIB, TIMEOUT, assert_same, contents, random, strict_counts
+from helpers import MIB, TIMEOUT, assert_same, contents, random, run_script, strict_counts
 
 VIEWS = {
     "contiguous": lambda a: a,
@@ -263,3 +263,14 @@ def test_a_box_moves_without_its_gaps(dev):
     before = strict_counts().moved_bytes
     dev.write(buffer, box)
     assert strict_counts().moved_bytes - before == box.nbytes
+
+
+@pytest.mark.strict
+def test_a_device_that_has_packed_an_array_leaves_no_context_behind():
+    assert run_script("""
+        before = strict_counts().live_objects
+        dev = clferry.Device()
+        dev.read(cl.array.to_device(dev.queue, random(8))[::2])
+        del dev
+        print(strict_counts().live_objects - before)
+        """) == ["0"]
