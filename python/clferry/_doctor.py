@@ -22,15 +22,22 @@ _recording = threading.Lock()
 def _start_command(folder: Path, options: list[str]) -> subprocess.Popen[bytes]:
     # In a session of its own, so that Ctrl-C in the block leaves the report to be written.
     return subprocess.Popen(
-        [_layers.LIBEXEC / "clferry", "doctor", "--no-preload", "--json", folder / "report.json",
-         "--html", folder / "report.html", *options, "--", "python-block"],
+        [_layers.LIBEXEC / "python-block", folder, _layers.LIBEXEC / "clferry", "doctor", "--no-preload",
+         "--json", folder / "report.json", "--html", folder / "report.html", *options, "--", "python-block"],
         env={**os.environ, "PATH": f"{_layers.LIBEXEC}{os.pathsep}{os.environ.get('PATH', os.defpath)}"},
-        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
 
 
-def _end_command(command: subprocess.Popen[bytes]) -> str:
-    """Returns what it printed. It gets a line, since the child of a fork may hold the pipe open."""
-    text = command.communicate(b"\n")[1].decode(errors="replace").rstrip()
+def _wait_for(command: subprocess.Popen[bytes]) -> None:
+    """It gets a line, since the bare end of its input means that this process has died."""
+    if command.stdin and not command.stdin.closed:
+        command.communicate(b"\n")
+
+
+def _end_command(command: subprocess.Popen[bytes], folder: Path) -> str:
+    """Returns what it printed."""
+    _wait_for(command)
+    text = (folder / "report.txt").read_text("utf-8", "replace").rstrip()
     if command.returncode:
         raise Error(text or f"`clferry doctor` has ended with status {command.returncode}")
     return text
@@ -70,9 +77,10 @@ def doctor(*, save: str | os.PathLike[str] | None = None) -> Iterator[Report]:
         undo.callback(shutil.rmtree, folder, ignore_errors=True)
         command = _start_command(folder, ["--save", os.fspath(save)] if save else [])
         undo.push(command)
+        undo.callback(_wait_for, command)
         logs = command.stdout.readline().decode().strip() if command.stdout else ""
         if not logs:
-            raise Error(_end_command(command))
+            raise Error(_end_command(command, folder))
         os.environ[LOGS_VARIABLE] = logs
         undo.callback(os.environ.pop, LOGS_VARIABLE, None)
         _start_recorder(folder)
@@ -81,7 +89,7 @@ def doctor(*, save: str | os.PathLike[str] | None = None) -> Iterator[Report]:
         finally:
             if os.getpid() == process:
                 _stop_recorder()
-                report._contents = Contents(_end_command(command), (folder / "report.html").read_text("utf-8"),
+                report._contents = Contents(_end_command(command, folder), (folder / "report.html").read_text("utf-8"),
                                             json.loads((folder / "report.json").read_bytes()))
     finally:
         if os.getpid() == process:

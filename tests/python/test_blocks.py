@@ -1,6 +1,7 @@
 """`accelerate` and `doctor`. Each test has a process of its own, since a layer stays loaded."""
 
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -126,6 +127,23 @@ def test_each_block_has_its_own_report_and_leaves_nothing(tmp_path):
     assert not list((tmp_path / "temporary").iterdir())
     execute(COMMAND, "doctor", "--load", trace, "--json", tmp_path / "report.json")
     assert json.loads((tmp_path / "report.json").read_text())["calls"] == int(lines[2])
+
+
+def test_a_crash_in_the_block_still_gets_its_report_and_leaves_nothing(tmp_path):
+    (tmp_path / "temporary").mkdir()
+    script, trace = tmp_path / "crash.py", tmp_path / "block.trace"
+    text = SET_UP + f"""
+import clferry, os, signal
+with clferry.doctor(save={str(trace)!r}):
+    buffer.release()  # here
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    script.write_text(text)
+    printed = execute(sys.executable, script, status=-signal.SIGKILL, TMPDIR=str(tmp_path / "temporary")).stderr
+    line = next(number for number, code in enumerate(text.splitlines(), 1) if "# here" in code)
+    assert "Python has ended within" in printed and f"clReleaseMemObject at <module> (crash.py:{line})" in printed
+    assert not list((tmp_path / "temporary").iterdir())
+    assert f"crash.py:{line}" in execute(COMMAND, "doctor", "--load", trace).stderr
 
 
 def test_a_block_without_calls_says_so():
