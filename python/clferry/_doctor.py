@@ -3,9 +3,12 @@
 import contextlib
 import ctypes
 import json
+import linecache
 import os
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -41,6 +44,25 @@ def _end_command(command: subprocess.Popen[bytes], folder: Path) -> str:
     if command.returncode:
         raise Error(text or f"`clferry doctor` has ended with status {command.returncode}")
     return text
+
+
+def _name_cells(text: str) -> str:
+    """A notebook's cell runs as a file with a number for a name. IPython knows its label, such as "In[3]"."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    describe = getattr(getattr(shell, "compile", None), "format_code_name", None)
+    if not describe:
+        return text
+    for path in list(linecache.cache):
+        name = os.path.basename(path)
+        if name.endswith(".py") and name in text and (label := describe(path)):
+            text = re.sub(rf"{re.escape(path)}|\b{re.escape(name)}", label[1], text)
+    return text
+
+
+def _read_report(command: subprocess.Popen[bytes], folder: Path) -> Contents:
+    text = _end_command(command, folder)
+    page, data = ((folder / name).read_text("utf-8") for name in ("report.html", "report.json"))
+    return Contents(_name_cells(text), _name_cells(page), json.loads(_name_cells(data)))
 
 
 def _start_recorder(folder: Path) -> None:
@@ -89,8 +111,7 @@ def doctor(*, save: str | os.PathLike[str] | None = None) -> Iterator[Report]:
         finally:
             if os.getpid() == process:
                 _stop_recorder()
-                report._contents = Contents(_end_command(command, folder), (folder / "report.html").read_text("utf-8"),
-                                            json.loads((folder / "report.json").read_bytes()))
+                report._contents = _read_report(command, folder)
     finally:
         if os.getpid() == process:
             undo.close()

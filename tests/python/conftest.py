@@ -8,6 +8,7 @@ from helpers import MODEL, strict_counts
 def pytest_configure(config):
     config.addinivalue_line("markers", "strict: asks the strict driver's model of a discrete GPU what has happened")
     config.addinivalue_line("markers", "cluster: needs Dask or MPI")
+    config.addinivalue_line("markers", "notebook: needs a Jupyter kernel")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -5,7 +5,9 @@ import signal
 import sys
 from pathlib import Path
 
-from helpers import MIB, execute, run_script
+import pytest
+
+from helpers import MIB, TIMEOUT, execute, run_script
 
 COMMAND = Path(sys.executable).with_name("clferry")
 
@@ -104,6 +106,36 @@ print(json.dumps([report.data, str(report), report._repr_html_()]))
         (str(script), line)}
     assert f"cell.py:{line}" in printed
     assert frame.startswith("<iframe") and frame.count("<") == 2 and "timeline" in frame
+
+
+@pytest.mark.notebook
+def test_a_notebook_shows_each_report_with_its_cells(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+    from jupyter_client import KernelManager
+
+    for name in "IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR":
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("CLFERRY_FORCE", "1")
+    # Short names, since a socket's path has a limit.
+    monkeypatch.chdir(tmp_path)
+    cells = [SET_UP + "import clferry",
+             "with clferry.accelerate() as done:\n    round_trip()\ndone.accelerated_calls",
+             "with clferry.doctor() as report:\n    for _ in range(20):\n        cl.enqueue_copy(queue, buffer, data)\n"
+             "report",
+             "second = cl.CommandQueue(queue.context)\nwith clferry.doctor() as report:\n"
+             "    writing = cl.enqueue_copy(queue, buffer, data, is_blocking=False)\n"
+             "    cl.enqueue_copy(second, np.empty_like(data), buffer)\n    queue.finish()\nreport",
+             "report.findings[0]['id'], report.findings[0]['sites'][0]['file']"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    kernel = KernelManager(transport="ipc", ip="kernel")
+    nbclient.NotebookClient(notebook, kernel, timeout=TIMEOUT, startup_timeout=TIMEOUT,
+                            iopub_timeout=TIMEOUT).execute(cleanup_kc=True)
+    calls, waste, error, finding = (cell.outputs[-1].data for cell in notebook.cells[1:])
+    assert calls["text/plain"] == "2"
+    assert "(In[3]:3)" in waste["text/plain"] and "In[3]" in waste["text/html"] and "timeline" in waste["text/html"]
+    assert "(In[4]:4)" in error["text/plain"] and "In[3]" not in error["text/html"]
+    assert finding["text/plain"] == "('unordered-access', 'In[4]')"
 
 
 def test_each_block_has_its_own_report_and_leaves_nothing(tmp_path):
