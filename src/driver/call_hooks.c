@@ -6,6 +6,7 @@
 #include <string.h>
 
 static cl_icd_dispatch driver;
+static const cl_icd_dispatch *patched;
 static fy_call_hook *before;
 
 /* The driver may move bytes of its own through host memory that it allocates during these. */
@@ -86,6 +87,8 @@ void fy_hook_driver_calls(cl_context context, fy_call_hook *hook) {
     if (before || !fy_mapping_of(table, sizeof(void *), &mapping) || !mapping.is_writable)
         return;
     before = hook;
+    patched = table;
+    driver.clReleaseMemObject = table->clReleaseMemObject;
     /* The fence publishes the old entry to a thread that finds the new one. */
 #define PATCH(name)                                \
     if ((driver.name = table->name)) {             \
@@ -98,4 +101,9 @@ void fy_hook_driver_calls(cl_context context, fy_call_hook *hook) {
     PLAIN_CALLS(PATCH_CALL)
     CREATIONS(PATCH_CREATION)
     PATCH(clGetExtensionFunctionAddressForPlatform)
+}
+
+void fy_release_below_hooks(cl_mem mem) {
+    const cl_icd_dispatch *table = *(const cl_icd_dispatch **)mem;
+    (table == patched ? &driver : table)->clReleaseMemObject(mem);
 }

@@ -112,8 +112,10 @@ static void destroy(struct pin *pin) {
     fy_mutex_unlock(&lock);
     double began = fy_seconds();
     /* The hook runs below the layers, which would take a call from there for one from a signal handler. */
-    if (pin->mem)
-        (self.is_in_hook ? *(const cl_icd_dispatch **)pin->mem : pin->client.cl)->clReleaseMemObject(pin->mem);
+    if (pin->mem && self.is_in_hook)
+        fy_release_below_hooks(pin->mem);
+    else if (pin->mem)
+        pin->client.cl->clReleaseMemObject(pin->mem);
     fy_mutex_lock(&lock);
     weigh_release(pin, began);
     struct pin **link = &pins;

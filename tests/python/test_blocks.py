@@ -88,6 +88,39 @@ def test_the_library_works_in_both_blocks_and_is_not_judged():
         """) == ["True {'launch'}"]
 
 
+@pytest.mark.strict
+@pytest.mark.parametrize("is_device_older", [True, False])
+def test_blocks_go_on_after_a_pin_is_released_within_a_call(is_device_older):
+    """The pin cache's hooks lie below or above those of the blocks. Lending pinned memory makes one release the pin."""
+    assert run(f"""
+        dev = clferry.Device(queue) if {is_device_older} else None
+        with clferry.accelerate():
+            dev = dev or clferry.Device(queue)
+
+        def work():
+            for _ in range(4):
+                dev.write(buffer, data)
+            cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=data).release()
+
+        with clferry.doctor() as report:
+            work()
+            for _ in range(20):
+                cl.enqueue_copy(queue, buffer, data)
+        print(report.data["complete"], any(found["count"] == 20 for found in report.findings))
+        with clferry.accelerate():
+            for _ in range(4):
+                work()
+                array = data.copy()
+                for _ in range(4):
+                    dev.write(buffer, array)
+                    cl.enqueue_copy(queue, buffer, array)
+                del array
+        with clferry.accelerate() as done:
+            round_trip()
+        print(done.accelerated_calls)
+        """) == ["True True", "2"]
+
+
 def test_the_doctor_names_the_line_of_a_fault(tmp_path):
     script = tmp_path / "cell.py"
     text = SET_UP + """

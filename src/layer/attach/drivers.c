@@ -50,17 +50,17 @@ static const void *first_event(const cl_event *list) {
 #define APPLY(macro, ...) macro(__VA_ARGS__)
 #define OBJECT(...) APPLY(PICK_OBJECT, FY_ARGUMENTS(__VA_ARGS__), 0, 0)
 
-/* The call that this thread is taking from the lowest layer to the driver, or 0. It goes through the driver's table, as
- * from a loader, since the pin cache may have put its own hooks over ours. */
-static _Thread_local unsigned descending;
+/* Whether this thread is taking a call from the lowest layer to the driver. It goes through the driver's table, as from
+ * a loader, since the pin cache may have put its own hooks over ours. What those call stays below the layers too. */
+static _Thread_local bool descending;
 
-static void restore(const unsigned *outer) {
+static void restore(const bool *outer) {
     descending = *outer;
 }
 
-#define DESCEND_AS(number)                                                 \
-    __attribute__((cleanup(restore), unused)) unsigned outer = descending; \
-    descending = (number)
+#define SET_DESCENDING(value)                                          \
+    __attribute__((cleanup(restore), unused)) bool outer = descending; \
+    descending = (value)
 
 #define TRY_LAYER(level, name, ...)                                                                    \
     const cl_icd_dispatch *at_##level = atomic_load_explicit(&fy_layers[level], memory_order_acquire); \
@@ -69,15 +69,15 @@ static void restore(const unsigned *outer) {
 
 #define DEFINE_CALL(result, name, ...)                                            \
     static result CL_API_CALL hook_##name(FY_PARAMETERS(__VA_ARGS__)) {           \
-        if (descending != FY_FUNCTION_##name + 1) {                               \
+        if (!descending) {                                                        \
             TRY_LAYER(FY_RECORDER, name, __VA_ARGS__);                            \
             TRY_LAYER(FY_ACCELERATOR, name, __VA_ARGS__);                         \
         }                                                                         \
-        DESCEND_AS(0);                                                            \
+        SET_DESCENDING(false);                                                    \
         return original_of(OBJECT(__VA_ARGS__))->name(FY_ARGUMENTS(__VA_ARGS__)); \
     }                                                                             \
     static result CL_API_CALL to_driver_##name(FY_PARAMETERS(__VA_ARGS__)) {      \
-        DESCEND_AS(FY_FUNCTION_##name + 1);                                       \
+        SET_DESCENDING(true);                                                     \
         return table_of(OBJECT(__VA_ARGS__))->name(FY_ARGUMENTS(__VA_ARGS__));    \
     }                                                                             \
     static result CL_API_CALL to_accelerator_##name(FY_PARAMETERS(__VA_ARGS__)) { \
