@@ -10,6 +10,7 @@ target_link_libraries(clferry_internals INTERFACE OpenCL::OpenCL ${threads})
 
 file(GLOB library_sources CONFIGURE_DEPENDS os/${CLFERRY_SYSTEM}/*.c base/*.c driver/*.c device/*.c memory/*.c
      transfer/*.c buffer/*.c flow/*.c open/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/driver/loader\\.c$")
 add_library(clferry_objects OBJECT ${library_sources})
 target_link_libraries(clferry_objects PRIVATE clferry_internals)
 # A stage's exception passes through the library, and 32-bit ARM has no unwind tables by default.
@@ -21,6 +22,12 @@ set_source_files_properties(os/linux/elf.c PROPERTIES COMPILE_OPTIONS -fno-sanit
 add_library(clferry SHARED $<TARGET_OBJECTS:clferry_objects>)
 add_library(clferry_static STATIC $<TARGET_OBJECTS:clferry_objects>)
 foreach(library clferry clferry_static)
+    add_library(${library}_loader OBJECT driver/loader.c)
+    target_link_libraries(${library}_loader PRIVATE clferry_internals)
+    if(library STREQUAL clferry_static OR OpenCL_LIBRARY MATCHES "\\.a$")
+        target_compile_definitions(${library}_loader PRIVATE FY_MAY_LINK_STATIC_OPENCL)
+    endif()
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:${library}_loader>)
     add_library(clferry::${library} ALIAS ${library})
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -56,7 +56,8 @@
     X(clSetKernelArg) \
     X(clEnqueueNDRangeKernel)
 
-#define FY_OPTIONAL_CALLS(X) \
+#define FY_OPTIONAL_CALLS(X) FY_OPTIONAL_CALLS_TO_12(X) FY_CALLS_AFTER_12(X)
+#define FY_OPTIONAL_CALLS_TO_12(X) \
     X(clGetExtensionFunctionAddress) \
     X(clCreateImage2D) \
     X(clEnqueueMarker) \
@@ -65,7 +66,8 @@
     X(clGetExtensionFunctionAddressForPlatform) \
     X(clCreateImage) \
     X(clEnqueueMarkerWithWaitList) \
-    X(clEnqueueBarrierWithWaitList) \
+    X(clEnqueueBarrierWithWaitList)
+#define FY_CALLS_AFTER_12(X) \
     X(clCreateBufferWithProperties) \
     X(clSVMAlloc) \
     X(clSVMFree) \

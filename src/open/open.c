@@ -3,6 +3,7 @@
 
 #include "base/params.h"
 #include "device/discover.h"
+#include "driver/opencl_11.h"
 #include "memory/experiment.h"
 #include "memory/heap.h"
 #include "memory/pool.h"
@@ -20,7 +21,9 @@ struct whole_device {
 
 static ferry_status check_usable(const struct fy_caps *caps, ferry_error *err) {
     if (!caps->meets_floor)
-        return fy_fail(err, FERRY_UNSUPPORTED, "%s offers %s, and clferry needs OpenCL 1.1", caps->name, caps->version);
+        return fy_fail(
+            err, FERRY_UNSUPPORTED, "%s offers %s, and clferry needs OpenCL 1.1%s", caps->name, caps->version,
+            fy_version_number(caps->version) < 11 ? "" : ", whose markers the OpenCL library does not export");
     if (!caps->available)
         return fy_fail(err, FERRY_NO_DEVICE, "%s is not available", caps->name);
     return FERRY_OK;
