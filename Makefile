@@ -21,7 +21,7 @@ TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv p
     mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
     libc6-dev-armhf-cross musl-tools
 PYTHON_PACKAGES = python3-dev python3-venv python3-pyopencl
-WINDOWS_PACKAGES = gcc libc6-dev cmake ocl-icd-opencl-dev gcc-mingw-w64-x86-64-win32 xz-utils
+WINDOWS_PACKAGES = gcc libc6-dev cmake ocl-icd-opencl-dev libxxhash-dev gcc-mingw-w64-x86-64-win32 xz-utils
 WINDOWS_TEST_PACKAGES = g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd python3 clang lld
 LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy python3-dev python3-venv \
     mingw-w64-common

@@ -31,6 +31,9 @@ install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clf
 if(WIN32)
     # Microsoft's tools make their own import library of it.
     install(FILES ${PROJECT_BINARY_DIR}/clferry.def DESTINATION ${CMAKE_INSTALL_LIBDIR})
+    if(CLFERRY_COMMAND)
+        install(TARGETS clferry-run clferry-record DESTINATION ${CMAKE_INSTALL_BINDIR})
+    endif()
 elseif(CLFERRY_COMMAND)
     install(TARGETS clferry-preload clferry-run clferry-record clferry-attach DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)
     get_target_property(platforms clferry-preload PLATFORMS)

@@ -107,6 +107,9 @@ void discard_outputs(struct output outputs[OUTPUT_KINDS]);
  * invalid CLFERRY_ variable, which the layer could only ignore. */
 bool attach_layer(const char *layer, const struct arguments *arguments);
 
+/* The part of that which depends on the system. It finds the layer's folder, or complains and returns false. */
+bool prepare_layer(const char *layer, const struct arguments *arguments, char folder[FY_PATH_BYTES]);
+
 /* What to say if no process turns out to start the layer. Call it first: the program may remove or replace its file. */
 const char *why_unattached(const struct arguments *arguments);
 

@@ -60,7 +60,7 @@ static int load(const struct arguments *arguments) {
     struct report report;
     ferry_error err;
     bool succeeded = false;
-    FILE *trace = fopen(arguments->load_path, "rb");
+    FILE *trace = fy_stream_open(arguments->load_path);
     if (!trace) {
         complain("cannot read \"%s\": %s", arguments->load_path, strerror(errno));
         return EXIT_FAILURE;

@@ -114,7 +114,9 @@ enum { FY_SIGILL = 4, FY_SIGABRT = 6, FY_SIGBUS = 7, FY_SIGFPE = 8, FY_SIGSEGV =
 
 /* The signal that ended the program or, going by a shell's exit status, the one that it had started. Otherwise 0. */
 static inline uint64_t fy_signal_of(const struct fy_run_record *run) {
-    return run->signal ? run->signal : run->exit_status - 128 <= FY_LAST_SIGNAL ? run->exit_status - 128 : 0;
+    if (run->signal || run->is_on_windows)
+        return run->signal;
+    return run->exit_status - 128 <= FY_LAST_SIGNAL ? run->exit_status - 128 : 0;
 }
 
 enum fy_ending_kind {

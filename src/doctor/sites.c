@@ -45,13 +45,20 @@ static enum rank rank_python(const char *file) {
                                                                                                       : OWN;
 }
 
+/* The start-up code of Windows' C libraries is linked into the program, with its lines. */
+static bool is_windows_runtime(const struct fy_frame *frame) {
+    return strcasestr(frame->module, ":/windows/system32/") || strcasestr(frame->module, "/clferry.dll") ||
+           (strcasestr(frame->module, ".exe") && (strstr(frame->function, "CRTStartup") ||
+                                                  starts_with_any(frame->function, LIST("__scrt_", "invoke_main"))));
+}
+
 static enum rank rank_of(const struct fy_frame *frame) {
     const char *module = frame->module;
     if (frame->is_python)
         return rank_python(frame->file);
     if (has_any(module, LIST("/libc.so", "/libc-", "/libpthread", "/libstdc++", "/libc++", "/ld-linux", "/libffi",
                              "/libclferry", "/libasan", "/libtsan", "/lib-dynload/")) ||
-        !strcmp(frame->function, "_start"))
+        !strcmp(frame->function, "_start") || is_windows_runtime(frame))
         return RUNTIME;
     if (has_any(module, LIST("/libopencv_", "/libclblast", "/libclBLAS", "/libclFFT", "/libavutil", "/libJOCL",
                              "/libsycl", "/libafopencl", "/libcf4ocl", "-packages/")) ||

@@ -372,6 +372,9 @@ struct fy_file_status {
 
 struct fy_file_status fy_file_status(const char *path);
 
+/* As fopen with "rb", for a path in the form that the other functions take. Sets errno. */
+FILE *fy_stream_open(const char *path);
+
 /* The size of the file behind a stream. 0 if it has none, as for a pipe. */
 uint64_t fy_stream_bytes(FILE *stream);
 
@@ -395,7 +398,7 @@ enum { FY_EXIT_CANNOT_RUN = 126, FY_EXIT_NOT_FOUND = 127 };
 
 struct fy_child {
     int start_error;       /* an errno value, if it never began */
-    int exit_code, signal; /* at most one is not 0 */
+    int exit_code, signal; /* both are set only on Windows, for an exception and the nearest of Linux's signals */
 };
 
 /* Runs a program to its end, and forwards signals to it. `words` are the last of the command's own arguments.
@@ -405,9 +408,10 @@ struct fy_child fy_run_program(char **words);
 /* Ends the command as the signal ended the program. Returns an exit code if that fails. */
 int fy_die_of_signal(int number);
 
-/* Calls `run` in a process of its own, with a zeroed result. False, with `result` untouched, if that process fails. */
-bool fy_run_isolated(void (*run)(const void *argument, void *result), const void *argument, void *result,
-                     size_t result_bytes);
+/* Calls `run` in a process of its own, with a zeroed result. That may be a new one, so the argument holds no pointer.
+ * False, with `result` untouched, if that process fails. */
+bool fy_run_isolated(void (*run)(const void *argument, void *result), const void *argument, size_t argument_bytes,
+                     void *result, size_t result_bytes);
 
 /* The file that fy_run_program would start. */
 bool fy_find_program(const char *name, char path[FY_PATH_BYTES]);
@@ -449,3 +453,19 @@ void fy_channel_stop(struct fy_channel *channel);
 
 /* Frees the pages past `mapped_bytes`, also if a process that outlives the command still has the memory. */
 void fy_channel_close(struct fy_channel *channel);
+
+/* ---- Only on Windows, where the OpenCL loader alone starts a layer, and there is no libdw ---- */
+
+/* The command's own folder, by a name that the loader can read in OPENCL_LAYERS. EILSEQ if it has none. */
+int fy_layer_folder(char folder[FY_PATH_BYTES]);
+
+/* Whether this process, and so a program that it starts, has more than medium integrity. */
+bool fy_is_elevated(void);
+
+/* What the debug information of the module at `path` says of an offset in it. The unknown is empty or 0. */
+struct fy_source_place {
+    char function[1024], file[FY_PATH_BYTES];
+    uint64_t line;
+};
+void fy_source_place_find(const char *path, uint64_t offset, struct fy_source_place *place);
+void fy_source_places_close(void);

@@ -65,6 +65,7 @@ enum fy_record_kind {
 /* Text: the program's name. Older traces have its arguments too. */
 struct fy_run_record {
     uint64_t wall, exit_status, signal, has_hashes;
+    uint64_t is_on_windows; /* where an exception is the exit status, and `signal` the nearest of Linux's */
 };
 
 enum fy_process_flag {

@@ -22,8 +22,8 @@ struct recording record_program(const struct arguments *arguments) {
     const struct fy_logs_head *head = recording.channel.start;
     uint64_t began = head ? head->epoch : 0;
     struct fy_child child = recording.child = launch_program(arguments);
-    recording.run = (struct fy_run_record){fy_nanoseconds() - began, (uint64_t)child.exit_code, (uint64_t)child.signal,
-                                           !fy_getenv(FY_NO_HASH_VARIABLE)};
+    recording.run = (struct fy_run_record){fy_nanoseconds() - began, (uint32_t)child.exit_code, (uint64_t)child.signal,
+                                           !fy_getenv(FY_NO_HASH_VARIABLE), FY_IS_WINDOWS};
     fy_channel_stop(&recording.channel);
     /* The command measures the device without layers, and must not fetch debug information from a server. */
     fy_setenv("OPENCL_LAYERS", NULL);
@@ -55,13 +55,13 @@ static ferry_device *open_same_device(const struct fy_record *device) {
 }
 
 struct measuring {
-    const struct fy_record *device;
+    struct fy_record device;
     uint64_t largest_bytes;
 };
 
 static void open_and_measure(const void *argument, void *measurement) {
     const struct measuring *job = argument;
-    ferry_device *dev = open_same_device(job->device);
+    ferry_device *dev = open_same_device(&job->device);
     if (dev)
         fy_measure(dev, job->largest_bytes, measurement);
     ferry_close(&dev);
@@ -70,7 +70,8 @@ static void open_and_measure(const void *argument, void *measurement) {
 /* In a process of its own: a driver's compiler exits when it cannot write its files, and would take the report and the
  * program's status with it. */
 static void measure(const struct fy_record *device, uint64_t largest_bytes, struct fy_measurement *measurement) {
-    fy_run_isolated(open_and_measure, &(struct measuring){device, largest_bytes}, measurement, sizeof *measurement);
+    const struct measuring job = {*device, largest_bytes};
+    fy_run_isolated(open_and_measure, &job, sizeof job, measurement, sizeof *measurement);
 }
 
 void diagnose_recording(const struct arguments *arguments, const struct recording *recording, FILE *trace,

@@ -51,6 +51,8 @@ static void add_notes(const struct fy_diagnosis *diagnosis, struct summary *summ
              fy_has_steady_state(diagnosis) &&
              diagnosis->steady.seconds[FY_COMPILING] < diagnosis->seconds[FY_COMPILING] / 2,
          "The doctor adds a build option, so the driver's cache may have missed kernels that it has."},
+        {diagnosis->run.is_on_windows && diagnosis->calls,
+         "On Windows, malloc and free are not seen, so most cases of freed-in-flight and host-overrun are missed."},
         {is_unmeasured, "A device could not be measured after the run, so savings on it are not estimated."},
         {diagnosis->run.wall && !diagnosis->run.has_hashes, "Hashing was off, so contents were not checked."},
     };
@@ -97,6 +99,25 @@ static void give_verdict(const struct fy_diagnosis *diagnosis, struct summary *s
         snprintf(summary->verdict, sizeof summary->verdict, "%s %s", judge_transfers(diagnosis).text, gain_text);
 }
 
+static const char *name_cause(const struct fy_run_record *run) {
+    if (!run->is_on_windows)
+        return strsignal((int)fy_signal_of(run));
+    switch (run->signal) {
+    case FY_SIGSEGV:
+        return run->exit_status == 0xC00000FD ? "Stack overflow" : "Access violation";
+    case FY_SIGBUS:
+        return "Page or alignment fault";
+    case FY_SIGILL:
+        return "Illegal instruction";
+    case FY_SIGFPE:
+        return "Arithmetic error";
+    case FY_SIGABRT:
+        return "Aborted";
+    default:
+        return "Ctrl-C";
+    }
+}
+
 static void describe_abnormal_end(const struct fy_diagnosis *diagnosis, char *text, size_t capacity) {
     const struct fy_ending *ending = &diagnosis->ending;
     const struct fy_run_record *run = &diagnosis->run;
@@ -106,8 +127,7 @@ static void describe_abnormal_end(const struct fy_diagnosis *diagnosis, char *te
     if (diagnosis->processes > 1 && last)
         snprintf(who, sizeof who, "Process %" PRIu64 " (%.60s)", ending->pid, ending->process);
     if (fy_signal_of(run))
-        snprintf(how, sizeof how, " (%s%.32s)",
-                 run->signal ? "" : "going by the exit status: ", strsignal((int)fy_signal_of(run)));
+        snprintf(how, sizeof how, " (%s%.32s)", run->signal ? "" : "going by the exit status: ", name_cause(run));
     if (!last || !last->is_unfinished)
         snprintf(text, capacity, "The program %s%s%s.", ending->kind == FY_CRASHED ? "crashed" : "was stopped", how,
                  last && !diagnosis->caveats.is_cut && !diagnosis->caveats.lost_records ? " outside any recorded call"
@@ -127,7 +147,12 @@ static void describe_abnormal_end(const struct fy_diagnosis *diagnosis, char *te
 void summarize(const struct fy_diagnosis *diagnosis, struct summary *summary) {
     *summary = (struct summary){.ending = "ended in an unknown way"};
     const struct fy_run_record *run = &diagnosis->run;
-    if (run->signal)
+    if (run->is_on_windows && run->signal)
+        snprintf(summary->ending, sizeof summary->ending, "was ended with status 0x%08" PRIX64 " (%.24s)",
+                 run->exit_status, name_cause(run));
+    else if (run->is_on_windows && run->exit_status > INT32_MAX)
+        snprintf(summary->ending, sizeof summary->ending, "exited with status 0x%08" PRIX64, run->exit_status);
+    else if (run->signal)
         snprintf(summary->ending, sizeof summary->ending, "was ended by signal %" PRIu64 " (%.24s)", run->signal,
                  strsignal((int)run->signal));
     else if (run->wall)

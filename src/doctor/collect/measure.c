@@ -213,6 +213,8 @@ static void find_run_facts(ferry_device *dev, struct fy_run_facts_record *facts)
     facts->cache_limit_bytes = fy_pool_limit(settings.pool_bytes, dev->caps.memory_bytes);
     facts->defers_writes = dev->caps.workarounds.reads_sources_early;
     facts->page_bytes = fy_page_bytes();
+    if (FY_IS_WINDOWS)
+        return; /* nothing is pinned there, not even for one transfer */
     facts->pin_limit_bytes = fy_pin_client_for(dev->cl, dev->context, dev->caps.id, &settings).limit_bytes;
     if (!facts->pin_limit_bytes)
         return;

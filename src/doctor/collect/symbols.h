@@ -1,4 +1,4 @@
-/* Turns addresses into functions, files and lines, through libdw. */
+/* Turns addresses into functions, files and lines. */
 #pragma once
 
 #include "doctor/table.h"

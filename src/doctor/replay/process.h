@@ -249,7 +249,8 @@ static inline bool fy_is_fine_svm(const struct fy_memory *memory) {
 const char *fy_intern(struct fy_diagnosis *diagnosis, const char *text);
 
 /* The same for a text that printf would write. */
-__attribute__((format(printf, 2, 3))) const char *fy_format(struct fy_diagnosis *diagnosis, const char *format, ...);
+__attribute__((format(FY_PRINTF_STYLE, 2, 3))) const char *fy_format(struct fy_diagnosis *diagnosis, const char *format,
+                                                                     ...);
 
 /* The usual function for a cl_command_type, or for an fy_memory_form. */
 const char *fy_command_name(uint64_t type);

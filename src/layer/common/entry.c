@@ -24,16 +24,17 @@ cl_int fy_answer(const void *value, size_t bytes, size_t room, void *to, size_t 
     return CL_SUCCESS;
 }
 
-/* In a program with MemorySanitizer, each call comes to the layer through one of these. */
+/* In a program with MemorySanitizer, each call comes to the layer through one of these. So it does where exit kills
+ * threads: the destructors that run afterwards must not wait for those, or for the locks that they held. */
 static cl_icd_dispatch unchecked;
-#define DEFINE_UNCHECKED(result, name, ...)                                  \
-    static result CL_API_CALL unchecked_##name(FY_PARAMETERS(__VA_ARGS__)) { \
-        FY_PAUSE_MEMORY_CHECKS;                                              \
-        return unchecked.name(FY_ARGUMENTS(__VA_ARGS__));                    \
+#define DEFINE_UNCHECKED(result, name, ...)                                                             \
+    static result CL_API_CALL unchecked_##name(FY_PARAMETERS(__VA_ARGS__)) {                            \
+        FY_PAUSE_MEMORY_CHECKS;                                                                         \
+        return (fy_exit_has_killed_threads() ? &fy_next : &unchecked)->name(FY_ARGUMENTS(__VA_ARGS__)); \
     }
 FY_WRAPPED_CALLS(DEFINE_UNCHECKED)
 
-static void pause_memory_checks_in(cl_icd_dispatch *table) {
+static void guard_calls_in(cl_icd_dispatch *table) {
     unchecked = *table;
 #define UNCHECK(result, name, ...) table->name = table->name ? unchecked_##name : NULL;
     FY_WRAPPED_CALLS(UNCHECK)
@@ -48,8 +49,8 @@ static void start(uintptr_t library, bool is_loader, cl_uint count, const cl_icd
         fy_layer_start(&for_first_loader);
 #define DROP_IF_ABSENT(result, name, ...) for_first_loader.name = fy_next.name ? for_first_loader.name : NULL;
     FY_WRAPPED_CALLS(DROP_IF_ABSENT)
-    if (fy_has_memory_sanitizer())
-        pause_memory_checks_in(&for_first_loader);
+    if (fy_has_memory_sanitizer() || FY_EXIT_KILLS_THREADS)
+        guard_calls_in(&for_first_loader);
 
         /* A process may hold two loaders, as when a Python wheel brings its own. The second's calls on objects can
          * go through the first, unless that is one driver's own library. */

@@ -5,8 +5,8 @@
 #include "os/os.h"
 
 #define FY_PRELOAD_LIBRARY "libclferry-preload.so"
-#define FY_RECORD_LIBRARY "libclferry-record.so"
-#define FY_RUN_LIBRARY "libclferry-run.so"
+#define FY_RECORD_LIBRARY "libclferry-record" FY_LIBRARY_SUFFIX
+#define FY_RUN_LIBRARY "libclferry-run" FY_LIBRARY_SUFFIX
 
 /* A copy of OPENCL_LAYERS, whose first entry is ours. ocl-icd cuts the original short in each process that uses it. */
 #define FY_LAYERS_VARIABLE "CLFERRY_LAYERS"

@@ -9,6 +9,10 @@
 
 const char fy_layer_name[] = "clferry doctor";
 
+/* A missing wrapper is NULL. Only these references are weak, since a DLL has no sound weak definitions. */
+#define WEAKEN(result, name, ...) __attribute__((weak)) FY_DECLARE_WRAPPER(result, name, __VA_ARGS__)
+FY_WRAPPED_CALLS(WEAKEN)
+
 #define WRAPPER(result, name, ...) .name = fy_wrap_##name,
 static const cl_icd_dispatch wrappers = {FY_WRAPPED_CALLS(WRAPPER)};
 
@@ -66,6 +70,8 @@ void fy_layer_start(cl_icd_dispatch *table) {
 
 /* The last chance to call the driver. The recorder has no thread and no exit handler, only events to release. */
 void fy_layer_stop(void) {
+    if (fy_exit_has_killed_threads())
+        return;
     fy_thread_calls.depth++;
     fy_times_drop_all();
     fy_in_flight_drop_queue(NULL);

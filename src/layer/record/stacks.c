@@ -89,7 +89,7 @@ static bool is_plain_interpreter(const char *path) {
 
 /* Between the program and the recorder. */
 static bool is_on_the_way(const char *module) {
-    return strstr(module, "libclferry-") || strstr(module, "libOpenCL");
+    return strstr(module, "libclferry-") || strstr(module, "libOpenCL") || strcasestr(module, "/OpenCL.dll");
 }
 
 /* A library that is older than the recorder has not had its calls marked. */

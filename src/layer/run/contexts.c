@@ -19,6 +19,8 @@ bool fy_has_seen_context(void) {
 }
 
 void fy_contexts_stop(void) {
+    if (fy_exit_has_killed_threads())
+        return;
     fy_shut_down();
     fy_callbacks_drain();
     if (fy_is_forked_child)
@@ -80,9 +82,10 @@ struct fy_context *fy_context_get_or_add(cl_context handle) {
         return context;
     uint64_t serial = atomic_fetch_add_explicit(&last_serial, 1, memory_order_relaxed) + 1;
     *context = (struct fy_context){.handle = handle, .serial = serial, .references = 1};
-    /* Exit handlers run newest first, so the layer stops before the driver, which is in use by now. */
-    if (serial == 1 && !fy_loader_stops_layer)
-        atexit(fy_contexts_stop);
+    /* Exit handlers run newest first, so the layer stops before the driver, which is in use by now. Where exit
+     * kills threads, the loader's call comes too late. */
+    if (serial == 1 && (!fy_loader_stops_layer || FY_EXIT_KILLS_THREADS))
+        fy_at_exit(fy_contexts_stop);
     describe(context);
     fy_lock();
     bool is_new = !*find_link(handle);

@@ -40,7 +40,7 @@ struct fy_queue *fy_queue_find(cl_command_queue handle) {
 /* With the lock held. */
 static struct fy_queue *free_record(_Atomic(struct fy_queue *) *bucket) {
     struct fy_queue *queue = search(bucket, NULL);
-    if (!queue && (queue = aligned_alloc(alignof(struct fy_queue), sizeof *queue))) {
+    if (!queue && (queue = fy_aligned_alloc(alignof(struct fy_queue), sizeof *queue))) {
         *queue = (struct fy_queue){.next_in_bucket = atomic_load_explicit(bucket, memory_order_relaxed)};
         atomic_store_explicit(bucket, queue, memory_order_release);
     }

@@ -49,7 +49,11 @@ struct fy_channel_handles {
 
 #define FY_PRINTF_STYLE printf
 
+#define FY_IS_WINDOWS false
+#define FY_LIBRARY_SUFFIX ".so"
+
 /* Threads live until the last exit handler has returned. */
+#define FY_EXIT_KILLS_THREADS false
 static inline bool fy_exit_has_killed_threads(void) {
     return false;
 }

@@ -74,3 +74,11 @@ char *fy_narrow_copy(const wchar_t *wide) {
         WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, bytes, NULL, NULL);
     return text;
 }
+
+char *fy_trace_path(const wchar_t *wide) {
+    char *path = fy_narrow_copy(wide);
+    for (char *at = path; at && *at; at++)
+        if (*at == '\\')
+            *at = '/';
+    return path;
+}

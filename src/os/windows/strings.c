@@ -12,3 +12,20 @@ char *fy_strcasestr(const char *text, const char *part) {
             return NULL;
     return (char *)text;
 }
+
+const char *fy_strsignal(int number) {
+    static const char *const names[] = {[1] = "Hangup",
+                                        [2] = "Interrupt",
+                                        [3] = "Quit",
+                                        [4] = "Illegal instruction",
+                                        [5] = "Trace/breakpoint trap",
+                                        [6] = "Aborted",
+                                        [7] = "Bus error",
+                                        [8] = "Floating point exception",
+                                        [9] = "Killed",
+                                        [11] = "Segmentation fault",
+                                        [13] = "Broken pipe",
+                                        [14] = "Alarm clock",
+                                        [15] = "Terminated"};
+    return (size_t)number < sizeof names / sizeof *names && names[number] ? names[number] : "Other signal";
+}

@@ -30,3 +30,6 @@ static inline DWORD fy_milliseconds(double seconds) {
 
 /* A function of a DLL that is loaded already, or NULL. */
 void *fy_loaded_function(const wchar_t *library, const char *name);
+
+/* As fy_narrow_copy, for a path that goes into a trace. It gets forward slashes, which is what readers look for. */
+char *fy_trace_path(const wchar_t *wide);

@@ -27,7 +27,7 @@ typedef intptr_t fy_descriptor; /* a HANDLE */
 typedef char fy_signal_mask;    /* nothing interrupts a thread */
 
 struct fy_channel_handles {
-    fy_descriptor memory;
+    fy_descriptor memory; /* a file mapping, or 0. Its name goes with it. */
 };
 
 #define FY_MUTEX_INIT \
@@ -46,6 +46,9 @@ struct fy_channel_handles {
 
 #define FY_NO_CACHE_FOLDER "LOCALAPPDATA is not set to an absolute path"
 
+#define FY_IS_WINDOWS true
+#define FY_LIBRARY_SUFFIX ".dll"
+
 #define FY_EXPORT __declspec(dllexport)
 #define FY_HIDDEN
 
@@ -55,4 +58,5 @@ struct fy_channel_handles {
 #define FY_PRINTF_STYLE __MINGW_PRINTF_FORMAT
 
 /* ExitProcess kills the other threads, and then runs the destructors and exit handlers of DLLs. */
+#define FY_EXIT_KILLS_THREADS true
 bool fy_exit_has_killed_threads(void);

@@ -179,8 +179,9 @@ int fy_die_of_signal(int number) {
     return 128 + number; /* as a shell would */
 }
 
-bool fy_run_isolated(void (*run)(const void *argument, void *result), const void *argument, void *result,
-                     size_t result_bytes) {
+bool fy_run_isolated(void (*run)(const void *argument, void *result), const void *argument, size_t argument_bytes,
+                     void *result, size_t result_bytes) {
+    (void)argument_bytes;
     void *shared = mmap(NULL, result_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return false;

@@ -32,6 +32,10 @@ struct fy_file_status fy_file_status(const char *path) {
                                    .stream_path = is_open_as(STDOUT_FILENO, &file) ? "/proc/self/fd/1" : as_error};
 }
 
+FILE *fy_stream_open(const char *path) {
+    return fopen(path, "rb");
+}
+
 uint64_t fy_stream_bytes(FILE *stream) {
     struct stat status;
     return fstat(fileno(stream), &status) == 0 ? (uint64_t)status.st_size : 0;

@@ -7,6 +7,10 @@
 
 #define stpcpy fy_stpcpy
 #define strcasestr fy_strcasestr
+#define strsignal fy_strsignal
 
 char *fy_stpcpy(char *to, const char *from);
 char *fy_strcasestr(const char *text, const char *part);
+
+/* For Linux's numbers, which a trace has. */
+const char *fy_strsignal(int number);

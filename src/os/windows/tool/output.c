@@ -1,6 +1,7 @@
 /* What the command has to know about the files and terminals that it uses. */
 #include "os/windows/path.h"
 
+#include <errno.h>
 #include <io.h>
 #include <string.h>
 
@@ -63,6 +64,21 @@ void fy_ignore_file_size_signal(void) {}
 
 static HANDLE handle_of(FILE *stream) {
     return fy_handle_of(_get_osfhandle(_fileno(stream)));
+}
+
+FILE *fy_stream_open(const char *path) {
+    struct fy_path resolved;
+    int cause = fy_path_resolve(path, &resolved);
+    if (!cause)
+        return _wfopen(resolved.text, L"rb");
+    errno = cause;
+    return NULL;
+}
+
+uint64_t fy_stream_bytes(FILE *stream) {
+    HANDLE file = handle_of(stream);
+    LARGE_INTEGER size;
+    return GetFileType(file) == FILE_TYPE_DISK && GetFileSizeEx(file, &size) ? (uint64_t)size.QuadPart : 0;
 }
 
 /* Only a console that takes escape sequences counts. _isatty would take NUL for one. */
