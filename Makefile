@@ -22,7 +22,7 @@ TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv p
     libc6-dev-armhf-cross musl-tools
 PYTHON_PACKAGES = python3-dev python3-venv python3-pyopencl
 WINDOWS_PACKAGES = gcc libc6-dev cmake ocl-icd-opencl-dev libxxhash-dev gcc-mingw-w64-x86-64-win32 xz-utils
-WINDOWS_TEST_PACKAGES = g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd python3 clang lld
+WINDOWS_TEST_PACKAGES = g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd python3 python3-venv clang lld
 LINT_PACKAGES = clang clang-format clang-tidy shellcheck flake8 eslint mypy python3-numpy python3-dev python3-venv \
     mingw-w64-common
 
@@ -107,6 +107,7 @@ test-windows: CTEST = tests/windows/with-wine build/windows/wine ctest
 test-windows:
 	@scripts/install-packages $(WINDOWS_PACKAGES) $(WINDOWS_TEST_PACKAGES)
 	@scripts/windows-dependencies build/windows/dependencies
+	@tests/windows/layers/install-driver build/windows/driver
 	$(CONFIGURE) -DCLFERRY_TESTS=ON -DPOCL_CACHE=$(abspath $(BUILD))/tests/pocl-cache
 	cmake --build build/windows --parallel $(JOBS)
 	$(call run_tests,build/windows,windows)

@@ -156,3 +156,5 @@ if(CLFERRY_EXAMPLES)
          FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
     add_test_on(wine example-video ${tests}/examples/test_video.sh ${here}/video)
 endif()
+
+add_subdirectory(layers)

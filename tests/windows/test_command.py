@@ -80,12 +80,6 @@ class Command(unittest.TestCase):
         self.assertIn("unknown option --none", self.clferry("probe", "--none", status=2).stderr)
         self.assertIn("--device needs a value", self.clferry("probe", "--device", status=2).stderr)
 
-    def test_run_and_doctor_say_that_they_are_not_available(self):
-        for name in "run", "doctor":
-            result = self.clferry(name, "--", "cmd", "/c", "echo", "started", status=1)
-            self.assertIn(f"{name} is not available on Windows", result.stderr)
-            self.assertEqual(result.stdout, "")
-
 
 class Files(unittest.TestCase):
     @staticmethod
@@ -101,7 +95,8 @@ class Files(unittest.TestCase):
     def test_only_the_systems_dlls_are_needed(self):
         system = {"kernel32.dll", "ntdll.dll", "advapi32.dll", "bcrypt.dll", "msvcrt.dll",
                   "api-ms-win-core-synch-l1-2-0.dll"}
-        for name, others in ("clferry.dll", {"opencl.dll"}), ("clferry.exe", set()):
+        for name, others in {"clferry.dll": {"opencl.dll"}, "clferry.exe": {"dbghelp.dll"}, "libclferry-run.dll": set(),
+                             "libclferry-record.dll": set()}.items():
             needed = set(re.findall(r"dll name: (\S+)", self.headers(name).lower()))
             self.assertIn("kernel32.dll", needed)
             self.assertEqual(needed - system, others, name)

@@ -1,0 +1,1 @@
+/* for_programs.h has posix_spawn. */
