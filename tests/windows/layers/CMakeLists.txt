@@ -19,6 +19,8 @@ foreach(program semantics random)
     add_executable(${program} ${sources})
     target_link_libraries(${program} PRIVATE program_harness)
 endforeach()
+add_executable(many_calls ${programs}/many_calls.c)
+target_link_libraries(many_calls PRIVATE program_harness)
 
 add_library(endings MODULE endings.c)
 target_link_libraries(endings PRIVATE program_harness)

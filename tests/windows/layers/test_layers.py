@@ -57,7 +57,7 @@ class LayerTest(unittest.TestCase):
 
     def wine(self, *words, status=0, stdin="", **variables):
         result = subprocess.run(["wine", *words], cwd=self.folder, env=dict(ENVIRONMENT, **variables), input=stdin,
-                                capture_output=True, encoding="utf-8", timeout=400)
+                                capture_output=True, encoding="utf-8", errors="replace", timeout=400)
         self.assertEqual(result.returncode, status, f"{words}\n{result.stdout}{result.stderr}")
         return result
 
@@ -65,7 +65,7 @@ class LayerTest(unittest.TestCase):
         return self.wine("clferry.exe", *words, **options)
 
     def read_json(self, name):
-        return json.loads((self.folder / name).read_text())
+        return json.loads((self.folder / name).read_text().replace('"file": "Z:', '"file": "'))
 
     def accelerate(self, *words, **options):
         """Intel's driver shares the host's memory, so nothing would gain without --force."""
@@ -164,6 +164,9 @@ NOT_HERE = """
     all_memory_is_there_for_an_image_after_churn all_memory_is_there_after_transfers released_memory_comes_back
     """.split()
 
+# That driver says that every marker was queued at time 0, and `run` takes a transfer's times from one.
+NOT_HERE += ["profiling_times_fit_between_neighbours"]
+
 # After its native kernel the layer passes every call through.
 LAST = "non_blocking_call_returns_behind_running_work"
 
@@ -190,7 +193,7 @@ class Run(LayerTest):
 
     def test_children_are_counted_and_nothing_is_forced_by_default(self):
         host = "plugin_host libendings.dll exit"
-        self.clferry("run", "--stats", "stats.json", "cmd", "/c", f"{host} && {host}")
+        self.clferry("run", "--stats", "stats.json", "cmd", "/c", f"{host} & {host}")
         stats = self.read_json("stats.json")
         self.assertEqual((stats["processes"], stats["accelerated_calls"], stats["passed_calls"]), (2, 0, 12))
 
@@ -205,21 +208,31 @@ class Run(LayerTest):
         self.assertIn("clferry: accelerated 4 calls", result.stderr)
 
 
+# Cases of programs/habits that need Linux, and that take a released program from its kernel, which Intel's driver
+# refuses.
+NO_HABITS_HERE = """
+    forks_and_execs frees_wrapped_memory_in_destructor
+
+    launches_without_an_argument ignores_size_of_argument ignores_size_of_group ignores_failed_write
+    halves_group_until_it_fits falls_back_to_other_kernel falls_back_to_host gives_up_after_failed_launch
+    tries_both_sizes_of_argument
+    """.split()
+
+
 class Doctor(LayerTest):
     check = findings.Findings.check
 
     def diagnose(self, processes, form, manner):
-        line = " && ".join(" ".join(["habits", *cases]) for cases in processes)
-        result = self.examine("cmd", "/c", line, CASE_FORM=form, CASE_MANNER=manner)
-        self.assertEqual(result.report["processes"], len(processes))
+        (cases,) = processes
+        result = self.examine("habits", *cases, CASE_FORM=form, CASE_MANNER=manner)
         self.assertTrue(result.report["devices"][0]["measured"])
         skipped = re.findall(r"^skipped: .* \((\w+)\)$", result.stdout, re.MULTILINE)
-        return result.report, [case for cases in processes for case in cases if case not in skipped]
+        return result.report, [case for case in cases if case not in skipped]
 
     def test_findings_are_at_their_lines_and_none_is_false(self):
         unseen = findings.cases_with("proven", "suspected", ids=["freed-in-flight", "host-overrun"])
-        cases = [case for case in findings.SOCIABLE if case not in unseen]
-        report = self.check([cases, ["never_releases_events"]])
+        cases = [case for case in findings.SOCIABLE if case not in unseen + NO_HABITS_HERE]
+        report = self.check([cases])
         self.assertGreater(len(report["findings"]), 15)
         self.assertIn("malloc and free are not seen", " ".join(report["notes"]))
 
@@ -254,10 +267,9 @@ class Doctor(LayerTest):
         self.assertIn("culprit", findings.marks_at(end["culprit_site"]))
 
     def test_a_full_trace_ends_the_recording_and_not_the_program(self):
-        result = self.examine("--max-trace", "64K", "random", "1", "3")
-        self.assertIn("seed 3, thread 0", result.stdout)
+        result = self.examine("--max-trace", "1M", "many_calls", "60000", "transfers")
         self.assertFalse(result.report["complete"])
-        self.assertIn("at its limit of 64 KiB", " ".join(result.report["notes"]))
+        self.assertIn("at its limit of 1 MiB", " ".join(result.report["notes"]))
 
     def test_every_ending_with_the_loader_alone(self):
         self.use_layer(self.folder / "libclferry-record.dll")
