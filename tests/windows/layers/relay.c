@@ -24,7 +24,8 @@ EXPORT cl_int clGetLayerInfo(cl_uint what, size_t room, void *to, size_t *needed
 
 EXPORT cl_int clInitLayerWithProperties(cl_uint count, const void *next, cl_uint *our_count, const void **ours,
                                         const cl_properties *properties) {
-    return ((init *)(void *)GetProcAddress(layer, "clInitLayerWithProperties"))(count, next, our_count, ours, properties);
+    return ((init *)(void *)GetProcAddress(layer, "clInitLayerWithProperties"))(count, next, our_count, ours,
+                                                                                properties);
 }
 
 EXPORT cl_int clDeinitLayer(void) {

@@ -101,10 +101,17 @@ class Starting(LayerTest):
         self.assertEqual((result.stdout, result.stderr), ("one\ntwo\n", "one\ntwo\n"))
 
     def test_all_bits_of_the_exit_code_are_passed_on(self):
-        for command in "run", "doctor":
-            for code in "0", "8B", "12345", "C0000005", "FFFFFFFF":
-                result = self.wine("plain.exe", "start", "--", "clferry", command, "plain", "exit", code)
+        # 139 is no crash here, as it is behind a shell on Linux.
+        for code, kind, ending in [("8B", None, "exited with status 139"),
+                                   ("FFFFFFFF", None, "exited with status 0xFFFFFFFF"),
+                                   ("C00000FD", "crash", "was ended with status 0xC00000FD (Stack overflow)"),
+                                   ("C000013A", "stopped", "was ended with status 0xC000013A (Ctrl-C)")]:
+            for command in ["run"], ["doctor", "--json", "report.json"]:
+                result = self.wine("plain.exe", "start", "--", "clferry", *command, "plain", "exit", code)
                 self.assertEqual(result.stdout, f"exit code {code}\n")
+            report = self.read_json("report.json")
+            self.assertEqual((report["abnormal_end"] and report["abnormal_end"]["kind"], report["ending"]),
+                             (kind, ending))
 
     def test_the_program_decides_what_ctrl_c_does(self):
         for more, code in ([], "C000013A"), (["and-go-on"], "7"):
@@ -150,7 +157,8 @@ class Starting(LayerTest):
 
 # Cases of programs/semantics that need Linux, that Intel's driver fails by itself, and that only the strict one runs.
 NOT_HERE = """
-    event_describes_whole_transfer every_event_describes_its_transfer rectangle_and_image_events_describe_their_transfers
+    event_describes_whole_transfer every_event_describes_its_transfer
+    rectangle_and_image_events_describe_their_transfers
     failed_user_event_cancels_write failed_user_event_cancels_read image_1d_buffer image_keeps_its_released_buffer
     buffer_released_while_mapped forked_child_calls_exit fork_during_other_threads_transfer
     thread_calls_exit_during_a_transfer exit_while_other_thread_waits_at_a_gate atexit_handler_transfers_and_releases
@@ -171,7 +179,8 @@ NOT_HERE += ["profiling_times_fit_between_neighbours"]
 LAST = "non_blocking_call_returns_behind_running_work"
 
 # For each ending of plugin_host.c: the round trips of endings.c, and its last words.
-ENDINGS = {"unload": (3, "closed\nloaded: plugin 0"), "exit": (3, "closed at exit"), "ExitProcess": (2, "closed at exit")}
+ENDINGS = {"unload": (3, "closed\nloaded: plugin 0"), "exit": (3, "closed at exit"),
+           "ExitProcess": (2, "closed at exit")}
 
 
 class Run(LayerTest):
@@ -204,18 +213,24 @@ class Run(LayerTest):
                 result = self.accelerate("plugin_host", "libendings.dll", ending)
                 self.assertIn(f"the thread has ended\nthe plugin has {last_words}", result.stdout)
                 self.assertEqual(result.stats["accelerated_bytes"], round_trips * 2 << 20)
-        result = self.wine("plugin_host.exe", "libendings.dll", "ExitProcess", CLFERRY_FORCE="1", CLFERRY_SUMMARY="1")
-        self.assertIn("clferry: accelerated 4 calls", result.stderr)
+        # Without the command. The variable makes the loader do as older ones: clInitLayer, and no clDeinitLayer.
+        for is_old in "0", "1":
+            result = self.wine("plugin_host.exe", "libendings.dll", "ExitProcess", CLFERRY_FORCE="1",
+                               CLFERRY_SUMMARY="1", OCL_ICD_FORCE_LEGACY_TERMINATION=is_old)
+            self.assertIn("closed at exit", result.stdout)
+            self.assertIn("clferry: accelerated 4 calls", result.stderr)
 
 
-# Cases of programs/habits that need Linux, and that take a released program from its kernel, which Intel's driver
-# refuses.
+# Cases of programs/habits that need Linux; that Intel's driver fails, mostly since it refuses a released handle that
+# something keeps alive; and one whose verdict depends on the cases that follow it.
 NO_HABITS_HERE = """
     forks_and_execs frees_wrapped_memory_in_destructor
 
     launches_without_an_argument ignores_size_of_argument ignores_size_of_group ignores_failed_write
     halves_group_until_it_fits falls_back_to_other_kernel falls_back_to_host gives_up_after_failed_launch
-    tries_both_sizes_of_argument
+    tries_both_sizes_of_argument probes_device asks_about_released_event_in_callback
+
+    checks_that_refused_write_changed_nothing
     """.split()
 
 
