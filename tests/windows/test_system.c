@@ -3,6 +3,7 @@
 
 #include "support/support.h"
 
+#include <errno.h>
 #include <search.h>
 #include <windows.h>
 
@@ -160,6 +161,40 @@ TEST(the_added_string_functions_work) {
     assert_null(strcasestr(text, "forces"));
 }
 
+TEST(a_layer_looks_at_memory_that_may_be_gone) {
+    size_t page = fy_page_bytes();
+    char *pages = VirtualAlloc(NULL, 3 * page, MEM_RESERVE, PAGE_READWRITE);
+    assert_non_null(VirtualAlloc(pages, 2 * page, MEM_COMMIT, PAGE_READWRITE));
+    memcpy(pages, "abc", 4);
+    assert_false(fy_has_unmapped_pages(pages + 1, 2 * page - 1));
+    assert_true(fy_has_unmapped_pages(pages + 1, 2 * page));
+    assert_false(fy_page_is_absent(pages));
+    assert_true(fy_page_is_absent(pages + page));
+    assert_false(fy_page_is_absent(pages + 2 * page));
+
+    char text[4] = "";
+    const struct fy_piece pieces[] = {{pages + 2, 1}, {pages, 2}, {NULL, 1}}; /* Wine reads reserved pages */
+    assert_int_equal(fy_process_gather(text, pieces, 2), 0);
+    assert_string_equal(text, "cab");
+    assert_int_equal(fy_process_gather(text, pieces, 3), EFAULT);
+    assert_true(VirtualFree(pages, 0, MEM_RELEASE));
+    assert_true(fy_has_unmapped_pages(pages, 1));
+}
+
+static void *ask_if_main(void *is_main) {
+    *(bool *)is_main = fy_is_main_thread();
+    return NULL;
+}
+
+TEST(the_main_thread_is_known_whichever_asks_first) {
+    bool is_main = true;
+    fy_thread thread;
+    assert_int_equal(fy_thread_start(&thread, "asker", ask_if_main, &is_main), 0);
+    fy_thread_join(thread);
+    assert_false(is_main);
+    assert_true(fy_is_main_thread());
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_semaphore_loses_no_post),
@@ -171,6 +206,8 @@ int main(void) {
         cmocka_unit_test(the_environment_is_read_in_utf_8),
         cmocka_unit_test(the_search_tree_holds_what_was_put_and_stays_shallow),
         cmocka_unit_test(the_added_string_functions_work),
+        cmocka_unit_test(a_layer_looks_at_memory_that_may_be_gone),
+        cmocka_unit_test(the_main_thread_is_known_whichever_asks_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

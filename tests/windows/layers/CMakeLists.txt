@@ -3,7 +3,7 @@ find_program(CLANG clang REQUIRED)
 find_path(WINDOWS_DRIVER intelocl64.dll PATHS ${PROJECT_BINARY_DIR}/driver NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 
 set(programs ${tests}/programs)
-set(includes ${programs} ${CMAKE_CURRENT_SOURCE_DIR}/posix ${tests}/windows/posix ${OpenCL_INCLUDE_DIR})
+set(includes ${tests} ${programs} ${CMAKE_CURRENT_SOURCE_DIR}/posix ${tests}/windows/posix ${OpenCL_INCLUDE_DIR})
 set(definitions _GNU_SOURCE CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_1_APIS
     CL_USE_DEPRECATED_OPENCL_1_2_APIS)
 

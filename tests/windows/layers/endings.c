@@ -1,6 +1,6 @@
 /* A DLL that uses OpenCL until the last moment, for plugin_host.c. Windows tells it of the end of a thread, or of the
  * process, after it has told the layer, which was loaded later. */
-#include "harness.h"
+#include "programs/harness.h"
 
 #include <windows.h>
 

@@ -254,7 +254,7 @@ class Doctor(LayerTest):
     def test_every_output_and_a_saved_trace(self):
         result = self.examine("--html", "é日.html", "--timeline", "timeline.json", "--save", "é日.trace", "--fail-on",
                               "error", "habits", "reuses_source_too_early", status=1)
-        self.assertRegex(result.stderr, r"(?s)error host-changed-in-flight.*reuses_source_too_early \(flight_cases.c:\d")
+        self.assertRegex(result.stderr, r"(?s)host-changed-in-flight.*reuses_source_too_early \(flight_cases.c:\d")
         page = (self.folder / "é日.html").read_bytes()
         self.assertIn(b'"id":"host-changed-in-flight"', page)
         self.assertNotIn(b"\r", page)

@@ -1,6 +1,6 @@
 #include "for_programs.h"
 
-#include "harness.h"
+#include "programs/harness.h"
 
 #include <windows.h>
 
