@@ -38,6 +38,9 @@ BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *is_exit) {
         worker = 0;
         puts("the thread has ended");
     } else if (reason == DLL_PROCESS_DETACH && kept) {
+        /* The layer would count this invalid call, if it saw it. */
+        if (is_exit)
+            clEnqueueWriteBuffer(queue, kept, CL_TRUE, 0, BYTES, NULL, 0, NULL, NULL);
         OK(clReleaseMemObject(kept));
         OK(clReleaseCommandQueue(queue));
         OK(clReleaseContext(context));

@@ -213,6 +213,7 @@ class Run(LayerTest):
                 result = self.accelerate("plugin_host", "libendings.dll", ending)
                 self.assertIn(f"the thread has ended\nthe plugin has {last_words}", result.stdout)
                 self.assertEqual(result.stats["accelerated_bytes"], round_trips * 2 << 20)
+                self.assertEqual(result.stats["passed_calls"], 0)
         # Without the command. The variable makes the loader do as older ones: clInitLayer, and no clDeinitLayer.
         for is_old in "0", "1":
             result = self.wine("plugin_host.exe", "libendings.dll", "ExitProcess", CLFERRY_FORCE="1",
