@@ -179,7 +179,7 @@ static void report_exit(void *member) {
 
 void *fy_member_work(void *argument) {
     struct fy_member *member = argument;
-    fy_become_stage_thread(member->group->plan);
+    fy_thread_set_owner(member->group->plan);
     fy_exit_hold();
     fy_with_cleanup(work, report_exit, member);
     return NULL;

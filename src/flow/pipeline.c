@@ -53,9 +53,9 @@ static ferry_status finish(struct fy_flow_call *call) {
 
 /* ---- Serving a call, however its stages end ---- */
 
-/* A stream's threaded stages also run between its calls. */
+/* A stream's threaded stages also run between its calls. Their threads have its plan as their owner. */
 static ferry_status try_lock(ferry_pipeline *pipeline, ferry_error *err) {
-    if (fy_is_stage_thread_of(&pipeline->plan) ||
+    if (fy_thread_owner() == &pipeline->plan ||
         atomic_flag_test_and_set_explicit(&pipeline->is_in_call, memory_order_acquire))
         return fy_fail(err, FERRY_INVALID,
                        "pipeline: this call would wait for a stage or a call of the same pipeline to return; a stage "

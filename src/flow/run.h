@@ -234,10 +234,6 @@ bool fy_slot_is_served(const struct fy_slot *slot);
 ferry_status fy_slot_wait_until_served(struct fy_slot *slot, ferry_error *err);
 void fy_slot_withdraw(struct fy_slot *slot);
 
-/* Marks the calling thread as one that runs this pipeline's stages, for good. */
-void fy_become_stage_thread(const struct fy_plan *plan);
-bool fy_is_stage_thread_of(const struct fy_plan *plan);
-
 /* ---- schedule.c: which band takes which step next ---- */
 
 /* Puts the run's next band in its slot, for the caller to count in `started`. `index` is the one that stages see. */

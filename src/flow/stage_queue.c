@@ -4,16 +4,6 @@
 
 #include <string.h>
 
-static FY_THREAD_LOCAL const struct fy_plan *served_plan;
-
-void fy_become_stage_thread(const struct fy_plan *plan) {
-    served_plan = plan;
-}
-
-bool fy_is_stage_thread_of(const struct fy_plan *plan) {
-    return served_plan == plan;
-}
-
 void fy_stage_queues_init(struct fy_stage_queues *queues, const struct fy_plan *plan) {
     *queues = (struct fy_stage_queues){.plan = plan, .lost_band = SIZE_MAX};
     fy_mutex_init(&queues->lock);
@@ -110,7 +100,7 @@ static void report_exit(void *argument) {
 
 static void *serve(void *argument) {
     struct fy_stage_queue *queue = argument;
-    fy_become_stage_thread(queue->all->plan);
+    fy_thread_set_owner(queue->all->plan);
     fy_with_cleanup(serve_bands, report_exit, queue);
     return NULL;
 }

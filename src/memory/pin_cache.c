@@ -38,6 +38,7 @@ static bool is_forked;    /* written only in a new child, while that has one thr
  * it exists, and is counted as doomed before the monitor forgets the report that doomed it. */
 static atomic_size_t pinned_bytes, doomed_bytes;
 
+/* Nothing is pinned on Windows, and nothing there may touch this: mingw frees it before a thread's last destructors. */
 static _Thread_local struct {
     bool is_inside; /* so this thread's own calls of the driver pass the hook */
     bool is_in_hook, has_met_hook;
@@ -385,7 +386,11 @@ static enum fy_pin_outcome use(const struct fy_pin_client *client, char *memory,
 
 enum fy_pin_outcome fy_pin_cache_use(const struct fy_pin_client *client, const void *memory, size_t bytes,
                                      unsigned flags) {
-    if (!client->limit_bytes || bytes < FY_SMALLEST_CACHED_PIN_BYTES || !enter())
+    if (!client->limit_bytes || bytes < FY_SMALLEST_CACHED_PIN_BYTES)
+        return FY_PIN_OFF;
+    if (FY_IS_WINDOWS)
+        return FY_PIN_UNWATCHED;
+    if (!enter())
         return FY_PIN_OFF;
     enum fy_pin_outcome outcome = use(client, (char *)memory, bytes, flags);
     leave();
@@ -403,7 +408,7 @@ struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context con
     /* Now, before the program takes the address of a function. A pin checks later that both have worked. */
     if (gains)
         fy_monitor_hook_libc();
-    if (gains && enter()) {
+    if (gains && !FY_IS_WINDOWS && enter()) {
         fy_hook_driver_calls(context, before_driver_call);
         leave();
     }

@@ -28,6 +28,10 @@ bool fy_thread_start_detached(const char *name, void *(*run)(void *), void *argu
 uint64_t fy_thread_id(void);
 bool fy_thread_is_alive(uint64_t id);
 
+/* One pointer for each thread, at first NULL. Unlike mingw's thread-local variables, it outlives all destructors. */
+void fy_thread_set_owner(const void *owner);
+const void *fy_thread_owner(void);
+
 void fy_mutex_init(fy_mutex *mutex);
 void fy_mutex_destroy(fy_mutex *mutex);
 void fy_mutex_lock(fy_mutex *mutex);

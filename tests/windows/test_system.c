@@ -24,6 +24,30 @@ static void *take_offers(void *unused) {
     return unused;
 }
 
+static const void *owner_at_start, *owner_at_end;
+
+static void WINAPI note_owner(void *unused) {
+    (void)unused;
+    owner_at_end = fy_thread_owner();
+}
+
+static DWORD WINAPI get_owned(void *slot) {
+    owner_at_start = fy_thread_owner();
+    fy_thread_set_owner(&total);
+    return !FlsSetValue(*(DWORD *)slot, slot);
+}
+
+TEST(a_threads_owner_is_its_own_and_lasts_through_its_destructors) {
+    DWORD slot = FlsAlloc(note_owner);
+    fy_thread_set_owner(&lock);
+    HANDLE thread = CreateThread(NULL, 0, get_owned, &slot, 0, NULL);
+    assert_int_equal(WaitForSingleObject(thread, INFINITE), WAIT_OBJECT_0);
+    CloseHandle(thread);
+    assert_null(owner_at_start);
+    assert_ptr_equal(owner_at_end, &total);
+    assert_ptr_equal(fy_thread_owner(), &lock);
+}
+
 TEST(a_semaphore_loses_no_post) {
     fy_thread threads[THREADS];
     fy_semaphore_init(&offered);
@@ -198,6 +222,7 @@ TEST(the_main_thread_is_known_whichever_asks_first) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_semaphore_loses_no_post),
+        cmocka_unit_test(a_threads_owner_is_its_own_and_lasts_through_its_destructors),
         cmocka_unit_test(timed_waits_end),
         cmocka_unit_test(a_thread_that_ends_itself_is_joined_and_then_dead),
         cmocka_unit_test(a_pinned_thread_starts_one_that_has_every_cpu),

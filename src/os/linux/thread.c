@@ -51,6 +51,16 @@ bool fy_thread_is_alive(uint64_t id) {
     return syscall(SYS_tgkill, getpid(), (pid_t)id, 0) == 0;
 }
 
+static FY_THREAD_LOCAL const void *thread_owner;
+
+void fy_thread_set_owner(const void *owner) {
+    thread_owner = owner;
+}
+
+const void *fy_thread_owner(void) {
+    return thread_owner;
+}
+
 int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
     return pthread_atfork(before, in_parent, in_child);
 }

@@ -106,3 +106,23 @@ bool fy_thread_is_alive(uint64_t id) {
     CloseHandle(thread);
     return is_alive;
 }
+
+static DWORD slot;
+
+static void allocate_slot(void) {
+    slot = TlsAlloc();
+}
+
+static DWORD owner_slot(void) {
+    static fy_once_flag once = FY_ONCE_INIT;
+    fy_once(&once, allocate_slot);
+    return slot;
+}
+
+void fy_thread_set_owner(const void *owner) {
+    TlsSetValue(owner_slot(), (void *)owner);
+}
+
+const void *fy_thread_owner(void) {
+    return TlsGetValue(owner_slot());
+}

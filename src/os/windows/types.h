@@ -37,8 +37,6 @@ struct fy_channel_handles {
 #define FY_ONCE_INIT \
     { NULL }
 
-#define FY_THREAD_LOCAL _Thread_local
-
 /* Paths and the environment are in UTF-8. */
 #define FY_PATH_BYTES 4096
 #define FY_PATH_SEPARATOR "\\"
