@@ -181,7 +181,6 @@ void stream(struct job *job) {
 
 /* A pipeline or a stream, with a second device on the same queue. */
 void share_flow(struct job *job) {
-    STEP(ferry_open(ferry_open_params(.queue = ferry_cl_queue(job->dev), .profile = "none", .log = job->log),
-                    &job->things.own_device, &err));
+    STEP(open_second_device(job, *ferry_open_params(.queue = ferry_cl_queue(job->dev))));
     (below(job, 2) ? run_pipeline : stream)(job);
 }

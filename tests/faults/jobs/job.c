@@ -116,6 +116,14 @@ ferry_status new_input(struct job *job, size_t bytes, const uint8_t *contents, u
 
 /* ---- Devices ---- */
 
+/* Without the pin cache, which would start threads that last as long as the process. */
+ferry_status open_second_device(struct job *job, struct ferry_open_params params) {
+    params.profile = "none";
+    params.pin_cache_bytes = 1;
+    params.log = job->log;
+    return ferry_open(&params, &job->things.own_device, &err);
+}
+
 void force_route(ferry_device *dev, enum fy_route route) {
     if (route != FY_ROUTE_DIRECT)
         dev->engine->pins.limit_bytes = 0;

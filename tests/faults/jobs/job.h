@@ -90,6 +90,7 @@ size_t below(struct job *job, size_t limit);
 size_t any_size(struct job *job);
 const char *any_strategy(struct job *job);
 const uint8_t *any_noise(struct job *job);
+ferry_status open_second_device(struct job *job, struct ferry_open_params params);
 
 /* Memory of any origin and alignment, between guards. It starts as a copy of `contents`, if that is given. */
 ferry_status new_array(struct job *job, size_t bytes, const uint8_t *contents, uint8_t **array);

@@ -86,9 +86,7 @@ void copy_across(struct job *job) {
     cl_mem from = new_mem(job, bytes);
     STEP(ferry_write(job->dev, from, 0, bytes, noise, &err));
     cl_context context = below(job, 3) ? NULL : ferry_cl_context(job->dev);
-    /* The pin cache would start threads that last as long as the process. */
-    STEP(ferry_open(ferry_open_params(.context = context, .profile = "none", .pin_cache_bytes = 1, .log = job->log),
-                    &job->things.own_device, &err));
+    STEP(open_second_device(job, *ferry_open_params(.context = context)));
     ferry_device *other = job->things.own_device;
     ferry_buffer **buffer = job->things.buffers;
     cl_mem to;
