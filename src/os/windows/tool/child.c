@@ -120,6 +120,13 @@ static int signal_for(DWORD exit_code) {
     }
 }
 
+/* Windows hands such a file's line to cmd.exe, which strips the outer quotes of a line that begins with one. It adds a
+ * pair for that only if the line alone names the file. Wine always does. */
+static bool is_batch_file(const char *path) {
+    const char *ending = strrchr(path, '.');
+    return ending && (_stricmp(ending, ".bat") == 0 || _stricmp(ending, ".cmd") == 0);
+}
+
 struct fy_child fy_run_program(char **words) {
     char path[FY_PATH_BYTES];
     wchar_t wide_path[FY_PATH_BYTES];
@@ -133,7 +140,7 @@ struct fy_child fy_run_program(char **words) {
     fy_console_restore();
     atomic_store_explicit(&is_running, true, memory_order_relaxed);
     SetConsoleCtrlHandler(on_console_event, TRUE);
-    int cause = line ? start(wide_path, line, startup, &child) : ENOMEM;
+    int cause = line ? start(is_batch_file(path) ? NULL : wide_path, line, startup, &child) : ENOMEM;
     free(line);
     DWORD exit_code = FY_EXIT_CANNOT_RUN;
     if (!cause) {
