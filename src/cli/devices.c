@@ -47,7 +47,7 @@ int run_devices(const struct arguments *arguments) {
     if (list_devices(&list, &err) != FERRY_OK)
         return fail_with(&err);
     size_t chosen;
-    if (fy_devices_pick(&list, getenv("CLFERRY_DEVICE"), &chosen, &err) != FERRY_OK)
+    if (fy_devices_pick(&list, fy_getenv("CLFERRY_DEVICE"), &chosen, &err) != FERRY_OK)
         complain("warning: CLFERRY_DEVICE: %s", err.text);
     int status = EXIT_SUCCESS;
     if (arguments->json)
