@@ -133,8 +133,11 @@ foreach(library clferry clferry_static)
     add_library(${library}_plugin MODULE plugin.c)
     target_link_libraries(${library}_plugin PRIVATE ${library} -static-libgcc)
     foreach(ending unload exit ExitProcess)
-        add_test_on(nvidia ${library}-${ending} ${WINE} $<TARGET_FILE:plugin_host> lib${library}_plugin.dll ${ending})
-        set_tests_properties(${library}-${ending}-nvidia PROPERTIES PASS_REGULAR_EXPRESSION "the plugin has closed")
+        # CTest ignores the exit status of a test that has a pattern to pass.
+        add_test_on(nvidia ${library}-${ending} sh -c [["$@" || echo "the host has failed: $?"]] sh
+                    ${WINE} $<TARGET_FILE:plugin_host> lib${library}_plugin.dll ${ending})
+        set_tests_properties(${library}-${ending}-nvidia PROPERTIES PASS_REGULAR_EXPRESSION "the plugin has closed"
+                             FAIL_REGULAR_EXPRESSION "the host has failed")
     endforeach()
 endforeach()
 # The module that holds the library's code stays loaded.
