@@ -33,6 +33,8 @@ if(WIN32)
     install(FILES ${PROJECT_BINARY_DIR}/clferry.def DESTINATION ${CMAKE_INSTALL_LIBDIR})
     if(CLFERRY_COMMAND)
         install(TARGETS clferry-run clferry-record DESTINATION ${CMAKE_INSTALL_BINDIR})
+        # Of the libraries that are compiled in, from scripts/windows-dependencies.
+        install(DIRECTORY ${JANSSON_INCLUDE_DIR}/../licences DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/clferry OPTIONAL)
     endif()
 elseif(CLFERRY_COMMAND)
     install(TARGETS clferry-preload clferry-run clferry-record clferry-attach DESTINATION ${CMAKE_INSTALL_LIBDIR}/clferry)

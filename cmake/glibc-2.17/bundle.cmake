@@ -2,11 +2,13 @@
 
 # Arguments: where the command is installed, the folder for the libraries, and the one for their licences.
 function(install_bundled_libraries command_dir library_dir licence_dir)
-    set(packages jansson elfutils elfutils bzip2 liblzma libzlib zstd)
+    set(packages jansson elfutils elfutils bzip2 liblzma libzlib zstd xxhash) # the last is compiled in
     set(sonames libjansson.so.4 libdw.so.1 libelf.so.1 libbz2.so.1.0 liblzma.so.5 libz.so.1 libzstd.so.1)
     foreach(package soname IN ZIP_LISTS packages sonames)
-        file(REAL_PATH ${CLFERRY_CONDA_ENV}/lib/${soname} library)
-        install(FILES ${library} DESTINATION ${library_dir} RENAME ${soname})
+        if(soname)
+            file(REAL_PATH ${CLFERRY_CONDA_ENV}/lib/${soname} library)
+            install(FILES ${library} DESTINATION ${library_dir} RENAME ${soname})
+        endif()
 
         file(GLOB record ${CLFERRY_CONDA_ENV}/conda-meta/${package}-[0-9]*.json)
         file(READ ${record} description)

@@ -145,6 +145,7 @@ set_tests_properties(clferry-unload-nvidia PROPERTIES PASS_REGULAR_EXPRESSION "c
 set_tests_properties(clferry_static-unload-nvidia PROPERTIES PASS_REGULAR_EXPRESSION "plugin 1, clferry 0.*closed")
 
 add_test_on(wine microsoft ${CMAKE_CURRENT_SOURCE_DIR}/microsoft/test.sh ${PROJECT_BINARY_DIR} ${OpenCL_INCLUDE_DIR})
+add_test_on(wine install ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_BINARY_DIR})
 add_executable(in_own_appdata in_own_appdata.c)
 foreach(driver wine nvidia)
     add_test_on(${driver} command ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py ${PROJECT_BINARY_DIR}

@@ -1,4 +1,4 @@
-/* A DLL that uses clferry, and ends its objects in DllMain, as the destructors of a C++ DLL's globals would. */
+/* A DLL that uses clferry, also in DllMain, as the constructors and destructors of a C++ DLL's globals would. */
 #include <clferry.h>
 
 #include <stdio.h>
@@ -58,8 +58,26 @@ __declspec(dllexport) void finish_soon(void) {
     require(CreateThread(NULL, 0, open_gate, NULL, 0, NULL), "no thread");
 }
 
+/* No thread can begin here, so the library has to do without, and say so. */
+static void transfer_under_the_loaders_lock(void) {
+    require(ferry_open(ferry_open_params(.profile = "none", .copy_threads = 3), &dev, &err) == FERRY_OK, "no device");
+    mem = clCreateBuffer(ferry_cl_context(dev), CL_MEM_READ_WRITE, BYTES, NULL, NULL);
+    memset(source, 0xA5, BYTES);
+    struct ferry_device_info info = FERRY_INIT(ferry_device_info);
+    require(ferry_write(dev, mem, 0, BYTES, source, &err) == FERRY_OK &&
+                ferry_transfer(dev, ferry_transfer_params(.mem = mem, .to = found, .bytes = BYTES, .ticket = &ticket),
+                               &err) == FERRY_OK &&
+                ferry_ticket_wait(&ticket, &err) == FERRY_OK && memcmp(found, source, BYTES) == 0,
+            "a transfer in DllMain failed");
+    require(ferry_device_query(dev, &info, &err) == FERRY_OK && info.fallbacks, "no fallback was reported");
+    clReleaseMemObject(mem);
+    ferry_close(&dev);
+}
+
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *is_exiting) {
     (void)self;
+    if (reason == DLL_PROCESS_ATTACH)
+        transfer_under_the_loaders_lock();
     if (reason != DLL_PROCESS_DETACH)
         return TRUE;
     bool has_arrived = memcmp(found, source, BYTES) == 0;

@@ -49,6 +49,10 @@ static const char *reason_to_keep(const char *path, struct fy_file_status file, 
 
 /* ---- Opening ---- */
 
+static bool is_same_name(const char *a, const char *b) {
+    return (FY_IS_WINDOWS ? strcasecmp(a, b) : strcmp(a, b)) == 0;
+}
+
 /* Returns why it failed, or NULL. The outputs from `first` up to this one are open already. */
 static const char *open_output(struct output *output, const struct output *first, const struct arguments *arguments) {
     struct fy_file_status file = fy_file_status(output->path);
@@ -58,7 +62,7 @@ static const char *open_output(struct output *output, const struct output *first
         return strerror(error);
     const char *path = output->file.path;
     for (const struct output *earlier = first; earlier < output && !output->file.is_direct; earlier++)
-        if (earlier->path && (!strcmp(earlier->file.path, path) || fy_is_same_file(earlier->path, path)))
+        if (earlier->path && (is_same_name(earlier->file.path, path) || fy_is_same_file(earlier->path, path)))
             return "it is given for two purposes";
     if (file.is_regular && fy_is_same_file(arguments->load_path, path))
         return "it is the trace to load";

@@ -33,8 +33,19 @@ static void set_name(HANDLE thread, const char *name) {
         describe(thread, wide);
 }
 
-/* A new thread takes the affinity of the process, not its creator's. */
+/* As in DllMain and a DLL's global constructors. On x86-64 the process's environment block has the lock at 0x110. */
+static bool holds_loader_lock(void) {
+    const char *block;
+    __asm__("mov %%gs:0x60, %0" : "=r"(block));
+    const CRITICAL_SECTION *lock = *(CRITICAL_SECTION *const *)(block + 0x110);
+    return (uintptr_t)lock->OwningThread == GetCurrentThreadId();
+}
+
+/* A new thread takes the affinity of the process, not its creator's. It cannot begin while the loader's lock is held,
+ * so a creator that holds it would wait for good. */
 static HANDLE start(struct fy_windows_thread *thread, const char *name) {
+    if (holds_loader_lock())
+        return NULL;
     uintptr_t made = _beginthreadex(NULL, STACK_BYTES, begin, thread, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
     HANDLE handle = fy_handle_of((fy_descriptor)made);
     if (handle)

@@ -96,6 +96,14 @@ class Starting(LayerTest):
         (self.folder / "outer.bat").write_bytes(b'@"clferry.exe" run "-q"  "my script.bat" "plain" a" "b\r\n')
         self.assertEqual(self.wine("cmd", "/c", "outer.bat", status=3).stdout, '["plain"] [a" "b]\n')
 
+    def test_a_program_is_found_without_its_ending(self):
+        shutil.copy(self.folder / "plain.exe", self.folder / "plain3.11.exe")
+        self.assertEqual(self.texts("clferry.exe", "run", "plain3.11", "arguments", "a"), ["a"])
+
+    def test_names_that_differ_in_case_are_one_file(self):
+        result = self.clferry("doctor", "--json", "report", "--html", "REPORT", "plain", status=1)
+        self.assertIn("two purposes", result.stderr)
+
     def test_streams_are_the_programs(self):
         result = self.clferry("run", "-q", "plain", "copy", stdin="one\ntwo\n")
         self.assertEqual((result.stdout, result.stderr), ("one\ntwo\n", "one\ntwo\n"))

@@ -50,13 +50,21 @@ struct fy_file_status fy_file_status(const char *path) {
                                    .stream_path = is_open_as(STD_OUTPUT_HANDLE, &file) ? FY_STANDARD_OUTPUT : as_error};
 }
 
+/* SearchPathW adds an ending only to a name without a dot, which would miss python3.11.exe. */
 bool fy_find_program(const char *name, char path[FY_PATH_BYTES]) {
+    static const char *const endings[] = {"", ".exe"};
+    char whole[FY_PATH_BYTES + 4];
     wchar_t wide[FY_PATH_BYTES];
     wchar_t found[FY_PATH_BYTES];
-    if (fy_widen(name, wide, FY_PATH_BYTES) != 0)
-        return false;
-    DWORD length = SearchPathW(NULL, wide, L".exe", FY_PATH_BYTES, found, NULL);
-    return length && length < FY_PATH_BYTES && fy_narrow(found, path, FY_PATH_BYTES) == 0;
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+        snprintf(whole, sizeof whole, "%s%s", name, endings[i]);
+        if (fy_widen(whole, wide, FY_PATH_BYTES) != 0)
+            return false;
+        DWORD length = SearchPathW(NULL, wide, L".exe", FY_PATH_BYTES, found, NULL);
+        if (length)
+            return length < FY_PATH_BYTES && fy_narrow(found, path, FY_PATH_BYTES) == 0;
+    }
+    return false;
 }
 
 /* There is no such signal. */
