@@ -25,7 +25,7 @@ class Tarball(LaunchTest):
     def test_bundled_libraries_have_their_licences(self):
         licences = SHIPPED / "share/doc/clferry/bundled"
         self.assertEqual({path.parent.name.split("-")[0] for path in licences.glob("*/*")},
-                         {"jansson", "elfutils", "bzip2", "liblzma", "libzlib", "zstd"})
+                         {"jansson", "elfutils", "bzip2", "liblzma", "libzlib", "zstd", "xxhash"})
 
     def test_command_and_programs_load_the_old_library(self):
         for program in COMMAND, BUILD / "old_app", BUILD / "test_transfer":
