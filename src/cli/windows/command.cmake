@@ -2,7 +2,7 @@
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 find_library(JANSSON_LIBRARY jansson REQUIRED)
 
-file(GLOB measuring_sources CONFIGURE_DEPENDS measure/*.c probe/*.c bench/*.c os/windows/tool/*.c)
+file(GLOB measuring_sources CONFIGURE_DEPENDS measure/*.c probe/*.c bench/*.c os/setenv_list.c os/windows/tool/*.c)
 list(FILTER measuring_sources EXCLUDE REGEX "/entry\\.c$")
 add_library(clferry_measuring STATIC ${measuring_sources})
 target_link_libraries(clferry_measuring PUBLIC clferry_internals clferry_os_guest clferry_static dbghelp)

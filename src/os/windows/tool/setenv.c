@@ -19,14 +19,3 @@ bool fy_setenv(const char *name, const char *value) {
         errno = cause;
     return !cause;
 }
-
-bool fy_setenv_list(const char *name, const char *head, const char *tail) {
-    char *value;
-    head = head ? head : "";
-    tail = tail ? tail : "";
-    if (asprintf(&value, "%s%s%s", head, *head && *tail ? FY_LIST_SEPARATOR : "", tail) < 0)
-        return false;
-    bool is_set = fy_setenv(name, value);
-    free(value);
-    return is_set;
-}
