@@ -168,6 +168,9 @@ enum { FY_CACHED_SLOTS = 4, FY_FEWEST_CACHING_THREADS = 12 };
  * does. A command of its own for the bytes before the first line pays from this size. */
 #define FY_SMALLEST_ALIGNED_DOWNLOAD_BYTES (4 * MiB)
 
+/* A blocking read that has the bus to itself loses 5% that way, and its second command takes 10 us. */
+#define FY_SMALLEST_ALIGNED_READ_BYTES (32 * MiB)
+
 /* A queue costs 0.4 ms, so enough exclusive lanes are kept for a deep pipeline. */
 enum { FY_MOST_IDLE_LANES = 16 };
 
@@ -251,6 +254,11 @@ enum { FY_BAND_GROWTH = 4 };
 /* A device that has left the work to faster ones looks again after this long, in case they have stalled. */
 #define FY_RECONSIDER_SECONDS 0.001
 
+/* The first device of a set remembers this many flows. A new one is tried on one device at once if that can lose
+ * only this much. Further trials of the slower way keep to FY_PAUSE_PER_LOSS. */
+enum { FY_SHARE_RECORDS = 32 };
+#define FY_FREE_TRIAL_SECONDS 10e-3
+
 /* A device that is too slow for a stream gets an item again after this many times what its last took: 2% of the time.
  */
 enum { FY_ITEM_TIMES_PER_RETRY = 50 };
@@ -285,9 +293,11 @@ enum { FY_TUNE_RUNS = 3 };
 /* The devices scenario lengthens its kernel until the fastest device takes this many times as long as with none. A
  * device that would take more than that many times the fastest's time is timed on a part of the rows. */
 enum { FY_BENCH_KERNEL_BOUND = 5, FY_BENCH_SLOWEST_WHOLE = 4 };
+#define FY_BENCH_WAKING_SHOWS_SECONDS 10e-3 /* a shorter run follows an untimed one */
 
 #define FY_BENCH_IDLE_SECONDS 0.2   /* long enough to show a thread that keeps spinning */
 #define FY_BENCH_CALLS_TO_PIN 5     /* untimed, since adopted memory is pinned only once it has moved often enough */
+#define FY_BENCH_CALLS_TO_SHARE 4   /* untimed, in which a flow tries both sharing and one device */
 #define FY_BENCH_BUFFERS_AT_ONCE 24 /* the most that a scenario holds; default sizes must leave room for them */
 
 /* Untimed runs before steady ones: the pin cache takes an array that has been used twice and has moved 2 MiB. */
@@ -455,12 +465,14 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RECORD_ALWAYS_HASHED_BYTES (16 * KiB)
 #define FY_RECORD_ROW_COST_BYTES 512
 
-/* Full hashes that nothing calls for get a burst, which covers a short program, and then a byte in each interval: 0.6%
- * of the time at 8 GB/s. Small transfers hash faster, from the cache. */
+/* Full hashes that nothing calls for get a burst, which covers a short program, and then a byte in each interval. That
+ * is 0.6% of the time for small transfers, at 8 GB/s from the cache. Large ones come from memory, at 3 GB/s on a Xeon
+ * in a virtual machine, and get 0.2%. */
 #define FY_RECORD_SMALL_HASH_BYTES (256 * KiB)
 #define FY_RECORD_SMALL_HASH_BURST_BYTES (256 * MiB)
 #define FY_RECORD_LARGE_HASH_BURST_BYTES (32 * MiB)
-#define FY_RECORD_HASH_INTERVAL_NANOSECONDS 20
+#define FY_RECORD_SMALL_HASH_INTERVAL_NANOSECONDS 20
+#define FY_RECORD_LARGE_HASH_INTERVAL_NANOSECONDS 160
 
 /* A repeat is looked for among this many samples. It is confirmed at first, and again each time that the count of
  * repeats has grown by the factor, so that the cost grows with the logarithm of a run's length. */
@@ -491,7 +503,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RECORD_SMALLEST_PROBED_BYTES (256 * KiB)
 
 /* Each call compares this many return addresses, of which up to six are ours and the loader's. The tree of stacks has
- * 2^bits nodes of 32 bytes, whose pages are touched as it fills. */
+ * up to 2^bits nodes of 32 bytes, whose pages are touched as it fills. */
 #define FY_RECORD_MOST_FRAMES 32
 #define FY_RECORD_STACK_NODE_BITS 18
 

@@ -16,7 +16,9 @@ static bool is_frequent(enum fy_function function) {
     switch (function) {
     case FY_FUNCTION_clSetKernelArg:
     case FY_FUNCTION_clSetKernelArgSVMPointer:
+    case FY_FUNCTION_clGetContextInfo:
     case FY_FUNCTION_clGetCommandQueueInfo:
+    case FY_FUNCTION_clGetMemObjectInfo:
     case FY_FUNCTION_clGetEventInfo:
     case FY_FUNCTION_clGetEventProfilingInfo:
     case FY_FUNCTION_clRetainContext:

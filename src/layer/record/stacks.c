@@ -20,9 +20,11 @@ struct node {
     uint64_t stack;
 };
 
-/* Read without the lock: a node's `word` is stored last, with release, and loaded with acquire. It then never changes.
- */
-static struct node nodes[1 << FY_RECORD_STACK_NODE_BITS];
+/* Nodes lie in the order of their making, so most follow their parent, and a lookup touches few cache lines and pages.
+ * The hash table has the roots and the other branches. Both are read without the lock: a node's `word` and then its
+ * entry are stored last, with release, and loaded with acquire. They then never change. */
+static struct node nodes[MOST_NODES + 1];
+static _Atomic uint32_t branches[1 << FY_RECORD_STACK_NODE_BITS]; /* a node's index plus one */
 static fy_mutex lock = FY_MUTEX_INIT;
 
 /* Relaxed: the first changes under the lock, and the second only hands out numbers. */
@@ -33,16 +35,21 @@ static bool has_room(void) {
     return atomic_load_explicit(&node_count, memory_order_relaxed) < MOST_NODES;
 }
 
-/* The node, or else the empty one where it belongs. */
-static struct node *find(const struct node *parent, uintptr_t word, bool *is_found) {
-    size_t at =
+static bool is_child(const struct node *node, const struct node *parent, uintptr_t word) {
+    return atomic_load_explicit(&node->word, memory_order_acquire) == word && node->parent == parent;
+}
+
+/* NULL if there is none. `entry` is then the empty one where it belongs. */
+static const struct node *find(const struct node *parent, uintptr_t word, size_t *entry) {
+    if (parent && is_child(parent + 1, parent, word))
+        return parent + 1;
+    *entry =
         (size_t)(((uint64_t)(uintptr_t)parent * 31 + word) * 0x9E3779B97F4A7C15U >> (64 - FY_RECORD_STACK_NODE_BITS));
-    for (uintptr_t held; (held = atomic_load_explicit(&nodes[at].word, memory_order_acquire));
-         at = (at + 1) % FY_COUNT(nodes))
-        if ((*is_found = held == word && nodes[at].parent == parent))
-            return &nodes[at];
-    *is_found = false;
-    return &nodes[at];
+    for (uint32_t held; (held = atomic_load_explicit(&branches[*entry], memory_order_acquire));
+         *entry = (*entry + 1) % FY_COUNT(branches))
+        if (is_child(&nodes[held - 1], parent, word))
+            return &nodes[held - 1];
+    return NULL;
 }
 
 /* It reads other functions' frames, which a sanitizer would report. */
@@ -136,14 +143,17 @@ static void remember(uintptr_t word, const struct walk *walk, uint64_t stack) {
     for (size_t i = 0; has_room() && word; i++) {
         while (i < walk->count && !walk->slots[i])
             i++;
-        bool is_found;
-        struct node *node = find(parent, word, &is_found);
-        if (!is_found) {
-            node->parent = parent;
-            node->slot = i < walk->count ? walk->slots[i] : NULL;
-            node->stack = stack;
-            atomic_store_explicit(&node->word, word, memory_order_release);
-            atomic_fetch_add_explicit(&node_count, 1, memory_order_relaxed);
+        size_t entry;
+        const struct node *node = find(parent, word, &entry);
+        if (!node) {
+            size_t index = atomic_fetch_add_explicit(&node_count, 1, memory_order_relaxed);
+            node = &nodes[index];
+            nodes[index].parent = parent;
+            nodes[index].slot = i < walk->count ? walk->slots[i] : NULL;
+            nodes[index].stack = stack;
+            atomic_store_explicit(&nodes[index].word, word, memory_order_release);
+            if (!parent || node != parent + 1)
+                atomic_store_explicit(&branches[entry], (uint32_t)index + 1, memory_order_release);
         }
         /* Frames of varying size can lead elsewhere than before. Then the stack ends where the two paths diverge. */
         if (!node->slot)
@@ -172,11 +182,11 @@ __attribute__((noinline)) static uint64_t unwind(const uintptr_t *base) {
 
 __attribute__((noinline)) uint64_t fy_stack_number(void) {
     const uintptr_t *base = __builtin_frame_address(0);
-    bool is_found;
-    const struct node *node = find(NULL, (uintptr_t)base + fy_is_library_call(), &is_found);
-    while (is_found && node->slot)
-        node = find(node, word_at(node->slot), &is_found);
-    if (is_found)
+    size_t entry;
+    const struct node *node = find(NULL, (uintptr_t)base + fy_is_library_call(), &entry);
+    while (node && node->slot)
+        node = find(node, word_at(node->slot), &entry);
+    if (node)
         return node->stack;
     uint64_t stack = has_room() ? unwind(base) : 0;
     __asm__ volatile(""); /* no tail call: `base` has to stay the address of a live frame */
@@ -184,7 +194,8 @@ __attribute__((noinline)) uint64_t fy_stack_number(void) {
 }
 
 void fy_stacks_after_fork(void) {
-    if (atomic_exchange_explicit(&node_count, 0, memory_order_relaxed))
-        memset(nodes, 0, sizeof nodes);
+    size_t count = atomic_exchange_explicit(&node_count, 0, memory_order_relaxed);
+    memset(nodes, 0, count * sizeof *nodes);
+    memset(branches, 0, count ? sizeof branches : 0);
     lock = (fy_mutex)FY_MUTEX_INIT;
 }

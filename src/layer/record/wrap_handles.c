@@ -53,6 +53,14 @@ cl_int fy_wrap_clRetainMemObject(cl_mem mem) {
 #define TYPE_OF_cl_program FY_PROGRAM
 FY_OTHER_CREATORS(DEFINE_CREATOR)
 
+/* These have a wrapper only so that their failures, and a crash in them, are recorded. */
+#define DEFINE_QUERY(name, Type)                                                              \
+    cl_int fy_wrap_##name(Type handle, cl_uint what, size_t room, void *to, size_t *needed) { \
+        return fy_next.name(handle, what, room, to, needed);                                  \
+    }
+DEFINE_QUERY(clGetContextInfo, cl_context)
+DEFINE_QUERY(clGetMemObjectInfo, cl_mem)
+
 static void log_freeing(struct fy_call call) {
     fy_call_end(&call, CL_SUCCESS);
     FY_LOG(FY_RECORD_FREEING, &call);

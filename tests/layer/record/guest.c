@@ -150,6 +150,15 @@ static void stack_use(void) {
     munmap(stack, bytes);
 }
 
+/* The driver may refuse the handle or take it. If it takes it, it crashes on the page for the answer. */
+static void asks_about_released_buffer(void) {
+    cl_mem buffer = clCreateBuffer(context, 0, 64, NULL, NULL);
+    void *forbidden = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0);
+    OK(clReleaseMemObject(buffer));
+    clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof(size_t), forbidden, NULL);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(few_calls),
                                              CASE(many_calls),
@@ -160,6 +169,7 @@ int main(int argc, char **argv) {
                                              CASE(secrets),
                                              CASE(errno_and_dlerror_stay),
                                              CASE(stack_use),
+                                             CASE(asks_about_released_buffer),
                                              {0}};
     return run_cases((const struct test_case *const[]){cases, callback_cases, NULL}, argc, argv);
 }

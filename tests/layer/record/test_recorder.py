@@ -15,6 +15,11 @@ class Guest(LaunchTest):
         bare = int(self.execute(GUEST, "stack_use").stdout)
         self.assertLessEqual(int(self.examine(GUEST, "stack_use").stdout), bare + 4096)
 
+    def test_query_of_a_released_buffer_is_found_even_if_it_crashes(self):
+        (finding,) = self.examine(GUEST, "asks_about_released_buffer", status=None).report["findings"]
+        self.assertEqual((finding["id"], finding["confidence"]), ("use-after-release", "proven"))
+        self.assertIn("uses a buffer that was released", finding["sites"][0]["detail"])
+
 
 class Callbacks(LaunchTest):
     def expect_same(self, case):

@@ -8,11 +8,12 @@
 
 /* A block of 2^n to 2^(n+1) bytes has the slot for its address divided by 2^n. So the block that holds an address is in
  * one of three slots for each n. A collision loses the older block. */
-enum { LEAST_ORDER = 6, ORDERS = sizeof(size_t) < 8 ? 31 : 40, SLOT_BITS = 15, BUSY = 1 };
+enum { LEAST_ORDER = 6, ORDERS = sizeof(size_t) < 8 ? 31 : 40, SLOT_BITS = 15 };
 
-/* A writer holds a slot by making `start` BUSY, with acquire. It stores `bytes` and then `start` with release, for a
- * reader that loads `start`, `bytes` and `start` again with acquire. */
-static struct slot { _Atomic uintptr_t start, bytes; } slots[1 << SLOT_BITS];
+/* Every malloc and free comes here, and an atomic exchange would cost as much as they do. So two writers can mix their
+ * words, and `size` has a checksum of its own `start` above the bytes. It is stored before `start`, which is stored
+ * with release and loaded first, with acquire. */
+static struct slot { _Atomic uint64_t start, size; } slots[1 << SLOT_BITS];
 
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
@@ -30,21 +31,25 @@ static struct slot *slot_of(const void *block, size_t bytes) {
     return order < LEAST_ORDER ? NULL : slot_at((uintptr_t)block >> order, order);
 }
 
+static uint64_t checksum_of(uint64_t start) {
+    return start * 0x9E3779B97F4A7C15U >> ORDERS << ORDERS;
+}
+
 static void *remember(void *block) {
     size_t bytes = block ? real.usable_size(block) : 0;
     struct slot *slot = slot_of(block, bytes);
-    if (slot && atomic_exchange_explicit(&slot->start, BUSY, memory_order_acquire) != BUSY) {
-        atomic_store_explicit(&slot->bytes, bytes, memory_order_release);
+    if (slot) {
+        atomic_store_explicit(&slot->size, bytes ^ checksum_of((uintptr_t)block), memory_order_relaxed);
         atomic_store_explicit(&slot->start, (uintptr_t)block, memory_order_release);
     }
     return block;
 }
 
+/* A race loses the other block, as a collision does. */
 void fy_heap_forget(const void *block, size_t usable_bytes) {
     struct slot *slot = slot_of(block, usable_bytes);
-    uintptr_t start = (uintptr_t)block;
-    if (slot && atomic_load_explicit(&slot->start, memory_order_relaxed) == start)
-        atomic_compare_exchange_strong_explicit(&slot->start, &start, 0, memory_order_relaxed, memory_order_relaxed);
+    if (slot && atomic_load_explicit(&slot->start, memory_order_relaxed) == (uintptr_t)block)
+        atomic_store_explicit(&slot->start, 0, memory_order_relaxed);
 }
 
 size_t fy_heap_room(const void *pointer) {
@@ -52,11 +57,10 @@ size_t fy_heap_room(const void *pointer) {
     for (int order = LEAST_ORDER; real.usable_size && order < ORDERS; order++)
         for (uintptr_t back = 0; back < 3; back++) {
             struct slot *slot = slot_at((address >> order) - back, order);
-            uintptr_t start = atomic_load_explicit(&slot->start, memory_order_acquire);
-            uintptr_t bytes = atomic_load_explicit(&slot->bytes, memory_order_acquire);
-            if (start > BUSY && address - start < bytes &&
-                atomic_load_explicit(&slot->start, memory_order_acquire) == start)
-                return start + bytes - address;
+            uint64_t start = atomic_load_explicit(&slot->start, memory_order_acquire);
+            uint64_t bytes = atomic_load_explicit(&slot->size, memory_order_relaxed) ^ checksum_of(start);
+            if (start && !(bytes >> ORDERS) && address - start < bytes)
+                return (size_t)(start + bytes - address);
         }
     return 0;
 }
