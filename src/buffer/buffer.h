@@ -58,9 +58,10 @@ struct fy_mirror {
 struct fy_dma_buf {
     fy_descriptor descriptor; /* a duplicate, open while `request.is_dma_buf` and the buffer is bound */
     bool is_writable;
-    void *pages;                       /* its CPU mapping, made when first needed */
-    bool cpu_has_access, cpu_writes;   /* between two calls of fy_dma_buf_sync */
-    bool needs_acquiring, is_acquired; /* cl_khr_external_memory */
+    void *pages;                         /* its CPU mapping, made when first needed */
+    bool cpu_has_access, cpu_writes;     /* between two calls of fy_dma_buf_sync */
+    fy_pass_external *acquire, *release; /* cl_khr_external_memory */
+    bool needs_acquiring, is_acquired;
     /* The fences that the device has waited for since the last hand-over to FERRY_EXTERNAL. */
     enum { FY_NO_FENCES, FY_WRITE_FENCES, FY_ALL_FENCES } awaited;
     bool others_write; /* the access of that hand-over */

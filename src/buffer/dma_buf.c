@@ -93,8 +93,17 @@ static cl_mem_flags import_flags(const ferry_buffer *buf) {
     return buf->dma_buf.is_writable ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
 }
 
+/* Not before an import needs it: `clferry run` stops accelerating a program that looks up an extension's command. */
+static fy_pass_external *find_command(const ferry_device *dev, const char *name) {
+    return (fy_pass_external *)dev->cl->clGetExtensionFunctionAddressForPlatform(dev->caps.platform_id, name);
+}
+
 static ferry_status import_as_external(ferry_buffer *buf, ferry_error *err) {
     const ferry_device *dev = buf->dev;
+    buf->dma_buf.acquire = find_command(dev, "clEnqueueAcquireExternalMemObjectsKHR");
+    buf->dma_buf.release = find_command(dev, "clEnqueueReleaseExternalMemObjectsKHR");
+    if (!buf->dma_buf.acquire || !buf->dma_buf.release)
+        return fy_fail(err, FERRY_UNSUPPORTED, "the driver lacks the functions of cl_khr_external_memory");
     /* The driver takes over the descriptor if it succeeds. */
     fy_descriptor given;
     FY_TRY(duplicate(buf->dma_buf.descriptor, &given, err));
@@ -122,7 +131,7 @@ static ferry_status set_acquired(ferry_buffer *buf, bool is_acquired, ferry_erro
     const ferry_device *dev = buf->dev;
     if (!buf->dma_buf.needs_acquiring || buf->dma_buf.is_acquired == is_acquired)
         return FERRY_OK;
-    fy_pass_external *pass = is_acquired ? dev->caps.acquire_external : dev->caps.release_external;
+    fy_pass_external *pass = is_acquired ? buf->dma_buf.acquire : buf->dma_buf.release;
     FY_TRY(fy_queue_order(dev, dev->queue, err));
     FY_TRY(fy_cl(pass(dev->queue, 1, &buf->mem, 0, NULL, NULL),
                  is_acquired ? "acquire the dma-buf" : "release the dma-buf", err));
@@ -175,7 +184,7 @@ static ferry_status copy_to_external(ferry_buffer *buf, ferry_access access, fer
 static ferry_status bind(ferry_buffer *buf, ferry_error *err) {
     if (is_imported(buf)) {
         ferry_error refusal;
-        if ((buf->dev->caps.acquire_external ? import_as_external : import_by_arm)(buf, &refusal) == FERRY_OK)
+        if ((buf->dev->caps.imports_external ? import_as_external : import_by_arm)(buf, &refusal) == FERRY_OK)
             return FERRY_OK;
         fy_buffer_fall_back(buf, &refusal);
     }

@@ -82,7 +82,7 @@ static const char *obstacle_for_dma_buf(const ferry_device *dev, const struct fy
                                         enum fy_strategy strategy) {
     if (strategy != FY_IMPORT)
         return strategy == FY_STAGED ? NULL : "a dma-buf can only be imported or staged";
-    if (dev->caps.acquire_external)
+    if (dev->caps.imports_external)
         return NULL;
     return dev->caps.import_dma_buf ? obstacle_to_arm_import(dev, request) : "the driver cannot import a dma-buf";
 }

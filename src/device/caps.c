@@ -104,9 +104,7 @@ static void find_extensions(const struct query *query, const char *extensions) {
     caps->imports_are_ordinary = (caps->import_host || caps->import_dma_buf) &&
                                  extension_version(*query, "cl_arm_import_memory") >= CL_MAKE_VERSION(1, 1, 0);
 
-    if (FIND(release_external, "cl_khr_external_memory", "clEnqueueReleaseExternalMemObjectsKHR") &&
-        takes_external_dma_bufs(*query))
-        FIND(acquire_external, "cl_khr_external_memory", "clEnqueueAcquireExternalMemObjectsKHR");
+    caps->imports_external = has_word(extensions, "cl_khr_external_memory") && takes_external_dma_bufs(*query);
 }
 
 static void find_optional_features(struct query *query) {

@@ -34,6 +34,7 @@ struct fy_caps {
     bool claims_unified_memory;
     bool coarse_svm, fine_svm;
     bool imports_are_ordinary; /* before cl_arm_import_memory 1.1.0, only kernels can use one */
+    bool imports_external;     /* cl_khr_external_memory takes dma-bufs */
     bool forces_host_memory;   /* cl_intel_mem_force_host_memory */
     struct fy_workarounds workarounds;
     cl_uint compute_units, megahertz;
@@ -42,8 +43,7 @@ struct fy_caps {
     size_t cache_line_bytes;
 
     fy_create_buffer_nv *create_buffer_nv;
-    fy_import_memory_arm *import_host, *import_dma_buf;    /* cl_arm_import_memory, for each kind that it takes */
-    fy_pass_external *acquire_external, *release_external; /* cl_khr_external_memory, if it takes dma-bufs */
+    fy_import_memory_arm *import_host, *import_dma_buf; /* cl_arm_import_memory, for each kind that it takes */
 };
 
 /* What the address and size of an import must be multiples of. Only coherent caches allow fine-grained SVM. With

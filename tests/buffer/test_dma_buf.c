@@ -96,7 +96,7 @@ static int close_frame(void **state) {
 }
 
 static bool can_import(void) {
-    return dev->caps.acquire_external || dev->caps.import_dma_buf;
+    return dev->caps.imports_external || dev->caps.import_dma_buf;
 }
 
 static ferry_buffer *on_frame(const char *strategy) {
@@ -278,7 +278,7 @@ TEST(a_read_only_descriptor_serves_for_reading_and_may_be_closed) {
     ferry_buffer *buf = CREATE(.bytes = SIZE, .dma_buf = &read_only);
     assert_int_equal(close(read_only), 0);
     /* No promise was made, so the cl_mem has to be an ordinary one. */
-    assert_int_equal(has_strategy(buf, "import"), dev->caps.acquire_external || dev->caps.imports_are_ordinary);
+    assert_int_equal(has_strategy(buf, "import"), dev->caps.imports_external || dev->caps.imports_are_ordinary);
     uint8_t *found = random_bytes(SIZE);
     for (int round = 0; round < 2; round++) {
         shoot();

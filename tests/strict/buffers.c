@@ -134,7 +134,7 @@ static cl_mem create_buffer_with_properties(cl_context context, const cl_mem_pro
                                             size_t bytes, void *host, cl_int *result) {
     if (!properties || !*properties)
         return create_buffer(context, flags, bytes, host, result);
-    if (!has_extension("cl_khr_external_memory") || *properties != CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR ||
+    if (!has_extension("cl_khr_external_memory_dma_buf") || *properties != CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR ||
         properties[2])
         return refuse(CL_INVALID_PROPERTY, result);
     return host ? refuse(CL_INVALID_HOST_PTR, result)

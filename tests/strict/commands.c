@@ -115,6 +115,12 @@ static _Thread_local struct {
     size_t svm_bytes;
 } arguments;
 
+void forget_argument(cl_mem mem) {
+    for (size_t i = arguments.count; i-- > 0;)
+        if (arguments.buffers[i] == mem)
+            arguments.buffers[i] = arguments.buffers[--arguments.count];
+}
+
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {
     if (value && bytes == sizeof(cl_mem))
         fill_at_first_use(*(const cl_mem *)value);

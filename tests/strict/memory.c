@@ -51,6 +51,7 @@ cl_mem enlist(struct object object) {
     allocated_bytes += object.unfilled ? 0 : object.bytes;
     pthread_mutex_unlock(&lock);
     tallies.created_buffers++;
+    forget_argument(object.mem);
     return hand_out(object.mem);
 }
 

@@ -10,6 +10,7 @@
 #define ANY_SVM (FINE | CL_DEVICE_SVM_FINE_GRAIN_SYSTEM | CL_DEVICE_SVM_ATOMICS)
 
 #define NV_BUFFER " cl_nv_create_buffer"
+#define NVIDIA NV_BUFFER " cl_khr_external_memory"
 #define ARM_IMPORT " cl_arm_import_memory cl_arm_import_memory_host cl_arm_import_memory_dma_buf"
 #define INTEL " cl_intel_mem_force_host_memory cl_khr_external_memory cl_khr_external_memory_dma_buf"
 
@@ -29,7 +30,7 @@ static const struct vendor
 static const struct model models[] = {
     /* name             device                     OpenCL SVM     UHP  extensions  vendor   traits */
     {"discrete",        "Discrete GPU",            "3.0", ANY_SVM,  0, NV_BUFFER,  &none,   BUS},
-    {"nvidia",          "NVIDIA",                  "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | READS_SOURCES_EARLY | PINS_AT_CREATION | HIDES_CHILDREN},
+    {"nvidia",          "NVIDIA",                  "3.0", COARSE,   0, NVIDIA,     &nvidia, BUS | READS_SOURCES_EARLY | PINS_AT_CREATION | HIDES_CHILDREN},
     {"nvidia-moving",   "NVIDIA with Moving Maps", "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | MOVES_SHARED_MAPS},
     {"nvidia-copying",  "NVIDIA with Copied Maps", "3.0", COARSE,   0, NV_BUFFER,  &nvidia, BUS | KEEPS_SHADOW},
     {"bare",            "Bare GPU",                "1.2", 0,        0, "",         &none,   BUS | DAMAGES_LENT_MEMORY},

@@ -91,7 +91,7 @@ static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room,
     case CL_DEVICE_EXTENSIONS_WITH_VERSION:
         return *model->version < '3' ? CL_INVALID_VALUE : answer_extension_versions(room, to, needed);
     case CL_DEVICE_EXTERNAL_MEMORY_IMPORT_HANDLE_TYPES_KHR:
-        if (!has_extension("cl_khr_external_memory"))
+        if (!has_extension("cl_khr_external_memory_dma_buf"))
             return CL_INVALID_VALUE;
         return answer(&(cl_uint){CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR}, sizeof(cl_uint), room, to, needed);
     case CL_DEVICE_SVM_CAPABILITIES:

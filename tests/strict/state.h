@@ -192,6 +192,9 @@ enum use { READS, WRITES };
 /* Counts a violation if a command may not use the object now, and else readies it. Kernels count as reading. */
 void check_unmapped(cl_mem mem, enum use use);
 cl_uint count_mappings(cl_mem mem);
+
+/* For a new object, which may have the address of one that was set as an argument and never used. */
+void forget_argument(cl_mem mem);
 void abandon_mappings(cl_mem mem);
 bool is_inside_mapping(const void *pointer);
 
