@@ -3,13 +3,13 @@
 #include "base/exit.h"
 #include "base/tuning.h"
 #include "driver/call_hooks.h"
+#include "driver/opencl_11.h"
 #include "driver/workarounds.h"
 #include "memory/pin_history.h"
 #include "memory/registry.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* A USE_HOST_PTR buffer that no command ever uses. */
 struct pin {
@@ -388,7 +388,7 @@ enum fy_pin_outcome fy_pin_cache_use(const struct fy_pin_client *client, const v
                                      unsigned flags) {
     if (!client->limit_bytes || bytes < FY_SMALLEST_CACHED_PIN_BYTES)
         return FY_PIN_OFF;
-    if (FY_IS_WINDOWS)
+    if (!FY_CAN_PIN_IN_PLACE)
         return FY_PIN_UNWATCHED;
     if (!enter())
         return FY_PIN_OFF;
@@ -404,11 +404,11 @@ struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context con
     if (fy_workarounds_of(cl, id).pins_at_creation)
         cl->clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version, version, NULL);
     /* An older driver's dispatch table is too short to patch. */
-    bool gains = strcmp(version, "OpenCL 3") >= 0 && (!wanted_bytes || wanted_bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
+    bool gains = fy_version_number(version) >= 30 && (!wanted_bytes || wanted_bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
     /* Now, before the program takes the address of a function. A pin checks later that both have worked. */
     if (gains)
         fy_monitor_hook_libc();
-    if (gains && !FY_IS_WINDOWS && enter()) {
+    if (gains && FY_CAN_PIN_IN_PLACE && enter()) {
         fy_hook_driver_calls(context, before_driver_call);
         leave();
     }

@@ -50,6 +50,7 @@ struct fy_channel_handles {
 #define FY_PRINTF_STYLE printf
 
 #define FY_IS_WINDOWS false
+#define FY_CAN_PIN_IN_PLACE true
 #define FY_LIBRARY_SUFFIX ".so"
 
 /* Threads live until the last exit handler has returned. */

@@ -45,6 +45,7 @@ struct fy_channel_handles {
 #define FY_NO_CACHE_FOLDER "LOCALAPPDATA is not set to an absolute path"
 
 #define FY_IS_WINDOWS true
+#define FY_CAN_PIN_IN_PLACE false /* not even for one transfer */
 #define FY_LIBRARY_SUFFIX ".dll"
 
 #define FY_EXPORT __declspec(dllexport)
