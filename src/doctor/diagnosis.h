@@ -167,7 +167,7 @@ struct fy_diagnosis {
     double seconds[FY_ACTIVITIES], total_seconds, hashing_seconds;
     uint64_t hashed_bytes; /* in full, and not only by a sample */
     double device_kernel_seconds, run_gain_seconds;
-    double run_paging_seconds; /* the part of that gain which lies outside OpenCL's calls */
+    double run_host_seconds; /* the part of that gain which lies outside OpenCL's calls */
     struct fy_steady_state steady;
 
     struct fy_finding *findings; /* errors first, then waste by its time, and the trivial last */

@@ -158,7 +158,7 @@ static void limit_savings(struct fy_diagnosis *diagnosis) {
     if (diagnosis->run.wall && run < left)
         left = run;
     double gain = diagnosis->run_gain_seconds;
-    gain = fy_at_least_zero((gain < left ? gain : left) + diagnosis->run_paging_seconds);
+    gain = fy_at_least_zero((gain < left ? gain : left) + diagnosis->run_host_seconds);
     diagnosis->run_gain_seconds = diagnosis->run.wall && run < gain ? run : gain;
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
         struct fy_finding *finding = &diagnosis->findings[i];

@@ -108,6 +108,7 @@ struct fy_costs_record {
     uint64_t copy;                   /* between two buffers, without the wait */
     uint64_t pin;                    /* of memory where it lies, and its release; 0 where `run` makes none */
     uint64_t deferral;               /* what a small write saves by not blocking */
+    uint64_t pass[2];                /* the host's first over what a read has brought: a pageable, and a pinned one */
 };
 
 /* What `clferry run` would find on the latest device and its host. Older traces lack it. The times are those of

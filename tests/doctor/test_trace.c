@@ -111,11 +111,19 @@ TEST(a_read_behind_a_kernel_is_waiting_and_a_finish_is_the_kernel) {
     fy_diagnosis_free(&diagnosis);
 }
 
-enum { QUEUE = 1, DEVICE, BUFFER, ARRAY = 1 << 30 };
+enum { QUEUE = 1, DEVICE, BUFFER, KERNEL, ARRAY = 1 << 30 };
+
+static uint64_t now; /* in milliseconds */
+
+static struct fy_call call_of(uint64_t milliseconds) {
+    now += milliseconds;
+    return (struct fy_call){.start = (now - milliseconds) * MS, .duration = milliseconds * MS};
+}
 
 /* A transfer of 8 MiB takes 10 ms, and 2 from pinned memory. Without `facts` the trace is one of release 1.1. */
 static void begin_forecast(const struct fy_run_facts_record *facts, uint64_t staged_write, uint64_t staged_read) {
     static const char names[] = "H100\0NVIDIA CUDA";
+    now = 0;
     begin_trace();
     WRITE(FY_RECORD_PROCESS, fy_process_record, 1, 0);
     fy_trace_write(&writer, FY_RECORD_DEVICE, &(struct fy_device_record){DEVICE, FY_SHARING_IS_MEASURED, 0, 0},
@@ -124,7 +132,7 @@ static void begin_forecast(const struct fy_run_facts_record *facts, uint64_t sta
         fy_trace_write(&writer, FY_RECORD_RUN_FACTS, facts, sizeof *facts, NULL, 0);
     WRITE(FY_RECORD_COSTS, fy_costs_record, .bytes = 8 * MiB, .pageable = {10 * MS, 10 * MS},
           .pinned = {2 * MS, 2 * MS}, .accelerated = {staged_write, staged_read}, .fresh = 5 * MS,
-          .pin = facts ? 3 * MS : 0, .deferral = 4 * MS);
+          .pin = facts ? 3 * MS : 0, .deferral = 4 * MS, .pass = {4 * MS, MS});
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = QUEUE, .device = DEVICE);
     WRITE(FY_RECORD_MEMORY, fy_memory_record, .memory = BUFFER, .device = DEVICE, .bytes = 8 * MiB);
 }
@@ -138,7 +146,7 @@ static const struct fy_run_facts_record with_pins = {.pin_limit_bytes = 12 * MiB
                                                      .freeing = {MS / 8}};
 
 static void transfer(enum fy_operation operation, uint64_t host, uint64_t size, uint64_t flags, uint64_t milliseconds) {
-    WRITE(FY_RECORD_COMMAND, fy_command_record, .call.duration = milliseconds * MS, .operation = operation,
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call = call_of(milliseconds), .operation = operation,
           .type = operation == FY_OP_WRITE ? CL_COMMAND_WRITE_BUFFER : CL_COMMAND_READ_BUFFER, .queue = QUEUE,
           .flags = flags, .bytes = size, .host = host, .host_extent = size,
           .place = {.memory = BUFFER, .size = {size}});
@@ -216,6 +224,68 @@ TEST(the_forecast_recycles_buffers_of_one_size_from_the_third) {
             WRITE(FY_RECORD_FREEING, fy_call, .duration = 2 * MS);
         }
         expect_forecast(growth ? 0 : 3 * 7 + 4 * 2);
+    }
+}
+
+static void finish(uint64_t milliseconds) {
+    WRITE(FY_RECORD_WAIT, fy_wait_record, .call = call_of(milliseconds), .queue = QUEUE);
+}
+
+/* Each transfer after these two finds the array pinned. They save 8 - 3 ms. */
+static void begin_with_pinned_array(void) {
+    begin_forecast(&with_pins, 10 * MS, 10 * MS);
+    WRITE(FY_RECORD_KERNEL, fy_kernel_record, .kernel = KERNEL);
+    write_arrays(2, 1);
+}
+
+static void launch(void) {
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call = call_of(0), .queue = QUEUE, .kernel = KERNEL,
+          .flags = FY_IS_TIMED);
+}
+
+TEST(the_forecast_takes_the_time_of_a_non_blocking_transfer_from_the_wait) {
+    static const struct {
+        unsigned call, host_work, wait, gain;
+    } cases[] = {{0, 0, 10, 8}, {0, 0, 30, 28}, {29, 0, 1, 28}, {0, 7, 3, 3}};
+    for (size_t i = 0; i < FY_COUNT(cases); i++) {
+        begin_with_pinned_array();
+        transfer(FY_OP_WRITE, ARRAY, 8 * MiB, 0, cases[i].call);
+        now += cases[i].host_work;
+        finish(cases[i].wait);
+        expect_forecast(5 + (int)cases[i].gain);
+    }
+}
+
+TEST(the_forecast_does_not_take_a_kernels_time_for_a_transfers) {
+    begin_with_pinned_array();
+    for (uint64_t turn = 0; turn < 3; turn++) {
+        transfer(FY_OP_WRITE, ARRAY, 8 * MiB, 0, 0);
+        launch();
+        finish((uint64_t[]){900, 100, 110}[turn]); /* the first compiles, and the last is slower by a tenth */
+        WRITE(FY_RECORD_TIMES, fy_times_record, 4 + 2 * turn, 0, 90 * MS);
+    }
+    expect_forecast(5 + 8 + 8 + 9);
+}
+
+TEST(the_forecast_tells_a_slow_first_transfer_from_its_allocation) {
+    begin_with_pinned_array();
+    WRITE(FY_RECORD_MEMORY, fy_memory_record, .memory = 9, .device = DEVICE, .bytes = 8 * MiB);
+    WRITE(FY_RECORD_COMMAND, fy_command_record, .call = call_of(25), .operation = FY_OP_WRITE, .queue = QUEUE,
+          .flags = FY_BLOCKS | FY_IS_TIMED, .bytes = 8 * MiB, .host = ARRAY, .host_extent = 8 * MiB, .delay = 5 * MS,
+          .device_duration = 20 * MS, .place = {.memory = 9, .size = {8 * MiB}});
+    expect_forecast(5 + 18);
+}
+
+TEST(the_forecast_counts_a_result_in_the_cache_only_if_the_program_takes_time_to_read_it) {
+    for (int host_work = 0; host_work <= 100; host_work += 100) {
+        begin_with_pinned_array();
+        for (int turn = 0; turn < 2; turn++) {
+            launch();
+            transfer(FY_OP_READ, ARRAY, 8 * MiB, FY_BLOCKS, 10);
+        }
+        now += (uint64_t)host_work;
+        launch();
+        expect_forecast(5 + 2 * 8 + (host_work ? 4 - 1 : 0));
     }
 }
 
@@ -329,6 +399,10 @@ int main(void) {
         cmocka_unit_test(the_forecast_keeps_freed_arrays_and_saves_their_page_faults),
         cmocka_unit_test(the_forecast_defers_only_small_writes_to_an_idle_queue),
         cmocka_unit_test(the_forecast_recycles_buffers_of_one_size_from_the_third),
+        cmocka_unit_test(the_forecast_takes_the_time_of_a_non_blocking_transfer_from_the_wait),
+        cmocka_unit_test(the_forecast_does_not_take_a_kernels_time_for_a_transfers),
+        cmocka_unit_test(the_forecast_tells_a_slow_first_transfer_from_its_allocation),
+        cmocka_unit_test(the_forecast_counts_a_result_in_the_cache_only_if_the_program_takes_time_to_read_it),
         cmocka_unit_test(waits_of_several_threads_and_one_that_never_ends),
         cmocka_unit_test(a_call_that_never_returns_stays_in_its_own_process),
         cmocka_unit_test(any_trace_is_read_or_refused),

@@ -21,7 +21,7 @@ struct bench {
     struct fy_block pinned, first, second;
 };
 
-/* Those before COPY are transfers, and are timed in both directions. */
+/* Those before COPY are transfers, and are timed in both directions. Those from PIN on suit only some drivers. */
 enum trial_kind {
     PAGEABLE,
     PINNED,
@@ -33,6 +33,8 @@ enum trial_kind {
     FRESH_WITH_COPY,
     PIN,
     DEFERRED_WRITE,
+    PASS_AFTER_PAGEABLE,
+    PASS_AFTER_PINNED,
     KINDS
 };
 
@@ -81,11 +83,21 @@ static cl_int use_after_deferred_write(const struct bench *bench) {
     return code == CL_SUCCESS ? copy(bench, bench->first.mem, bench->second.mem, bench->bytes) : code;
 }
 
+static void *host_of(const struct trial *trial) {
+    return trial->kind == PINNED || trial->kind == PASS_AFTER_PINNED ? trial->bench->pinned.host
+                                                                     : trial->bench->pageable;
+}
+
+static void pass_over(const volatile uint64_t *words, size_t bytes) {
+    for (size_t i = 0; i < bytes / sizeof *words; i++)
+        (void)words[i];
+}
+
 static bool is_of_use(const struct bench *bench, enum trial_kind kind) {
     const struct fy_workarounds *habits = &bench->dev->caps.workarounds;
     if (kind == DEFERRED_WRITE)
         return habits->reads_sources_early && bench->bytes <= FY_RUN_LARGEST_DEFERRED_BYTES;
-    return kind != PIN || (habits->pins_at_creation && bench->bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
+    return kind < PIN || (habits->pins_at_creation && bench->bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
 }
 
 static ferry_status attempt(const struct trial *trial, ferry_error *err) {
@@ -98,13 +110,17 @@ static ferry_status attempt(const struct trial *trial, ferry_error *err) {
                    : ferry_read(bench->dev, bench->first.mem, 0, bench->bytes, bench->pageable, err);
     case PAGEABLE:
     case PINNED:
-        return move(bench, trial->direction, trial->kind == PINNED ? bench->pinned.host : bench->pageable, err);
+        return move(bench, trial->direction, host_of(trial), err);
     case FRESH:
     case FRESH_WITH_COPY:
         code = use_new_buffer(bench, trial->kind == FRESH_WITH_COPY);
         break;
     case PIN:
         code = pin(bench);
+        break;
+    case PASS_AFTER_PAGEABLE:
+    case PASS_AFTER_PINNED:
+        pass_over(host_of(trial), bench->bytes);
         break;
     case DEFERRED_WRITE:
         code = use_after_deferred_write(bench);
@@ -122,8 +138,9 @@ static ferry_status time_trial(void *subject, double *seconds, ferry_error *err)
     /* A program has just written what it uploads, so the source should be in the cache here too. */
     if (trial->kind == REUSED_WITH_WRITE || trial->kind == FRESH_WITH_COPY ||
         (trial->kind < COPY && trial->direction == FY_TO_DEVICE))
-        fy_random_data_fill(trial->kind == PINNED ? trial->bench->pinned.host : trial->bench->pageable,
-                            trial->bench->bytes, 1);
+        fy_random_data_fill(host_of(trial), trial->bench->bytes, 1);
+    if (trial->kind >= PASS_AFTER_PAGEABLE)
+        FY_TRY(move(trial->bench, FY_TO_HOST, host_of(trial), err));
     double began = fy_seconds();
     FY_TRY(attempt(trial, err));
     *seconds = fy_seconds() - began;
@@ -162,6 +179,8 @@ static ferry_status measure_costs(struct bench *bench, struct fy_costs_record *c
     costs->fresh = nanoseconds(*seconds[FRESH] - *seconds[COPY]);
     costs->fresh_with_copy = nanoseconds(*seconds[FRESH_WITH_COPY] - *seconds[REUSED_WITH_WRITE]);
     costs->pin = nanoseconds(*seconds[PIN]);
+    costs->pass[false] = nanoseconds(*seconds[PASS_AFTER_PAGEABLE]);
+    costs->pass[true] = nanoseconds(*seconds[PASS_AFTER_PINNED]);
     if (is_of_use(bench, DEFERRED_WRITE))
         costs->deferral = nanoseconds(*seconds[REUSED_WITH_WRITE] - *seconds[DEFERRED_WRITE]);
     return FERRY_OK;
@@ -213,8 +232,8 @@ static void find_run_facts(ferry_device *dev, struct fy_run_facts_record *facts)
     facts->cache_limit_bytes = fy_pool_limit(settings.pool_bytes, dev->caps.memory_bytes);
     facts->defers_writes = dev->caps.workarounds.reads_sources_early;
     facts->page_bytes = fy_page_bytes();
-    if (FY_IS_WINDOWS)
-        return; /* nothing is pinned there, not even for one transfer */
+    if (!FY_CAN_PIN_IN_PLACE)
+        return;
     facts->pin_limit_bytes = fy_pin_client_for(dev->cl, dev->context, dev->caps.id, &settings).limit_bytes;
     if (!facts->pin_limit_bytes)
         return;

@@ -20,6 +20,13 @@ static inline void fy_clock_join(struct fy_clock *restrict clock, const struct f
             clock->numbers[lane] > other->numbers[lane] ? clock->numbers[lane] : other->numbers[lane];
 }
 
+static inline bool fy_clock_covers(const struct fy_clock *clock, const struct fy_clock *other) {
+    bool lacks = false;
+    for (int lane = 0; lane < FY_REPLAY_LANES; lane++)
+        lacks |= clock->numbers[lane] < other->numbers[lane];
+    return !lacks;
+}
+
 static inline bool fy_is_before(struct fy_stamp stamp, const struct fy_clock *clock) {
     return clock->numbers[stamp.lane] >= stamp.number;
 }

@@ -39,6 +39,10 @@ double fy_pinning_seconds(const struct fy_device_facts *device, uint64_t bytes) 
     return interpolate(device, offsetof(struct fy_costs_record, pin), bytes);
 }
 
+double fy_pass_seconds(const struct fy_device_facts *device, bool is_pinned, uint64_t bytes) {
+    return interpolate(device, offsetof(struct fy_costs_record, pass) + is_pinned * sizeof(uint64_t), bytes);
+}
+
 double fy_deferral_seconds(const struct fy_device_facts *device) {
     return interpolate(device, offsetof(struct fy_costs_record, deferral), 0);
 }

@@ -15,6 +15,9 @@ double fy_allocation_seconds(const struct fy_device_facts *device, bool with_cop
 double fy_pinning_seconds(const struct fy_device_facts *device, uint64_t bytes);
 double fy_deferral_seconds(const struct fy_device_facts *device);
 
+/* What the host takes to go through the bytes that a read has just brought. */
+double fy_pass_seconds(const struct fy_device_facts *device, bool is_pinned, uint64_t bytes);
+
 static inline bool fy_device_is(const struct fy_device_facts *device, uint64_t sharing) {
     return device && device->sharing & sharing;
 }

@@ -18,8 +18,11 @@ void fy_rounds_end(struct fy_process *process);
 
 /* ---- forecast.c: adds to the diagnosis what `clferry run` would save ---- */
 
-/* A command needs its `seconds`. `is_pinned` is about a new object's contents. A release follows its object's end. */
-void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work);
+/* A command follows its call, and needs its `seconds`. `expected` is how long it should keep the device or the bus
+ * busy, or 0 if that is unknown. `is_pinned` is about a new object's contents. A release follows its object's end. */
+void fy_forecast_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity);
+void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work,
+                         double expected);
 void fy_forecast_memory(struct fy_process *process, struct fy_memory *memory, const struct fy_memory_record *record,
                         bool is_pinned);
 void fy_forecast_memory_end(struct fy_process *process, const struct fy_memory *root);

@@ -1,6 +1,7 @@
 #include "doctor/replay/costs.h"
 #include "doctor/replay/replay.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* Of all kernels with one name. */
@@ -61,6 +62,7 @@ static void add_to_timeline(const struct fy_process *process, struct fy_interval
 void fy_time_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity, const char *name,
                   uint64_t bytes) {
     fy_round_note_call(process, call);
+    fy_forecast_call(process, call, activity);
     process->diagnosis->seconds[activity] += fy_seconds_of(call->duration);
     if (process->timing->sink && call->duration)
         add_to_timeline(process, (struct fy_interval){.lane = call->thread,
@@ -183,6 +185,22 @@ static void estimate_transfer(struct fy_command *command, uint64_t waited) {
     command->seconds =
         is_clear ? fy_seconds_of(record->call.duration - waited)
                  : fy_transfer_seconds(device, command->is_pinned ? FY_PINNED : FY_PAGEABLE, direction, record->bytes);
+    /* Memory of the device's own is allocated before the command starts. */
+    if (!is_clear && !fy_device_is(device, FY_ZERO_COPY))
+        command->seconds =
+            fmax(command->seconds, fy_seconds_of(fy_min64(record->device_duration, record->call.duration - waited)));
+}
+
+static double expected_seconds(const struct fy_command *command, const struct kernel_times *kernel) {
+    const struct fy_device_facts *device = command->queue->device;
+    if (kernel)
+        return kernel->timed_launches ? fy_seconds_of(kernel->timed_nanoseconds) / (double)kernel->timed_launches : 0;
+    if (fy_is_transfer(command))
+        return command->seconds +
+               (uses_new_memory(command) ? fy_allocation_seconds(device, false, command->accesses->memory->bytes) : 0);
+    return command->operation == FY_OP_COPY || command->operation == FY_OP_FILL
+               ? fy_transfer_seconds(device, FY_ON_DEVICE, FY_TO_DEVICE, command->record->bytes)
+               : 0;
 }
 
 void fy_time_command(struct fy_process *process, struct fy_command *command) {
@@ -203,12 +221,12 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
 
     if (fy_is_transfer(command))
         estimate_transfer(command, waited);
-    fy_forecast_command(process, command, may_wait);
     struct kernel_times *kernel =
         command->kernel
             ? fy_table_ensure(&process->timing->kernels, (uintptr_t)command->kernel->name, sizeof *kernel, SIZE_MAX)
             : NULL;
     bool is_first_launch = kernel && kernel->process != process->diagnosis->processes;
+    fy_forecast_command(process, command, may_wait, is_first_launch ? 0 : expected_seconds(command, kernel));
     fy_round_note_command(process, command, activity, is_first_launch);
     if (kernel) {
         kernel->launches++;
