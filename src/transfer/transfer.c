@@ -48,10 +48,11 @@ static void *end_ticket(void *argument) {
 }
 
 /* Creates a ticket that starts when a command with this wait list would. On an out-of-order queue that is also after
- * earlier barriers, which a marker shows. */
+ * earlier barriers, which a marker shows. Without a list it follows every command: the one driver that gets here lets
+ * none pass a command that waits for a user event either. */
 static ferry_status create_ticket_as_command(ferry_device *dev, const struct ferry_transfer_params *params,
                                              ferry_ticket **ticket, ferry_error *err) {
-    if (!dev->is_out_of_order)
+    if (!dev->is_out_of_order || !params->wait_count)
         return create_ticket(dev, params, true, ticket, err);
     cl_event marker;
     FY_TRY(fy_cl(dev->cl->clEnqueueMarkerWithWaitList(dev->queue, params->wait_count, params->wait_list, &marker),
@@ -83,7 +84,7 @@ static ferry_status start_on_thread(ferry_device *dev, const struct ferry_transf
 static ferry_status start_command(ferry_device *dev, const struct ferry_transfer_params *params,
                                   const struct fy_span *span, ferry_error *err) {
     enum fy_route route = fy_choose_route(dev, span);
-    if ((!dev->is_out_of_order || params->wait_count) && fy_would_be_read_early(dev, span, route))
+    if (fy_would_be_read_early(dev, span, route))
         return start_on_thread(dev, params, span, route, err);
     struct fy_command command = {.queue = dev->queue,
                                  .needs_no_barrier = true,

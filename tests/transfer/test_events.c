@@ -170,6 +170,9 @@ static void require_filled(const uint8_t *memory, size_t bytes, uint8_t value) {
 }
 
 TEST(a_transfer_with_an_event_waits_only_for_its_wait_list) {
+    /* An out-of-order queue need not let a command pass one that is held back, and NVIDIA's does not. */
+    if (dev->caps.workarounds.reads_sources_early)
+        skip();
     uint8_t data[64] = {0};
     cl_mem mem = new_buffer(0, sizeof data, NULL);
     cl_mem other = new_buffer(0, sizeof data, NULL);
@@ -183,6 +186,28 @@ TEST(a_transfer_with_an_event_waits_only_for_its_wait_list) {
     CL(clFinish(queue));
     CL(clReleaseMemObject(mem));
     CL(clReleaseMemObject(other));
+}
+
+TEST(a_source_is_read_after_an_earlier_barrier) {
+    for (size_t i = 0; i < FY_COUNT(sizes); i++) {
+        size_t bytes = sizes[i];
+        uint8_t *data = random_bytes(bytes);
+        cl_mem first = new_buffer(0, bytes, NULL);
+        cl_mem second = new_buffer(0, bytes, NULL);
+        struct late_fill fill = fill_late(first, bytes, 5);
+        CL(clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL));
+        CL(clEnqueueReadBuffer(queue, first, CL_FALSE, 0, bytes, data, 0, NULL, NULL));
+        CL(clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL));
+        cl_event event;
+        OK(ferry_transfer(dev, ferry_transfer_params(.mem = second, .bytes = bytes, .from = data, .event = &event),
+                          &err));
+        wait_and_release(event);
+        end_fill(fill);
+        plain_read(second, bytes, data);
+        require_filled(data, bytes, 5);
+        CL(clReleaseMemObject(first) | clReleaseMemObject(second));
+        free(data);
+    }
 }
 
 TEST(a_transfer_with_an_event_follows_a_barrier) {
@@ -314,6 +339,7 @@ int main(void) {
         OUT_OF_ORDER(transfers_fit_into_a_graph_of_events),
         OUT_OF_ORDER(a_transfer_with_an_event_waits_only_for_its_wait_list),
         OUT_OF_ORDER(a_transfer_with_an_event_follows_a_barrier),
+        OUT_OF_ORDER(a_source_is_read_after_an_earlier_barrier),
         OUT_OF_ORDER(other_transfers_follow_earlier_commands),
         OUT_OF_ORDER(hand_overs_and_snapshots_follow_earlier_commands_and_precede_later_ones),
         OUT_OF_ORDER(stages_follow_each_other),

@@ -188,6 +188,24 @@ TEST(small_and_pinned_transfers_go_straight_to_the_driver) {
     free(pageable);
 }
 
+TEST(a_large_read_into_pinned_memory_is_cut_at_a_cache_line) {
+    const size_t bytes = FY_SMALLEST_ALIGNED_READ_BYTES;
+    if (!strict || dev->profile.zero_copy)
+        skip();
+    uint8_t *model = random_bytes(bytes + 5);
+    cl_mem mem = new_buffer(CL_MEM_COPY_HOST_PTR, bytes + 5, model);
+    uint8_t *pinned = ferry_alloc(dev, bytes + 17, &err);
+    pinned[15] = pinned[bytes + 16] = 7;
+    uint64_t before = strict->counts().misaligned_bytes;
+    OK(ferry_read(dev, mem, 5, bytes, pinned + 16, &err));
+    assert_int_equal(strict->counts().misaligned_bytes - before, 48);
+    SAME(pinned + 16, model + 5, bytes);
+    assert_true(pinned[15] == 7 && pinned[bytes + 16] == 7);
+    OK(ferry_free(pinned, &err));
+    CL(clReleaseMemObject(mem));
+    free(model);
+}
+
 TEST(the_ring_grows_with_use_up_to_a_bound) {
     const size_t bytes = 40 * MiB + 5;
     uint8_t *source = random_bytes(bytes);
@@ -407,6 +425,7 @@ int main(void) {
         WITH_DEVICE(random_boxes_of_every_image_type_match_a_plain_array),
         WITH_DEVICE(a_sub_buffer_is_written_within_its_parent_and_never_mapped),
         WITH_DEVICE(small_and_pinned_transfers_go_straight_to_the_driver),
+        WITH_DEVICE(a_large_read_into_pinned_memory_is_cut_at_a_cache_line),
         WITH_DEVICE(the_ring_grows_with_use_up_to_a_bound),
         WITH_DEVICE(workers_sleep_when_idle_and_end_with_the_device),
         WITH_DEVICE(a_ticket_waits_for_the_queue_without_blocking_the_caller),
