@@ -419,8 +419,9 @@ struct ferry_band {
  * A stage may also leave by an exception, longjmp, pthread_exit or cancellation. Everything in flight is then drained,
  * as after a failure, before control passes the flow's call. If a FERRY_THREADED stage throws or ends its thread, the
  * flow fails. A stage must not drive or end its own pipeline: such calls are refused.
- * With several devices, device stages run on a thread for each device, side by side and as if FERRY_THREADED. They
- * need a cl_kernel for each `band->device`. CPU stages run as with one device. */
+ * With several devices, device stages run side by side on a thread for each device, or on the caller's if one device
+ * runs alone. They need a cl_kernel for each `band->device`, and leave by returning or by an exception, which fails
+ * the flow. CPU stages run as with one device. */
 typedef int ferry_stage_fn(void *user, const struct ferry_band *band);
 
 enum { FERRY_MOST_DEVICES = 16 };

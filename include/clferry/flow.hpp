@@ -256,6 +256,8 @@ class flow : immovable {
         callback &added = callbacks_.emplace_back(callback{this, spec, {}, !has_thread});
         ferry_stage described{};
         described.run = call_stage;
+        if (devices_.size() > 1)
+            name_ = std::to_string(std::hash<std::string>{}(name_)*31 + reinterpret_cast<std::uintptr_t>(spec.invoke));
         described.user = &added;
         described.name = name_or_null(added.spec.name);
         described.side = spec.side;
@@ -280,7 +282,7 @@ class flow : immovable {
         params.band_rows = options.band_rows;
         params.depth = options.depth;
         params.strategy = options.strategy;
-        params.name = options.name;
+        params.name = options.name ? options.name : name_or_null(name_);
         params.devices = devices_.data();
         params.device_count = devices_.size();
         return params;
@@ -327,6 +329,8 @@ class flow : immovable {
     std::vector<ferry_device *> devices_;
     std::vector<ferry_array> arrays_;
     std::vector<ferry_stage> stages_;
+    // The library remembers which flows gain from several devices. All have one function, so the name tells them apart.
+    std::string name_;
 
     std::mutex mutex_; // Guards `exception_`.
     std::exception_ptr exception_;

@@ -125,7 +125,7 @@ template <class Function, class... Elements> stage host_stage(Function &&functio
 }
 
 // `function` gets the band and a device_view for each use, and enqueues work without waiting for it. With several
-// devices it runs on a thread for each, side by side.
+// devices it may run on a thread for each, side by side.
 template <class Function, class... Elements> stage device_stage(Function &&function, detail::use_of<Elements>... uses) {
     return detail::access::make<stage>(detail::describe_stage<typename detail::device_view_for<Elements>::type...>(
         FERRY_DEVICE, std::forward<Function>(function), {std::move(uses.use)...}));

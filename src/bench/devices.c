@@ -78,6 +78,12 @@ static ferry_status run_job(const struct fy_checked_work *work, ferry_error *err
                       err);
 }
 
+/* A device that has been idle while another was timed takes up to 0.2 ms to wake, which a short run would show. */
+static ferry_status time_awake(void *work, double *seconds, ferry_error *err) {
+    FY_TRY(fy_run_checked(work, seconds, err));
+    return *seconds < FY_BENCH_WAKING_SHOWS_SECONDS ? fy_run_checked(work, seconds, err) : FERRY_OK;
+}
+
 /* ---- Setting up ---- */
 
 static ferry_status build(struct machine *machine, size_t d, ferry_error *err) {
@@ -129,10 +135,10 @@ static ferry_status open_others(struct machine *machine, ferry_error *err) {
     return FERRY_OK;
 }
 
-static ferry_status time_once(struct job *job, double *seconds, ferry_error *err) {
-    struct fy_case once = {fy_run_checked, &job->work, 0};
-    FY_TRY(fy_time_cases(&once, 1, (struct fy_repeats){.least = 1, .most = 1}, err));
-    *seconds = once.median_seconds;
+static ferry_status time_job(struct job *job, size_t runs, double *seconds, ferry_error *err) {
+    struct fy_case timed = {fy_run_checked, &job->work, 0};
+    FY_TRY(fy_time_cases(&timed, 1, (struct fy_repeats){.least = runs, .most = runs}, err));
+    *seconds = timed.median_seconds;
     return FERRY_OK;
 }
 
@@ -142,11 +148,11 @@ static ferry_status make_kernel_bound(struct job *job, double *seconds, ferry_er
     set_rounds(job->machine, 0);
     for (size_t untimed = fy_runs_until_pinned(job->work.bytes); untimed--;)
         FY_TRY(fy_run_checked(&job->work, seconds, err));
-    FY_TRY(time_once(job, &without, err));
+    FY_TRY(time_job(job, 3, &without, err));
     *seconds = without;
     for (cl_uint rounds = 4; rounds <= MOST_ROUNDS && *seconds < FY_BENCH_KERNEL_BOUND * without; rounds *= 2) {
         set_rounds(job->machine, rounds);
-        FY_TRY(time_once(job, seconds, err));
+        FY_TRY(time_job(job, 3, seconds, err));
     }
     return FERRY_OK;
 }
@@ -157,7 +163,7 @@ static ferry_status shorten_if_slow(struct job *job, double best_seconds, ferry_
     size_t sampled = fy_divide_up(rows, 64);
     double seconds;
     job->work.bytes = sampled * ROW_BYTES;
-    FY_TRY(time_once(job, &seconds, err));
+    FY_TRY(time_job(job, 1, &seconds, err));
     while (rows > sampled && seconds * (double)rows / (double)sampled > FY_BENCH_SLOWEST_WHOLE * best_seconds)
         rows /= 2;
     job->work.bytes = fy_max(rows, sampled) * ROW_BYTES;
@@ -199,7 +205,7 @@ static ferry_status measure(struct machine *machine, const struct fy_scenario_ru
     for (size_t d = 0; d <= count; d++) {
         jobs[d] = (struct job){work, machine, d < count ? d : 0, d < count ? 1 : count, {0}};
         jobs[d].work.user = &jobs[d];
-        cases[d] = (struct fy_case){fy_run_checked, &jobs[d].work, 0};
+        cases[d] = (struct fy_case){time_awake, &jobs[d].work, 0};
     }
     for (size_t d = 0; d < count; d++)
         if (fy_is_better_device(&machine->devices[d]->caps, &machine->devices[best]->caps))
@@ -210,6 +216,8 @@ static ferry_status measure(struct machine *machine, const struct fy_scenario_ru
     for (size_t d = 0; d < count; d++)
         if (d != best)
             FY_TRY(shorten_if_slow(&jobs[d], seconds, err));
+    for (size_t untimed = FY_BENCH_CALLS_TO_SHARE; untimed--;)
+        FY_TRY(fy_run_checked(&jobs[count].work, &seconds, err));
     FY_TRY(fy_time_cases(cases, count + 1, run->repeats, err));
     report(run->row, jobs, cases, count);
     return FERRY_OK;

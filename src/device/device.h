@@ -37,6 +37,7 @@ struct ferry_device {
     struct fy_pool *pool;
     struct fy_heap *heap;
     struct fy_engine *engine;
+    struct fy_share_history *share_history; /* guarded by `lock` */
     void (*destroy)(ferry_device *dev);
 
     atomic_size_t references; /* dropped with acquire-release, so that `destroy` sees every user's stores */

@@ -13,7 +13,7 @@ struct fy_settings {
     bool profile_is_off;         /* "none" */
     char strategy[32];
     size_t copy_threads;
-    bool ignores_load; /* copy workers run even where they get no cores */
+    bool ignores_load; /* no choice depends on the load, or on how long something took */
     size_t pool_bytes, pin_cache_bytes;
 };
 

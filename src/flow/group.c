@@ -162,6 +162,7 @@ static ferry_status plan_members(struct fy_group *group, ferry_error *err) {
     group->balance.unit_rows = plan->is_stream ? 1 : unit_rows;
     plan->share.unit_rows = unit_rows;
     plan->share.queues = &group->queues;
+    plan->share.is_one_of_several = true;
     for (size_t d = plan->device_count; d-- > 0;) {
         struct fy_member *member = &group->members[d];
         if (member != first)
@@ -201,14 +202,39 @@ static ferry_status start_threads(struct fy_group *group, ferry_error *err) {
     return started ? FERRY_OK : fy_fail(err, FERRY_FAILED, "a thread could not start for any device");
 }
 
-ferry_status fy_group_start(const struct fy_plan *plan, struct fy_group **group, ferry_error *err) {
+ferry_status fy_group_start(struct fy_group *group, ferry_error *err) {
     FY_TRY(fy_exit_watch(err));
+    FY_TRY(plan_members(group, err));
+    return start_threads(group, err);
+}
+
+ferry_status fy_group_create(const struct fy_plan *plan, struct fy_group **group, ferry_error *err) {
     FY_TRY(create(plan, group, err));
     /* A command on any of the queues may have yet to write an input. */
     for (size_t d = 0; d < plan->device_count; d++)
         FY_TRY(fy_on_device(plan, d, fy_queue_finish(plan->devices[d], err), err));
-    FY_TRY(plan_members(*group, err));
-    return start_threads(*group, err);
+    return FERRY_OK;
+}
+
+ferry_status fy_group_run_alone(struct fy_group *group, size_t device, ferry_error *err) {
+    struct fy_member *member = &group->members[device];
+    struct fy_plan *plan = &member->plan;
+    *plan = *group->plan;
+    for (size_t i = 0; i < plan->array_count; i++)
+        if (plan->arrays[i].buffer)
+            FY_TRY(use_host_side(plan, i, err));
+    plan->devices[0] = plan->devices[device];
+    plan->device_count = 1;
+    plan->share.device = device;
+    plan->share.is_one_of_several = true;
+    group->lone_member = member;
+    ferry_status status = fy_run_bands(plan->devices[0], plan, &member->run, err);
+    group->lone_member = NULL;
+    group->balance.leader = device;
+    group->next_band = member->run.info.bands;
+    group->next_row = member->run.info.done_rows;
+    member->info = member->run.info;
+    return fy_on_device(group->plan, device, status, err);
 }
 
 bool fy_group_serve(struct fy_group *group, bool (*is_over)(const struct fy_group *group), bool waits) {
@@ -264,6 +290,8 @@ void fy_group_end(struct fy_group **handle, struct ferry_flow_info *info) {
     struct fy_group *group = *handle;
     if (!group)
         return;
+    if (group->lone_member)
+        fy_run_end(&group->lone_member->run, false);
     fy_stage_queues_stop(&group->queues);
     for (size_t d = 0; d < group->plan->device_count; d++)
         if (group->members[d].has_thread)
@@ -276,19 +304,4 @@ void fy_group_end(struct fy_group **handle, struct ferry_flow_info *info) {
     fy_stage_queues_destroy(&group->queues);
     free(group);
     *handle = NULL;
-}
-
-static bool have_all_left(const struct fy_group *group) {
-    return !group->working;
-}
-
-ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **group, struct ferry_flow_info *info,
-                                ferry_error *err) {
-    ferry_status status = fy_group_start(plan, group, err);
-    if (status == FERRY_OK) {
-        fy_group_serve(*group, have_all_left, true);
-        status = fy_group_status(*group, err);
-    }
-    fy_group_end(group, info);
-    return status;
 }

@@ -239,10 +239,7 @@ const struct fy_stage *fy_find_user(const struct fy_plan *plan, size_t index, bo
 }
 
 static void report_copy(struct fy_run *run, size_t index, struct fy_choice choice) {
-    if (run->placements[index].is_in_host_memory) {
-        choice.strategy = FY_HOST;
-        choice.reason = "small arrays are copied through host memory that kernels reach across the bus";
-    } else if (run->placements[index].place == FY_COPIED_WHOLE) {
+    if (run->placements[index].place == FY_COPIED_WHOLE && !run->placements[index].is_in_host_memory) {
         choice.strategy = run->strategy == FY_AUTO && is_pinned(run, index) ? FY_PINNED : FY_STAGED;
         choice.reason = "the work is one band, moved whole";
     }
@@ -251,6 +248,7 @@ static void report_copy(struct fy_run *run, size_t index, struct fy_choice choic
         run->info.reason = choice.obstacle ? choice.obstacle : choice.reason;
 }
 
+/* `widest` is NULL if one band has all rows. */
 static ferry_status place_array(struct fy_run *run, size_t index, const struct fy_band_shape *widest,
                                 ferry_error *err) {
     const struct fy_array *array = &run->plan->arrays[index];
@@ -266,8 +264,13 @@ static ferry_status place_array(struct fy_run *run, size_t index, const struct f
     if (placement->place != FY_IN_SLOTS && placement->place != FY_COPIED_WHOLE)
         return FERRY_OK;
 
-    size_t rows = fy_min(fy_row_count(widest->arrays[index]), array->rows);
+    size_t rows = widest ? fy_min(fy_row_count(widest->arrays[index]), array->rows) : array->rows;
     placement->slot_bytes = rows * array->row_bytes;
+    if (placement->is_in_host_memory) {
+        const char *reason = "small arrays are copied through host memory that kernels reach across the bus";
+        report_copy(run, index, (struct fy_choice){.strategy = FY_HOST, .reason = reason});
+        return FERRY_OK;
+    }
     if (placement->slot_bytes > run->dev->caps.largest_buffer_bytes)
         return fy_fail(err, FERRY_OUT_OF_RANGE, "%s needs %zu bytes at once, more than the device's largest buffer, %s",
                        array->label, placement->slot_bytes, fy_format_size(run->dev->caps.largest_buffer_bytes).text);
@@ -366,11 +369,13 @@ ferry_status fy_run_lay_out(ferry_device *dev, const struct fy_plan *plan, struc
     }
     run->info.bands = fy_divide_up(plan->rows, run->info.band_rows);
 
-    struct fy_band_shape widest;
-    fy_shape_widest_band(plan, run->info.band_rows, &widest);
+    struct fy_band_shape shape;
+    struct fy_band_shape *widest = run->info.bands > 1 ? &shape : NULL;
+    if (widest)
+        fy_shape_widest_band(plan, run->info.band_rows, widest);
     run->skips_scheduler = fy_is_one_band(run) && !run->has_cpu_stage;
     for (size_t i = 0; i < plan->array_count; i++) {
-        FY_TRY(place_array(run, i, &widest, err));
+        FY_TRY(place_array(run, i, widest, err));
         run->skips_scheduler &= run->placements[i].place < FY_LENT_BANDS;
     }
     if (!run->info.reason)

@@ -243,6 +243,11 @@ static ferry_status check_use(const struct fy_plan *plan, struct fy_array *array
 
 /* Stages before a halo compute some rows twice, once for each of two bands. That must not show. */
 static ferry_status check_margins(struct fy_plan *plan, ferry_error *err) {
+    size_t halos = 0;
+    for (size_t i = 0; i < plan->array_count; i++)
+        halos += plan->arrays[i].halo;
+    if (!halos)
+        return FERRY_OK;
     struct fy_band_shape shape;
     fy_shape_widest_band(plan, plan->granule, &shape);
     for (size_t i = 0; i < plan->array_count; i++) {

@@ -33,10 +33,12 @@ struct fy_stage {
     bool on_device, is_threaded;
 };
 
-/* Each of several devices runs its own copy of the plan, in which this is set. */
+/* Each of several devices runs its own copy of the plan, in which this is set. One that runs alone is its copy's only
+ * device. */
 struct fy_share {
     struct fy_stage_queues *queues; /* where its CPU stages go */
     size_t device;                  /* its index */
+    bool is_one_of_several;         /* also if it runs alone */
     size_t unit_rows;               /* every band starts at a multiple */
     uint32_t taken;                 /* a bit for each array that a buffer or another flow has adopted */
 };

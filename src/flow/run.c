@@ -2,11 +2,12 @@
 #include "flow/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static ferry_status create_slots(struct fy_run *run, ferry_error *err) {
     const struct fy_plan *plan = run->plan;
     size_t bytes = run->info.depth * (sizeof *run->slots + plan->array_count * sizeof(struct fy_slot_array));
-    run->slots = calloc(1, bytes);
+    run->slots = bytes <= sizeof run->room_for_slots ? memset(&run->room_for_slots, 0, bytes) : calloc(1, bytes);
     if (!run->slots)
         return fy_no_host_memory(bytes, err);
     struct fy_slot_array *arrays = (struct fy_slot_array *)(run->slots + run->info.depth);
@@ -90,7 +91,8 @@ void fy_run_end(struct fy_run *run, bool is_idle) {
             fy_pin_cache_evict(plan->arrays[i].data, plan->arrays[i].extent);
     }
     run->pinned_once = 0;
-    free(run->slots);
+    if (run->slots != &run->room_for_slots.slot)
+        free(run->slots);
     run->slots = NULL;
 }
 
@@ -132,6 +134,6 @@ ferry_status fy_run_bands(ferry_device *dev, const struct fy_plan *plan, struct 
     else if ((status = run_all(run, err)) == FERRY_OK && (status = fy_whole_store(run, err)) != FERRY_OK)
         fy_error_prefix(err, "band %zu, after %s", run->info.bands - 1, plan->stages[plan->stage_count - 1].label);
     fy_run_end(run, status == FERRY_OK);
-    run->info.done_rows = run->info.device_rows[0] = status == FERRY_OK ? plan->rows : 0;
+    run->info.done_rows = run->info.device_rows[plan->share.device] = status == FERRY_OK ? plan->rows : 0;
     return status;
 }

@@ -105,6 +105,11 @@ struct fy_run {
 
     /* Last, since only those of the plan's arrays are set: clearing all would cost a small call 2%. */
     struct fy_placement placements[FY_MOST_ARRAYS];
+    /* Spares a small call an allocation, which would cost it 1%. */
+    struct {
+        struct fy_slot slot;
+        struct fy_slot_array arrays[4];
+    } room_for_slots;
 };
 
 static inline struct fy_slot *fy_slot_of(const struct fy_run *run, size_t band) {
@@ -185,11 +190,11 @@ static inline bool fy_item_shows(const struct fy_array *array, enum fy_direction
     return fy_is_banded(array) && (direction == FY_TO_DEVICE ? fy_is_loaded(array) : fy_is_stored(array));
 }
 
-/* Calls the program's function with those views. Only under fy_with_cleanup. */
-ferry_status fy_stage_call(const struct fy_slot *slot, size_t stage, ferry_error *err);
-
-/* The same on a thread of ours, where an exception is a failure. */
+/* Calls the program's function with those views, on a thread of ours, where an exception is a failure. */
 ferry_status fy_stage_call_catching(const struct fy_slot *slot, size_t stage, ferry_error *err);
+
+/* The same on the run's own thread, under fy_with_cleanup. It catches only in a device stage of several devices. */
+ferry_status fy_stage_call(const struct fy_slot *slot, size_t stage, ferry_error *err);
 
 /* Sets `err` to a sentence in which the stage did `what` on this band. */
 void fy_stage_error(const struct fy_slot *slot, size_t stage, const char *what, ferry_error *err);

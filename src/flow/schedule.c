@@ -78,11 +78,10 @@ static ferry_status run_stage(struct fy_slot *slot, ferry_error *err) {
     run->entered[s]++;
     slot->is_on_device |= stage->on_device;
     fy_set_stage_views(slot, s);
-    bool has_several = fy_has_several_devices(run->plan);
     if (!is_queued(run->plan, stage))
-        return has_several ? fy_stage_call_catching(slot, s, err) : fy_stage_call(slot, s, err);
+        return fy_stage_call(slot, s, err);
     ferry_error refusal;
-    if (has_several || start_stage_thread(slot, s, &refusal) == FERRY_OK) {
+    if (fy_has_several_devices(run->plan) || start_stage_thread(slot, s, &refusal) == FERRY_OK) {
         fy_slot_send(slot);
         return FERRY_OK;
     }

@@ -60,19 +60,27 @@ void fy_stage_error(const struct fy_slot *slot, size_t stage, const char *what, 
 static const char *likely_cause(const struct fy_plan *plan, int code) {
     if (code != CL_INVALID_CONTEXT && code != CL_INVALID_PROGRAM_EXECUTABLE && code != CL_INVALID_MEM_OBJECT)
         return NULL;
-    return fy_has_several_devices(plan)
+    return plan->share.is_one_of_several
                ? "its kernel or a cl_mem is of another context or device; build a kernel for each, and pick it by "
                  "band->device"
                : "its kernel or a cl_mem may be of another context or device; build it for ferry_cl_context";
 }
 
-ferry_status fy_stage_call(const struct fy_slot *slot, size_t s, ferry_error *err) {
+static bool is_one_of_several(const struct fy_slot *slot, size_t stage) {
+    return slot->run->plan->share.is_one_of_several && slot->run->plan->stages[stage].on_device;
+}
+
+static ferry_status call_stage(const struct fy_slot *slot, size_t s, ferry_error *err) {
     const struct fy_stage *stage = &slot->run->plan->stages[s];
     if (stage->on_device)
         FY_TRY(fy_prefixed(stage->label, fy_queue_order(slot->run->dev, slot->band.queue, err), err));
-    fy_cancel_allow();
+    /* Whether such a stage has the caller's thread depends on timing, so it never sees the caller cancelled. */
+    bool may_be_cancelled = !is_one_of_several(slot, s);
+    if (may_be_cancelled)
+        fy_cancel_allow();
     int result = stage->run(stage->user, &slot->band);
-    fy_cancel_forbid();
+    if (may_be_cancelled)
+        fy_cancel_forbid();
     if (!result)
         return FERRY_OK;
     char what[32];
@@ -97,14 +105,19 @@ struct caught_call {
 
 static void call_caught(void *argument) {
     struct caught_call *call = argument;
-    call->status = fy_stage_call(call->slot, call->stage, call->err);
+    call->status = call_stage(call->slot, call->stage, call->err);
 }
 
 ferry_status fy_stage_call_catching(const struct fy_slot *slot, size_t stage, ferry_error *err) {
     struct caught_call call = {slot, stage, err, FERRY_FAILED};
     if (!fy_catch(call_caught, &call)) {
-        fy_cancel_forbid();
+        if (!is_one_of_several(slot, stage))
+            fy_cancel_forbid();
         fy_stage_error(slot, stage, "threw an exception", err);
     }
     return call.status;
+}
+
+ferry_status fy_stage_call(const struct fy_slot *slot, size_t stage, ferry_error *err) {
+    return is_one_of_several(slot, stage) ? fy_stage_call_catching(slot, stage, err) : call_stage(slot, stage, err);
 }

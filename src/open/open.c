@@ -4,6 +4,7 @@
 #include "base/params.h"
 #include "device/discover.h"
 #include "driver/opencl_11.h"
+#include "flow/share_history.h"
 #include "memory/experiment.h"
 #include "memory/heap.h"
 #include "memory/pool.h"
@@ -17,6 +18,7 @@ struct whole_device {
     ferry_device dev;
     struct fy_pool pool;
     struct fy_heap heap;
+    struct fy_share_history share_history;
 };
 
 static ferry_status check_usable(const struct fy_caps *caps, ferry_error *err) {
@@ -181,6 +183,7 @@ static ferry_status open_device(const cl_icd_dispatch *cl, const struct ferry_op
     ferry_device *made = &whole->dev;
     made->pool = &whole->pool;
     made->heap = &whole->heap;
+    made->share_history = &whole->share_history;
     made->destroy = destroy;
     made->cl = cl;
     made->log = params->log;

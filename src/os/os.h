@@ -69,7 +69,7 @@ void fy_with_cleanup(void (*body)(void *), void (*cleanup)(void *), void *argume
 void fy_cancel_allow(void);
 void fy_cancel_forbid(void);
 
-/* Calls `body`, and returns false if it threw. The exception is destroyed. Calls must not nest on one thread. */
+/* Calls `body`, and returns false if it threw. The exception is destroyed. */
 bool fy_catch(void (*body)(void *), void *argument);
 
 /* Puts off the calling thread's asynchronous signals. Faults still reach their handlers. */

@@ -274,6 +274,22 @@ TEST(several_devices_share_a_call_and_may_all_throw) {
     CHECK(data == stepped(start) && info.device_rows[0] + info.device_rows[1] == rows);
 }
 
+TEST(lambdas_on_several_devices_have_names_of_their_own) {
+    std::vector<ferry::device> devices;
+    devices.push_back(open_device(0));
+    devices.push_back(open_device(1));
+    const words data(width);
+    const auto name_of = [&](const ferry::device_list &list, auto function) {
+        const ferry::detail::flow work(list, {ferry::device_stage(function, reads(ferry::in(data, width)))});
+        const char *name = work.call_params(1, {}).name;
+        return std::string(name ? name : "");
+    };
+    const auto first = [](const band &, const device_view &) { return CL_SUCCESS; };
+    const auto second = [](const band &, const device_view &) { return CL_INVALID_VALUE; };
+    CHECK(name_of(devices, first) == name_of(devices, first) && name_of(devices, first) != name_of(devices, second));
+    CHECK(name_of(devices[0], first).empty());
+}
+
 TEST(an_exception_that_lost_to_another_is_not_thrown_later) {
     const ferry::device dev = open_device();
     const words source(2);

@@ -101,6 +101,7 @@ endforeach()
 # It waits for the process to be idle, which the polling in native_driver.c would prevent.
 add_suite(flow/deadlocks wine)
 add_suite(flow/devices pthread-basic)
+add_suite(flow/device_pipelines pthread-basic)
 add_suite(transfer/device_copy pthread-basic)
 
 add_suite(windows/system pocl)

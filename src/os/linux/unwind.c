@@ -118,12 +118,13 @@ __attribute__((noinline, no_sanitize_address)) void fy_with_cleanup(void (*body)
 
 bool fy_catch(void (*body)(void *), void *argument) {
     jmp_buf target;
+    jmp_buf *outer = catcher;
     catcher = &target;
     if (setjmp(target)) {
-        catcher = NULL;
+        catcher = outer;
         return false;
     }
     call_with_catch(body, argument);
-    catcher = NULL;
+    catcher = outer;
     return true;
 }

@@ -1,0 +1,71 @@
+/* A call or a pipeline on several devices: shares it if that has been faster, and times it. */
+#include "flow/group.h"
+#include "flow/share_history.h"
+
+static uint64_t mix(uint64_t key, uint64_t value) {
+    key = (key ^ value) * 0x9E3779B97F4A7C15U;
+    return key ^ key >> 32;
+}
+
+/* Equal for the same stages, name and devices, on rows of one size, whose count is within a power of two. */
+static uint64_t key_of(const struct fy_plan *plan) {
+    uint64_t key = mix(mix(1, (uint64_t)fy_flow_row_bytes(plan)), (uint64_t)__builtin_clzll(plan->rows));
+    for (size_t s = 0; s < plan->stage_count; s++)
+        key = mix(key, (uintptr_t)plan->stages[s].run);
+    for (size_t d = 0; d < plan->device_count; d++)
+        key = mix(key, (uintptr_t)plan->devices[d]);
+    for (const char *letter = plan->name; *letter; letter++)
+        key = mix(key, (unsigned char)*letter);
+    return key;
+}
+
+/* The device that runs the flow alone, or the count of devices to share it. */
+static size_t choose_device(const struct fy_plan *plan) {
+    ferry_device *first = plan->devices[0];
+    if (plan->band_rows || first->settings.ignores_load)
+        return plan->device_count;
+    fy_mutex_lock(&first->lock);
+    const struct fy_share_record *record = fy_share_record_of(first->share_history, key_of(plan));
+    size_t device = fy_should_share(record, plan->rows) ? plan->device_count : record->device;
+    fy_mutex_unlock(&first->lock);
+    return device;
+}
+
+static void note_run(const struct fy_plan *plan, bool was_shared, const struct ferry_flow_info *info, double seconds) {
+    ferry_device *first = plan->devices[0];
+    size_t busiest = 0;
+    for (size_t d = 1; d < plan->device_count; d++)
+        if (info->device_rows[d] > info->device_rows[busiest])
+            busiest = d;
+    fy_mutex_lock(&first->lock);
+    struct fy_share_record *record = fy_share_record_of(first->share_history, key_of(plan));
+    if (was_shared)
+        fy_note_shared_run(record, plan->rows, seconds, busiest, info->device_rows[busiest]);
+    else
+        fy_note_run_alone(record, plan->rows, seconds);
+    fy_mutex_unlock(&first->lock);
+}
+
+static bool have_all_left(const struct fy_group *group) {
+    return !group->working;
+}
+
+static ferry_status share(struct fy_group *group, ferry_error *err) {
+    FY_TRY(fy_group_start(group, err));
+    fy_group_serve(group, have_all_left, true);
+    return fy_group_status(group, err);
+}
+
+ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **group, struct ferry_flow_info *info,
+                                ferry_error *err) {
+    ferry_status status = fy_group_create(plan, group, err);
+    size_t device = choose_device(plan);
+    bool shares = device == plan->device_count;
+    double began = fy_seconds();
+    if (status == FERRY_OK)
+        status = shares ? share(*group, err) : fy_group_run_alone(*group, device, err);
+    fy_group_end(group, info);
+    if (status == FERRY_OK && !plan->band_rows)
+        note_run(plan, shares, info, fy_seconds() - began);
+    return status;
+}
