@@ -10,6 +10,8 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._released import check_not_released
+
 HostArray: TypeAlias = NDArray[Any]
 DeviceArray: TypeAlias = cl_array.Array
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -96,6 +98,7 @@ def is_packed(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bo
 def memory_of(array: DeviceArray) -> cl.MemoryObjectHolder:
     if not isinstance(array.base_data, cl.MemoryObjectHolder):
         raise TypeError(f"the device array lies in {type(array.base_data).__name__}, and clferry needs a buffer")
+    check_not_released(array.base_data)
     return array.base_data
 
 

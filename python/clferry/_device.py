@@ -22,6 +22,7 @@ from pyopencl import MemoryObjectHolder, _cl
 from . import _buffer, _native, _results
 from ._arrays import DeviceArray, HostArray, ShapeLike, as_dtype, as_shape, build_copy_program, size_of, view_of
 from ._errors import InvalidError
+from ._released import RELEASED
 from ._transfer import transfer
 
 _native.use_loader_of(os.fsencode(_cl.__file__))
@@ -103,7 +104,7 @@ class Device:
         A buffer gets the elements in C order, `offset` bytes in. A device array must have the same shape and dtype.
         """
         # The common case goes straight to C, since each call in Python shows in the time of a small transfer.
-        if offset or not (isinstance(target, MemoryObjectHolder)
+        if offset or not (isinstance(target, MemoryObjectHolder) and RELEASED not in target.__dict__
                           and _native.transfer(self._handle, target.int_ptr, 0, array, False)):
             if isinstance(array, MemoryObjectHolder | DeviceArray):
                 raise TypeError("the data to write is on a device already; write takes the target, then a host array")
@@ -118,7 +119,7 @@ class Device:
     def read(self, source: MemoryObjectHolder | DeviceArray, out: HostArray | None = None,
              offset: int = 0) -> HostArray:
         """The reverse of `write`. It returns `out`, which for a device array may be left out."""
-        if (not offset and isinstance(source, MemoryObjectHolder)
+        if (not offset and isinstance(source, MemoryObjectHolder) and RELEASED not in source.__dict__
                 and isinstance(out, np.ndarray) and not out.dtype.names
                 and _native.transfer(self._handle, source.int_ptr, 0, out, True)):
             return out

@@ -40,6 +40,9 @@ def use_loader_of(library: bytes, /) -> None:
 def copy_rows(queue: int, to: _Rows, source: _Rows, row_bytes: int, count: int, /) -> None:
     """Enqueues a copy from one buffer to another."""
 
+def thread_clock() -> int:
+    """For `time.clock_gettime`. Under gevent, `threading.get_ident` names no thread whose clock could be asked for."""
+
 def begin_exit() -> None:
     """Waits for the stages that are running, and from then on starts only those of this thread's flows."""
 
@@ -84,6 +87,7 @@ class Pipeline:
         rows: int,
         band_rows: int,
         depth: int,
+        name: str = ...,
         /,
     ) -> Pipeline: ...
     def run(self) -> None: ...

@@ -15,7 +15,7 @@ from . import _native, _results
 from ._arrays import DeviceArray, HostArray, as_dtype, as_input, has_foreign_gaps, is_native, is_packed, native
 from ._device import DeviceLike, as_count, as_devices
 from ._errors import InvalidError
-from ._tiles import Function, Runner
+from ._tiles import Function, Runner, runners_of
 
 # Up to this size, one call of the function is faster than a pipeline.
 SMALL_ARRAY_BYTES = 1 << 20
@@ -42,7 +42,7 @@ def map_overlap(func: Function, a: ArrayLike, depth: int | Sequence[int] | Mappi
     Only the first axis is cut, so of a `depth` for each axis only the first counts. `chunks` sets a tile's own rows,
     to no fewer than `depth`. Without `out`, `func` may get the first rows twice, since its result is not yet known.
     """
-    runners = [Runner(func, device) for device in as_devices(devices)]
+    runners = runners_of(func, as_devices(devices))
     array = as_input(a)
     halo, band_rows = _halo_of(depth, array.ndim), as_count(chunks, "chunks")
     if out is not None:
@@ -177,7 +177,11 @@ class _Flow:
         if unpacks:
             stages.append(("unpack", self._unpack, _native.HOST, OUTPUT, 0))
         devices = tuple(runner.device._handle for runner in self.runners)
-        return _native.Pipeline(devices, arrays, tuple(stages), len(self.array), min(band_rows, len(self.array)), 0)
+        # The library remembers by this name whether the func gains from several devices.
+        func = self.runners[0].func
+        name = f"func {id(getattr(func, '__code__', type(func))):x}"
+        rows = len(self.array)
+        return _native.Pipeline(devices, arrays, tuple(stages), rows, min(band_rows, rows), 0, name)
 
     def _pack(self, band: int, device: int, views: tuple[_native._View, ...]) -> None:
         address, _, _, first, rows, _, _ = views[0]

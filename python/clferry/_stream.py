@@ -15,7 +15,7 @@ from . import _native, _results
 from ._arrays import HostArray, as_input
 from ._device import DeviceLike, as_count, as_devices
 from ._errors import InvalidError
-from ._tiles import Function, Runner, thread_state
+from ._tiles import Function, Runner, runners_of, thread_state
 
 # The limit on `depth` in ferry_pipeline_params.
 MOST_IN_FLIGHT = 64
@@ -29,7 +29,7 @@ def stream(func: Function, items: Iterable[ArrayLike], *, devices: DeviceLike | 
     Each item is copied before the next is asked for, so the source may reuse its memory, and each result is a new
     array. An exception from `func` or the source comes after all earlier results.
     """
-    runners = [Runner(func, device) for device in as_devices(devices)]
+    runners = runners_of(func, as_devices(devices))
     return _generate(runners, iter(items), min(as_count(in_flight, "in_flight"), MOST_IN_FLIGHT))
 
 

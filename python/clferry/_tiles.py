@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ from . import _native
 from ._arrays import DeviceArray, HostArray, copy_strided, is_native, is_packed, memory_of, native
 from ._device import Device
 from ._errors import InvalidError
+from ._turns import ContextLock, Turn
 
 Function: TypeAlias = Callable[[DeviceArray], DeviceArray]
 
@@ -25,44 +26,30 @@ Function: TypeAlias = Callable[[DeviceArray], DeviceArray]
 MOST_POOLED_BYTES = 256 << 20
 
 
-class _ContextLock:
-    """PyOpenCL caches a kernel for each context, and sets its arguments with no lock, so functions take turns."""
-
-    def __init__(self, level: int = 0) -> None:
-        self.lock = threading.Lock()
-        self.level = level
-        self._inner: _ContextLock | None = None
-
-    def inner(self) -> _ContextLock:
-        """The lock for the flows that its holder runs."""
-        self._inner = self._inner or _ContextLock(self.level + 1)
-        return self._inner
-
-
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.held: dict[int, _ContextLock] = {}  # by context
+        self.held: dict[int, ContextLock] = {}  # by context
 
 
 thread_state = _ThreadState()
-_locks: weakref.WeakValueDictionary[int, _ContextLock] = weakref.WeakValueDictionary()
+_locks: weakref.WeakValueDictionary[int, ContextLock] = weakref.WeakValueDictionary()
 _finding_lock = threading.RLock()
 
 
 class Runner:
     """A function on one device."""
 
-    def __init__(self, func: Function, device: Device) -> None:
+    def __init__(self, func: Function, device: Device, flow: object) -> None:
         if not callable(func):
             raise TypeError(f"func must be callable, not {type(func).__name__}")
-        self.func, self.device = func, device
+        self.func, self.device, self._flow = func, device, flow
         self._context = device.context.int_ptr
         self._outer = thread_state.held
         if outer := self._outer.get(self._context):
             self._lock = outer.inner()
         else:
             with _finding_lock:
-                self._lock = _locks.setdefault(self._context, _ContextLock())
+                self._lock = _locks.setdefault(self._context, ContextLock())
 
     def waits_for_this_thread(self) -> bool:
         """Whether a call on another thread would have to wait for the function that this one is in."""
@@ -94,12 +81,20 @@ class Runner:
         held = thread_state.held
         # A stream may be advanced from within another flow's function.
         lock = held[self._context].inner() if self.waits_for_this_thread() else self._lock
+        turn = Turn(lock, self._flow, self.func, self.device.queue)
         try:
             thread_state.held = {**self._outer, **held, self._context: lock}
-            with lock.lock:
-                return self._prepare(self.func(tile))
+            turn.begin()
+            return self._prepare(self.func(tile))
         finally:
+            # A KeyboardInterrupt can come at any call of Python code, so none precedes the release.
             thread_state.held = held
+            try:
+                lock.lock.release()
+            except RuntimeError:
+                pass  # the turn never came
+            finally:
+                turn.forget()
 
     def store(self, result: DeviceArray, skipped_bytes: int, target: _native._Rows, row_bytes: int, rows: int) -> None:
         source = memory_of(result).int_ptr, result.offset + skipped_bytes, row_bytes
@@ -141,3 +136,8 @@ class Runner:
         if result.queue != queue:
             queue.finish()
         return packed
+
+
+def runners_of(func: Function, devices: Iterable[Device]) -> list[Runner]:
+    flow = object()
+    return [Runner(func, device, flow) for device in devices]

@@ -12,6 +12,7 @@ from . import _native
 from ._arrays import DeviceArray, HostArray, as_dtype, copy_strided, has_foreign_gaps, is_packed, memory_of, pieces
 from ._buffer import Buffer
 from ._errors import InvalidError, OutOfRangeError
+from ._released import check_not_released
 
 if TYPE_CHECKING:
     from ._device import Device
@@ -25,6 +26,7 @@ def transfer(device: Device, memory: object, array: HostArray, offset: int, is_r
     if offset < 0:
         raise OutOfRangeError(f"the offset {offset} is negative")
     if isinstance(memory, cl.MemoryObjectHolder):
+        check_not_released(memory)
         _move(device, memory, array, offset, is_read)
     elif isinstance(memory, Buffer):
         raise TypeError("pass a clferry.Buffer's `array` or `data`, or map it")

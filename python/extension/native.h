@@ -21,7 +21,7 @@
 /* clang-format off */
 #define FUNCTIONS(X) \
     X(use_loader_of) X(copy_rows) \
-    X(begin_exit) X(call_before_exit) X(check_process) X(is_in_stage) X(leak) \
+    X(begin_exit) X(call_before_exit) X(check_process) X(is_in_stage) X(leak) X(thread_clock) \
     X(open) X(queue) X(query) X(trim) X(transfer) \
     X(alloc) X(pack) X(unpack) X(memory_handler) X(set_memory_handler) \
     X(buffer_create) X(buffer_host) X(buffer_device) X(buffer_query)

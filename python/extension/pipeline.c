@@ -100,8 +100,9 @@ static bool create(struct pipeline *self, PyObject *args) {
     PyObject *device_list;
     PyObject *array_list;
     PyObject *stage_list;
-    if (!PyArg_ParseTuple(args, "O!O!O!O&O&O&", &PyTuple_Type, &device_list, &PyTuple_Type, &array_list, &PyTuple_Type,
-                          &stage_list, to_size, &params->rows, to_size, &params->band_rows, to_size, &params->depth) ||
+    if (!PyArg_ParseTuple(args, "O!O!O!O&O&O&|s", &PyTuple_Type, &device_list, &PyTuple_Type, &array_list,
+                          &PyTuple_Type, &stage_list, to_size, &params->rows, to_size, &params->band_rows, to_size,
+                          &params->depth, &params->name) ||
         !check_count(device_list, FERRY_MOST_DEVICES, &params->device_count) ||
         !check_count(array_list, MOST_ARRAYS, &params->array_count) ||
         !check_count(stage_list, MOST_STAGES, &params->stage_count))

@@ -123,3 +123,11 @@ FUNCTION(leak) {
     Py_INCREF(object);
     Py_RETURN_NONE;
 }
+
+FUNCTION(thread_clock) {
+    clockid_t clock;
+    if (!PyArg_ParseTuple(args, ""))
+        return NULL;
+    errno = pthread_getcpuclockid(pthread_self(), &clock);
+    return errno ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(clock);
+}

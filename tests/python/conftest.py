@@ -1,3 +1,5 @@
+import os
+
 import pyopencl as cl
 import pytest
 
@@ -20,6 +22,12 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def dev():
     return clferry.default_device()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_platform_for_all(dev):
+    """In a child process, `create_some_context` would take the first platform, whatever CLFERRY_DEVICE says."""
+    os.environ.setdefault("PYOPENCL_CTX", dev.queue.device.platform.name)
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,8 @@ from pyopencl.tools import context_dependent_memoize
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 MODEL = os.environ.get("STRICT_MODEL")
-# It only turns a hang into a failure.
-TIMEOUT = 300
+# It only turns a hang into a failure. Set TEST_TIMEOUT where a machine's time is scarce.
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", "300"))
 MIB = 1 << 20
 
 SOURCE = """
@@ -91,9 +91,17 @@ def contents(queue, buffer, size=None):
     return data
 
 
+def joined(separator, *parts):
+    return separator.join(filter(None, parts))
+
+
 def execute(*words, status=0, **variables):
-    result = subprocess.run([str(word) for word in words], env={**os.environ, "PYTHONPATH": str(HERE), **variables},
-                            stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT)
+    # NVIDIA's compiler writes a log for every build, of which PyOpenCL warns. Any other warning still shows.
+    environment = {**os.environ, "PYTHONPATH": joined(os.pathsep, str(HERE), os.environ.get("PYTHONPATH")),
+                   "PYTHONWARNINGS": joined(",", os.environ.get("PYTHONWARNINGS"), "ignore:Non-empty compiler output"),
+                   **variables}
+    result = subprocess.run([str(word) for word in words], env=environment, stdin=subprocess.DEVNULL,
+                            capture_output=True, text=True, timeout=TIMEOUT)
     assert result.returncode == status, result.stdout + result.stderr
     return result
 

@@ -78,11 +78,12 @@ def test_the_library_works_in_both_blocks_and_is_not_judged():
     """The only finding is that the kernel lacks `restrict`."""
     assert run("""
         array = random((4096, 1024))
-        with clferry.accelerate(), clferry.doctor() as report:
+        with clferry.accelerate() as done, clferry.doctor() as report:
             dev = clferry.Device(queue)
             for _ in range(6):
                 dev.write(buffer, array)
             assert_same(clferry.map_overlap(blur(1), array, 1, devices=dev), blurred(array, 1))
+        assert "extension" not in str(done), done
         judged = {site["function"] for found in report.findings for site in found["sites"]}
         print(report.data["calls"] > 6, judged)
         """) == ["True {'launch'}"]
@@ -249,7 +250,7 @@ def test_the_child_of_a_fork_leaves_the_blocks_to_its_parent():
                 round_trip()
         if not child:
             os._exit(0)
-        print(done.accelerated_calls, report.data["calls"] > 0)
+        print(done.accelerated_calls or done, report.data["calls"] > 0)
         """) == ["2 True"]
 
 

@@ -53,3 +53,4 @@ def test_mpi():
 def test_the_benchmark_checks_its_results_and_prints_its_three_cases():
     lines = execute(sys.executable, ROOT / "bench/python_package.py", "--mebibytes", 2, "--rounds", 1).stdout
     assert len(re.findall(r"^\| (?:round trip|map_overlap).* \d+\.\d+x \|", lines, re.M)) == 3
+    assert len(re.findall(r"^\| round trip.*x \| \d+% \|", lines, re.M)) == 2

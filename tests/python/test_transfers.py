@@ -193,6 +193,35 @@ def test_bad_arguments(dev, pair):
             call()
 
 
+@pytest.mark.parametrize("allocator", ["None", "cl.tools.MemoryPool(cl.tools.ImmediateAllocator(dev.queue))"],
+                         ids=["plain", "pooled"])
+def test_a_released_buffer_is_refused(allocator):
+    """In a process of its own, since the driver may crash on the dead handle."""
+    assert run_script(f"""
+        dev, data = clferry.default_device(), random((8, 8))
+        elements = cl.array.to_device(dev.queue, data, allocator={allocator})
+        buffer = elements.data
+        other = cl.Buffer.from_int_ptr(buffer.int_ptr)
+        buffer.release()
+        assert_same(dev.read(other, np.empty_like(data)), data)
+        other.release()
+        for call in (lambda: dev.write(buffer, data), lambda: dev.read(buffer, data), lambda: dev.read(other, data),
+                     lambda: dev.write(buffer, data.T), lambda: dev.read(buffer, data[0], offset=4),
+                     lambda: dev.write(elements, data), lambda: dev.read(elements[:, ::2]),
+                     lambda: clferry.map_overlap(lambda tile: elements, data),
+                     lambda: clferry.map_overlap(lambda tile: elements[:4], data, chunks=4, out=data.copy()),
+                     lambda: list(clferry.stream(lambda tile: elements[:, ::2], [data]))):
+            try:
+                call()
+            except clferry.InvalidError as error:
+                print("release()" in str(error))
+        try:
+            buffer.release()
+        except cl.LogicError:
+            print("PyOpenCL's own error")
+        """) == ["True"] * 10 + ["PyOpenCL's own error"]
+
+
 def test_an_error_can_go_to_another_process(dev):
     with pytest.raises(clferry.Error) as caught:
         dev.write(cl.Buffer(dev.context, 0, 1), np.zeros(1))

@@ -92,7 +92,7 @@ def test_the_library_works_under_run():
 
 def test_the_program_inherits_nothing_from_python():
     script = 'echo "${LC_CTYPE-unset}"; grep SigIgn /proc/self/status; exit 3'
-    locale, _, mask = execute("env", "-i", f"PATH={os.environ['PATH']}", COMMAND, "run", "--", "sh", "-c", script,
-                              status=3).stdout.split()
+    paths = [f"{name}={os.environ[name]}" for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ]
+    locale, _, mask = execute("env", "-i", *paths, COMMAND, "run", "--", "sh", "-c", script, status=3).stdout.split()
     assert locale == "unset"
     assert not int(mask, 16) & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
