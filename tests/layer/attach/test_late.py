@@ -1,5 +1,6 @@
 """Programs act the same when layers join them in the middle of the run. Usage: test_late.py BUILD-DIR"""
 
+import os
 import re
 import unittest
 
@@ -7,6 +8,7 @@ from launching import BUILD, IS_STRICT, LaunchTest, attached_late
 
 PROGRAMS = BUILD / "tests" / "programs"
 RANDOM = PROGRAMS / "random_program", 1, 6
+LEFT_OUT = os.environ.get("RANDOM_WITHOUT", "") + " make_invalid_call relay_through_host"
 
 
 def accelerated_calls(result):
@@ -31,7 +33,7 @@ class Late(LaunchTest):
         calls = []
         for run in False, True:
             result = self.examine("--no-preload", "--", *attached_late(4, run=run, record=True), *RANDOM,
-                                  CLFERRY_FORCE=1, RANDOM_WITHOUT="make_invalid_call relay_through_host")
+                                  CLFERRY_FORCE=1, RANDOM_WITHOUT=LEFT_OUT)
             self.assertEqual([found for found in result.report["findings"] if found["severity"] == "error"], [])
             self.assertEqual(accelerated_calls(result) > 0, run)
             calls.append(result.report["calls"])

@@ -98,6 +98,8 @@ list(APPEND environment POCL_CACHE_DIR=${here}/pocl-cache)
 set(on_pocl ${environment} OCL_ICD_VENDORS=${here}/pocl)
 set(on_discrete ${environment} OCL_ICD_VENDORS=${here}/strict STRICT_DRIVER=$<TARGET_FILE:strict_driver>
     STRICT_MODEL=discrete)
+# PoCL 7.1 crashes or hangs by itself in one of six random programs that release sub-buffers.
+list(APPEND on_discrete RANDOM_WITHOUT=move_through_sub_buffer)
 
 add_libc_test(unpack ${CMAKE_CURRENT_SOURCE_DIR}/unpack ${PRODUCT}/packages ${here} ${conda} ${old_libraries})
 set_tests_properties(unpack PROPERTIES FIXTURES_SETUP unpacked)
