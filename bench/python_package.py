@@ -1,6 +1,7 @@
 """Times the installed Python package beside PyOpenCL's own calls, on one queue and in one run.
 
-The two take turns, every result is checked, and the ratios are those of the medians. CLFERRY_DEVICE picks the device.
+The contenders take turns, every result is checked, and the ratios are those of the medians. The limit of a round trip
+is PyOpenCL's two calls on memory that the program has pinned itself. CLFERRY_DEVICE picks the device.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import clferry
 import numpy as np
@@ -19,15 +21,22 @@ from numpy.typing import NDArray
 Data = NDArray[np.uint32]
 SMALL_BYTES = 4096
 SMALL_REPEATS = 200  # in one sample, which would otherwise be shorter than the CPU clock's step
+CHECKED_ROWS = 64  # of 4 KiB each
 WARM_UP_ROUNDS = 3  # the pin cache pins memory at its second use
+
+
+@dataclass(frozen=True)
+class Contender:
+    """Each has arrays of its own, since the pages that clferry has pinned would be fast for the others too."""
+
+    source: Data
+    work: Callable[[], Data]
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    source: Data
-    plain: Callable[[], Data]
-    ferried: Callable[[], Data]
+    contenders: dict[str, Contender]
     added: int = 0
     repeats: int = 1
 
@@ -36,59 +45,89 @@ def random_data(size: int) -> Data:
     return np.random.default_rng(size).integers(0, 1 << 32, (size // 4096, 1024), np.uint32)
 
 
-def round_trip(dev: clferry.Device, name: str, size: int, repeats: int) -> Case:
-    # Each has its own destination, and the source changes in each round, so a transfer that is left out shows.
-    source, plain_out, ferried_out = (random_data(size) for _ in range(3))
+def pinned_copy(queue: cl.CommandQueue, data: Data) -> Data:
+    """The array holds the mapping, and that holds the buffer."""
+    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, data.nbytes)
+    flags = cast(cl.map_flags, cl.map_flags.READ | cl.map_flags.WRITE)
+    array: Data = cl.enqueue_map_buffer(queue, buffer, flags, 0, data.shape, data.dtype)[0]
+    array[:] = data
+    return array
+
+
+def round_trip(dev: clferry.Device, name: str, data: Data, repeats: int) -> Case:
+    # The source changes in each round, so a transfer that is left out shows.
     queue = dev.queue
-    plain_buffer, ferried_buffer = (cl.Buffer(dev.context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
 
-    def plain() -> Data:
-        cl.enqueue_copy(queue, plain_buffer, source)
-        cl.enqueue_copy(queue, plain_out, plain_buffer)
-        return plain_out
+    def copying(source: Data, out: Data) -> Contender:
+        buffer = cl.Buffer(dev.context, cl.mem_flags.READ_WRITE, data.nbytes)
 
-    def ferried() -> Data:
-        dev.write(ferried_buffer, source)
-        return dev.read(ferried_buffer, ferried_out)
+        def work() -> Data:
+            cl.enqueue_copy(queue, buffer, source)
+            cl.enqueue_copy(queue, out, buffer)
+            return out
 
-    return Case(f"round trip, {name}", source, plain, ferried, repeats=repeats)
+        return Contender(source, work)
+
+    def ferrying(source: Data, out: Data) -> Contender:
+        buffer = cl.Buffer(dev.context, cl.mem_flags.READ_WRITE, data.nbytes)
+
+        def work() -> Data:
+            dev.write(buffer, source)
+            return dev.read(buffer, out)
+
+        return Contender(source, work)
+
+    contenders = {"PyOpenCL": copying(data.copy(), data.copy()), "clferry": ferrying(data.copy(), data.copy()),
+                  "limit": copying(pinned_copy(queue, data), pinned_copy(queue, data))}
+    return Case(f"round trip, {name}", contenders, repeats=repeats)
 
 
-def tiles(dev: clferry.Device, name: str, size: int) -> Case:
-    source = random_data(size)
+def tiles(dev: clferry.Device, name: str, data: Data) -> Case:
+    plain_source, ferried_source = data.copy(), data.copy()
 
     def add_one(tile: cl_array.Array) -> cl_array.Array:
         return tile + np.uint32(1)
 
     def plain() -> Data:
-        result: Data = add_one(cl_array.to_device(dev.queue, source)).get()
+        result: Data = add_one(cl_array.to_device(dev.queue, plain_source)).get()
         return result
 
-    return Case(f"map_overlap, {name}", source, plain, lambda: clferry.map_overlap(add_one, source, devices=dev), 1)
+    def ferried() -> Data:
+        return clferry.map_overlap(add_one, ferried_source, devices=dev)
+
+    contenders = {"PyOpenCL": Contender(plain_source, plain), "clferry": Contender(ferried_source, ferried)}
+    return Case(f"map_overlap, {name}", contenders, added=1)
 
 
-def sample(case: Case, work: Callable[[], Data]) -> tuple[float, float]:
+def sample(case: Case, name: str) -> tuple[float, float]:
     """The seconds of one call, on the wall clock and of all threads' CPU time."""
-    np.add(case.source, 1, out=case.source)
+    source, work = case.contenders[name].source, case.contenders[name].work
+    np.add(source, 1, out=source)
     wall, cpu = time.perf_counter(), time.process_time()
     for _ in range(case.repeats):
         result = work()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    if not np.array_equal(result, case.source + np.uint32(case.added)):
-        sys.exit(f"{case.name}: the result of {work.__name__} is wrong")
+    # In pieces, since the page faults of whole temporaries would take longer than the work.
+    for first in range(0, len(source), CHECKED_ROWS):
+        rows = slice(first, first + CHECKED_ROWS)
+        if not np.array_equal(result[rows], source[rows] + np.uint32(case.added)):
+            sys.exit(f"{case.name}: the result of {name} is wrong")
     return wall / case.repeats, cpu / case.repeats
 
 
 def measure(case: Case, rounds: int) -> str:
-    works = case.plain, case.ferried
-    samples: tuple[list[tuple[float, float]], ...] = [], []
+    names = list(case.contenders)
+    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
     for turn in range(WARM_UP_ROUNDS + rounds):
-        for side in turn % 2, 1 - turn % 2:
-            samples[side].append(sample(case, works[side]))
-    (plain, plain_cpu), (ferried, ferried_cpu) = (
-        map(statistics.median, zip(*side[WARM_UP_ROUNDS:], strict=True)) for side in samples)
-    return (f"| {case.name} | {plain * 1e6:,.1f} | {ferried * 1e6:,.1f} | {plain / ferried:.2f}x "
-            f"| {ferried_cpu / plain_cpu:.2f} |")
+        first = turn % len(names)
+        for name in names[first:] + names[:first]:
+            samples[name].append(sample(case, name))
+    wall, cpu = ({name: statistics.median(times[clock] for times in samples[name][WARM_UP_ROUNDS:]) for name in names}
+                 for clock in range(2))
+    plain, ferried = wall["PyOpenCL"], wall["clferry"]
+    of_limit = f"{wall['limit'] / ferried:.0%}" if "limit" in wall else ""
+    return (f"| {case.name} | {plain * 1e6:,.1f} | {ferried * 1e6:,.1f} | {plain / ferried:.2f}x | {of_limit} "
+            f"| {cpu['clferry'] / cpu['PyOpenCL']:.2f} |")
 
 
 def main() -> None:
@@ -98,12 +137,12 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.mebibytes, options.rounds) < 1:
         parser.error("give 1 or more")
-    dev, name, size = clferry.Device(), f"{options.mebibytes} MiB", options.mebibytes << 20
+    dev, name, data = clferry.Device(), f"{options.mebibytes} MiB", random_data(options.mebibytes << 20)
     print(f"{dev.info().name}, PyOpenCL {cl.VERSION_TEXT}, NumPy {np.__version__}\n")
-    print("| Case | PyOpenCL (µs) | clferry (µs) | Speed-up | CPU time |\n|---|--:|--:|--:|--:|")
-    print(measure(round_trip(dev, name, size, 1), options.rounds))
-    print(measure(round_trip(dev, "4 KiB", SMALL_BYTES, SMALL_REPEATS), 5 * options.rounds))
-    print(measure(tiles(dev, name, size), options.rounds))
+    print("| Case | PyOpenCL (µs) | clferry (µs) | Speed-up | Of limit | CPU time |\n|---|--:|--:|--:|--:|--:|")
+    print(measure(round_trip(dev, name, data, 1), options.rounds))
+    print(measure(round_trip(dev, "4 KiB", random_data(SMALL_BYTES), SMALL_REPEATS), 5 * options.rounds))
+    print(measure(tiles(dev, name, data), options.rounds))
     if (info := dev.info()).fallbacks:
         print(f"\nThe latest of {info.fallbacks} fallbacks: {info.last_fallback}")
 

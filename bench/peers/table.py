@@ -2,7 +2,7 @@
 
 from results import MEMORIES, TITLES, Results, Row, best_ways, entrants, format_ratio, format_size, format_time, sizes
 
-GOAL_BYTES, GOAL_RATIO = 256 << 20, 5
+GOAL_BYTES, GOAL_RATIO = 256 << 20, 6
 
 
 def grid(labels: list[str], results: Results, lines: list[list[str]]) -> str:
