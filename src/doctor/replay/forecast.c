@@ -5,7 +5,6 @@
 #include "layer/run/policy.h"
 #include "memory/pin_history.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 struct range {
@@ -33,22 +32,6 @@ struct fy_forecast {
     uint64_t freed_count, fault_count;
     uint64_t faults_before, faults_during; /* of the latest transfer, less those that an array has explained */
 
-    /* The commands since the program last had none under way. */
-    struct batch {
-        struct fy_clock issued;
-        double start, in_calls, expected; /* the host's time in calls, and what the measurements explain of that */
-        double sped_up, gain;             /* of the non-blocking transfers that `run` takes over */
-        bool has_unpriced_work;
-    } batch;
-
-    /* The host's first pass over the latest results, after pageable reads, and the part of it that `run` saves. */
-    double pass_seconds, pass_gain;
-    bool has_launched; /* since then */
-
-    /* Of the latest call. */
-    uint64_t thread;
-    double call_end, hashing_seconds;
-
     struct fy_table buffer_kinds;
     struct {
         struct buffer_kind *kind;
@@ -71,58 +54,9 @@ static struct fy_forecast *forecast_of(struct fy_process *process) {
     return process->forecast;
 }
 
-/* ---- Time outside a transfer's own call ---- */
-
-/* A transfer that does not block shows its time only in the waits. If those took longer than the measurements explain,
- * all of the batch's commands are taken to be slower alike. If the program hardly waited, it has little to gain. */
-static void end_batch(struct fy_process *process) {
-    struct fy_forecast *forecast = forecast_of(process);
-    const struct batch *batch = &forecast->batch;
-    double spent = fmin(batch->in_calls, forecast->call_end - batch->start); /* threads may wait side by side */
-    double gain = batch->gain;
-    if (batch->sped_up > 0 && spent > batch->expected && !batch->has_unpriced_work)
-        gain += batch->sped_up * (spent / batch->expected - 1);
-    process->diagnosis->run_gain_seconds += fmin(gain, fy_at_least_zero(spent));
-}
-
-/* A driver's copy can leave a result outside the caches, where the device would have put it into them. The trace does
- * not show the program reading it, so that counts only as far as the program spends time between calls. */
-static void note_result(struct fy_forecast *forecast, const struct transfer *transfer) {
-    if (forecast->has_launched)
-        forecast->pass_seconds = forecast->pass_gain = 0;
-    forecast->has_launched = false;
-    double seconds = fy_pass_seconds(transfer->device, false, transfer->bytes);
-    forecast->pass_seconds += seconds;
-    forecast->pass_gain += seconds - fy_pass_seconds(transfer->device, true, transfer->bytes);
-}
-
-void fy_forecast_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity) {
-    struct fy_forecast *forecast = forecast_of(process);
-    struct fy_diagnosis *diagnosis = process->diagnosis;
-    double start = fy_seconds_of(call->start);
-    double between = start - forecast->call_end - (diagnosis->hashing_seconds - forecast->hashing_seconds);
-    if (between > 0 && forecast->pass_seconds > 0) {
-        double share = fmin(between / forecast->pass_seconds, 1);
-        diagnosis->run_host_seconds += share * forecast->pass_gain;
-        forecast->pass_gain *= 1 - share;
-        forecast->pass_seconds *= 1 - share;
-    }
-    struct batch *batch = &forecast->batch;
-    if (fy_clock_covers(&process->waited[forecast->thread % FY_REPLAY_THREADS], &batch->issued)) {
-        end_batch(process);
-        *batch = (struct batch){.start = start};
-    }
-    double seconds = fy_seconds_of(call->duration);
-    batch->in_calls += seconds;
-    batch->expected += activity == FY_WAITING || activity == FY_MOVING ? 0 : seconds;
-    forecast->thread = call->thread;
-    forecast->call_end = fmax(forecast->call_end, start + seconds);
-    forecast->hashing_seconds = diagnosis->hashing_seconds;
-}
-
 void fy_forecast_end(struct fy_process *process) {
     struct fy_forecast *forecast = forecast_of(process);
-    end_batch(process);
+    fy_waits_end_batch(process);
     fy_table_clear(&forecast->histories, free);
     fy_table_clear(&forecast->buffer_kinds, free);
     free(forecast);
@@ -274,7 +208,7 @@ static bool accelerate(struct fy_process *process, const struct transfer *transf
     enum fy_pin_outcome outcome = use_cache(forecast, transfer);
     if (fy_outcome_is_pinned(outcome)) {
         if (direction == FY_TO_HOST)
-            note_result(forecast, transfer);
+            fy_waits_note_result(process, device, transfer->bytes);
         double faulting = transfer->is_untouched && !is_kept ? fy_at_least_zero(*seconds - usual) : 0;
         *seconds = fy_transfer_seconds(device, FY_PINNED, direction, transfer->bytes) + faulting +
                    (outcome == FY_PIN_HIT ? 0 : fy_pinning_seconds(device, transfer->bytes));
@@ -308,19 +242,11 @@ static bool is_deferred(const struct fy_command *command, bool is_behind_work) {
            !(memory->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR));
 }
 
-void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work,
-                         double expected) {
-    struct fy_forecast *forecast = forecast_of(process);
+void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work) {
     const struct fy_command_record *record = command->record;
     const struct fy_device_facts *device = command->queue->device;
-    forecast->batch.issued = process->issued;
-    forecast->batch.expected += expected;
-    forecast->batch.has_unpriced_work |=
-        expected <= 0 && command->operation != FY_OP_MARKER && command->operation != FY_OP_BARRIER;
-    if (command->operation == FY_OP_KERNEL) {
-        forecast->faults_before = 0; /* they were not for the arrays that follow it */
-        forecast->has_launched = true;
-    }
+    if (command->operation == FY_OP_KERNEL)
+        forecast_of(process)->faults_before = 0; /* they were not for the arrays that follow it */
     if (!fy_is_transfer(command) || !device || record->type == CL_COMMAND_SVM_MEMCPY || command->stack->is_library)
         return;
     struct transfer transfer = {.device = device,
@@ -331,11 +257,15 @@ void fy_forecast_command(struct fy_process *process, const struct fy_command *co
                                 .has_gaps = has_gaps(record, device->run.page_bytes),
                                 .is_untouched = record->flags & FY_IS_UNTOUCHED};
     double seconds = command->seconds;
+    bool is_sped_up = false;
     if (is_deferred(command, is_behind_work))
         seconds = fy_at_least_zero(seconds - fy_deferral_seconds(device));
-    else if (!command->is_pinned && accelerate(process, &transfer, &seconds) && !transfer.blocks)
-        forecast->batch.sped_up += command->seconds;
-    *(transfer.blocks ? &process->diagnosis->run_gain_seconds : &forecast->batch.gain) += command->seconds - seconds;
+    else
+        is_sped_up = !command->is_pinned && accelerate(process, &transfer, &seconds);
+    if (transfer.blocks)
+        process->diagnosis->run_gain_seconds += command->seconds - seconds;
+    else if (is_sped_up)
+        fy_waits_note_gain(process, command->seconds, command->seconds - seconds);
 }
 
 /* ---- New buffers, and the buffer cache ---- */

@@ -164,10 +164,31 @@ struct fy_round {
     struct fy_steady_state sum; /* of the process's earlier rounds */
 };
 
+/* The commands since the program last had none under way. */
+struct fy_batch_times {
+    struct fy_clock issued;
+    double start, in_calls, expected; /* the host's time in calls, and what the measurements explain of that */
+    double sped_up, gain;             /* of the non-blocking transfers that `run` takes over */
+    bool has_unpriced_work;
+};
+
+struct fy_waits {
+    struct fy_batch_times batch;
+
+    /* The host's first pass over the latest results, after pageable reads, and the part of it that `run` saves. */
+    double pass_seconds, pass_gain;
+    bool has_launched; /* since then */
+
+    /* Of the latest call. */
+    uint64_t thread;
+    double call_end, hashing_seconds;
+};
+
 struct fy_process {
     struct fy_diagnosis *diagnosis;
     struct fy_timing *timing;
     struct fy_forecast *forecast;
+    struct fy_waits waits;
     struct fy_round round;
     const char *name;
     uint64_t pid, flags, commands, queue_count, object_count;

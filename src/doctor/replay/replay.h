@@ -16,13 +16,21 @@ void fy_round_note_command(struct fy_process *process, const struct fy_command *
 void fy_round_note_execution(struct fy_process *process, uint64_t command, const struct fy_interval *interval);
 void fy_rounds_end(struct fy_process *process);
 
-/* ---- forecast.c: adds to the diagnosis what `clferry run` would save ---- */
+/* ---- forecast_waits.c: adds to the diagnosis what `clferry run` would save outside a transfer's own call ---- */
 
-/* A command follows its call, and needs its `seconds`. `expected` is how long it should keep the device or the bus
- * busy, or 0 if that is unknown. `is_pinned` is about a new object's contents. A release follows its object's end. */
-void fy_forecast_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity);
-void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work,
-                         double expected);
+/* A command follows its call. `expected` is how long it should keep the device or the bus busy, or 0 if unknown. */
+void fy_waits_note_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity);
+void fy_waits_note_command(struct fy_process *process, const struct fy_command *command, double expected);
+
+/* For a non-blocking transfer that `run` would speed up, and for a read that it would pin. */
+void fy_waits_note_gain(struct fy_process *process, double seconds, double gain);
+void fy_waits_note_result(struct fy_process *process, const struct fy_device_facts *device, uint64_t bytes);
+void fy_waits_end_batch(struct fy_process *process);
+
+/* ---- forecast.c: adds the rest ---- */
+
+/* A command needs its `seconds`. `is_pinned` is about a new object's contents. A release follows its object's end. */
+void fy_forecast_command(struct fy_process *process, const struct fy_command *command, bool is_behind_work);
 void fy_forecast_memory(struct fy_process *process, struct fy_memory *memory, const struct fy_memory_record *record,
                         bool is_pinned);
 void fy_forecast_memory_end(struct fy_process *process, const struct fy_memory *root);

@@ -62,7 +62,7 @@ static void add_to_timeline(const struct fy_process *process, struct fy_interval
 void fy_time_call(struct fy_process *process, const struct fy_call *call, enum fy_activity activity, const char *name,
                   uint64_t bytes) {
     fy_round_note_call(process, call);
-    fy_forecast_call(process, call, activity);
+    fy_waits_note_call(process, call, activity);
     process->diagnosis->seconds[activity] += fy_seconds_of(call->duration);
     if (process->timing->sink && call->duration)
         add_to_timeline(process, (struct fy_interval){.lane = call->thread,
@@ -226,7 +226,8 @@ void fy_time_command(struct fy_process *process, struct fy_command *command) {
             ? fy_table_ensure(&process->timing->kernels, (uintptr_t)command->kernel->name, sizeof *kernel, SIZE_MAX)
             : NULL;
     bool is_first_launch = kernel && kernel->process != process->diagnosis->processes;
-    fy_forecast_command(process, command, may_wait, is_first_launch ? 0 : expected_seconds(command, kernel));
+    fy_waits_note_command(process, command, is_first_launch ? 0 : expected_seconds(command, kernel));
+    fy_forecast_command(process, command, may_wait);
     fy_round_note_command(process, command, activity, is_first_launch);
     if (kernel) {
         kernel->launches++;
