@@ -60,8 +60,8 @@ struct fy_dma_buf {
     bool is_writable;
     void *pages;                         /* its CPU mapping, made when first needed */
     bool cpu_has_access, cpu_writes;     /* between two calls of fy_dma_buf_sync */
-    fy_pass_external *acquire, *release; /* cl_khr_external_memory */
-    bool needs_acquiring, is_acquired;
+    fy_pass_external *acquire, *release; /* NULL unless cl_khr_external_memory imported it */
+    bool is_acquired;
     /* The fences that the device has waited for since the last hand-over to FERRY_EXTERNAL. */
     enum { FY_NO_FENCES, FY_WRITE_FENCES, FY_ALL_FENCES } awaited;
     bool others_write; /* the access of that hand-over */

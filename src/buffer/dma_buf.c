@@ -100,9 +100,9 @@ static fy_pass_external *find_command(const ferry_device *dev, const char *name)
 
 static ferry_status import_as_external(ferry_buffer *buf, ferry_error *err) {
     const ferry_device *dev = buf->dev;
-    buf->dma_buf.acquire = find_command(dev, "clEnqueueAcquireExternalMemObjectsKHR");
-    buf->dma_buf.release = find_command(dev, "clEnqueueReleaseExternalMemObjectsKHR");
-    if (!buf->dma_buf.acquire || !buf->dma_buf.release)
+    fy_pass_external *acquire = find_command(dev, "clEnqueueAcquireExternalMemObjectsKHR");
+    fy_pass_external *release = find_command(dev, "clEnqueueReleaseExternalMemObjectsKHR");
+    if (!acquire || !release)
         return fy_fail(err, FERRY_UNSUPPORTED, "the driver lacks the functions of cl_khr_external_memory");
     /* The driver takes over the descriptor if it succeeds. */
     fy_descriptor given;
@@ -111,9 +111,12 @@ static ferry_status import_as_external(ferry_buffer *buf, ferry_error *err) {
     cl_int code;
     buf->mem = dev->cl->clCreateBufferWithProperties(dev->context, properties, import_flags(buf), buf->request.bytes,
                                                      NULL, &code);
-    if (code != CL_SUCCESS)
+    if (code == CL_SUCCESS) {
+        buf->dma_buf.acquire = acquire;
+        buf->dma_buf.release = release;
+    } else {
         fy_descriptor_close(given);
-    buf->dma_buf.needs_acquiring = code == CL_SUCCESS;
+    }
     return fy_cl(code, "import the dma-buf", err);
 }
 
@@ -129,7 +132,7 @@ static ferry_status import_by_arm(ferry_buffer *buf, ferry_error *err) {
 /* While it is acquired, nothing outside OpenCL may touch it, our own mapping included. */
 static ferry_status set_acquired(ferry_buffer *buf, bool is_acquired, ferry_error *err) {
     const ferry_device *dev = buf->dev;
-    if (!buf->dma_buf.needs_acquiring || buf->dma_buf.is_acquired == is_acquired)
+    if (!buf->dma_buf.acquire || buf->dma_buf.is_acquired == is_acquired)
         return FERRY_OK;
     fy_pass_external *pass = is_acquired ? buf->dma_buf.acquire : buf->dma_buf.release;
     FY_TRY(fy_queue_order(dev, dev->queue, err));

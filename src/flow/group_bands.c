@@ -20,25 +20,26 @@ static uint64_t key_of(const struct fy_plan *plan) {
 }
 
 /* The device that runs the flow alone, or the count of devices to share it. */
-static size_t choose_device(const struct fy_plan *plan) {
+static size_t choose_device(const struct fy_plan *plan, uint64_t key) {
     ferry_device *first = plan->devices[0];
     if (plan->band_rows || first->settings.ignores_load)
         return plan->device_count;
     fy_mutex_lock(&first->lock);
-    const struct fy_share_record *record = fy_share_record_of(first->share_history, key_of(plan));
+    const struct fy_share_record *record = fy_share_record_of(first->share_history, key);
     size_t device = fy_should_share(record, plan->rows) ? plan->device_count : record->device;
     fy_mutex_unlock(&first->lock);
     return device;
 }
 
-static void note_run(const struct fy_plan *plan, bool was_shared, const struct ferry_flow_info *info, double seconds) {
+static void note_run(const struct fy_plan *plan, uint64_t key, bool was_shared, const struct ferry_flow_info *info,
+                     double seconds) {
     ferry_device *first = plan->devices[0];
     size_t busiest = 0;
     for (size_t d = 1; d < plan->device_count; d++)
         if (info->device_rows[d] > info->device_rows[busiest])
             busiest = d;
     fy_mutex_lock(&first->lock);
-    struct fy_share_record *record = fy_share_record_of(first->share_history, key_of(plan));
+    struct fy_share_record *record = fy_share_record_of(first->share_history, key);
     if (was_shared)
         fy_note_shared_run(record, plan->rows, seconds, busiest, info->device_rows[busiest]);
     else
@@ -59,13 +60,14 @@ static ferry_status share(struct fy_group *group, ferry_error *err) {
 ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **group, struct ferry_flow_info *info,
                                 ferry_error *err) {
     ferry_status status = fy_group_create(plan, group, err);
-    size_t device = choose_device(plan);
+    uint64_t key = key_of(plan);
+    size_t device = choose_device(plan, key);
     bool shares = device == plan->device_count;
     double began = fy_seconds();
     if (status == FERRY_OK)
         status = shares ? share(*group, err) : fy_group_run_alone(*group, device, err);
     fy_group_end(group, info);
     if (status == FERRY_OK && !plan->band_rows)
-        note_run(plan, shares, info, fy_seconds() - began);
+        note_run(plan, key, shares, info, fy_seconds() - began);
     return status;
 }
