@@ -75,8 +75,7 @@ static ferry_status hand_to_host(const struct fy_array *array, void **host, ferr
     return ferry_buffer_host(array->buffer, fy_is_stored(array) ? FERRY_READ_WRITE : FERRY_READ, host, err);
 }
 
-/* A buffer is one device's, so its host side serves instead. */
-static ferry_status use_host_side(struct fy_plan *plan, size_t index, ferry_error *err) {
+ferry_status fy_use_host_side(struct fy_plan *plan, size_t index, ferry_error *err) {
     struct fy_array *array = &plan->arrays[index];
     void *host;
     FY_TRY(hand_to_host(array, &host, err));
@@ -108,7 +107,7 @@ static ferry_status provide_memory(struct fy_group *group, struct fy_plan *plan,
         struct fy_array *array = &plan->arrays[i];
         array->has_margin &= !plan->is_stream;
         if (array->buffer)
-            FY_TRY(use_host_side(plan, i, err));
+            FY_TRY(fy_use_host_side(plan, i, err));
         else if (!fy_is_banded(array) || array->role == FERRY_SCRATCH)
             continue;
         else if (plan->is_stream)
@@ -202,39 +201,19 @@ static ferry_status start_threads(struct fy_group *group, ferry_error *err) {
     return started ? FERRY_OK : fy_fail(err, FERRY_FAILED, "a thread could not start for any device");
 }
 
-ferry_status fy_group_start(struct fy_group *group, ferry_error *err) {
-    FY_TRY(fy_exit_watch(err));
-    FY_TRY(plan_members(group, err));
-    return start_threads(group, err);
-}
-
-ferry_status fy_group_create(const struct fy_plan *plan, struct fy_group **group, ferry_error *err) {
-    FY_TRY(create(plan, group, err));
-    /* A command on any of the queues may have yet to write an input. */
+ferry_status fy_finish_queues(const struct fy_plan *plan, size_t spared, ferry_error *err) {
     for (size_t d = 0; d < plan->device_count; d++)
-        FY_TRY(fy_on_device(plan, d, fy_queue_finish(plan->devices[d], err), err));
+        if (d != spared)
+            FY_TRY(fy_on_device(plan, d, fy_queue_finish(plan->devices[d], err), err));
     return FERRY_OK;
 }
 
-ferry_status fy_group_run_alone(struct fy_group *group, size_t device, ferry_error *err) {
-    struct fy_member *member = &group->members[device];
-    struct fy_plan *plan = &member->plan;
-    *plan = *group->plan;
-    for (size_t i = 0; i < plan->array_count; i++)
-        if (plan->arrays[i].buffer)
-            FY_TRY(use_host_side(plan, i, err));
-    plan->devices[0] = plan->devices[device];
-    plan->device_count = 1;
-    plan->share.device = device;
-    plan->share.is_one_of_several = true;
-    group->lone_member = member;
-    ferry_status status = fy_run_bands(plan->devices[0], plan, &member->run, err);
-    group->lone_member = NULL;
-    group->balance.leader = device;
-    group->next_band = member->run.info.bands;
-    group->next_row = member->run.info.done_rows;
-    member->info = member->run.info;
-    return fy_on_device(group->plan, device, status, err);
+ferry_status fy_group_start(const struct fy_plan *plan, struct fy_group **group, ferry_error *err) {
+    FY_TRY(create(plan, group, err));
+    FY_TRY(fy_finish_queues(plan, plan->device_count, err));
+    FY_TRY(fy_exit_watch(err));
+    FY_TRY(plan_members(*group, err));
+    return start_threads(*group, err);
 }
 
 bool fy_group_serve(struct fy_group *group, bool (*is_over)(const struct fy_group *group), bool waits) {
@@ -266,14 +245,15 @@ void fy_group_query(struct fy_group *group, struct ferry_flow_info *info) {
     const struct fy_plan *plan = group->plan;
     fy_mutex_lock(&group->queues.lock);
     const struct ferry_flow_info *leader = &group->members[group->balance.leader].info;
-    /* A start that failed early has nothing to tell. */
-    *info =
-        (struct ferry_flow_info){.strategy = leader->strategy ? leader->strategy : fy_strategy_name(plan->strategy),
-                                 .reason = leader->reason ? leader->reason : "the flow did not start",
-                                 .band_rows = leader->band_rows,
-                                 .depth = plan->is_stream ? group->depth : leader->depth,
-                                 .bands = plan->is_stream ? group->submitted : group->next_band,
-                                 .done_rows = group->next_row < group->lost_row ? group->next_row : group->lost_row};
+    *info = fy_unstarted_info(plan);
+    if (leader->strategy && leader->reason) {
+        info->strategy = leader->strategy;
+        info->reason = leader->reason;
+    }
+    info->band_rows = leader->band_rows;
+    info->depth = plan->is_stream ? group->depth : leader->depth;
+    info->bands = plan->is_stream ? group->submitted : group->next_band;
+    info->done_rows = group->next_row < group->lost_row ? group->next_row : group->lost_row;
     if (plan->is_stream)
         info->done_rows = group->collected_rows;
     for (size_t d = 0; d < plan->device_count; d++) {
@@ -290,8 +270,6 @@ void fy_group_end(struct fy_group **handle, struct ferry_flow_info *info) {
     struct fy_group *group = *handle;
     if (!group)
         return;
-    if (group->lone_member)
-        fy_run_end(&group->lone_member->run, false);
     fy_stage_queues_stop(&group->queues);
     for (size_t d = 0; d < group->plan->device_count; d++)
         if (group->members[d].has_thread)

@@ -28,8 +28,6 @@ struct fy_group {
     struct fy_host_range *reservations[FY_MOST_ARRAYS]; /* of the arrays whose bands may be lent */
     void *accumulators[FY_MOST_ARRAYS];                 /* of a stream: the host sides of those that are buffers */
 
-    struct fy_member *lone_member; /* while it runs on the caller's thread */
-
     /* For the caller's thread: the item that it has acquired or collected, by direction. */
     size_t collected;
     uint64_t collected_rows;
@@ -58,15 +56,21 @@ static inline ferry_status fy_on_device(const struct fy_plan *plan, size_t devic
     return status;
 }
 
+static inline struct ferry_flow_info fy_unstarted_info(const struct fy_plan *plan) {
+    return (struct ferry_flow_info){.strategy = fy_strategy_name(plan->strategy), .reason = "the flow did not start"};
+}
+
 /* Checks that the plan suits each device, and describes the run that it would be. */
 ferry_status fy_group_describe(const struct fy_plan *plan, struct ferry_flow_info *info, ferry_error *err);
 
-/* Waits for every device's queue. `*group` needs ending even if this fails. */
-ferry_status fy_group_create(const struct fy_plan *plan, struct fy_group **group, ferry_error *err);
+/* A command on any of the queues may have yet to write an input. `spared` is a device's index, or their count. */
+ferry_status fy_finish_queues(const struct fy_plan *plan, size_t spared, ferry_error *err);
 
-/* One of the two follows. The first starts the threads; the second runs every band on this device and this thread. */
-ferry_status fy_group_start(struct fy_group *group, ferry_error *err);
-ferry_status fy_group_run_alone(struct fy_group *group, size_t device, ferry_error *err);
+/* Replaces the array's buffer, which is one device's, by its host side. */
+ferry_status fy_use_host_side(struct fy_plan *plan, size_t index, ferry_error *err);
+
+/* Waits for every device's queue, and starts the threads. `*group` needs ending even if this fails. */
+ferry_status fy_group_start(const struct fy_plan *plan, struct fy_group **group, ferry_error *err);
 
 /* Before a submit, and only while no item is in flight: the caller may have handed their buffers over. */
 ferry_status fy_group_reload_accumulators(struct fy_group *group, ferry_error *err);
@@ -82,12 +86,6 @@ void fy_group_query(struct fy_group *group, struct ferry_flow_info *info);
 
 /* Starts nothing more, waits for what is in flight, and leaves what was done in `info`. Accepts and leaves NULL. */
 void fy_group_end(struct fy_group **handle, struct ferry_flow_info *info);
-
-/* ---- group_bands.c ---- */
-
-/* Every band, shared or on one device. Call it under fy_with_cleanup, with fy_group_end in the cleanup. */
-ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **group, struct ferry_flow_info *info,
-                                ferry_error *err);
 
 /* ---- member.c ---- */
 

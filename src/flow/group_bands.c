@@ -1,6 +1,8 @@
 /* A call or a pipeline on several devices: shares it if that has been faster, and times it. */
-#include "flow/group.h"
+#include "flow/pipeline.h"
 #include "flow/share_history.h"
+
+#include <stdlib.h>
 
 static uint64_t mix(uint64_t key, uint64_t value) {
     key = (key ^ value) * 0x9E3779B97F4A7C15U;
@@ -51,23 +53,55 @@ static bool have_all_left(const struct fy_group *group) {
     return !group->working;
 }
 
-static ferry_status share(struct fy_group *group, ferry_error *err) {
-    FY_TRY(fy_group_start(group, err));
-    fy_group_serve(group, have_all_left, true);
-    return fy_group_status(group, err);
+static ferry_status share(ferry_pipeline *pipeline, ferry_error *err) {
+    FY_TRY(fy_group_start(&pipeline->plan, &pipeline->group, err));
+    fy_group_serve(pipeline->group, have_all_left, true);
+    return fy_group_status(pipeline->group, err);
 }
 
-ferry_status fy_group_run_bands(const struct fy_plan *plan, struct fy_group **group, struct ferry_flow_info *info,
-                                ferry_error *err) {
-    ferry_status status = fy_group_create(plan, group, err);
+/* The run orders itself after the commands on its own queue, as on one device. */
+static ferry_status plan_alone(const struct fy_plan *plan, size_t device, struct fy_plan *lone, ferry_error *err) {
+    FY_TRY(fy_finish_queues(plan, device, err));
+    *lone = *plan;
+    for (size_t i = 0; i < lone->array_count; i++)
+        if (lone->arrays[i].buffer)
+            FY_TRY(fy_use_host_side(lone, i, err));
+    lone->devices[0] = plan->devices[device];
+    lone->device_count = 1;
+    lone->share.device = device;
+    lone->share.is_one_of_several = true;
+    return FERRY_OK;
+}
+
+static ferry_status run_alone(ferry_pipeline *pipeline, size_t device, ferry_error *err) {
+    struct fy_plan *lone = pipeline->lone_plan = malloc(sizeof *lone);
+    ferry_status status = lone ? plan_alone(&pipeline->plan, device, lone, err) : fy_no_host_memory(sizeof *lone, err);
+    if (status == FERRY_OK)
+        status = fy_on_device(&pipeline->plan, device, fy_run_bands(lone->devices[0], lone, &pipeline->run, err), err);
+    else
+        pipeline->run.info = fy_unstarted_info(&pipeline->plan);
+    free(lone);
+    pipeline->lone_plan = NULL;
+    return status;
+}
+
+void fy_several_end(ferry_pipeline *pipeline) {
+    fy_group_end(&pipeline->group, &pipeline->run.info);
+    if (pipeline->lone_plan)
+        fy_run_end(&pipeline->run, false);
+    free(pipeline->lone_plan);
+    pipeline->lone_plan = NULL;
+}
+
+ferry_status fy_several_run_bands(ferry_pipeline *pipeline, ferry_error *err) {
+    const struct fy_plan *plan = &pipeline->plan;
     uint64_t key = key_of(plan);
     size_t device = choose_device(plan, key);
     bool shares = device == plan->device_count;
     double began = fy_seconds();
-    if (status == FERRY_OK)
-        status = shares ? share(*group, err) : fy_group_run_alone(*group, device, err);
-    fy_group_end(group, info);
+    ferry_status status = shares ? share(pipeline, err) : run_alone(pipeline, device, err);
+    fy_several_end(pipeline);
     if (status == FERRY_OK && !plan->band_rows)
-        note_run(plan, key, shares, info, fy_seconds() - began);
+        note_run(plan, key, shares, &pipeline->run.info, fy_seconds() - began);
     return status;
 }

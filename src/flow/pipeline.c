@@ -24,7 +24,7 @@ static ferry_status run_bands(struct fy_flow_call *call) {
     const struct fy_plan *plan = &pipeline->plan;
     pipeline->run.info.done_rows = 0;
     FY_TRY(fy_check_outputs(plan, call->err));
-    return fy_has_several_devices(plan) ? fy_group_run_bands(plan, &pipeline->group, &pipeline->run.info, call->err)
+    return fy_has_several_devices(plan) ? fy_several_run_bands(pipeline, call->err)
                                         : fy_run_bands(plan->devices[0], plan, &pipeline->run, call->err);
 }
 
@@ -83,7 +83,7 @@ static void clean_up(void *argument) {
     if (call->pipeline->plan.is_stream)
         end_stream(call->pipeline, true);
     else if (fy_has_several_devices(&call->pipeline->plan))
-        fy_group_end(&call->pipeline->group, &call->pipeline->run.info);
+        fy_several_end(call->pipeline);
     else
         fy_run_end(&call->pipeline->run, false);
     unlock(call->pipeline);
@@ -107,6 +107,7 @@ static ferry_status plan_and_run(ferry_device *dev, const struct ferry_call_para
     /* Only what a run needs is set: clearing all of it would show in the time of a small call. */
     ferry_pipeline pipeline;
     pipeline.group = NULL;
+    pipeline.lone_plan = NULL;
     struct ferry_flow_info *info;
     FY_TRY(fy_refuse_if_forked(err));
     FY_TRY(fy_plan_call(dev, params, &pipeline.plan, &info, err));

@@ -1,12 +1,14 @@
-/* What the public calls of flows share with the two kinds of stream. */
+/* What the public calls of flows share with runs on several devices, and with the two kinds of stream. */
 #pragma once
 
 #include "flow/group.h"
 
 struct ferry_pipeline {
     struct fy_plan plan;
-    struct fy_run run;      /* on one device: laid out, also between runs. On several only `info` is used */
-    struct fy_group *group; /* on several devices, while it runs */
+    struct fy_run run; /* on one device: laid out, also between runs. On several only `info` outlasts a run */
+    /* On several devices, one of the two while it runs: they share it, or one has a copy of the plan for `run`. */
+    struct fy_group *group;
+    struct fy_plan *lone_plan;
     atomic_flag is_in_call; /* a lock that is only ever tried: setting it acquires what clearing it released */
 
     /* Of a stream. */
@@ -16,6 +18,10 @@ struct ferry_pipeline {
      * them. */
     enum { FY_LOADED, FY_CHANGED, FY_STORED } accumulators;
 };
+
+/* Every band, shared or on one device. Call it under fy_with_cleanup, with fy_several_end in the cleanup. */
+ferry_status fy_several_run_bands(ferry_pipeline *pipeline, ferry_error *err);
+void fy_several_end(ferry_pipeline *pipeline);
 
 /* A public call that may run stages. */
 struct fy_flow_call {

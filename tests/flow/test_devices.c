@@ -164,6 +164,36 @@ TEST(a_call_that_was_faster_on_one_device_runs_there) {
     end_job(&job);
 }
 
+static void *open_later(void *gate) {
+    fy_sleep(0.02);
+    clSetUserEventStatus(gate, CL_COMPLETE);
+    return NULL;
+}
+
+TEST(a_call_on_one_of_several_devices_sees_what_any_queue_has_yet_to_write) {
+    struct job job;
+    begin_job(&job, 1, NULL);
+    job.params.band_rows = 0;
+    run_job(&job);
+    for (size_t d = 0; d < 2; d++) {
+        /* PoCL's basic device does not wait for a command that is held back. */
+        if (strstr(devices[d]->caps.name, "basic"))
+            continue;
+        favour(1);
+        cl_mem input = clCreateBuffer(devices[d]->context, CL_MEM_COPY_HOST_PTR, SIZE, job.in, NULL);
+        cl_event gate = clCreateUserEvent(devices[d]->context, NULL);
+        memset(job.in, 0, SIZE);
+        CL(clEnqueueReadBuffer(devices[d]->queue, input, CL_FALSE, 0, SIZE, job.in, 1, &gate, NULL));
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, open_later, gate), 0);
+        run_job(&job);
+        assert_int_equal(job.info.device_rows[1], ROWS);
+        pthread_join(thread, NULL);
+        CL(clReleaseEvent(gate) | clReleaseMemObject(input));
+    }
+    end_job(&job);
+}
+
 static int run_another_and_throw(void *job, const struct ferry_band *band) {
     (void)band;
     run_job(job);
@@ -274,6 +304,7 @@ int main(void) {
         MEETING(buffers_of_any_of_the_devices_serve_as_arrays),
         MEETING(a_failure_names_its_device_and_keeps_the_rows_before_it),
         MEETING(a_call_that_was_faster_on_one_device_runs_there),
+        MEETING(a_call_on_one_of_several_devices_sees_what_any_queue_has_yet_to_write),
         MEETING(a_stage_may_run_a_call_on_one_of_several_devices_and_then_throw),
         MEETING(a_device_stage_on_the_callers_thread_cannot_be_cancelled),
         MEETING(a_drivers_failure_anywhere_names_a_device_and_keeps_what_it_reports),
