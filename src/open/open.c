@@ -4,6 +4,7 @@
 #include "base/params.h"
 #include "device/discover.h"
 #include "driver/opencl_11.h"
+#include "driver/serial_commands.h"
 #include "flow/share_history.h"
 #include "memory/experiment.h"
 #include "memory/heap.h"
@@ -141,6 +142,14 @@ static void settle(ferry_device *dev, enum fy_purpose purpose) {
         fy_fallback(dev, "taking the device to copy where that could not be tested: %s", cause.text);
 }
 
+static void allow_threads(ferry_device *dev) {
+    if (!fy_needs_serial_commands(dev->caps.platform, dev->caps.name))
+        return;
+    const char *failure = fy_serialise_commands(dev->cl, dev->queue, dev->caps.id);
+    if (failure)
+        fy_fallback(dev, "only one thread at a time may use this device, a stream's included: %s", failure);
+}
+
 /* `id` picks the device of `params->context` for the accelerator. */
 static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *params, cl_device_id id,
                            ferry_error *err) {
@@ -150,6 +159,8 @@ static ferry_status set_up(ferry_device *dev, const struct ferry_open_params *pa
     /* The queue is no caller's then, and each further one costs NVIDIA's driver 0.4 ms. */
     if (id && dev->cl->clRetainCommandQueue(dev->queue) == CL_SUCCESS)
         dev->private_queues[FY_QUEUE_SERVICE] = dev->queue;
+    if (!id)
+        allow_threads(dev);
     settle(dev, id ? FY_FOR_TRANSFERS : FY_FOR_EVERYTHING);
     FY_TRY(fy_engine_create(dev, err));
     /* The accelerator asks the pin cache itself, before it opens any device. */
