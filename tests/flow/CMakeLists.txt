@@ -1,6 +1,6 @@
 # The C compiler builds the one file of C++, so that a sanitized build has one compiler's runtime.
 add_custom_command(OUTPUT exceptions.o DEPENDS exceptions.cpp exceptions.h
-                   COMMAND ${CMAKE_C_COMPILER} -x c++ -fPIC -c ${CMAKE_CURRENT_SOURCE_DIR}/exceptions.cpp -o exceptions.o)
+                   COMMAND ${CMAKE_C_COMPILER} -x c++ -std=c++17 -fPIC -c ${CMAKE_CURRENT_SOURCE_DIR}/exceptions.cpp -o exceptions.o)
 add_library(exceptions STATIC exceptions.o)
 set_target_properties(exceptions PROPERTIES LINKER_LANGUAGE C)
 

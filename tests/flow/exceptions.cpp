@@ -1,5 +1,7 @@
 #include "exceptions.h"
 
+#include <exception>
+
 namespace {
 
 int live;
@@ -33,4 +35,8 @@ bool catches_exception(void (*body)()) {
 
 int live_exceptions() {
     return live;
+}
+
+int uncaught_exceptions() {
+    return std::uncaught_exceptions();
 }

@@ -15,6 +15,9 @@ bool catches_exception(void (*body)(void));
 /* Thrown and not yet destroyed. */
 int live_exceptions(void);
 
+/* As the C++ runtime counts them for this thread. */
+int uncaught_exceptions(void);
+
 #ifdef __cplusplus
 }
 #endif

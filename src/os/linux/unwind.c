@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 #include <setjmp.h>
+#include <string.h>
 #include <unwind.h>
 
 #if FY_IS_GLIBC
@@ -19,6 +20,12 @@ typedef struct _pthread_cleanup_buffer cleanup_buffer;
 #else
 typedef struct __ptcb cleanup_buffer;
 #endif
+
+/* The C++ runtime's, if the program has one. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((weak, visibility("default"))) void *__cxa_begin_catch(void *exception);
+__attribute__((weak, visibility("default"))) void __cxa_end_catch(void);
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 struct guard {
     cleanup_buffer buffer;
@@ -82,14 +89,24 @@ PERSONALITY(fy_cleanup_personality) {
     return CONTINUE;
 }
 
+/* C++ counts an exception as uncaught until its runtime has seen a catch. Only its exceptions have "C++" in their
+ * class. */
+static void destroy(struct _Unwind_Exception *exception) {
+    if (__cxa_begin_catch && __cxa_end_catch && memchr(&exception->exception_class, '+', 8)) {
+        __cxa_begin_catch(exception);
+        __cxa_end_catch();
+    } else if (exception->exception_cleanup) {
+        exception->exception_cleanup(_URC_FOREIGN_EXCEPTION_CAUGHT, exception);
+    }
+}
+
 /* A forced unwind ends the thread, and must not be stopped. */
 PERSONALITY(fy_catch_personality) {
     if (IS_FORCED)
         return CONTINUE;
     if (IS_SEARCHING)
         return _URC_HANDLER_FOUND;
-    if (exception->exception_cleanup)
-        exception->exception_cleanup(_URC_FOREIGN_EXCEPTION_CAUGHT, exception);
+    destroy(exception);
     longjmp(*catcher, 1);
 }
 
