@@ -259,6 +259,13 @@ enum { FY_BAND_GROWTH = 4 };
 enum { FY_SHARE_RECORDS = 32 };
 #define FY_FREE_TRIAL_SECONDS 10e-3
 
+/* The second run may still have compiled kernels, so sharing, or a device, gets its first new trial this much sooner.
+ */
+enum { FY_FIRST_PAUSE_PER_LOSS = 6 };
+
+/* A run loses little by leaving out a device that did no more than this part of the rows. */
+enum { FY_NEGLIGIBLE_SHARE_PARTS = 64 };
+
 /* A device that is too slow for a stream gets an item again after this many times what its last took: 2% of the time.
  */
 enum { FY_ITEM_TIMES_PER_RETRY = 50 };

@@ -173,7 +173,7 @@ static ferry_status plan_members(struct fy_group *group, ferry_error *err) {
     return FERRY_OK;
 }
 
-static ferry_status start_threads(struct fy_group *group, ferry_error *err) {
+static ferry_status start_threads(struct fy_group *group, uint32_t paused, ferry_error *err) {
     const struct fy_plan *plan = group->plan;
     size_t leader = group->balance.leader;
     ferry_error refusal;
@@ -187,6 +187,8 @@ static ferry_status start_threads(struct fy_group *group, ferry_error *err) {
     size_t started = 0;
     for (size_t turn = 0; turn < plan->device_count; turn++) {
         size_t d = (leader + turn) % plan->device_count;
+        if (paused & FERRY_BIT(d))
+            continue;
         struct fy_member *member = &group->members[d];
         int code = fy_thread_start(&member->thread, "clferry-device", fy_member_work, member);
         member->has_thread = code == 0;
@@ -208,12 +210,12 @@ ferry_status fy_finish_queues(const struct fy_plan *plan, size_t spared, ferry_e
     return FERRY_OK;
 }
 
-ferry_status fy_group_start(const struct fy_plan *plan, struct fy_group **group, ferry_error *err) {
+ferry_status fy_group_start(const struct fy_plan *plan, uint32_t paused, struct fy_group **group, ferry_error *err) {
     FY_TRY(create(plan, group, err));
     FY_TRY(fy_finish_queues(plan, plan->device_count, err));
     FY_TRY(fy_exit_watch(err));
     FY_TRY(plan_members(*group, err));
-    return start_threads(*group, err);
+    return start_threads(*group, paused, err);
 }
 
 bool fy_group_serve(struct fy_group *group, bool (*is_over)(const struct fy_group *group), bool waits) {

@@ -69,8 +69,9 @@ ferry_status fy_finish_queues(const struct fy_plan *plan, size_t spared, ferry_e
 /* Replaces the array's buffer, which is one device's, by its host side. */
 ferry_status fy_use_host_side(struct fy_plan *plan, size_t index, ferry_error *err);
 
-/* Waits for every device's queue, and starts the threads. `*group` needs ending even if this fails. */
-ferry_status fy_group_start(const struct fy_plan *plan, struct fy_group **group, ferry_error *err);
+/* Waits for every device's queue, and starts the threads. `paused` has a bit for each device that gets none, which the
+ * leader must not be. `*group` needs ending even if this fails. */
+ferry_status fy_group_start(const struct fy_plan *plan, uint32_t paused, struct fy_group **group, ferry_error *err);
 
 /* Before a submit, and only while no item is in flight: the caller may have handed their buffers over. */
 ferry_status fy_group_reload_accumulators(struct fy_group *group, ferry_error *err);

@@ -21,31 +21,31 @@ static uint64_t key_of(const struct fy_plan *plan) {
     return key;
 }
 
-/* The device that runs the flow alone, or the count of devices to share it. */
-static size_t choose_device(const struct fy_plan *plan, uint64_t key) {
+struct choice {
+    size_t device;   /* that runs the flow alone, or the count of devices to share it */
+    uint32_t paused; /* a bit for each that then takes no part */
+};
+
+static struct choice choose(const struct fy_plan *plan, uint64_t key) {
     ferry_device *first = plan->devices[0];
     if (plan->band_rows || first->settings.ignores_load)
-        return plan->device_count;
+        return (struct choice){plan->device_count, 0};
     fy_mutex_lock(&first->lock);
     const struct fy_share_record *record = fy_share_record_of(first->share_history, key);
-    size_t device = fy_should_share(record, plan->rows) ? plan->device_count : record->device;
+    struct choice choice = {fy_should_share(record, plan->rows) ? plan->device_count : record->device,
+                            fy_paused_devices(record)};
     fy_mutex_unlock(&first->lock);
-    return device;
+    return choice;
 }
 
-static void note_run(const struct fy_plan *plan, uint64_t key, bool was_shared, const struct ferry_flow_info *info,
-                     double seconds) {
+static void note_run(const struct fy_plan *plan, uint64_t key, bool was_shared, const struct fy_shared_run *run) {
     ferry_device *first = plan->devices[0];
-    size_t busiest = 0;
-    for (size_t d = 1; d < plan->device_count; d++)
-        if (info->device_rows[d] > info->device_rows[busiest])
-            busiest = d;
     fy_mutex_lock(&first->lock);
     struct fy_share_record *record = fy_share_record_of(first->share_history, key);
     if (was_shared)
-        fy_note_shared_run(record, plan->rows, seconds, busiest, info->device_rows[busiest]);
+        fy_note_shared_run(record, run);
     else
-        fy_note_run_alone(record, plan->rows, seconds);
+        fy_note_run_alone(record, run->rows, run->seconds);
     fy_mutex_unlock(&first->lock);
 }
 
@@ -53,10 +53,16 @@ static bool have_all_left(const struct fy_group *group) {
     return !group->working;
 }
 
-static ferry_status share(ferry_pipeline *pipeline, ferry_error *err) {
-    FY_TRY(fy_group_start(&pipeline->plan, &pipeline->group, err));
-    fy_group_serve(pipeline->group, have_all_left, true);
-    return fy_group_status(pipeline->group, err);
+static ferry_status share(ferry_pipeline *pipeline, uint32_t paused, struct fy_shared_run *run, ferry_error *err) {
+    FY_TRY(fy_group_start(&pipeline->plan, paused, &pipeline->group, err));
+    struct fy_group *group = pipeline->group;
+    fy_group_serve(group, have_all_left, true);
+    for (size_t d = 0; d < pipeline->plan.device_count; d++) {
+        const struct fy_pace *pace = &group->balance.paces[d];
+        run->device_rows[d] = group->members[d].info.device_rows[d];
+        run->only_band_seconds[d] = pace->bands == 1 && d != group->balance.leader ? pace->seconds : 0;
+    }
+    return fy_group_status(group, err);
 }
 
 /* The run orders itself after the commands on its own queue, as on one device. */
@@ -76,10 +82,11 @@ static ferry_status plan_alone(const struct fy_plan *plan, size_t device, struct
 static ferry_status run_alone(ferry_pipeline *pipeline, size_t device, ferry_error *err) {
     struct fy_plan *lone = pipeline->lone_plan = malloc(sizeof *lone);
     ferry_status status = lone ? plan_alone(&pipeline->plan, device, lone, err) : fy_no_host_memory(sizeof *lone, err);
-    if (status == FERRY_OK)
-        status = fy_on_device(&pipeline->plan, device, fy_run_bands(lone->devices[0], lone, &pipeline->run, err), err);
-    else
+    if (status != FERRY_OK)
         pipeline->run.info = fy_unstarted_info(&pipeline->plan);
+    else if ((status = fy_run_bands(lone->devices[0], lone, &pipeline->run, err)) != FERRY_OK &&
+             !pipeline->run.has_cpu_stage_failed)
+        fy_on_device(&pipeline->plan, device, status, err);
     free(lone);
     pipeline->lone_plan = NULL;
     return status;
@@ -96,12 +103,14 @@ void fy_several_end(ferry_pipeline *pipeline) {
 ferry_status fy_several_run_bands(ferry_pipeline *pipeline, ferry_error *err) {
     const struct fy_plan *plan = &pipeline->plan;
     uint64_t key = key_of(plan);
-    size_t device = choose_device(plan, key);
-    bool shares = device == plan->device_count;
+    struct choice choice = choose(plan, key);
+    bool shares = choice.device == plan->device_count;
+    struct fy_shared_run run = {.rows = plan->rows};
     double began = fy_seconds();
-    ferry_status status = shares ? share(pipeline, err) : run_alone(pipeline, device, err);
+    ferry_status status = shares ? share(pipeline, choice.paused, &run, err) : run_alone(pipeline, choice.device, err);
     fy_several_end(pipeline);
+    run.seconds = fy_seconds() - began;
     if (status == FERRY_OK && !plan->band_rows)
-        note_run(plan, key, shares, &pipeline->run.info, fy_seconds() - began);
+        note_run(plan, key, shares, &run);
     return status;
 }

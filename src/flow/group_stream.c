@@ -51,7 +51,7 @@ static ferry_status acquire(struct fy_flow_call *call) {
     if (!stream->is_running) {
         FY_TRY(fy_check_outputs(&stream->plan, call->err));
         stream->is_running = true;
-        FY_TRY(fy_group_start(&stream->plan, &stream->group, call->err));
+        FY_TRY(fy_group_start(&stream->plan, 0, &stream->group, call->err));
     }
     struct fy_group *group = stream->group;
     FY_TRY(check_not_lost(group, call->err));

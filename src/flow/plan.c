@@ -147,8 +147,11 @@ static ferry_status check_overlap(struct fy_array *a, struct fy_array *b, ferry_
     bool overlaps = fy_overlaps(address_of(a), a->extent, address_of(b), b->extent);
     a->overlaps_another |= overlaps;
     b->overlaps_another |= overlaps;
-    if ((a->buffer && a->buffer == b->buffer) ||
-        (overlaps && (fy_is_stored(a) || fy_is_stored(b)) && share_a_byte(a, b)))
+    bool is_written = fy_is_stored(a) || fy_is_stored(b);
+    bool is_same_buffer = a->buffer && a->buffer == b->buffer;
+    if (is_same_buffer && !is_written)
+        return REFUSE(a, "is the same buffer as %s; give it once, or give its host side as .data", b->label);
+    if (is_same_buffer || (overlaps && is_written && share_a_byte(a, b)))
         return REFUSE(a, "overlaps %s; to work in place, give one array as FERRY_IN_OUT", b->label);
     return FERRY_OK;
 }

@@ -100,6 +100,7 @@ struct fy_run {
     struct fy_stage_queues *queues; /* the plan's, or else its own from the first band of a threaded stage on */
     size_t started, finished;       /* bands */
     size_t failed;                  /* the band that the schedule's latest failure came from */
+    bool has_cpu_stage_failed;      /* and not the device */
     size_t entered[FY_MOST_STAGES]; /* how many bands each stage has had */
     uint64_t steps;                 /* taken by all bands */
 

@@ -69,6 +69,11 @@ static bool is_queued(const struct fy_plan *plan, const struct fy_stage *stage) 
     return stage->is_threaded || (!stage->on_device && fy_has_several_devices(plan));
 }
 
+static ferry_status stage_result(const struct fy_slot *slot, ferry_status status) {
+    slot->run->has_cpu_stage_failed |= status != FERRY_OK && !slot->run->plan->stages[slot->stage - 1].on_device;
+    return status;
+}
+
 static ferry_status run_stage(struct fy_slot *slot, ferry_error *err) {
     struct fy_run *run = slot->run;
     const struct fy_stage *stage = &run->plan->stages[slot->stage];
@@ -79,14 +84,14 @@ static ferry_status run_stage(struct fy_slot *slot, ferry_error *err) {
     slot->is_on_device |= stage->on_device;
     fy_set_stage_views(slot, s);
     if (!is_queued(run->plan, stage))
-        return fy_stage_call(slot, s, err);
+        return stage_result(slot, fy_stage_call(slot, s, err));
     ferry_error refusal;
     if (fy_has_several_devices(run->plan) || start_stage_thread(slot, s, &refusal) == FERRY_OK) {
         fy_slot_send(slot);
         return FERRY_OK;
     }
     fy_fallback(run->dev, "%s runs on the caller's thread: %s", stage->label, refusal.text);
-    return fy_stage_call(slot, s, err);
+    return stage_result(slot, fy_stage_call(slot, s, err));
 }
 
 ferry_status fy_band_step(struct fy_slot *slot, ferry_error *err) {
@@ -130,7 +135,7 @@ static ferry_status wait_for_slot(struct fy_slot *slot, ferry_error *err) {
         slot->is_copying = false;
     }
     if (slot->is_sent)
-        return fy_slot_wait_until_served(slot, err);
+        return stage_result(slot, fy_slot_wait_until_served(slot, err));
     if (!slot->ticket)
         return FERRY_OK;
     /* The uploads came before this ticket's work, so only their result is still of interest. */

@@ -84,7 +84,8 @@ static inline void favour(size_t device) {
     devices[0]->settings.ignores_load = false;
     struct fy_share_record *records = devices[0]->share_history->records;
     for (size_t i = 0; i < FY_SHARE_RECORDS; i++)
-        records[i] = (struct fy_share_record){records[i].key, {1e6, 1e6}, {1e-9, 1e-9}, 0, device};
+        records[i] = (struct fy_share_record){
+            .key = records[i].key, .shared = {1e6, 1e6}, .alone = {1e-9, 1e-9}, .device = device};
 }
 
 static inline int reset(void **state) {

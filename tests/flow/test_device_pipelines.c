@@ -121,6 +121,27 @@ static void run_throwing(void) {
     ferry_pipeline_run(throwing, &err);
 }
 
+TEST(the_failure_of_a_cpu_stage_blames_no_device) {
+    uint8_t *in = random_bytes(SIZE);
+    uint8_t *out = random_bytes(SIZE);
+    for (int is_threaded = 0; is_threaded < 2; is_threaded++) {
+        struct chain chain;
+        begin_chain(&chain, ROWS, ROW);
+        chain.arrays[IN].data = in;
+        chain.arrays[OUT].data = out;
+        chain.stages[1].flags = is_threaded ? FERRY_THREADED : 0;
+        chain.failing_band = 0;
+        ferry_pipeline *pipeline = create_chain(&chain, 0, 0);
+        devices[0]->settings.ignores_load = false;
+        for (int turn = 0; turn < 2; turn++) {
+            REFUSED(ferry_pipeline_run(pipeline, &err), FERRY_FAILED, "pipeline: stage 1 returned -1234");
+            favour(1);
+        }
+        ferry_pipeline_destroy(&pipeline);
+    }
+    free(in), free(out);
+}
+
 TEST(an_exception_of_a_cpu_stage_reaches_the_caller) {
     struct chain chain;
     begin_chain(&chain, ROWS, ROW);
@@ -135,6 +156,9 @@ TEST(an_exception_of_a_cpu_stage_reaches_the_caller) {
     for (int is_alone = 0; is_alone < 2; is_alone++) {
         chain.failing_band = is_alone ? 0 : 5;
         assert_true(catches_exception(run_throwing));
+        struct ferry_flow_info info = FERRY_INIT(ferry_flow_info);
+        OK(ferry_pipeline_query(throwing, &info, &err));
+        assert_true(info.bands > chain.failing_band);
         chain.failing_band = SIZE_MAX;
         OK(ferry_pipeline_run(throwing, &err));
         chain_on_cpu(&chain, expected, in, ROW, ROWS);
@@ -265,6 +289,40 @@ TEST(a_device_finishes_its_items_from_before_a_failed_one) {
     free(noise);
 }
 
+TEST(the_caller_may_use_the_devices_while_they_work_on_a_stream) {
+    /* There a basic device cannot be made to take turns. */
+    if (FY_IS_WINDOWS)
+        skip();
+    uint8_t *noise = random_bytes(ITEM_BYTES + 256);
+    uint8_t seen[ITEM_BYTES];
+    struct chain chain;
+    begin_chain(&chain, ITEM_ROWS, ROW);
+    ferry_pipeline *stream = create_chain(&chain, 0, 0);
+    cl_mem mems[2];
+    for (size_t d = 0; d < 2; d++)
+        mems[d] = clCreateBuffer(devices[d]->context, 0, ITEM_BYTES, NULL, NULL);
+    for (size_t i = 0; i < 256; i++) {
+        const struct ferry_band *item;
+        if (ferry_pipeline_acquire(stream, &item, &err) == FERRY_BUSY) {
+            OK(ferry_pipeline_collect(stream, 0, &item, &err));
+            OK(ferry_pipeline_acquire(stream, &item, &err));
+        }
+        memcpy(item->views[IN]->data, noise, ITEM_BYTES);
+        OK(ferry_pipeline_submit(stream, &err));
+        for (size_t d = 0; d < 2; d++) {
+            OK(ferry_write(devices[d], mems[d], 0, ITEM_BYTES, noise + i, &err));
+            cl_event read;
+            CL(clEnqueueReadBuffer(devices[d]->queue, mems[d], CL_TRUE, 0, ITEM_BYTES, seen, 0, NULL, &read));
+            CL(clWaitForEvents(1, &read));
+            CL(clReleaseEvent(read));
+            SAME(seen, noise + i, ITEM_BYTES);
+        }
+    }
+    ferry_pipeline_destroy(&stream);
+    CL(clReleaseMemObject(mems[0]) | clReleaseMemObject(mems[1]));
+    free(noise);
+}
+
 static int count_item(void *unused, const struct ferry_band *band) {
     (void)unused;
     ++*(uint8_t *)band->views[0]->data;
@@ -301,10 +359,12 @@ TEST(an_accumulators_buffer_may_change_sides_while_a_stream_is_empty) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         MEETING(random_pipelines_give_what_the_cpu_does),
+        MEETING(the_failure_of_a_cpu_stage_blames_no_device),
         MEETING(an_exception_of_a_cpu_stage_reaches_the_caller),
         MEETING(results_of_a_stream_arrive_in_order),
         MEETING(a_stream_gives_the_items_before_a_failure_and_then_starts_afresh),
         MEETING(a_device_finishes_its_items_from_before_a_failed_one),
+        MEETING(the_caller_may_use_the_devices_while_they_work_on_a_stream),
         MEETING(an_accumulators_buffer_may_change_sides_while_a_stream_is_empty),
     };
     return run_with_devices(tests, FY_COUNT(tests), source, "blur");

@@ -1,5 +1,7 @@
 /* Calls on several devices. */
+#include "device/discover.h"
 #include "device_stages.h"
+#include "driver/serial_commands.h"
 
 /* ---- One stage over plain arrays ---- */
 
@@ -150,6 +152,7 @@ TEST(a_call_that_was_faster_on_one_device_runs_there) {
     for (manner = RETURNS; manner <= THROWS; manner++) {
         REFUSED(ferry_call(NULL, &job.params, &err), FERRY_FAILED, "device 1 (");
         assert_true(live_exceptions() == 0 && job.info.done_rows == 0);
+        assert_true(FY_IS_WINDOWS || uncaught_exceptions() == 0);
     }
 
     /* Another name is another flow, and a band size asks for sharing. */
@@ -161,6 +164,29 @@ TEST(a_call_that_was_faster_on_one_device_runs_there) {
         run_job(&job);
     }
     ferry_buffer_destroy(&input);
+    end_job(&job);
+}
+
+static int meet_without_the_second(const struct ferry_band *band) {
+    return band->device == 1 ? FAILURE : meet(band);
+}
+
+TEST(a_paused_device_takes_no_part) {
+    struct job job;
+    begin_job(&job, 1, NULL);
+    job.params.band_rows = 0;
+    job.params.device_count = DEVICES;
+    /* The best-ranked device always takes part. */
+    if (fy_is_better_device(&devices[1]->caps, &devices[0]->caps)) {
+        end_job(&job);
+        skip();
+    }
+    run_job(&job);
+    devices[0]->settings.ignores_load = false;
+    devices[0]->share_history->records[0].pauses[1] = 1e6;
+    job.blur.before = meet_without_the_second;
+    run_job(&job);
+    assert_int_equal(job.info.device_rows[0] + job.info.device_rows[2], ROWS);
     end_job(&job);
 }
 
@@ -177,7 +203,7 @@ TEST(a_call_on_one_of_several_devices_sees_what_any_queue_has_yet_to_write) {
     run_job(&job);
     for (size_t d = 0; d < 2; d++) {
         /* PoCL's basic device does not wait for a command that is held back. */
-        if (strstr(devices[d]->caps.name, "basic"))
+        if (fy_needs_serial_commands(devices[d]->caps.platform, devices[d]->caps.name))
             continue;
         favour(1);
         cl_mem input = clCreateBuffer(devices[d]->context, CL_MEM_COPY_HOST_PTR, SIZE, job.in, NULL);
@@ -288,6 +314,17 @@ TEST(bad_sets_name_their_cause) {
     REFUSED(ferry_call(NULL, params, &err), FERRY_INVALID, "several devices cannot share");
 
     job.arrays[TABLE].role = FERRY_TABLE;
+    struct ferry_array kept[] = {job.arrays[TABLE], job.arrays[IN]};
+    ferry_buffer *both;
+    OK(ferry_buffer_create(devices[0], ferry_buffer_params(.bytes = SIZE), &both, &err));
+    for (size_t i = TABLE; i <= IN; i++) {
+        job.arrays[i].data = NULL;
+        job.arrays[i].buffer = both;
+    }
+    REFUSED(ferry_call(NULL, params, &err), FERRY_INVALID, "is the same buffer as array 0");
+    ferry_buffer_destroy(&both);
+    memcpy(job.arrays, kept, sizeof kept);
+
     params->enqueue = use_the_first_kernel;
     /* Not every driver looks whose kernel it is given. */
     if (devices[1]->caps.platform_id == devices[2]->caps.platform_id) {
@@ -305,6 +342,7 @@ int main(void) {
         MEETING(a_failure_names_its_device_and_keeps_the_rows_before_it),
         MEETING(a_call_that_was_faster_on_one_device_runs_there),
         MEETING(a_call_on_one_of_several_devices_sees_what_any_queue_has_yet_to_write),
+        MEETING(a_paused_device_takes_no_part),
         MEETING(a_stage_may_run_a_call_on_one_of_several_devices_and_then_throw),
         MEETING(a_device_stage_on_the_callers_thread_cannot_be_cancelled),
         MEETING(a_drivers_failure_anywhere_names_a_device_and_keeps_what_it_reports),
