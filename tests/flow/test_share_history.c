@@ -92,7 +92,7 @@ TEST(a_slow_third_device_does_not_spoil_what_two_gain) {
             struct job job = job_of(1e-3 * scale, 2e-3 * scale, ROWS / 2);
             job.third_band = slowness * job.shared;
             run(&job, FY_BENCH_CALLS_TO_SHARE, 0);
-            double mean = run(&job, 10 * RUNS, 0) / (10 * RUNS);
+            double mean = run(&job, (size_t)10 * RUNS, 0) / (10 * RUNS);
             REQUIRE(mean < 1.05 * job.shared, "a run takes %g s, and %g s on the two", mean, job.shared);
         }
 }
@@ -105,7 +105,7 @@ TEST(a_device_that_was_left_out_comes_back) {
     run(&job, 1, 0);
     assert_int_equal(fy_paused_devices(&job.record), FERRY_BIT(THIRD));
     job.third_band = 0;
-    run(&job, 3 * FY_FIRST_PAUSE_PER_LOSS, 0);
+    run(&job, (size_t)3 * FY_FIRST_PAUSE_PER_LOSS, 0);
     assert_int_equal(fy_paused_devices(&job.record), 0);
 }
 
