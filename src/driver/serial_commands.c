@@ -16,7 +16,7 @@ static cl_icd_dispatch driver;
 static const cl_icd_dispatch *patched;
 static _Atomic(struct serial_device *) devices; /* a list that only grows, with release; read with acquire */
 
-static FY_THREAD_LOCAL bool is_in_command, has_had_lock;
+static _Thread_local bool is_in_command, has_had_lock;
 
 static struct serial_device *find(cl_device_id id) {
     struct serial_device *device = atomic_load_explicit(&devices, memory_order_acquire);
