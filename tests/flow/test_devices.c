@@ -190,12 +190,6 @@ TEST(a_paused_device_takes_no_part) {
     end_job(&job);
 }
 
-static void *open_later(void *gate) {
-    fy_sleep(0.02);
-    clSetUserEventStatus(gate, CL_COMPLETE);
-    return NULL;
-}
-
 TEST(a_call_on_one_of_several_devices_sees_what_any_queue_has_yet_to_write) {
     struct job job;
     begin_job(&job, 1, NULL);

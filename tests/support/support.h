@@ -88,6 +88,13 @@ void apply_affine(uint8_t *memory, size_t bytes, uint8_t factor, uint8_t term);
 cl_event close_gate(void);
 void open_gate(cl_event gate);
 
+/* For a thread: completes a user event once the test has had time to wait for it, and does not release it. */
+static inline void *open_later(void *gate) {
+    fy_sleep(0.02);
+    clSetUserEventStatus(gate, CL_COMPLETE);
+    return NULL;
+}
+
 /* Seeded, for each thread, and reset before each test. */
 void seed_random(uint64_t seed);
 size_t random_below(size_t limit);

@@ -145,12 +145,6 @@ struct late_fill {
     pthread_t thread;
 };
 
-static void *open_later(void *gate) {
-    fy_sleep(0.02);
-    clSetUserEventStatus(gate, CL_COMPLETE);
-    return NULL;
-}
-
 static struct late_fill fill_late(cl_mem mem, size_t bytes, uint8_t value) {
     struct late_fill fill = {.gate = clCreateUserEvent(context, NULL)};
     CL(clEnqueueFillBuffer(queue, mem, &value, 1, 0, bytes, 1, &fill.gate, NULL));
