@@ -168,8 +168,9 @@ enum { FY_CACHED_SLOTS = 4, FY_FEWEST_CACHING_THREADS = 12 };
  * does. A command of its own for the bytes before the first line pays from this size. */
 #define FY_SMALLEST_ALIGNED_DOWNLOAD_BYTES (4 * MiB)
 
-/* A blocking read that has the bus to itself loses 5% that way, and its second command takes 10 us. */
-#define FY_SMALLEST_ALIGNED_READ_BYTES (32 * MiB)
+/* A blocking read that has the bus to itself loses up to 5% that way. One of an image loses 10% at 32 MiB, a quarter at
+ * 256 MiB and nothing at 8. The second command takes up to 10 us. */
+#define FY_SMALLEST_ALIGNED_READ_BYTES (24 * MiB)
 
 /* A queue costs 0.4 ms, so enough exclusive lanes are kept for a deep pipeline. */
 enum { FY_MOST_IDLE_LANES = 16 };
@@ -377,8 +378,11 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
     return seen[FY_TO_DEVICE] + seen[FY_TO_HOST] >= FY_WARM_BYTES && seen[direction] >= FY_WARM_BYTES_A_DIRECTION;
 }
 
-/* Up to this size the driver takes a non-blocking write in one step. The copies wait in an array of the second size. */
-#define FY_RUN_LARGEST_DEFERRED_BYTES (32 * KiB)
+/* Up to the first size the driver takes a non-blocking write of pageable memory in one step. Up to the second, a
+ * write from pinned memory still gains 7 us by not waiting; at twice that it gains nothing. The copies wait in an array
+ * of the third. */
+#define FY_RUN_LARGEST_UNPINNED_DEFERRED_BYTES (32 * KiB)
+#define FY_RUN_LARGEST_DEFERRED_BYTES (64 * KiB)
 #define FY_RUN_DEFERRED_BYTES (256 * KiB)
 
 /* Hooking the allocator to keep freed blocks takes 2.5 ms, in which the driver copies about this much. */

@@ -69,20 +69,19 @@ static bool is_pinned(ferry_device *dev, const struct fy_span *span) {
            fy_registry_pinner(dev->context, span->host, fy_span_host_extent(span)) < FY_HOST_CACHED;
 }
 
-static bool should_align(const ferry_device *dev, const struct fy_span *span, struct fy_command command) {
-    return span->direction == FY_TO_HOST && span->bytes >= FY_SMALLEST_ALIGNED_READ_BYTES && command.blocks &&
-           command.queue == dev->queue && !command.event && !dev->profile.zero_copy;
+static bool may_align(const ferry_device *dev, struct fy_command command) {
+    return command.blocks && command.queue == dev->queue && !command.event && !dev->profile.zero_copy;
 }
 
 static ferry_status start_pinned(struct fy_transfer *transfer, struct fy_command command, ferry_error *err) {
     const struct fy_span *span = &transfer->span;
     if (!transfer->held && !span->is_direct_only)
         transfer->held = fy_registry_hold(transfer->dev->context, span->host, fy_span_host_extent(span));
-    struct fy_span head, rest;
-    if (!should_align(transfer->dev, span, command) || !fy_span_cut_aligned(span, FY_LINE_BYTES, &head, &rest))
+    struct fy_span parts[2];
+    if (!may_align(transfer->dev, command) || !fy_span_align_download(span, FY_SMALLEST_ALIGNED_READ_BYTES, parts))
         return enqueue(transfer->dev, span, command, err);
-    FY_TRY(enqueue(transfer->dev, &rest, command, err));
-    return enqueue(transfer->dev, &head, command, err);
+    FY_TRY(enqueue(transfer->dev, &parts[1], command, err));
+    return enqueue(transfer->dev, &parts[0], command, err);
 }
 
 /* ---- Copy workers ---- */

@@ -40,13 +40,25 @@ static size_t offset_in_buffer(const struct fy_span *span) {
     return span->origin[2] * span->pitches.slice + span->origin[1] * span->pitches.row + span->origin[0];
 }
 
-bool fy_span_cut_aligned(const struct fy_span *span, size_t alignment, struct fy_span *head, struct fy_span *rest) {
-    size_t cut = -(uintptr_t)span->host % alignment;
-    if (!cut || !is_linear(span))
+bool fy_span_align_download(const struct fy_span *span, size_t least_bytes, struct fy_span parts[2]) {
+    size_t cut = -(uintptr_t)span->host % FY_LINE_BYTES;
+    if (!cut || span->direction != FY_TO_HOST || span->bytes < least_bytes)
         return false;
-    size_t offset = offset_in_buffer(span);
-    *head = fy_linear_span(span->direction, span->mem, offset, cut, span->host);
-    *rest = fy_linear_span(span->direction, span->mem, offset + cut, span->bytes - cut, span->host + cut);
+    if (is_linear(span))
+        parts[0] = fy_linear_span(FY_TO_HOST, span->mem, offset_in_buffer(span), span->bytes, span->host);
+    else if (span->type == CL_MEM_OBJECT_IMAGE2D && span->host_pitches.row % FY_LINE_BYTES == 0)
+        parts[0] = *span;
+    else
+        return false;
+    if (cut % span->element_bytes || cut >= parts[0].region[0])
+        return false;
+    parts[1] = parts[0];
+    parts[0].region[0] = cut;
+    parts[0].bytes = cut * parts[0].region[1];
+    parts[1].origin[0] += cut;
+    parts[1].region[0] -= cut;
+    parts[1].host += cut;
+    parts[1].bytes -= parts[0].bytes;
     return true;
 }
 

@@ -58,9 +58,9 @@ static inline bool fy_span_can_be_cut(const ferry_device *dev, const struct fy_s
 /* The largest box that starts at byte `offset` and holds at most `most` bytes, with `packed` as its host side. */
 struct fy_span fy_span_part(const struct fy_span *span, size_t offset, size_t most, void *packed);
 
-/* Cuts a span where its host side reaches a multiple of `alignment`, which must be less than its size. False if it
- * starts there, is of an image or has gaps. */
-bool fy_span_cut_aligned(const struct fy_span *span, size_t alignment, struct fy_span *head, struct fy_span *rest);
+/* Cuts a download of `least_bytes` or more where its host side reaches a cache line: in each row, for a 2D image. False
+ * if it starts there, or if no one cut would align the rest. */
+bool fy_span_align_download(const struct fy_span *span, size_t least_bytes, struct fy_span parts[2]);
 
 /* Copies bytes `offset` onwards between the host side and `packed`, in the span's direction. */
 void fy_span_copy(const struct fy_span *span, const struct fy_copier *copier, size_t offset, size_t bytes,

@@ -146,9 +146,8 @@ ferry_status fy_ticket_precede_queue(ferry_ticket *ticket, bool *is_ordered, fer
 
 /* Only for flows. After a failure between the two commands the first has to be waited for, and a caller's own ticket
  * may be behind an event that the caller has yet to set. */
-static bool should_align(const ferry_ticket *ticket, const struct fy_span *span) {
-    return ticket->lane == FY_LANE_FLOWS && span->direction == FY_TO_HOST &&
-           span->bytes >= FY_SMALLEST_ALIGNED_DOWNLOAD_BYTES && !ticket->dev->profile.zero_copy;
+static bool may_align(const ferry_ticket *ticket) {
+    return ticket->lane == FY_LANE_FLOWS && !ticket->dev->profile.zero_copy;
 }
 
 static ferry_status add_command(ferry_ticket *ticket, const struct fy_span *span, enum fy_route route,
@@ -165,10 +164,10 @@ static ferry_status add_command(ferry_ticket *ticket, const struct fy_span *span
         command.wait_count = dependency_count(ticket);
         command.wait_list = command.wait_count ? ticket->dependencies : NULL;
     }
-    struct fy_span parts[2] = {*span};
-    size_t count = should_align(ticket, span) && fy_span_cut_aligned(span, FY_LINE_BYTES, parts, parts + 1) ? 2 : 1;
-    for (size_t i = 0; i < count; i++) {
-        FY_TRY(fy_move_with(dev, &parts[i], route, command, err));
+    struct fy_span parts[2];
+    bool is_cut = may_align(ticket) && fy_span_align_download(span, FY_SMALLEST_ALIGNED_DOWNLOAD_BYTES, parts);
+    for (size_t i = 0; i < (is_cut ? 2 : 1); i++) {
+        FY_TRY(fy_move_with(dev, is_cut ? &parts[i] : span, route, command, err));
         set_last_event(ticket, stays_on_queue ? ON_DEVICE_QUEUE : (int)span->direction, event);
     }
     return flush(ticket, command.queue, err);

@@ -96,7 +96,7 @@ static void pass_over(const volatile uint64_t *words, size_t bytes) {
 static bool is_of_use(const struct bench *bench, enum trial_kind kind) {
     const struct fy_workarounds *habits = &bench->dev->caps.workarounds;
     if (kind == DEFERRED_WRITE)
-        return habits->reads_sources_early && bench->bytes <= FY_RUN_LARGEST_DEFERRED_BYTES;
+        return habits->reads_sources_early && bench->bytes <= FY_RUN_LARGEST_UNPINNED_DEFERRED_BYTES;
     return kind < PIN || (habits->pins_at_creation && bench->bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
 }
 

@@ -232,13 +232,14 @@ static bool has_gaps(const struct fy_command_record *record, uint64_t page_bytes
            (record->host_extent - record->bytes) / (rows - 1) >= page_bytes;
 }
 
+/* One that needs a pin is priced as any pinned transfer. It takes a few microseconds less. */
 static bool is_deferred(const struct fy_command *command, bool is_behind_work) {
     const struct fy_command_record *record = command->record;
     const struct fy_memory *memory = command->accesses->memory;
     return command->queue->device->run.defers_writes && !is_behind_work && !command->queue->is_out_of_order &&
            fy_is_deferrable(record->type, record->bytes, record->flags & FY_BLOCKS,
                             record->event || record->wait_count) &&
-           memory == memory->root && !memory->mappings &&
+           !fy_deferral_needs_pin(record->bytes) && memory == memory->root && !memory->mappings &&
            !(memory->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR));
 }
 

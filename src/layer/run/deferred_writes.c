@@ -2,6 +2,7 @@
 
 #include "layer/run/host_memory.h"
 #include "layer/run/mem_objects.h"
+#include "layer/run/offload.h"
 #include "layer/run/policy.h"
 #include "layer/run/reentry.h"
 
@@ -15,7 +16,8 @@ static atomic_bool is_stopped; /* relaxed: its writer takes the lock next */
 static cl_event latest;
 static uint64_t latest_turn;
 static size_t used_bytes;
-static char copies[FY_RUN_DEFERRED_BYTES];
+/* The cache pins no page of a file, and the first page of a library's zeroed data is one. */
+static alignas(4 * KiB) char copies[FY_RUN_DEFERRED_BYTES];
 
 static void finish(void) {
     fy_critical_begin();
@@ -52,6 +54,17 @@ static bool is_in_device_memory(cl_mem mem, size_t offset, size_t bytes) {
     return is_unmapped && !(key.flags & CL_MEM_ALLOC_HOST_PTR) && offset <= key.bytes && bytes <= key.bytes - offset;
 }
 
+static void offer_copies(void *pins) {
+    fy_pin_cache_use(pins, copies, sizeof copies, 0);
+}
+
+/* Without the lock, since pinning may wait for the program's kernels. A pin that is lost later only costs time. */
+static bool pin_copies(struct fy_context *context) {
+    if (!fy_is_pinned(NULL, copies, sizeof copies))
+        fy_call_with_stack(offer_copies, &context->pins);
+    return fy_is_pinned(NULL, copies, sizeof copies);
+}
+
 static bool enqueue(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
     const struct fy_queue *owner = atomic_load_explicit(&fy_deferring_queue, memory_order_relaxed);
     uint64_t ended = atomic_load_explicit(&queue->ended, memory_order_acquire);
@@ -77,14 +90,16 @@ static bool enqueue(const struct fy_request *request, struct fy_queue *queue, ui
 }
 
 bool fy_defer_write(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
-    if (!fy_is_deferrable(request->type, request->bytes, request->blocks,
+    if (atomic_load_explicit(&is_stopped, memory_order_relaxed) ||
+        !fy_is_deferrable(request->type, request->bytes, request->blocks,
                           request->event || request->wait_count || request->wait_list) ||
         !request->host || !turn || !queue->is_in_order || !queue->context->defers_writes || fy_passthrough_reason() ||
         !fy_may_call_driver())
         return false;
     fy_critical_begin();
     bool is_deferred = is_in_device_memory(request->mem, request->offset, request->bytes) &&
-                       !fy_host_memory_overlaps_svm(request->host, request->bytes);
+                       !fy_host_memory_overlaps_svm(request->host, request->bytes) &&
+                       (!fy_deferral_needs_pin(request->bytes) || pin_copies(queue->context));
     if (is_deferred) {
         fy_mutex_lock(&lock);
         is_deferred = enqueue(request, queue, turn);

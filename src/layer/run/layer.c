@@ -4,7 +4,8 @@
  * So it needs no user event. Each file calls only those after it in this list:
  *
  *   wrappers/   the intercepted OpenCL calls
- *   services    transfer, queue_slot, deferred_writes, pins, request, contexts, engines, buffer_cache, fences, blocking
+ *   services    transfer, aligned_read, queue_slot, deferred_writes, pins, request, contexts, engines, buffer_cache,
+ *               fences, blocking
  *   tables      records (contexts and queues), events, mem_objects, host_memory
  *   threads     offload, callbacks, reentry, state, critical */
 #include "base/text.h"

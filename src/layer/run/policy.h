@@ -14,6 +14,10 @@ static inline bool fy_is_deferrable(uint64_t type, uint64_t bytes, bool blocks, 
     return type == CL_COMMAND_WRITE_BUFFER && blocks && !has_events && bytes <= FY_RUN_LARGEST_DEFERRED_BYTES;
 }
 
+static inline bool fy_deferral_needs_pin(uint64_t bytes) {
+    return bytes > FY_RUN_LARGEST_UNPINNED_DEFERRED_BYTES;
+}
+
 static inline bool fy_has_cores_for_ring(void) {
     return fy_usable_cpus() >= FY_THREADS_THAT_BEAT_A_PIN && fy_idle_cpus() + 1 >= FY_THREADS_THAT_BEAT_A_PIN;
 }

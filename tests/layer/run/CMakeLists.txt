@@ -25,11 +25,13 @@ if(NOT CLFERRY_SANITIZE)
 endif()
 
 # The layer is linked into these.
-foreach(name teardown relayed)
+foreach(name teardown relayed aligned_reads)
     add_executable(run_${name} ${name}.c)
     target_link_libraries(run_${name} PRIVATE layer_attachment run_objects fault_injector)
-    add_test_on(discrete run-${name} run_${name})
 endforeach()
+add_test_on(discrete run-teardown run_teardown)
+add_test_on(discrete run-relayed run_relayed)
+add_test_on(nvidia run-aligned-reads run_aligned_reads)
 target_link_options(run_teardown PRIVATE LINKER:--wrap=atexit)
 
 add_script(discrete run-forced test_run.py Forced)

@@ -79,6 +79,25 @@ static void small_writes_from_one_array(void) {
     release(buffers[0], buffers[1]);
 }
 
+/* These are copied to pinned memory, from which the driver reads only when the command runs. */
+static void larger_writes_from_one_array(void) {
+    const size_t bytes = 60 * KiB;
+    cl_mem buffers[5];
+    void *host = host_array(bytes, 0);
+    for (uint32_t i = 0; i < COUNT(buffers); i++)
+        buffers[i] = new_buffer(CL_MEM_READ_WRITE, bytes, NULL);
+    for (uint32_t frame = 0; frame < 20; frame++) {
+        for (uint32_t i = 0; i < COUNT(buffers); i++)
+            upload(queue, buffers[i], fill(host, bytes, frame + i), bytes);
+        for (uint32_t i = 0; i < COUNT(buffers); i++) {
+            download(queue, buffers[i], host, bytes);
+            EXPECT(holds(host, bytes, frame + i, 0));
+        }
+    }
+    for (uint32_t i = 0; i < COUNT(buffers); i++)
+        release(buffers[i], NULL);
+}
+
 static void small_write_then_another_queue(void) {
     cl_mem buffer = new_buffer(CL_MEM_READ_WRITE, SMALL, NULL);
     for (uint32_t frame = 0; frame < FRAMES; frame++) {
@@ -123,11 +142,17 @@ static void small_write_from_svm(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(fresh_arrays_for_each_frame), CASE(non_blocking_calls),
-        CASE(buffers_created_as_copies),   CASE(shared_memory),
-        CASE(small_writes_from_one_array), CASE(small_write_then_another_queue),
-        CASE(small_write_behind_a_read),   CASE(small_write_to_host_memory),
-        CASE(small_write_from_svm),        {0},
+        CASE(fresh_arrays_for_each_frame),
+        CASE(non_blocking_calls),
+        CASE(buffers_created_as_copies),
+        CASE(shared_memory),
+        CASE(small_writes_from_one_array),
+        CASE(small_write_then_another_queue),
+        CASE(small_write_behind_a_read),
+        CASE(small_write_to_host_memory),
+        CASE(small_write_from_svm),
+        CASE(larger_writes_from_one_array),
+        {0},
     };
     return run_cases((const struct test_case *const[]){cases, NULL}, argc, argv);
 }

@@ -70,6 +70,11 @@ class Pins(GuestTest):
             with self.subTest(case):
                 self.assertEqual(self.run_case(case).stats["deferred_writes"], count)
 
+    def test_larger_writes_are_deferred_only_through_pinned_memory(self):
+        # Four of the five writes in each of 20 frames fit, once it has paid to pin the copies.
+        self.assertIn(self.run_case("larger_writes_from_one_array").stats["deferred_writes"], range(4 * 10, 4 * 20))
+        self.assertEqual(self.run_case("larger_writes_from_one_array", CLFERRY_PIN_CACHE=0).stats["deferred_writes"], 0)
+
 
 class FreshArrays(GuestTest):
     program = BUILD / "tests" / "layer" / "run" / "run_pins"

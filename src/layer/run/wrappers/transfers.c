@@ -1,4 +1,5 @@
 /* Reads and writes. `dispatch` chooses among a deferred write, the pin cache, the engine and the driver alone. */
+#include "layer/run/aligned_read.h"
 #include "layer/run/deferred_writes.h"
 #include "layer/run/host_memory.h"
 #include "layer/run/pins.h"
@@ -142,15 +143,17 @@ static enum fy_reason precheck(const struct fy_request *request, size_t most_byt
 }
 
 /* False if the request has yet to be made. Not inlined, to keep its span off the stack of other calls. */
-static __attribute__((noinline)) bool pass_if_cached(const struct fy_request *request, const struct fy_context *context,
-                                                     cl_int *code) {
+static __attribute__((noinline)) bool pass_if_cached(const struct fy_request *request, struct fy_queue *queue,
+                                                     uint64_t turn, cl_int *code) {
+    const struct fy_context *context = queue->context;
     struct fy_span span;
     if (fy_passthrough_reason() || !fy_may_call_driver() || !fy_request_span(request, context->handle, &span))
         return false;
     enum fy_pin_outcome outcome = fy_pins_use(context, &span, request->blocks);
     if (!fy_outcome_is_pinned(outcome))
         return false;
-    *code = fy_request_pass(request, request->blocks, request->event);
+    *code = fy_read_aligned(request, &span, queue, turn) ? CL_SUCCESS
+                                                         : fy_request_pass(request, request->blocks, request->event);
     if (outcome == FY_PIN_ONCE)
         fy_pin_cache_evict(span.host, fy_span_host_extent(&span));
     if (*code == CL_SUCCESS)
@@ -168,7 +171,7 @@ static cl_int dispatch(const struct fy_request *request, size_t most_bytes, stru
         return code;
     }
     if (queue && most_bytes >= FY_SMALLEST_CACHED_PIN_BYTES && queue->context->pins.limit_bytes &&
-        pass_if_cached(request, queue->context, &code))
+        pass_if_cached(request, queue, turn, &code))
         return code;
     enum fy_reason reason = precheck(request, most_bytes, queue, turn);
     if (queue && !reason)
