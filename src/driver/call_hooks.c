@@ -3,6 +3,7 @@
 #include "driver/calls.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 static cl_icd_dispatch driver;
@@ -29,6 +30,36 @@ static fy_call_hook *before;
     DEFINE(FY_FUNCTION_##name == FY_FUNCTION_clEnqueueSVMMemcpy, result, name, __VA_ARGS__)
 FY_READS_AND_WRITES(DEFINE_TRANSFER)
 PLAIN_CALLS(DEFINE_PLAIN)
+
+static void CL_CALLBACK free_list(cl_event event, cl_int status, void *list) {
+    (void)event, (void)status;
+    free(list);
+}
+
+/* While another thread uses the queue, as clferry's may, NVIDIA's driver reads this list after the call has returned.
+ */
+static cl_int CL_API_CALL migrate_with_own_list(cl_command_queue queue, cl_uint count, const cl_mem *list,
+                                                cl_bitfield flags, WAITS) {
+    if (!count || !list)
+        return hook_clEnqueueMigrateMemObjects(queue, count, list, flags, wait_count, wait_list, event);
+    cl_mem *copy = calloc(count, sizeof(cl_mem));
+    if (!copy)
+        return CL_OUT_OF_HOST_MEMORY;
+    cl_event done;
+    cl_int code = hook_clEnqueueMigrateMemObjects(queue, count, memcpy(copy, list, count * sizeof(cl_mem)), flags,
+                                                  wait_count, wait_list, &done);
+    if (code != CL_SUCCESS) {
+        free(copy);
+        return code;
+    }
+    /* If this fails the copy has to stay. */
+    driver.clSetEventCallback(done, CL_COMPLETE, free_list, copy);
+    if (event)
+        *event = done;
+    else
+        driver.clReleaseEvent(done);
+    return CL_SUCCESS;
+}
 
 static void before_creation(cl_mem_flags flags, const void *host, size_t bytes) {
     before(host != NULL, host, flags & CL_MEM_USE_HOST_PTR ? bytes : 0);
@@ -89,6 +120,8 @@ void fy_hook_driver_calls(cl_context context, fy_call_hook *hook) {
     before = hook;
     patched = table;
     driver.clReleaseMemObject = table->clReleaseMemObject;
+    driver.clReleaseEvent = table->clReleaseEvent;
+    driver.clSetEventCallback = table->clSetEventCallback;
     /* The fence publishes the old entry to a thread that finds the new one. */
 #define PATCH(name)                                \
     if ((driver.name = table->name)) {             \
@@ -101,6 +134,7 @@ void fy_hook_driver_calls(cl_context context, fy_call_hook *hook) {
     PLAIN_CALLS(PATCH_CALL)
     CREATIONS(PATCH_CREATION)
     PATCH(clGetExtensionFunctionAddressForPlatform)
+    table->clEnqueueMigrateMemObjects = migrate_with_own_list;
 }
 
 void fy_release_below_hooks(cl_mem mem) {

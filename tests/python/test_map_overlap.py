@@ -208,6 +208,14 @@ def test_an_array_larger_than_the_device():
         """, STRICT_MEMORY_LIMIT=str(128 * MIB)) == ["does not fit", "True"]
 
 
+@pytest.mark.strict
+def test_tiles_are_allocated_without_a_list_that_nvidias_driver_reads_too_late():
+    assert run_script("""
+        clferry.map_overlap(blur(1), random((64, 64)), 1, chunks=8)
+        print(strict_counts().violations)
+        """, STRICT_KEEPS_LISTS="1", CLFERRY_PIN_CACHE="0") == ["0"]
+
+
 def test_two_devices_both_take_part(pair):
     """Each device's first band waits for the other's, so no timing decides who gets work."""
     seen = {device.context: threading.Event() for device in pair}

@@ -55,6 +55,20 @@ static void shared_memory(void) {
     release(buffer, NULL);
 }
 
+static void migrations(void) {
+    cl_mem buffers[] = {new_buffer(CL_MEM_READ_WRITE, KiB, NULL), new_buffer(CL_MEM_READ_WRITE, KiB, NULL)};
+    cl_event done;
+    OK(clEnqueueMigrateMemObjects(queue, 1, buffers, 0, 0, NULL, NULL));
+    OK(clEnqueueMigrateMemObjects(queue, 2, buffers, 0, 0, NULL, &done));
+    EXPECT_CODE(clEnqueueMigrateMemObjects(queue, 0, buffers, 0, 0, NULL, NULL), CL_INVALID_VALUE);
+    EXPECT_CODE(clEnqueueMigrateMemObjects(queue, 1, buffers, 1 << 9, 0, NULL, NULL), CL_INVALID_VALUE);
+    OK(clWaitForEvents(1, &done));
+    QUERY(clGetEventInfo, done, CL_EVENT_COMMAND_TYPE, cl_command_type, type);
+    EXPECT(type == CL_COMMAND_MIGRATE_MEM_OBJECTS);
+    OK(clReleaseEvent(done));
+    release(buffers[0], buffers[1]);
+}
+
 /* ---- Deferred writes ---- */
 
 enum { SMALL = 4096 };
@@ -146,6 +160,7 @@ int main(int argc, char **argv) {
         CASE(non_blocking_calls),
         CASE(buffers_created_as_copies),
         CASE(shared_memory),
+        CASE(migrations),
         CASE(small_writes_from_one_array),
         CASE(small_write_then_another_queue),
         CASE(small_write_behind_a_read),

@@ -63,6 +63,11 @@ class Pins(GuestTest):
     def test_the_setting_switches_the_cache_off(self):
         self.assertEqual(self.run_case("non_blocking_calls", CLFERRY_PIN_CACHE=0).stats["cached_bytes"], 0)
 
+    def test_the_driver_gets_a_list_to_migrate_that_outlives_the_call(self):
+        self.run_case("migrations", STRICT_KEEPS_LISTS=1, violations=[])
+        self.run_case("migrations", STRICT_KEEPS_LISTS=1, CLFERRY_PIN_CACHE=0,
+                      violations=["a migration's list lies on the stack"] * 3)
+
     def test_small_writes_are_deferred_where_nothing_can_tell(self):
         for case, count in {"small_writes_from_one_array": 200, "small_write_then_another_queue": 8,
                             "small_write_behind_a_read": 0, "small_write_to_host_memory": 0,
