@@ -8,7 +8,6 @@ import functools
 import operator
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -84,7 +83,8 @@ class Device:
         self.context = self.queue.context
         self._is_in_order = not self.queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         # A pool hands out a buffer while commands still use it, which is right only on an in-order queue.
-        self._tile_pool = _new_pool(self.context) if self._is_in_order else None
+        self._tile_pool = (
+            pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue)) if self._is_in_order else None)
         _devices.add(self)
 
     @functools.cached_property
@@ -161,13 +161,6 @@ class Device:
         if self._tile_pool is not None:
             self._tile_pool.free_held()
         _native.trim(self._handle)
-
-
-def _new_pool(context: cl.Context) -> pyopencl.tools.MemoryPool:
-    """`ImmediateAllocator` migrates each buffer, which crashes NVIDIA's driver while another thread uses the queue."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Memory pools expect non-deferred")
-        return pyopencl.tools.MemoryPool(pyopencl.tools.DeferredAllocator(context))
 
 
 _devices: weakref.WeakSet[Device] = weakref.WeakSet()

@@ -161,6 +161,10 @@ enum { FY_CACHED_SLOTS = 4, FY_FEWEST_CACHING_THREADS = 12 };
 /* A smaller pool would not keep the bounce buffers, and each call would pin anew. */
 #define FY_BOUNCE_POOL_BYTES (8 * MiB)
 
+/* Handles that are kept for the driver to read late. They are heap addresses, which recur, so few programs have this
+ * many. */
+enum { FY_LASTING_HANDLES = 1 << 16, FY_LASTING_HANDLE_PROBES = 64 };
+
 /* A smaller transfer is over sooner than the marker that would let it run on another queue. */
 #define FY_SMALLEST_OVERLAP_BYTES (64 * KiB)
 

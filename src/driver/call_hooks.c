@@ -1,9 +1,9 @@
 #include "driver/call_hooks.h"
 
+#include "base/tuning.h"
 #include "driver/calls.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 static cl_icd_dispatch driver;
@@ -31,34 +31,28 @@ static fy_call_hook *before;
 FY_READS_AND_WRITES(DEFINE_TRANSFER)
 PLAIN_CALLS(DEFINE_PLAIN)
 
-static void CL_CALLBACK free_list(cl_event event, cl_int status, void *list) {
-    (void)event, (void)status;
-    free(list);
+/* An address that holds this handle for good, or NULL if the table has no room near its place. */
+static const cl_mem *lasting_copy_of(cl_mem mem) {
+    /* Each is set once. Relaxed: the driver's own locks hand it on to the driver's threads. */
+    static _Atomic(cl_mem) slots[FY_LASTING_HANDLES];
+    uint64_t place = (uintptr_t)mem * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    for (unsigned probe = 0; probe < FY_LASTING_HANDLE_PROBES; probe++) {
+        _Atomic(cl_mem) *slot = &slots[(place + probe) % FY_LASTING_HANDLES];
+        cl_mem found = NULL;
+        if (atomic_compare_exchange_strong_explicit(slot, &found, mem, memory_order_relaxed, memory_order_relaxed) ||
+            found == mem)
+            return (const cl_mem *)slot;
+    }
+    return NULL;
 }
 
-/* While another thread uses the queue, as clferry's may, NVIDIA's driver reads this list after the call has returned.
- */
-static cl_int CL_API_CALL migrate_with_own_list(cl_command_queue queue, cl_uint count, const cl_mem *list,
-                                                cl_bitfield flags, WAITS) {
-    if (!count || !list)
-        return hook_clEnqueueMigrateMemObjects(queue, count, list, flags, wait_count, wait_list, event);
-    cl_mem *copy = calloc(count, sizeof(cl_mem));
-    if (!copy)
-        return CL_OUT_OF_HOST_MEMORY;
-    cl_event done;
-    cl_int code = hook_clEnqueueMigrateMemObjects(queue, count, memcpy(copy, list, count * sizeof(cl_mem)), flags,
-                                                  wait_count, wait_list, &done);
-    if (code != CL_SUCCESS) {
-        free(copy);
-        return code;
-    }
-    /* If this fails the copy has to stay. */
-    driver.clSetEventCallback(done, CL_COMPLETE, free_list, copy);
-    if (event)
-        *event = done;
-    else
-        driver.clReleaseEvent(done);
-    return CL_SUCCESS;
+/* While another thread uses the queue, as clferry's may, NVIDIA's driver reads the list after the call has returned.
+ * PyOpenCL's allocator has it on the stack. Freeing a copy would take a callback, which a layer could mistake for the
+ * program's. */
+static cl_int CL_API_CALL migrate_with_lasting_list(cl_command_queue queue, cl_uint count, const cl_mem *list,
+                                                    cl_bitfield flags, WAITS) {
+    const cl_mem *copy = count == 1 && list && *list ? lasting_copy_of(*list) : NULL;
+    return hook_clEnqueueMigrateMemObjects(queue, count, copy ? copy : list, flags, wait_count, wait_list, event);
 }
 
 static void before_creation(cl_mem_flags flags, const void *host, size_t bytes) {
@@ -120,8 +114,6 @@ void fy_hook_driver_calls(cl_context context, fy_call_hook *hook) {
     before = hook;
     patched = table;
     driver.clReleaseMemObject = table->clReleaseMemObject;
-    driver.clReleaseEvent = table->clReleaseEvent;
-    driver.clSetEventCallback = table->clSetEventCallback;
     /* The fence publishes the old entry to a thread that finds the new one. */
 #define PATCH(name)                                \
     if ((driver.name = table->name)) {             \
@@ -134,7 +126,7 @@ void fy_hook_driver_calls(cl_context context, fy_call_hook *hook) {
     PLAIN_CALLS(PATCH_CALL)
     CREATIONS(PATCH_CREATION)
     PATCH(clGetExtensionFunctionAddressForPlatform)
-    table->clEnqueueMigrateMemObjects = migrate_with_own_list;
+    table->clEnqueueMigrateMemObjects = migrate_with_lasting_list;
 }
 
 void fy_release_below_hooks(cl_mem mem) {

@@ -1,5 +1,6 @@
 /* Sees every call in which the driver may move bytes, whoever makes it, by patching the driver's own dispatch table. A
- * program that uses the library goes on calling OpenCL itself, and must not meet a stale pin there either. */
+ * program that uses the library goes on calling OpenCL itself, and must not meet a stale pin there either. The
+ * patch also keeps a migration of one object from crashing the driver. */
 #pragma once
 
 #include "driver/dispatch.h"

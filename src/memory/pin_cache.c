@@ -404,11 +404,13 @@ struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context con
     if (fy_workarounds_of(cl, id).pins_at_creation)
         cl->clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version, version, NULL);
     /* An older driver's dispatch table is too short to patch. */
-    bool gains = fy_version_number(version) >= 30 && (!wanted_bytes || wanted_bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
+    bool can_patch = fy_version_number(version) >= 30;
+    bool gains = can_patch && (!wanted_bytes || wanted_bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
     /* Now, before the program takes the address of a function. A pin checks later that both have worked. */
     if (gains)
         fy_monitor_hook_libc();
-    if (gains && FY_CAN_PIN_IN_PLACE && enter()) {
+    /* Also without a cache, for the sake of migrations. */
+    if (can_patch && FY_CAN_PIN_IN_PLACE && enter()) {
         fy_hook_driver_calls(context, before_driver_call);
         leave();
     }

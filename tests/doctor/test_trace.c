@@ -208,10 +208,20 @@ TEST(the_forecast_keeps_freed_arrays_and_saves_their_page_faults) {
 TEST(the_forecast_defers_only_small_writes_to_an_idle_queue) {
     begin_forecast(&with_pins, 10 * MS, 10 * MS);
     transfer(FY_OP_WRITE, ARRAY, 4 * KiB, FY_BLOCKS, 10);
-    transfer(FY_OP_WRITE, ARRAY, 48 * KiB, FY_BLOCKS, 10);
+    transfer(FY_OP_WRITE, ARRAY, 80 * KiB, FY_BLOCKS, 10);
     transfer(FY_OP_WRITE, ARRAY, 4 * KiB, 0, 10);
     transfer(FY_OP_WRITE, ARRAY, 4 * KiB, FY_BLOCKS, 10);
     expect_forecast(4);
+}
+
+TEST(the_forecast_defers_a_larger_write_only_with_pins) {
+    for (uint64_t can_watch = 0; can_watch <= 1; can_watch++) {
+        struct fy_run_facts_record facts = with_pins;
+        facts.can_watch = can_watch;
+        begin_forecast(&facts, 10 * MS, 10 * MS);
+        transfer(FY_OP_WRITE, ARRAY, 48 * KiB, FY_BLOCKS, 10);
+        expect_forecast(can_watch ? 10 : 0);
+    }
 }
 
 TEST(the_forecast_recycles_buffers_of_one_size_from_the_third) {
@@ -398,6 +408,7 @@ int main(void) {
         cmocka_unit_test(the_forecast_for_an_old_trace_goes_by_the_drivers_name),
         cmocka_unit_test(the_forecast_keeps_freed_arrays_and_saves_their_page_faults),
         cmocka_unit_test(the_forecast_defers_only_small_writes_to_an_idle_queue),
+        cmocka_unit_test(the_forecast_defers_a_larger_write_only_with_pins),
         cmocka_unit_test(the_forecast_recycles_buffers_of_one_size_from_the_third),
         cmocka_unit_test(the_forecast_takes_the_time_of_a_non_blocking_transfer_from_the_wait),
         cmocka_unit_test(the_forecast_does_not_take_a_kernels_time_for_a_transfers),

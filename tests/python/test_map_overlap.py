@@ -209,11 +209,11 @@ def test_an_array_larger_than_the_device():
 
 
 @pytest.mark.strict
-def test_tiles_are_allocated_without_a_list_that_nvidias_driver_reads_too_late():
+def test_nvidias_driver_gets_lasting_lists_from_the_pool_of_tiles():
     assert run_script("""
         clferry.map_overlap(blur(1), random((64, 64)), 1, chunks=8)
         print(strict_counts().violations)
-        """, STRICT_KEEPS_LISTS="1", CLFERRY_PIN_CACHE="0") == ["0"]
+        """, STRICT_MODEL="nvidia", STRICT_KEEPS_LISTS="1") == ["0"]
 
 
 def test_two_devices_both_take_part(pair):

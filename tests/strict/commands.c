@@ -49,7 +49,8 @@ static cl_int fill_image(cl_command_queue queue, cl_mem mem, const void *colour,
 }
 
 static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *mems, cl_mem_migration_flags flags, WAITS) {
-    if (count && getenv("STRICT_KEEPS_LISTS") && (uintptr_t)mems - (uintptr_t)__builtin_frame_address(0) < 64 << 10)
+    if (count == 1 && getenv("STRICT_KEEPS_LISTS") &&
+        (uintptr_t)mems - (uintptr_t)__builtin_frame_address(0) < 64 << 10)
         violation("a migration's list lies on the stack");
     PASS_ON(clEnqueueMigrateMemObjects, CL_FALSE, count, mems, flags, );
 }

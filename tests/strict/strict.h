@@ -24,7 +24,7 @@
  *   STRICT_DEEP_COMMANDS=1             markers, writes and fills take 15 KiB of their caller's stack
  *   STRICT_PACED=1                     commands really take their `nanoseconds`
  *   STRICT_PINS_SMALL=1                transfers of 16 KiB and less move a pin's held pages too
- *   STRICT_KEEPS_LISTS=1               a migration's list on the stack is a violation: NVIDIA may read it late
+ *   STRICT_KEEPS_LISTS=1               a migration's list of one on the stack is a violation: NVIDIA reads it late
  *   STRICT_FAIL=CALL:AFTER:TIMES:CODE  as in `strict_faults`
  *   STRICT_REPORT=FILE                 receives `strict_counts` at exit, as "key value" lines
  */

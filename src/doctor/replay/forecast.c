@@ -232,14 +232,15 @@ static bool has_gaps(const struct fy_command_record *record, uint64_t page_bytes
            (record->host_extent - record->bytes) / (rows - 1) >= page_bytes;
 }
 
-/* One that needs a pin is priced as any pinned transfer. It takes a few microseconds less. */
 static bool is_deferred(const struct fy_command *command, bool is_behind_work) {
     const struct fy_command_record *record = command->record;
     const struct fy_memory *memory = command->accesses->memory;
-    return command->queue->device->run.defers_writes && !is_behind_work && !command->queue->is_out_of_order &&
+    const struct fy_run_facts_record *facts = &command->queue->device->run;
+    return facts->defers_writes && !is_behind_work && !command->queue->is_out_of_order &&
            fy_is_deferrable(record->type, record->bytes, record->flags & FY_BLOCKS,
                             record->event || record->wait_count) &&
-           !fy_deferral_needs_pin(record->bytes) && memory == memory->root && !memory->mappings &&
+           (!fy_deferral_needs_pin(record->bytes) || (facts->pin_limit_bytes && facts->can_watch)) &&
+           memory == memory->root && !memory->mappings &&
            !(memory->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR));
 }
 
@@ -259,10 +260,13 @@ void fy_forecast_command(struct fy_process *process, const struct fy_command *co
                                 .is_untouched = record->flags & FY_IS_UNTOUCHED};
     double seconds = command->seconds;
     bool is_sped_up = false;
-    if (is_deferred(command, is_behind_work))
+    if (is_deferred(command, is_behind_work)) {
+        if (fy_deferral_needs_pin(record->bytes))
+            seconds = fy_transfer_seconds(device, FY_PINNED, FY_TO_DEVICE, record->bytes);
         seconds = fy_at_least_zero(seconds - fy_deferral_seconds(device));
-    else
+    } else {
         is_sped_up = !command->is_pinned && accelerate(process, &transfer, &seconds);
+    }
     if (transfer.blocks)
         process->diagnosis->run_gain_seconds += command->seconds - seconds;
     else if (is_sped_up)

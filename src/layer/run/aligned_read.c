@@ -3,9 +3,10 @@
 #include "base/tuning.h"
 
 bool fy_read_aligned(const struct fy_request *request, const struct fy_span *span, struct fy_queue *queue,
-                     uint64_t turn) {
+                     uint64_t turn, cl_int *code) {
     struct fy_span parts[2];
-    if (!request->blocks || request->event || request->wait_count || request->wait_list || !turn ||
+    /* A layer that has joined late may not know of a user event ahead, whose failure would have to end both. */
+    if (fy_is_late || !request->blocks || request->event || request->wait_count || request->wait_list || !turn ||
         !queue->is_in_order || !fy_span_align_download(span, FY_SMALLEST_ALIGNED_READ_BYTES, parts))
         return false;
     cl_event events[2];
@@ -16,11 +17,14 @@ bool fy_read_aligned(const struct fy_request *request, const struct fy_span *spa
         count++;
     /* Another thread's command may have landed between the two, and changed what they read. */
     bool is_done = count == 2 && atomic_load_explicit(&queue->entered, memory_order_seq_cst) == turn;
-    while (count--) {
+    *code = CL_SUCCESS;
+    for (size_t i = 0; i < count; i++) {
+        cl_int waited = fy_next.clWaitForEvents(1, &events[i]);
         /* NVIDIA's wait succeeds on a failed event. */
-        is_done &=
-            fy_next.clWaitForEvents(1, &events[count]) == CL_SUCCESS && fy_event_status(events[count]) == CL_COMPLETE;
-        fy_next.clReleaseEvent(events[count]);
+        if (*code == CL_SUCCESS)
+            *code = waited != CL_SUCCESS ? waited : fy_event_status(events[i]);
     }
-    return is_done;
+    while (count--)
+        fy_next.clReleaseEvent(events[count]);
+    return is_done || *code != CL_SUCCESS;
 }

@@ -6,4 +6,4 @@
 
 /* `turn` is from fy_queue_enter. False if the request has to go to the driver as it is. Nothing is then in flight. */
 bool fy_read_aligned(const struct fy_request *request, const struct fy_span *span, struct fy_queue *queue,
-                     uint64_t turn);
+                     uint64_t turn, cl_int *code);

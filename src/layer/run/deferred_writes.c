@@ -16,8 +16,11 @@ static atomic_bool is_stopped; /* relaxed: its writer takes the lock next */
 static cl_event latest;
 static uint64_t latest_turn;
 static size_t used_bytes;
-/* The cache pins no page of a file, and the first page of a library's zeroed data is one. */
-static alignas(4 * KiB) char copies[FY_RUN_DEFERRED_BYTES];
+/* The cache pins no page of a file, and a library's zeroed data starts in one. So the largest page is left unused. */
+static struct {
+    char gap[64 * KiB];
+    char bytes[FY_RUN_DEFERRED_BYTES];
+} copies;
 
 static void finish(void) {
     fy_critical_begin();
@@ -54,15 +57,24 @@ static bool is_in_device_memory(cl_mem mem, size_t offset, size_t bytes) {
     return is_unmapped && !(key.flags & CL_MEM_ALLOC_HOST_PTR) && offset <= key.bytes && bytes <= key.bytes - offset;
 }
 
-static void offer_copies(void *pins) {
-    fy_pin_cache_use(pins, copies, sizeof copies, 0);
+struct offer {
+    const struct fy_pin_client *pins;
+    enum fy_pin_outcome outcome;
+};
+
+static void offer_copies(void *argument) {
+    struct offer *offer = argument;
+    offer->outcome = fy_pin_cache_use(offer->pins, copies.bytes, sizeof copies.bytes, 0);
 }
 
 /* Without the lock, since pinning may wait for the program's kernels. A pin that is lost later only costs time. */
-static bool pin_copies(struct fy_context *context) {
-    if (!fy_is_pinned(NULL, copies, sizeof copies))
-        fy_call_with_stack(offer_copies, &context->pins);
-    return fy_is_pinned(NULL, copies, sizeof copies);
+static bool pin_copies(const struct fy_queue *queue, uint64_t turn) {
+    struct offer offer = {&queue->context->pins, FY_PIN_OFF};
+    bool may_be_idle = atomic_load_explicit(&queue->ended, memory_order_acquire) == turn - 1 ||
+                       atomic_load_explicit(&fy_deferring_queue, memory_order_acquire) == queue;
+    if (may_be_idle && offer.pins->limit_bytes)
+        fy_call_with_stack(offer_copies, &offer);
+    return fy_outcome_is_pinned(offer.outcome);
 }
 
 static bool enqueue(const struct fy_request *request, struct fy_queue *queue, uint64_t turn) {
@@ -73,10 +85,10 @@ static bool enqueue(const struct fy_request *request, struct fy_queue *queue, ui
         return false;
     if (owner && ended >= latest_turn)
         used_bytes = 0;
-    if (request->bytes > sizeof copies - used_bytes)
+    if (request->bytes > sizeof copies.bytes - used_bytes)
         return false;
     struct fy_request aside = *request;
-    aside.host = memcpy(copies + used_bytes, request->host, request->bytes);
+    aside.host = memcpy(copies.bytes + used_bytes, request->host, request->bytes);
     cl_event event;
     if (fy_request_pass(&aside, CL_FALSE, &event) != CL_SUCCESS)
         return false;
@@ -99,7 +111,7 @@ bool fy_defer_write(const struct fy_request *request, struct fy_queue *queue, ui
     fy_critical_begin();
     bool is_deferred = is_in_device_memory(request->mem, request->offset, request->bytes) &&
                        !fy_host_memory_overlaps_svm(request->host, request->bytes) &&
-                       (!fy_deferral_needs_pin(request->bytes) || pin_copies(queue->context));
+                       (!fy_deferral_needs_pin(request->bytes) || pin_copies(queue, turn));
     if (is_deferred) {
         fy_mutex_lock(&lock);
         is_deferred = enqueue(request, queue, turn);

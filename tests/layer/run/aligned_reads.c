@@ -12,7 +12,7 @@ static cl_command_queue shared_queue;
 static cl_mem buffer;
 static size_t misaligned_bytes;
 static void (*after_next_read)(void);
-static bool refuses_next_read;
+static bool refuses_next_read, fails_next_wait;
 
 static cl_int CL_API_CALL read_buffer(cl_command_queue on, cl_mem mem, cl_bool blocks, size_t offset, size_t bytes,
                                       void *to, cl_uint count, const cl_event *list, cl_event *event) {
@@ -36,10 +36,18 @@ static cl_int CL_API_CALL read_image(cl_command_queue on, cl_mem mem, cl_bool bl
     return real.clEnqueueReadImage(on, mem, blocks, origin, region, row, slice, to, count, list, event);
 }
 
+static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events) {
+    cl_int code = real.clWaitForEvents(count, events);
+    bool fails = fails_next_wait;
+    fails_next_wait = false;
+    return fails ? CL_OUT_OF_RESOURCES : code;
+}
+
 static void change_driver(cl_icd_dispatch *driver) {
     real = *driver;
     driver->clEnqueueReadBuffer = read_buffer;
     driver->clEnqueueReadImage = read_image;
+    driver->clWaitForEvents = wait_for_events;
 }
 
 static void *clear_buffer(void *unused) {
@@ -99,6 +107,10 @@ int main(void) {
 
     after_next_read = refuse_next_read;
     expect_read(to, model, LINE - OFFSET + BYTES, NULL);
+
+    fails_next_wait = true;
+    REQUIRE(cl.clEnqueueReadBuffer(shared_queue, buffer, CL_TRUE, 0, BYTES, to, 0, NULL, NULL) == CL_OUT_OF_RESOURCES,
+            "a failed read passes for a good one");
 
     after_next_read = clear_on_another_thread;
     expect_read(to, memset(model, 0, BYTES), LINE - OFFSET + BYTES, NULL);

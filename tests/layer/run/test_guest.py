@@ -64,9 +64,10 @@ class Pins(GuestTest):
         self.assertEqual(self.run_case("non_blocking_calls", CLFERRY_PIN_CACHE=0).stats["cached_bytes"], 0)
 
     def test_the_driver_gets_a_list_to_migrate_that_outlives_the_call(self):
+        violations = ["a migration's list lies on the stack"] * 2
+        self.execute(self.program, "migrations", STRICT_KEEPS_LISTS=1, violations=violations)
         self.run_case("migrations", STRICT_KEEPS_LISTS=1, violations=[])
-        self.run_case("migrations", STRICT_KEEPS_LISTS=1, CLFERRY_PIN_CACHE=0,
-                      violations=["a migration's list lies on the stack"] * 3)
+        self.run_case("migrations", STRICT_KEEPS_LISTS=1, CLFERRY_PIN_CACHE=0, violations=[])
 
     def test_small_writes_are_deferred_where_nothing_can_tell(self):
         for case, count in {"small_writes_from_one_array": 200, "small_write_then_another_queue": 8,

@@ -152,8 +152,8 @@ static __attribute__((noinline)) bool pass_if_cached(const struct fy_request *re
     enum fy_pin_outcome outcome = fy_pins_use(context, &span, request->blocks);
     if (!fy_outcome_is_pinned(outcome))
         return false;
-    *code = fy_read_aligned(request, &span, queue, turn) ? CL_SUCCESS
-                                                         : fy_request_pass(request, request->blocks, request->event);
+    if (!fy_read_aligned(request, &span, queue, turn, code))
+        *code = fy_request_pass(request, request->blocks, request->event);
     if (outcome == FY_PIN_ONCE)
         fy_pin_cache_evict(span.host, fy_span_host_extent(&span));
     if (*code == CL_SUCCESS)
