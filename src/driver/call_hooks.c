@@ -46,9 +46,9 @@ static const cl_mem *lasting_copy_of(cl_mem mem) {
     return NULL;
 }
 
-/* While another thread uses the queue, as clferry's may, NVIDIA's driver reads the list after the call has returned.
- * PyOpenCL's allocator has it on the stack. Freeing a copy would take a callback, which a layer could mistake for the
- * program's. */
+/* Behind a user event or another thread's blocking transfer, NVIDIA's driver reads the list after the call has
+ * returned. PyOpenCL's allocator has it on the stack. Freeing a copy would take a callback, which a layer could mistake
+ * for the program's. */
 static cl_int CL_API_CALL migrate_with_lasting_list(cl_command_queue queue, cl_uint count, const cl_mem *list,
                                                     cl_bitfield flags, WAITS) {
     const cl_mem *copy = count == 1 && list && *list ? lasting_copy_of(*list) : NULL;
