@@ -75,7 +75,7 @@ def test_blocks_begin_and_end_while_another_thread_transfers():
 
 
 def test_the_library_works_in_both_blocks_and_is_not_judged():
-    """The only finding is that the kernel lacks `restrict`."""
+    """The only finding is that the kernel lacks `restrict`, which one from PyOpenCL's cache would not show."""
     assert run("""
         array = random((4096, 1024))
         with clferry.accelerate() as done, clferry.doctor() as report:
@@ -86,7 +86,7 @@ def test_the_library_works_in_both_blocks_and_is_not_judged():
         assert "extension" not in str(done), done
         judged = {site["function"] for found in report.findings for site in found["sites"]}
         print(report.data["calls"] > 6, judged)
-        """) == ["True {'launch'}"]
+        """, PYOPENCL_NO_CACHE="1") == ["True {'launch'}"]
 
 
 @pytest.mark.strict

@@ -213,7 +213,7 @@ def test_nvidias_driver_gets_lasting_lists_from_the_pool_of_tiles():
     assert run_script("""
         clferry.map_overlap(blur(1), random((64, 64)), 1, chunks=8)
         print(strict_counts().violations)
-        """, STRICT_MODEL="nvidia", STRICT_KEEPS_LISTS="1") == ["0"]
+        """, STRICT_MODEL="nvidia", STRICT_KEEPS_LISTS="1", PYOPENCL_NO_CACHE="1") == ["0"]
 
 
 def test_two_devices_both_take_part(pair):
