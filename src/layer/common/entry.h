@@ -41,3 +41,9 @@ static inline cl_int fy_event_status(cl_event event) {
     fy_next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
     return status;
 }
+
+/* Returns the wait's error, or else the event's: NVIDIA's wait succeeds on a failed event. */
+static inline cl_int fy_event_wait(cl_event event) {
+    cl_int code = fy_next.clWaitForEvents(1, &event);
+    return code != CL_SUCCESS ? code : fy_event_status(event);
+}

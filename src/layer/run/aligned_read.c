@@ -19,10 +19,9 @@ bool fy_read_aligned(const struct fy_request *request, const struct fy_span *spa
     bool is_done = count == 2 && atomic_load_explicit(&queue->entered, memory_order_seq_cst) == turn;
     *code = CL_SUCCESS;
     for (size_t i = 0; i < count; i++) {
-        cl_int waited = fy_next.clWaitForEvents(1, &events[i]);
-        /* NVIDIA's wait succeeds on a failed event. */
+        cl_int outcome = fy_event_wait(events[i]);
         if (*code == CL_SUCCESS)
-            *code = waited != CL_SUCCESS ? waited : fy_event_status(events[i]);
+            *code = outcome;
     }
     while (count--)
         fy_next.clReleaseEvent(events[count]);

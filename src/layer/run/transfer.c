@@ -42,8 +42,7 @@ static void finish_passed(void *argument) {
 
 static void wait_for_marker(void *argument) {
     struct fy_run_transfer *transfer = argument;
-    /* NVIDIA's wait succeeds on a failed event. */
-    if (fy_next.clWaitForEvents(1, &transfer->marker) != CL_SUCCESS || fy_event_status(transfer->marker) != CL_COMPLETE)
+    if (fy_event_wait(transfer->marker) != CL_COMPLETE)
         transfer->reason = FY_PASS_DRIVER_ERROR;
 }
 
