@@ -106,7 +106,7 @@ static bool commit_if_complete(struct output *output, bool is_complete) {
 }
 
 bool save_json(json_t *value, struct output *output) {
-    return commit_if_complete(output, write_json(value, output->file.stream));
+    return commit_if_complete(output, write_json(value, DOCTOR_DIGITS, output->file.stream));
 }
 
 void discard_outputs(struct output outputs[OUTPUT_KINDS]) {
@@ -131,8 +131,7 @@ static int write_escaped(const char *text, size_t length, void *file) {
 bool save_html(enum page page, json_t *data, struct output *output) {
     FILE *file = output->file.stream;
     bool is_doctor = page == DOCTOR_PAGE;
-    /* A timeline needs many digits, to keep microseconds apart after hours. */
-    size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(is_doctor ? 14U : 6U);
+    size_t format = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(is_doctor ? DOCTOR_DIGITS : MEASURED_DIGITS);
     fputs(is_doctor ? doctor_page_start : probe_page_start, file);
     bool has_data = data && json_dump_callback(data, write_escaped, file, format) == 0;
     json_decref(data);

@@ -22,15 +22,15 @@ json_t *json_count(uint64_t count) {
     return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
 }
 
-bool write_json(json_t *value, FILE *file) {
+bool write_json(json_t *value, unsigned digits, FILE *file) {
     bool is_written =
-        value && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 && fputc('\n', file) != EOF;
+        value && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(digits)) == 0 && fputc('\n', file) != EOF;
     json_decref(value);
     return is_written;
 }
 
 int print_json(json_t *value) {
-    if (!write_json(value, stdout)) {
+    if (!write_json(value, MEASURED_DIGITS, stdout)) {
         complain("cannot write the JSON");
         return EXIT_FAILURE;
     }
