@@ -539,6 +539,10 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 /* The forecast tells from the count of its page faults whether an array had such pages. */
 #define FY_DOCTOR_HUGE_PAGE_BYTES (2 * MiB)
 
+/* A loop that only reads gains most from finding a result in the cache. Programs compute as they read, which hides
+ * some misses: three of them gained 0.3 to 0.7 of that loop's gain beside an H100. */
+#define FY_DOCTOR_CACHE_GAIN_SHARE 0.5
+
 /* Waste below this share of the steady time is lost in the noise of two runs. Without a time, its bytes decide. */
 #define FY_DOCTOR_TRIVIAL_SHARE 0.01
 #define FY_DOCTOR_TRIVIAL_BYTES (1 * MiB)

@@ -295,6 +295,10 @@ bool fy_keep_freed_blocks(size_t limit_bytes);
 void fy_keep_block_at(const void *address);
 size_t fy_kept_bytes(void);
 
+static inline bool fy_kept_block_fits(uint64_t block_bytes, uint64_t bytes) {
+    return block_bytes >= bytes && block_bytes / 2 <= bytes;
+}
+
 /* A NULL value removes the variable. The second joins two lists, of which either may be empty or NULL. */
 bool fy_setenv(const char *name, const char *value);
 bool fy_setenv_list(const char *name, const char *head, const char *tail);

@@ -132,7 +132,7 @@ static void begin_forecast(const struct fy_run_facts_record *facts, uint64_t sta
         fy_trace_write(&writer, FY_RECORD_RUN_FACTS, facts, sizeof *facts, NULL, 0);
     WRITE(FY_RECORD_COSTS, fy_costs_record, .bytes = 8 * MiB, .pageable = {10 * MS, 10 * MS},
           .pinned = {2 * MS, 2 * MS}, .accelerated = {staged_write, staged_read}, .fresh = 5 * MS,
-          .pin = facts ? 3 * MS : 0, .deferral = 4 * MS, .pass = {4 * MS, MS});
+          .pin = facts ? 3 * MS : 0, .deferral = 4 * MS, .pass = {7 * MS, MS});
     WRITE(FY_RECORD_QUEUE, fy_queue_record, .queue = QUEUE, .device = DEVICE);
     WRITE(FY_RECORD_MEMORY, fy_memory_record, .memory = BUFFER, .device = DEVICE, .bytes = 8 * MiB);
 }
@@ -202,6 +202,34 @@ TEST(the_forecast_keeps_freed_arrays_and_saves_their_page_faults) {
             write_arrays(1, 1);
         }
         expect_forecast(4 * 8 - 3 + (faults ? 3 * (8 + 1) : 0));
+    }
+}
+
+TEST(the_forecast_gives_a_kept_block_to_an_array_that_moves_through_the_heap) {
+    begin_forecast(&with_pins, 10 * MS, 10 * MS);
+    write_arrays(2, 1);
+    for (uint64_t host = ARRAY; host < ARRAY + 3 * MiB; host += MiB) {
+        WRITE(FY_RECORD_ARRAY_END, fy_array_end_record, host, 8 * MiB);
+        for (int use = 0; use < 2; use++)
+            transfer(FY_OP_WRITE, host + MiB, 8 * MiB, FY_BLOCKS, 10);
+    }
+    expect_forecast(7 * 8 - 3);
+}
+
+TEST(the_forecast_gives_a_kept_block_to_one_array_that_fits) {
+    const struct {
+        uint64_t start, bytes;
+        int gain;
+    } second_arrays[] = {
+        {ARRAY - 2 * MiB, 8 * MiB, 8}, {ARRAY - 2 * MiB, 3 * MiB, 0}, {2 * (uint64_t)ARRAY, 8 * MiB, 0}};
+    for (size_t i = 0; i < FY_COUNT(second_arrays); i++) {
+        begin_forecast(&with_pins, 10 * MS, 10 * MS);
+        write_arrays(2, 1);
+        WRITE(FY_RECORD_ARRAY_END, fy_array_end_record, ARRAY, 8 * MiB);
+        transfer(FY_OP_WRITE, second_arrays[i].start, second_arrays[i].bytes, FY_BLOCKS, 10);
+        if (second_arrays[i].gain)
+            transfer(FY_OP_WRITE, ARRAY + 6 * MiB, 8 * MiB, FY_BLOCKS, 10);
+        expect_forecast(8 - 3 + second_arrays[i].gain);
     }
 }
 
@@ -295,7 +323,7 @@ TEST(the_forecast_counts_a_result_in_the_cache_only_if_the_program_takes_time_to
         }
         now += (uint64_t)host_work;
         launch();
-        expect_forecast(5 + 2 * 8 + (host_work ? 4 - 1 : 0));
+        expect_forecast(5 + 2 * 8 + (host_work ? (7 - 1) / 2 : 0));
     }
 }
 
@@ -407,6 +435,8 @@ int main(void) {
         cmocka_unit_test(the_forecast_pins_at_the_second_use_what_fits_and_can_be_watched),
         cmocka_unit_test(the_forecast_for_an_old_trace_goes_by_the_drivers_name),
         cmocka_unit_test(the_forecast_keeps_freed_arrays_and_saves_their_page_faults),
+        cmocka_unit_test(the_forecast_gives_a_kept_block_to_an_array_that_moves_through_the_heap),
+        cmocka_unit_test(the_forecast_gives_a_kept_block_to_one_array_that_fits),
         cmocka_unit_test(the_forecast_defers_only_small_writes_to_an_idle_queue),
         cmocka_unit_test(the_forecast_defers_a_larger_write_only_with_pins),
         cmocka_unit_test(the_forecast_recycles_buffers_of_one_size_from_the_third),

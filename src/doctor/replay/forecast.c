@@ -1,18 +1,15 @@
 /* What `clferry run` would save. Each transfer, new buffer and release goes through the layer's own decisions, and is
  * priced with what was measured on the device. */
 #include "doctor/replay/costs.h"
+#include "doctor/replay/kept_arrays.h"
 #include "doctor/replay/replay.h"
 #include "layer/run/policy.h"
 #include "memory/pin_history.h"
 
 #include <stdlib.h>
 
-struct range {
-    uint64_t start, end;
-};
-
 struct pin {
-    struct range range;
+    struct fy_traced_range range;
     uint64_t key, moved_bytes; /* the address of its history, and what it has moved */
 };
 
@@ -28,8 +25,8 @@ struct fy_forecast {
     size_t pin_count;
     uint64_t pinned_bytes, offered_bytes, unpinned_bytes[FY_DIRECTIONS];
 
-    struct range freed[FY_RECORD_WATCHED_RANGES]; /* a ring of the arrays that `run` would have kept */
-    uint64_t freed_count, fault_count;
+    struct fy_kept_arrays arrays;
+    uint64_t fault_count;
     uint64_t faults_before, faults_during; /* of the latest transfer, less those that an array has explained */
 
     struct fy_table buffer_kinds;
@@ -43,7 +40,7 @@ struct fy_forecast {
 struct transfer {
     const struct fy_device_facts *device;
     enum fy_direction direction;
-    struct range host;
+    struct fy_traced_range host;
     uint64_t bytes;
     bool blocks, has_gaps, is_untouched;
 };
@@ -64,11 +61,7 @@ void fy_forecast_end(struct fy_process *process) {
 
 /* ---- The pin cache ---- */
 
-static bool meet(struct range a, struct range b) {
-    return a.start < b.end && b.start < a.end;
-}
-
-static size_t size_of(struct range range) {
+static size_t size_of(struct fy_traced_range range) {
     return (size_t)fy_min64(range.end - range.start, PTRDIFF_MAX);
 }
 
@@ -84,16 +77,16 @@ static struct fy_pin_history *history_of(struct fy_forecast *forecast, uint64_t 
 }
 
 /* Ends the pins that meet the range, and returns it widened by theirs. */
-static struct range unpin(struct fy_forecast *forecast, struct range range, bool is_remapped) {
-    struct range wide = range;
+static struct fy_traced_range unpin(struct fy_forecast *forecast, struct fy_traced_range range, bool is_remapped) {
+    struct fy_traced_range wide = range;
     for (size_t i = forecast->pin_count; i-- > 0;) {
         struct pin pin = forecast->pins[i];
-        if (!meet(pin.range, range))
+        if (!fy_ranges_meet(pin.range, range))
             continue;
         size_t bytes = size_of(pin.range);
         if (is_remapped)
             fy_pin_history_note_remap(history_of(forecast, pin.key, bytes), bytes, pin.moved_bytes);
-        wide = (struct range){fy_min64(wide.start, pin.range.start), fy_max64(wide.end, pin.range.end)};
+        wide = (struct fy_traced_range){fy_min64(wide.start, pin.range.start), fy_max64(wide.end, pin.range.end)};
         forecast->pinned_bytes -= bytes;
         forecast->pins[i] = forecast->pins[--forecast->pin_count];
     }
@@ -103,7 +96,7 @@ static struct range unpin(struct fy_forecast *forecast, struct range range, bool
 /* A full cache keeps its pins, as it does in a loop over more memory than fits. */
 static enum fy_pin_outcome use_cache(struct fy_forecast *forecast, const struct transfer *transfer) {
     const struct fy_run_facts_record *facts = &transfer->device->run;
-    struct range host = transfer->host;
+    struct fy_traced_range host = transfer->host;
     size_t bytes = size_of(host);
     if (!facts->pin_limit_bytes || transfer->bytes < FY_SMALLEST_CACHED_PIN_BYTES || !host.start ||
         host.end <= host.start)
@@ -122,7 +115,7 @@ static enum fy_pin_outcome use_cache(struct fy_forecast *forecast, const struct 
         return history->reason;
     if (!facts->can_watch)
         return fy_pin_may_be_unwatched(bytes, flags) ? FY_PIN_ONCE : FY_PIN_UNWATCHED;
-    struct range wide = unpin(forecast, host, false);
+    struct fy_traced_range wide = unpin(forecast, host, false);
     if (forecast->pin_count == FY_MOST_PINS || forecast->pinned_bytes + size_of(wide) > facts->pin_limit_bytes)
         return FY_PIN_FULL;
     forecast->pins[forecast->pin_count++] = (struct pin){wide, host.start, bytes};
@@ -144,21 +137,16 @@ void fy_forecast_faults(struct fy_process *process, const struct fy_page_faults_
 
 void fy_forecast_array_end(struct fy_process *process, const struct fy_array_end_record *record) {
     struct fy_forecast *forecast = forecast_of(process);
-    struct range range = {record->host, record->host + record->bytes};
+    struct fy_traced_range range = {record->host, record->host + record->bytes};
     if (fy_keeps_freed_arrays(forecast->offered_bytes))
-        forecast->freed[forecast->freed_count++ % FY_COUNT(forecast->freed)] = range;
+        fy_kept_arrays_free(&forecast->arrays, range);
     else
         unpin(forecast, range, true);
 }
 
-/* Whether the transfer's array has taken the place of one that `run` would have kept for it. */
-static bool takes_kept_array(struct fy_forecast *forecast, const struct transfer *transfer) {
-    bool is_kept = false;
-    for (struct range *freed = forecast->freed; freed < forecast->freed + FY_COUNT(forecast->freed); freed++)
-        if (meet(*freed, transfer->host)) {
-            *freed = (struct range){0};
-            is_kept = true;
-        }
+/* Moves the transfer to its place under `run`, and tells whether its array has taken a block that was kept for it. */
+static bool takes_kept_array(struct fy_forecast *forecast, struct transfer *transfer) {
+    bool is_kept = fy_kept_arrays_place(&forecast->arrays, &transfer->host);
     /* Older traces lack the ends of arrays, but show when a destination is new. */
     return (is_kept || (transfer->is_untouched && !forecast->fault_count)) &&
            fy_keeps_freed_arrays(forecast->offered_bytes) && transfer->bytes <= transfer->device->run.cache_limit_bytes;
@@ -192,7 +180,7 @@ static double paging_seconds(struct fy_forecast *forecast, const struct transfer
 /* ---- Transfers ---- */
 
 /* The time under `run` of a transfer that took `seconds`. False if the driver would get it as it is. */
-static bool accelerate(struct fy_process *process, const struct transfer *transfer, double *seconds) {
+static bool accelerate(struct fy_process *process, struct transfer *transfer, double *seconds) {
     struct fy_forecast *forecast = forecast_of(process);
     const struct fy_device_facts *device = transfer->device;
     enum fy_direction direction = transfer->direction;

@@ -62,5 +62,5 @@ void fy_waits_note_result(struct fy_process *process, const struct fy_device_fac
     waits->has_launched = false;
     double seconds = fy_pass_seconds(device, false, bytes);
     waits->pass_seconds += seconds;
-    waits->pass_gain += seconds - fy_pass_seconds(device, true, bytes);
+    waits->pass_gain += FY_DOCTOR_CACHE_GAIN_SHARE * (seconds - fy_pass_seconds(device, true, bytes));
 }

@@ -137,7 +137,7 @@ static bool keep(void *block, size_t bytes) {
 
 /* A sized free trusts the size that was asked for, so where there are size classes the block must be of that class. */
 static bool fits(const void *block, size_t block_bytes, size_t bytes, size_t alignment) {
-    return block_bytes >= bytes && block_bytes / 2 <= bytes && (uintptr_t)block % alignment == 0 &&
+    return fy_kept_block_fits(block_bytes, bytes) && (uintptr_t)block % alignment == 0 &&
            (!real.nallocx || real.nallocx(bytes, __builtin_ctzl(alignment)) == block_bytes);
 }
 

@@ -1,0 +1,68 @@
+#include "doctor/replay/kept_arrays.h"
+
+#define FOR_EACH_BLOCK(arrays, block) \
+    for (struct fy_heap_block *block = (arrays)->blocks; block < (arrays)->blocks + FY_COUNT((arrays)->blocks); block++)
+
+static bool covers(struct fy_traced_range outer, struct fy_traced_range inner) {
+    return outer.start <= inner.start && inner.end <= outer.end;
+}
+
+static struct fy_heap_block *add(struct fy_kept_arrays *arrays, struct fy_traced_range range, bool is_free) {
+    struct fy_heap_block *block = &arrays->blocks[arrays->added_count++ % FY_COUNT(arrays->blocks)];
+    *block = (struct fy_heap_block){range, range.start, range.end - range.start, is_free};
+    return block;
+}
+
+void fy_kept_arrays_free(struct fy_kept_arrays *arrays, struct fy_traced_range range) {
+    bool is_known = false;
+    FOR_EACH_BLOCK (arrays, block)
+        if (!block->is_free && fy_ranges_meet(block->recorded, range))
+            block->is_free = is_known = true;
+    if (!is_known)
+        add(arrays, range, true);
+}
+
+static struct fy_heap_block *find_cover(struct fy_kept_arrays *arrays, struct fy_traced_range range, bool is_free) {
+    FOR_EACH_BLOCK (arrays, block)
+        if (block->is_free == is_free && covers(block->recorded, range))
+            return block;
+    return NULL;
+}
+
+/* A transfer within a freed array may be one of several pieces, so its size tells nothing. */
+static struct fy_heap_block *take(struct fy_kept_arrays *arrays, struct fy_traced_range range) {
+    struct fy_heap_block *best = find_cover(arrays, range, true);
+    if (best)
+        return best;
+    FOR_EACH_BLOCK (arrays, block)
+        if (block->is_free && fy_kept_block_fits(block->bytes, range.end - range.start) &&
+            (!best || block->bytes < best->bytes))
+            best = block;
+    if (best)
+        best->recorded = range;
+    return best;
+}
+
+/* Only memory that was freed is known to hold a new array. */
+static bool was_freed(struct fy_kept_arrays *arrays, struct fy_traced_range range) {
+    FOR_EACH_BLOCK (arrays, block)
+        if (block->is_free && fy_ranges_meet(block->recorded, range))
+            return true;
+    return false;
+}
+
+bool fy_kept_arrays_place(struct fy_kept_arrays *arrays, struct fy_traced_range *range) {
+    struct fy_heap_block *block = find_cover(arrays, *range, false);
+    if (!block && !was_freed(arrays, *range))
+        return false;
+    bool is_taken = !block && (block = take(arrays, *range));
+    if (!block) {
+        /* Its own addresses still belong to a kept block. No program has those from bit 48 on. */
+        block = add(arrays, *range, false);
+        block->start += arrays->added_count << 48;
+    }
+    block->is_free = false;
+    uint64_t shift = block->start - block->recorded.start;
+    *range = (struct fy_traced_range){range->start + shift, range->end + shift};
+    return is_taken;
+}
