@@ -170,7 +170,7 @@ void fy_describe_pin_miss(const ferry_device *dev, char *text, size_t capacity) 
 static bool is_cached(ferry_device *dev, const struct fy_span *span) {
     size_t extent = fy_span_host_extent(span);
     if (span->is_counted || span->bytes < FY_SMALLEST_CACHED_PIN_BYTES)
-        return fy_is_pinned(dev->context, span->host, extent);
+        return fy_pin_cache_bytes() && fy_is_pinned(dev->context, span->host, extent);
     unsigned flags = (fy_span_skips_pages(span) ? FY_PIN_HAS_GAPS : 0) |
                      (span->is_one_command && span->bytes >= FY_PIN_AT_ONCE_BYTES ? FY_PIN_NO_RING : 0);
     return fy_outcome_is_pinned(fy_note_use(dev, span->host, extent, flags));
