@@ -38,6 +38,18 @@ static inline bool fy_is_power_of_two(size_t value) {
     return value && !(value & (value - 1));
 }
 
+/* Fibonacci hashing: the high bits of the result depend on all bits of the value. */
+static inline uint64_t fy_scramble(uint64_t value) {
+    return value * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+/* Hashes two numbers into a key. Never 0. */
+static inline uint64_t fy_mix(uint64_t a, uint64_t b) {
+    uint64_t mixed = fy_scramble(a ^ a >> 29) + b;
+    mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;
+    return (mixed ^ mixed >> 32) | (uint64_t)1 << 63;
+}
+
 /* Whether two ranges of memory have a byte in common. NULL stands for no range. */
 static inline bool fy_overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
     return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;

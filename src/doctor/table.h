@@ -34,10 +34,3 @@ void fy_table_clear(struct fy_table *table, void (*dispose)(void *));
     for (struct fy_slot *slot = (table)->slots; slot && slot < (table)->slots + (table)->capacity; slot++) \
         if (slot->key)
 /* NOLINTEND(bugprone-macro-parentheses) */
-
-/* Hashes two numbers into a key. Never 0. */
-static inline uint64_t fy_mix(uint64_t a, uint64_t b) {
-    uint64_t mixed = (a ^ a >> 29) * 0x9E3779B97F4A7C15U + b;
-    mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;
-    return (mixed ^ mixed >> 32) | (uint64_t)1 << 63;
-}

@@ -35,7 +35,7 @@ PLAIN_CALLS(DEFINE_PLAIN)
 static const cl_mem *lasting_copy_of(cl_mem mem) {
     /* Each is set once. Relaxed: the driver's own locks hand it on to the driver's threads. */
     static _Atomic(cl_mem) slots[FY_LASTING_HANDLES];
-    uint64_t place = (uintptr_t)mem * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    uint64_t place = fy_scramble((uintptr_t)mem) >> 32;
     for (unsigned probe = 0; probe < FY_LASTING_HANDLE_PROBES; probe++) {
         _Atomic(cl_mem) *slot = &slots[(place + probe) % FY_LASTING_HANDLES];
         cl_mem found = NULL;

@@ -4,20 +4,15 @@
 
 #include <stdlib.h>
 
-static uint64_t mix(uint64_t key, uint64_t value) {
-    key = (key ^ value) * 0x9E3779B97F4A7C15U;
-    return key ^ key >> 32;
-}
-
 /* Equal for the same stages, name and devices, on rows of one size, whose count is within a power of two. */
 static uint64_t key_of(const struct fy_plan *plan) {
-    uint64_t key = mix(mix(1, (uint64_t)fy_flow_row_bytes(plan)), (uint64_t)__builtin_clzll(plan->rows));
+    uint64_t key = fy_mix(fy_mix(1, (uint64_t)fy_flow_row_bytes(plan)), (uint64_t)__builtin_clzll(plan->rows));
     for (size_t s = 0; s < plan->stage_count; s++)
-        key = mix(key, (uintptr_t)plan->stages[s].run);
+        key = fy_mix(key, (uintptr_t)plan->stages[s].run);
     for (size_t d = 0; d < plan->device_count; d++)
-        key = mix(key, (uintptr_t)plan->devices[d]);
+        key = fy_mix(key, (uintptr_t)plan->devices[d]);
     for (const char *letter = plan->name; *letter; letter++)
-        key = mix(key, (unsigned char)*letter);
+        key = fy_mix(key, (unsigned char)*letter);
     return key;
 }
 

@@ -10,7 +10,7 @@ void fy_pin_history_start(struct fy_pin_history *history, uintptr_t start, size_
 }
 
 struct fy_pin_history *fy_pin_history_of(uintptr_t start, size_t bytes) {
-    uint64_t hash = (uint64_t)start * 0x9E3779B97F4A7C15U;
+    uint64_t hash = fy_scramble(start);
     struct fy_pin_history *set = entries + (hash >> 32) % (FY_COUNT(entries) / WAYS) * WAYS;
     struct fy_pin_history *oldest = set;
     for (struct fy_pin_history *entry = set; entry < set + WAYS; entry++) {

@@ -110,7 +110,7 @@ static size_t piece_offset(size_t piece, size_t pieces, size_t bytes) {
     size_t stride = bytes / pieces;
     if (piece == pieces - 1)
         return (bytes - FY_PIECE_BYTES) & ~(size_t)3;
-    size_t jitter = (size_t)(((uint64_t)piece * 0x9E3779B97F4A7C15U >> 24) % (stride - FY_PIECE_BYTES + 1));
+    size_t jitter = (size_t)((fy_scramble(piece) >> 24) % (stride - FY_PIECE_BYTES + 1));
     return (piece * stride + jitter) & ~(size_t)3;
 }
 

@@ -172,7 +172,7 @@ static void add_to_key(struct reader *reader, const uint8_t *raw, uint64_t *key)
     const uint64_t parts[] = {FIELD(uint64_t, raw, at->code), FIELD(uint32_t, raw, at->position), frame.file,
                               frame.lines, (uint64_t)frame.first_line};
     for (size_t i = 0; i < FY_COUNT(parts); i++)
-        *key = (*key ^ *key >> 32 ^ parts[i]) * 0x9E3779B97F4A7C15U;
+        *key = fy_scramble(*key ^ *key >> 32 ^ parts[i]);
 }
 
 uintptr_t fy_python_stack_key(void) {

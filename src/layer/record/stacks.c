@@ -43,8 +43,7 @@ static bool is_child(const struct node *node, const struct node *parent, uintptr
 static const struct node *find(const struct node *parent, uintptr_t word, size_t *entry) {
     if (parent && is_child(parent + 1, parent, word))
         return parent + 1;
-    *entry =
-        (size_t)(((uint64_t)(uintptr_t)parent * 31 + word) * 0x9E3779B97F4A7C15U >> (64 - FY_RECORD_STACK_NODE_BITS));
+    *entry = (size_t)(fy_scramble((uint64_t)(uintptr_t)parent * 31 + word) >> (64 - FY_RECORD_STACK_NODE_BITS));
     for (uint32_t held; (held = atomic_load_explicit(&branches[*entry], memory_order_acquire));
          *entry = (*entry + 1) % FY_COUNT(branches))
         if (is_child(&nodes[held - 1], parent, word))

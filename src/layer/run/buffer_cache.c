@@ -59,7 +59,7 @@ static void evict(size_t index) {
 
 /* With the lock held. */
 static struct history *find_history(struct fy_buffer_key key, bool adds) {
-    uint64_t hash = (key.bytes + key.flags * 31 + key.context_serial * 1021) * 0x9E3779B97F4A7C15U;
+    uint64_t hash = fy_scramble(key.bytes + key.flags * 31 + key.context_serial * 1021);
     struct history_set *set = &history_sets[hash >> (64 - HISTORY_SET_BITS)];
     for (size_t way = 0; way < HISTORY_WAYS; way++)
         if (is_same_key(set->ways[way].key, key))

@@ -23,7 +23,7 @@ cl_command_queue fy_context_own_queue(struct fy_context *context) {
 }
 
 static _Atomic(struct fy_queue *) *bucket_of(cl_command_queue handle) {
-    return &buckets[(uint64_t)(uintptr_t)handle * 0x9E3779B97F4A7C15U >> (64 - BUCKET_BITS)];
+    return &buckets[fy_scramble((uintptr_t)handle) >> (64 - BUCKET_BITS)];
 }
 
 static struct fy_queue *search(_Atomic(struct fy_queue *) *bucket, cl_command_queue handle) {
