@@ -100,6 +100,7 @@ typedef const size_t *fy_sizes;
     FY_CREATE(X, cl_program, clCreateProgramWithBinary, cl_uint, const cl_device_id *, fy_sizes, \
               const unsigned char **, cl_int *)                                                  \
     FY_CREATE(X, cl_program, clCreateProgramWithIL, const void *, size_t)                        \
+    FY_QUERY(X, clGetProgramInfo, cl_program)                                                    \
     X(cl_int, clRetainProgram, cl_program)                                                       \
     X(cl_int, clReleaseProgram, cl_program)
 
@@ -132,6 +133,9 @@ typedef const size_t *fy_sizes;
     X(cl_kernel, clCloneKernel, cl_kernel, cl_int *)                                                             \
     X(cl_int, clRetainKernel, cl_kernel)                                                                         \
     X(cl_int, clReleaseKernel, cl_kernel)                                                                        \
+    FY_QUERY(X, clGetKernelInfo, cl_kernel)                                                                      \
+    FY_QUERY(X, clGetKernelArgInfo, cl_kernel, cl_uint)                                                          \
+    FY_QUERY(X, clGetKernelWorkGroupInfo, cl_kernel, cl_device_id)                                               \
     X(cl_int, clSetKernelArg, cl_kernel, cl_uint, size_t, const void *)                                          \
     X(cl_int, clSetKernelArgSVMPointer, cl_kernel, cl_uint, const void *)                                        \
     X(cl_int, clSetKernelExecInfo, cl_kernel, cl_kernel_exec_info, size_t, const void *)
@@ -148,6 +152,7 @@ typedef const size_t *fy_sizes;
     X(cl_int, clRetainMemObject, cl_mem)                                                                        \
     X(cl_int, clReleaseMemObject, cl_mem)                                                                       \
     FY_QUERY(X, clGetMemObjectInfo, cl_mem)                                                                     \
+    FY_QUERY(X, clGetImageInfo, cl_mem)                                                                         \
     X(cl_int, clSetMemObjectDestructorCallback, cl_mem, fy_destructor *, void *)                                \
     FY_MAP(X, clEnqueueMapBuffer, size_t, size_t)                                                               \
     FY_MAP(X, clEnqueueMapImage, fy_sizes, fy_sizes, size_t *, size_t *)                                        \
@@ -176,10 +181,7 @@ static inline const char *fy_function_name(enum fy_function function) {
 }
 
 /* Calls that the layers make but never wrap; names only. */
-#define FY_UNWRAPPED_CALLS(X) \
-    X(clGetPlatformIDs)       \
-    X(clGetPlatformInfo)      \
-    X(clGetDeviceInfo) X(clGetProgramInfo) X(clGetKernelInfo) X(clGetKernelArgInfo) X(clGetImageInfo)
+#define FY_UNWRAPPED_CALLS(X) X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetDeviceInfo)
 
 /* From a list of types, the parameters of a function, `first` to `last`, and the arguments that pass them on. */
 #define FY_PARAMETERS(...) FY_EACH(FY_DECLARE, __VA_ARGS__)

@@ -10,12 +10,7 @@
     FY_OBJECT_CALLS(X) X(void *, clGetExtensionFunctionAddressForPlatform, cl_platform_id, const char *)
 
 /* FY_UNWRAPPED_CALLS, as far as they do. */
-#define QUERIES(X)                                 \
-    FY_QUERY(X, clGetPlatformInfo, cl_platform_id) \
-    FY_QUERY(X, clGetDeviceInfo, cl_device_id)     \
-    FY_QUERY(X, clGetProgramInfo, cl_program)      \
-    FY_QUERY(X, clGetKernelInfo, cl_kernel)        \
-    FY_QUERY(X, clGetKernelArgInfo, cl_kernel, cl_uint) FY_QUERY(X, clGetImageInfo, cl_mem)
+#define QUERIES(X) FY_QUERY(X, clGetPlatformInfo, cl_platform_id) FY_QUERY(X, clGetDeviceInfo, cl_device_id)
 
 _Atomic(const cl_icd_dispatch *) fy_layers[FY_LEVELS];
 

@@ -19,6 +19,9 @@ static bool is_frequent(enum fy_function function) {
     case FY_FUNCTION_clGetContextInfo:
     case FY_FUNCTION_clGetCommandQueueInfo:
     case FY_FUNCTION_clGetMemObjectInfo:
+    case FY_FUNCTION_clGetImageInfo:
+    case FY_FUNCTION_clGetKernelInfo:
+    case FY_FUNCTION_clGetKernelWorkGroupInfo:
     case FY_FUNCTION_clGetEventInfo:
     case FY_FUNCTION_clGetEventProfilingInfo:
     case FY_FUNCTION_clRetainContext:

@@ -54,12 +54,17 @@ cl_int fy_wrap_clRetainMemObject(cl_mem mem) {
 FY_OTHER_CREATORS(DEFINE_CREATOR)
 
 /* These have a wrapper only so that their failures, and a crash in them, are recorded. */
-#define DEFINE_QUERY(name, Type)                                                              \
-    cl_int fy_wrap_##name(Type handle, cl_uint what, size_t room, void *to, size_t *needed) { \
-        return fy_next.name(handle, what, room, to, needed);                                  \
+#define DEFINE_QUERY(result, name, ...)                 \
+    result fy_wrap_##name(FY_PARAMETERS(__VA_ARGS__)) { \
+        return fy_next.name(FY_ARGUMENTS(__VA_ARGS__)); \
     }
-DEFINE_QUERY(clGetContextInfo, cl_context)
-DEFINE_QUERY(clGetMemObjectInfo, cl_mem)
+FY_QUERY(DEFINE_QUERY, clGetContextInfo, cl_context)
+FY_QUERY(DEFINE_QUERY, clGetMemObjectInfo, cl_mem)
+FY_QUERY(DEFINE_QUERY, clGetImageInfo, cl_mem)
+FY_QUERY(DEFINE_QUERY, clGetProgramInfo, cl_program)
+FY_QUERY(DEFINE_QUERY, clGetKernelInfo, cl_kernel)
+FY_QUERY(DEFINE_QUERY, clGetKernelArgInfo, cl_kernel, cl_uint)
+FY_QUERY(DEFINE_QUERY, clGetKernelWorkGroupInfo, cl_kernel, cl_device_id)
 
 static void log_freeing(struct fy_call call) {
     fy_call_end(&call, CL_SUCCESS);

@@ -7,17 +7,12 @@
 
 #include <stdatomic.h>
 
-/* Those that no layer wraps, in the form of attach/calls.h. */
-#define OTHER_CALLS(X)                                                                              \
-    X(cl_int, clGetPlatformIDs, cl_uint, cl_platform_id *, cl_uint *)                               \
-    X(cl_int, clGetPlatformInfo, cl_platform_id, cl_platform_info, size_t, void *, size_t *)        \
-    X(cl_int, clGetDeviceIDs, cl_platform_id, cl_device_type, cl_uint, cl_device_id *, cl_uint *)   \
-    X(cl_int, clGetDeviceInfo, cl_device_id, cl_device_info, size_t, void *, size_t *)              \
-    X(cl_int, clGetImageInfo, cl_mem, cl_image_info, size_t, void *, size_t *)                      \
-    X(cl_int, clGetProgramInfo, cl_program, cl_program_info, size_t, void *, size_t *)              \
-    X(cl_int, clGetKernelInfo, cl_kernel, cl_kernel_info, size_t, void *, size_t *)                 \
-    X(cl_int, clGetKernelArgInfo, cl_kernel, cl_uint, cl_kernel_arg_info, size_t, void *, size_t *) \
-    X(cl_int, clGetKernelWorkGroupInfo, cl_kernel, cl_device_id, cl_kernel_work_group_info, size_t, void *, size_t *)
+/* Those that no layer wraps, in the form of driver/calls.h. */
+#define OTHER_CALLS(X)                                                                            \
+    X(cl_int, clGetPlatformIDs, cl_uint, cl_platform_id *, cl_uint *)                             \
+    X(cl_int, clGetPlatformInfo, cl_platform_id, cl_platform_info, size_t, void *, size_t *)      \
+    X(cl_int, clGetDeviceIDs, cl_platform_id, cl_device_type, cl_uint, cl_device_id *, cl_uint *) \
+    X(cl_int, clGetDeviceInfo, cl_device_id, cl_device_info, size_t, void *, size_t *)
 
 /* Those that are looked up by name. */
 #define EXTENSION_CALLS(X)                                                                                \

@@ -150,13 +150,34 @@ static void stack_use(void) {
     munmap(stack, bytes);
 }
 
-/* The driver may refuse the handle or take it. If it takes it, it crashes on the page for the answer. */
+/* The driver may refuse a released handle or take it. If it takes it, it crashes on this place for the answer. */
+static void *forbidden_page(void) {
+    EXPECT(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0);
+    return mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 static void asks_about_released_buffer(void) {
     cl_mem buffer = clCreateBuffer(context, 0, 64, NULL, NULL);
-    void *forbidden = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    EXPECT(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0);
     OK(clReleaseMemObject(buffer));
-    clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof(size_t), forbidden, NULL);
+    clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof(size_t), forbidden_page(), NULL);
+}
+
+static void asks_about_released_image(void) {
+    cl_mem image = new_rgba_image(0, 8, 8, NULL);
+    OK(clReleaseMemObject(image));
+    clGetImageInfo(image, CL_IMAGE_WIDTH, sizeof(size_t), forbidden_page(), NULL);
+}
+
+static void asks_about_released_kernel(void) {
+    cl_kernel kernel = new_kernel("kernel void nothing(void) {}", "nothing");
+    OK(clReleaseKernel(kernel));
+    clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof(size_t), forbidden_page(), NULL);
+}
+
+static void asks_about_released_program(void) {
+    cl_program program = clCreateProgramWithSource(context, 1, &(const char *){"kernel void f(void) {}"}, NULL, NULL);
+    OK(clReleaseProgram(program));
+    clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof(cl_uint), forbidden_page(), NULL);
 }
 
 int main(int argc, char **argv) {
@@ -170,6 +191,9 @@ int main(int argc, char **argv) {
                                              CASE(errno_and_dlerror_stay),
                                              CASE(stack_use),
                                              CASE(asks_about_released_buffer),
+                                             CASE(asks_about_released_image),
+                                             CASE(asks_about_released_kernel),
+                                             CASE(asks_about_released_program),
                                              {0}};
     return run_cases((const struct test_case *const[]){cases, callback_cases, NULL}, argc, argv);
 }

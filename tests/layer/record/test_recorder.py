@@ -15,10 +15,15 @@ class Guest(LaunchTest):
         bare = int(self.execute(GUEST, "stack_use").stdout)
         self.assertLessEqual(int(self.examine(GUEST, "stack_use").stdout), bare + 4096)
 
-    def test_query_of_a_released_buffer_is_found_even_if_it_crashes(self):
-        (finding,) = self.examine(GUEST, "asks_about_released_buffer", status=None).report["findings"]
-        self.assertEqual((finding["id"], finding["confidence"]), ("use-after-release", "proven"))
-        self.assertIn("uses a buffer that was released", finding["sites"][0]["detail"])
+    def test_query_of_a_released_object_is_found_even_if_it_crashes(self):
+        for noun in "a buffer", "an image", "a kernel", "a program":
+            with self.subTest(noun):
+                case = f"asks_about_released_{noun.split()[1]}"
+                (finding,) = self.examine(GUEST, case, status=None).report["findings"]
+                self.assertEqual(finding["id"], "use-after-release")
+                self.assertIn(f"uses {noun} that was released", finding["sites"][0]["detail"])
+                if noun != "a program":  # which a kernel might have kept alive
+                    self.assertEqual(finding["confidence"], "proven")
 
 
 class Callbacks(LaunchTest):
