@@ -233,6 +233,22 @@ TEST(the_forecast_gives_a_kept_block_to_one_array_that_fits) {
     }
 }
 
+TEST(the_forecast_tells_a_lasting_array_in_freed_memory_from_its_neighbours) {
+    struct fy_run_facts_record facts = with_pins;
+    facts.pin_limit_bytes = 64 * MiB;
+    begin_forecast(&facts, 10 * MS, 10 * MS);
+    write_arrays(2, 1);
+    WRITE(FY_RECORD_ARRAY_END, fy_array_end_record, ARRAY, 32 * MiB);
+    for (int turn = 0; turn < 5; turn++) {
+        write_arrays(1, 1);
+        transfer(FY_OP_READ, ARRAY + 16 * MiB, 8 * MiB, FY_BLOCKS | FY_IS_UNTOUCHED, 10);
+        WRITE(FY_RECORD_ARRAY_END, fy_array_end_record, ARRAY + 16 * MiB, 8 * MiB);
+        WRITE(FY_RECORD_PAGE_FAULTS, fy_page_faults_record, 1, false);
+    }
+    /* Each of the two is pinned once, at its second use. */
+    expect_forecast((6 + 4) * 8 - 2 * 3);
+}
+
 TEST(the_forecast_defers_only_small_writes_to_an_idle_queue) {
     begin_forecast(&with_pins, 10 * MS, 10 * MS);
     transfer(FY_OP_WRITE, ARRAY, 4 * KiB, FY_BLOCKS, 10);
@@ -437,6 +453,7 @@ int main(void) {
         cmocka_unit_test(the_forecast_keeps_freed_arrays_and_saves_their_page_faults),
         cmocka_unit_test(the_forecast_gives_a_kept_block_to_an_array_that_moves_through_the_heap),
         cmocka_unit_test(the_forecast_gives_a_kept_block_to_one_array_that_fits),
+        cmocka_unit_test(the_forecast_tells_a_lasting_array_in_freed_memory_from_its_neighbours),
         cmocka_unit_test(the_forecast_defers_only_small_writes_to_an_idle_queue),
         cmocka_unit_test(the_forecast_defers_a_larger_write_only_with_pins),
         cmocka_unit_test(the_forecast_recycles_buffers_of_one_size_from_the_third),

@@ -15,6 +15,7 @@ static inline bool fy_ranges_meet(struct fy_traced_range a, struct fy_traced_ran
 struct fy_kept_arrays {
     struct fy_heap_block {
         struct fy_traced_range recorded; /* of its array, or of its last one if it is free */
+        uint64_t owner;                  /* a recorded address of the array whose end frees it */
         uint64_t start, bytes;           /* under `run` */
         bool is_free;
     } blocks[FY_RECORD_WATCHED_RANGES]; /* a ring */
