@@ -44,11 +44,18 @@ static bool is_abnormal(const struct fy_run_record *run, const struct fy_attempt
     return run->signal || run->exit_status || unfinished->is_on_main_thread;
 }
 
+/* Programs ask what a driver may not know, and go on without the answer. */
+static bool is_refused_query(const struct fy_record *record) {
+    return record->kind == FY_RECORD_FAILURE && fy_starts_with(record->text, "clGet") &&
+           !fy_is_handle_error(record->call.error);
+}
+
 void fy_ending_note_record(struct fy_history *history, struct fy_process *process, const struct fy_record *record) {
     bool is_unfinished = record->kind == FY_RECORD_UNFINISHED;
     bool is_attempt = is_unfinished || record->kind == FY_RECORD_FAILURE;
     const char *function = is_attempt ? fy_intern(process->diagnosis, record->text) : function_of(record);
-    if (!function || (is_unfinished && !is_abnormal(&process->diagnosis->run, &record->attempt)))
+    if (!function || is_refused_query(record) ||
+        (is_unfinished && !is_abnormal(&process->diagnosis->run, &record->attempt)))
         return;
     uint64_t handle = is_attempt                          ? fy_given_handle(&record->attempt, FY_KERNEL)
                       : record->kind == FY_RECORD_COMMAND ? record->command.kernel

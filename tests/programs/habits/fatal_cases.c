@@ -172,6 +172,10 @@ static void *forbidden_page(void) {
 
 static void crashes_in_own_code(void) {
     DROP(new_input(0));
+    /* Only a built-in kernel has this, and the refusal is not to blame. */
+    size_t sizes[3];
+    EXPECT(clGetKernelWorkGroupInfo(new_step_kernel(), device, CL_KERNEL_GLOBAL_WORK_SIZE, sizeof sizes, sizes, NULL) ==
+           CL_INVALID_VALUE);
     *(volatile char *)forbidden_page() = 1;
 }
 
