@@ -12,7 +12,8 @@ json_t *json_text(const char *text);
 json_t *json_count(uint64_t count);
 
 /* The doctor's times need many digits, so that parts add up to their sum and microseconds stay apart after hours. */
-enum { MEASURED_DIGITS = 6, DOCTOR_DIGITS = 14 };
+#define MEASURED_DIGITS 6U
+#define DOCTOR_DIGITS 14U
 
 /* Both release the value, which may be NULL for lack of memory. print_json complains, and returns the exit status. */
 bool write_json(json_t *value, unsigned digits, FILE *file);
