@@ -1,8 +1,5 @@
 #include "doctor/replay/kept_arrays.h"
 
-#define FOR_EACH_BLOCK(arrays, block) \
-    for (struct fy_heap_block *block = (arrays)->blocks; block < (arrays)->blocks + FY_COUNT((arrays)->blocks); block++)
-
 static uint64_t size_of(struct fy_traced_range range) {
     return range.end - range.start;
 }
@@ -19,7 +16,7 @@ static struct fy_heap_block *add(struct fy_kept_arrays *arrays, struct fy_traced
 
 void fy_kept_arrays_free(struct fy_kept_arrays *arrays, struct fy_traced_range range) {
     bool is_known = false;
-    FOR_EACH_BLOCK (arrays, block)
+    for (struct fy_heap_block *block = arrays->blocks; block < arrays->blocks + FY_COUNT(arrays->blocks); block++)
         if (!block->is_free && range.start <= block->owner && block->owner < range.end)
             block->is_free = is_known = true;
     if (!is_known)
@@ -29,7 +26,7 @@ void fy_kept_arrays_free(struct fy_kept_arrays *arrays, struct fy_traced_range r
 /* The narrowest, since a small array may have taken a wide block, in whose recorded range its neighbours then lie. */
 static struct fy_heap_block *find_cover(struct fy_kept_arrays *arrays, struct fy_traced_range range) {
     struct fy_heap_block *best = NULL;
-    FOR_EACH_BLOCK (arrays, block)
+    for (struct fy_heap_block *block = arrays->blocks; block < arrays->blocks + FY_COUNT(arrays->blocks); block++)
         if (covers(block->recorded, range) &&
             (!best || size_of(block->recorded) < size_of(best->recorded) ||
              (size_of(block->recorded) == size_of(best->recorded) && !block->is_free)))
@@ -39,7 +36,7 @@ static struct fy_heap_block *find_cover(struct fy_kept_arrays *arrays, struct fy
 
 static struct fy_heap_block *find_fit(struct fy_kept_arrays *arrays, uint64_t bytes) {
     struct fy_heap_block *best = NULL;
-    FOR_EACH_BLOCK (arrays, block)
+    for (struct fy_heap_block *block = arrays->blocks; block < arrays->blocks + FY_COUNT(arrays->blocks); block++)
         if (block->is_free && fy_kept_block_fits(block->bytes, bytes) && (!best || block->bytes < best->bytes))
             best = block;
     return best;
@@ -47,7 +44,7 @@ static struct fy_heap_block *find_fit(struct fy_kept_arrays *arrays, uint64_t by
 
 /* Only memory that was freed is known to hold a new array. */
 static bool was_freed(struct fy_kept_arrays *arrays, struct fy_traced_range range) {
-    FOR_EACH_BLOCK (arrays, block)
+    for (struct fy_heap_block *block = arrays->blocks; block < arrays->blocks + FY_COUNT(arrays->blocks); block++)
         if (block->is_free && fy_ranges_meet(block->recorded, range))
             return true;
     return false;
