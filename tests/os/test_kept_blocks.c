@@ -54,6 +54,18 @@ static void only_large_transferred_blocks_are_kept(void **state) {
     assert_in_range(fy_kept_bytes(), MiB, 2 * MiB);
 }
 
+/* Several attempts, since the allocator has to use the address again. */
+static void a_transfer_of_earlier_memory_at_its_address_keeps_no_block(void **state) {
+    (void)state;
+    for (int attempt = 0; attempt < 8; attempt++) {
+        char *volatile block = malloc(MiB);
+        free(block);
+        fy_keep_block_at(block + MiB / 2); /* NOLINT(clang-analyzer-unix.Malloc): only compared */
+        free(malloc(MiB));
+        assert_int_equal(fy_kept_bytes(), 0);
+    }
+}
+
 static void every_allocation_function_gets_the_block_again(void **state) {
     (void)state;
     uintptr_t address = transfer_and_free(aligned_alloc(4096, MiB), MiB);
@@ -156,6 +168,27 @@ static void a_double_free_reaches_the_allocator(void **state) {
     free(block);
 }
 
+/* In a child, since the allocator may still count on those pages. */
+static void a_fixed_mapping_frees_the_block_that_lies_there(void **state) {
+    (void)state;
+    pid_t child = fork();
+    if (child == 0) {
+        char *blocks[] = {memalign(64 * KiB, MiB), memalign(64 * KiB, MiB), memalign(64 * KiB, MiB)};
+        for (size_t i = 0; i < 3; i++)
+            transfer_and_free(blocks[i], MiB);
+        size_t all = fy_kept_bytes();
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+        bool is_right = mmap(blocks[0], MiB, PROT_NONE, flags, -1, 0) != MAP_FAILED && fy_kept_bytes() == all;
+        is_right &= mmap(blocks[0], MiB, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0) == blocks[0];
+        size_t rest = fy_kept_bytes();
+        is_right &= mmap64(blocks[1] + MiB / 2, 1, PROT_READ, flags | MAP_FIXED, -1, 0) == blocks[1] + MiB / 2;
+        _exit(!(is_right && all > rest && rest > fy_kept_bytes() && fy_kept_bytes() >= MiB));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 static void *churn(void *mark) {
     bool is_intact = true;
     for (size_t round = 0; round < 5000; round++) {
@@ -193,6 +226,7 @@ int main(void) {
         return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(only_large_transferred_blocks_are_kept, start_empty),
+        cmocka_unit_test_setup(a_transfer_of_earlier_memory_at_its_address_keeps_no_block, start_empty),
         cmocka_unit_test_setup(every_allocation_function_gets_the_block_again, start_empty),
         cmocka_unit_test_setup(the_best_fit_wins_and_then_the_newest, start_empty),
         cmocka_unit_test_setup(calloc_zeroes_a_used_block_while_transfers_go_on, start_empty),
@@ -201,6 +235,7 @@ int main(void) {
         cmocka_unit_test_setup(an_unused_block_goes_at_a_later_large_call, start_empty),
         cmocka_unit_test_setup(a_failed_allocation_frees_them_all, start_empty),
         cmocka_unit_test_setup(a_double_free_reaches_the_allocator, start_empty),
+        cmocka_unit_test_setup(a_fixed_mapping_frees_the_block_that_lies_there, start_empty),
         cmocka_unit_test_setup(no_two_threads_get_one_block, start_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* glibc unmaps no smaller block. One that stays unused this long is no part of a loop, or of one too slow to gain. */
 #define LARGE_BYTES ((size_t)128 << 10)
@@ -17,6 +18,7 @@ static struct {
     int (*posix_memalign)(void **, size_t, size_t), (*malloc_trim)(size_t);
     void (*free)(void *);
     size_t (*usable_size)(void *), (*nallocx)(size_t, int);
+    void *(*mmap)(void *, size_t, int, int, int, long), *(*mmap64)(void *, size_t, int, int, int, int64_t);
 } real;
 
 /* Whoever swaps `block` for BUSY, with acquire, owns the slot until it stores another value with release. To all others
@@ -48,6 +50,18 @@ static void note_address(const void *address) {
     if (!find_address(address, 1))
         atomic_store_explicit(&addresses[atomic_fetch_add_explicit(&next_address, 1, memory_order_relaxed) % ADDRESSES],
                               (uintptr_t)address, memory_order_relaxed);
+}
+
+static void forget_addresses(const void *start, size_t bytes) {
+    for (atomic_uintptr_t *address; (address = find_address(start, bytes));)
+        atomic_store_explicit(address, 0, memory_order_relaxed);
+}
+
+/* For a block from the allocator: what was transferred at its addresses was other memory. */
+static inline void *fresh(void *block, size_t bytes) {
+    if (block && bytes >= LARGE_BYTES)
+        forget_addresses(block, bytes);
+    return block;
 }
 
 void fy_keep_block_at(const void *address) {
@@ -82,8 +96,7 @@ static size_t take(struct slot *slot, void *block) {
 }
 
 static void release(void *block, size_t bytes) {
-    for (atomic_uintptr_t *address; (address = find_address(block, bytes));)
-        atomic_store_explicit(address, 0, memory_order_relaxed);
+    forget_addresses(block, bytes);
     int error = errno;
     real.free(block);
     errno = error;
@@ -207,27 +220,28 @@ static void hooked_free(void *block) {
 
 static void *hooked_malloc(size_t bytes) {
     void *block = reuse(bytes, 1, false);
-    return block ? block : RETRYING(real.malloc(bytes));
+    return block ? block : fresh(RETRYING(real.malloc(bytes)), bytes);
 }
 
 static void *hooked_calloc(size_t count, size_t size) {
     size_t bytes;
     void *block = __builtin_mul_overflow(count, size, &bytes) ? NULL : reuse(bytes, 1, true);
-    return block ? block : RETRYING(real.calloc(count, size));
+    return block ? block : fresh(RETRYING(real.calloc(count, size)), bytes);
 }
 
 static void *hooked_realloc(void *block, size_t bytes) {
-    return bytes ? RETRYING(real.realloc(block, bytes)) : real.realloc(block, 0);
+    void *resized = bytes ? RETRYING(real.realloc(block, bytes)) : real.realloc(block, 0);
+    return resized == block ? resized : fresh(resized, bytes);
 }
 
 static void *hooked_memalign(size_t alignment, size_t bytes) {
     void *block = reuse(bytes, alignment, false);
-    return block ? block : RETRYING(real.memalign(alignment, bytes));
+    return block ? block : fresh(RETRYING(real.memalign(alignment, bytes)), bytes);
 }
 
 static void *hooked_aligned_alloc(size_t alignment, size_t bytes) {
     void *block = reuse(bytes, alignment, false);
-    return block ? block : RETRYING(real.aligned_alloc(alignment, bytes));
+    return block ? block : fresh(RETRYING(real.aligned_alloc(alignment, bytes)), bytes);
 }
 
 static int hooked_posix_memalign(void **result, size_t alignment, size_t bytes) {
@@ -238,12 +252,34 @@ static int hooked_posix_memalign(void **result, size_t alignment, size_t bytes) 
     }
     int code = 0;
     (void)RETRYING((code = real.posix_memalign(result, alignment, bytes)) != ENOMEM);
+    if (code == 0)
+        fresh(*result, bytes);
     return code;
 }
 
 static int hooked_malloc_trim(size_t pad) {
     evict_all();
     return real.malloc_trim(pad);
+}
+
+/* The program takes a kept block for free address space. Only MAP_FIXED counts: the allocator, which may hold its lock
+ * here, can give a kept block's address as a hint. */
+static void before_mmap(const void *start, size_t bytes, int flags) {
+    for (struct slot *slot = slots; slot < slots + SLOTS && flags & MAP_FIXED; slot++) {
+        void *block = block_in(slot);
+        if ((uintptr_t)block - (uintptr_t)start < bytes || (uintptr_t)start - (uintptr_t)block < PEEK(slot->bytes))
+            evict(slot, block);
+    }
+}
+
+static void *hooked_mmap(void *start, size_t bytes, int rights, int flags, int descriptor, long offset) {
+    before_mmap(start, bytes, flags);
+    return real.mmap(start, bytes, rights, flags, descriptor, offset);
+}
+
+static void *hooked_mmap64(void *start, size_t bytes, int rights, int flags, int descriptor, int64_t offset) {
+    before_mmap(start, bytes, flags);
+    return real.mmap64(start, bytes, rights, flags, descriptor, offset);
 }
 
 /* ---- Starting ---- */
@@ -281,6 +317,10 @@ static void start(void) {
         return;
     fy_library_keep_loaded(slots);
     HOOK(malloc_trim);
+    /* Elsewhere mmap's offset may be wider than a long. */
+    if (FY_IS_GLIBC)
+        HOOK(mmap);
+    HOOK(mmap64);
     is_started = HOOK(malloc) && HOOK(calloc) && HOOK(realloc) && HOOK(memalign) && HOOK(aligned_alloc) &&
                  HOOK(posix_memalign) && HOOK(free);
 }
