@@ -83,10 +83,21 @@ static cl_mem allocate(cl_context context, struct object object, void *host, cl_
     return enlist(object);
 }
 
+/* A real pin takes no address space. So these pages lie far below the libraries, and not in a gap that the program has
+ * just made and will map over. */
+static char *new_distant_pages(size_t bytes) {
+    static _Atomic uint64_t taken;
+    const uint64_t span = UINT64_C(1) << 36;
+    uintptr_t hint = (uintptr_t)((uintptr_t)&taken - 2 * span + atomic_fetch_add(&taken, bytes + 0x10000) % span);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    char *pages = mmap((void *)hint, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
 /* Neither reads the memory nor takes any of the device's. */
 static cl_mem create_pinning(cl_context context, struct object object, void *host, cl_int *result) {
     object.lent = host;
-    object.unfilled = new_pages(object.bytes, MAP_PRIVATE);
+    object.unfilled = new_distant_pages(object.bytes);
     if (!object.unfilled)
         return refuse(CL_INVALID_BUFFER_SIZE, result);
     object.mem = pocl.clCreateBuffer(context, object.flags, object.bytes, object.unfilled, result);
