@@ -3,6 +3,7 @@
 #include "support/support.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <unistd.h>
@@ -91,12 +92,28 @@ TEST(overlapping_ranges_share_one_pin) {
     assert_int_equal(strict->counts().pinned_bytes, SIZE);
 }
 
-TEST(unmapped_pages_are_unpinned_without_another_call) {
+static size_t count_arenas(void) {
+    char *text;
+    size_t bytes;
+    FILE *stream = open_memstream(&text, &bytes);
+    assert_int_equal(malloc_info(0, stream), 0);
+    assert_int_equal(fclose(stream), 0);
+    size_t count = 0;
+    for (const char *at = text; (at = strstr(at, "<heap ")); at++)
+        count++;
+    free(text);
+    return count;
+}
+
+/* A new arena could take addresses that the program has unmapped and is about to map again. */
+TEST(unmapped_pages_are_unpinned_without_another_call_or_a_new_arena) {
     uint8_t *host = new_array(SIZE);
     writes_until_pinned(host, SIZE);
+    size_t arenas = count_arenas();
     map_random(host, SIZE, MAP_PRIVATE);
-    while (strict->counts().pinned_bytes)
+    while (strict->counts().pinned_bytes || fy_pin_cache_bytes())
         fy_nap();
+    assert_int_equal(count_arenas(), arenas);
 }
 
 /* The driver may allocate memory of its own at the same addresses. */
@@ -291,7 +308,7 @@ int main(void) {
         WITH_BUFFER(the_second_use_pins_and_the_first_says_why_not),
         WITH_BUFFER(a_small_range_waits_until_the_pin_has_been_paid_for),
         WITH_BUFFER(overlapping_ranges_share_one_pin),
-        WITH_BUFFER(unmapped_pages_are_unpinned_without_another_call),
+        WITH_BUFFER(unmapped_pages_are_unpinned_without_another_call_or_a_new_arena),
         WITH_BUFFER(no_command_starts_beside_a_stale_pin),
         WITH_BUFFER(memory_that_is_remapped_for_every_transfer_is_seldom_pinned),
         WITH_BUFFER(a_loop_over_more_than_fits_keeps_its_first_pins),
