@@ -50,11 +50,6 @@ static inline uint64_t fy_mix(uint64_t a, uint64_t b) {
     return (mixed ^ mixed >> 32) | (uint64_t)1 << 63;
 }
 
-/* Whether two ranges of memory have a byte in common. NULL stands for no range. */
-static inline bool fy_overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
-    return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
-}
-
 /* For the rare waits that have to poll. */
 static inline void fy_nap(void) {
     fy_sleep(1e-3);

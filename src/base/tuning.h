@@ -389,7 +389,7 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RUN_LARGEST_DEFERRED_BYTES (64 * KiB)
 #define FY_RUN_DEFERRED_BYTES (256 * KiB)
 
-/* Hooking the allocator to keep freed blocks takes 2.5 ms, in which the driver copies about this much. */
+/* The driver copies this much in about 2.5 ms. A program that moves less has too little to gain from kept blocks. */
 #define FY_RUN_BYTES_BEFORE_KEEPING (16 * MiB)
 
 #define FY_RUN_MAX_DEVICES 16            /* of a context that the layer works in */

@@ -193,9 +193,7 @@ static void before_driver_call(bool has_host_pointer, const void *lent, size_t l
 
 /* The pages of a stale pin cannot be freed, and the program may never call the driver again. */
 static void *release_in_background(void *unused) {
-    /* A thread's first allocation reserves an arena. Later it could land where the program has just unmapped. */
-    void *volatile first = malloc(1);
-    free(first);
+    fy_thread_reserve_arena();
     for (;;) {
         fy_monitor_wait();
         fy_exit_hold();

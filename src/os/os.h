@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* ---- Threads ---- */
 
@@ -23,6 +24,13 @@ void fy_yield(void);
 
 /* As fy_thread_start, for a thread that nobody joins. False if it could not start. */
 bool fy_thread_start_detached(const char *name, void *(*run)(void *), void *argument);
+
+/* For the start of a thread that first frees memory much later. Its arena could then land where the program has just
+ * unmapped and is about to map again. */
+static inline void fy_thread_reserve_arena(void) {
+    void *volatile first = malloc(1);
+    free(first);
+}
 
 /* Never 0. An id may be used again once its thread has ended. */
 uint64_t fy_thread_id(void);
@@ -110,6 +118,11 @@ void fy_unpin_thread(fy_thread thread);
 /* ---- Pages ---- */
 
 size_t fy_page_bytes(void);
+
+/* Whether two ranges of memory have a byte in common. NULL stands for no range. */
+static inline bool fy_overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
 uint64_t fy_physical_memory_bytes(void);
 
 /* How much memory the process can expect to get: what is available, or its control group's limit. */
@@ -287,11 +300,13 @@ void fy_observe_frees(fy_free_observer *function);
 /* After fy_hook_frees: the bytes from `pointer` to the end of its heap block, or 0 if unknown. It takes no lock. */
 size_t fy_heap_room(const void *pointer);
 
-/* From then on a large heap block that holds an address given lately to fy_keep_block_at is not freed, but goes to the
- * next allocation that it fits. At most `limit_bytes` are kept, for a few seconds. A later call only sets that limit.
- * False if the allocator cannot be hooked, or is a sanitizer's. It waits for other threads that are loading a library;
- * the other two take no lock. */
-bool fy_keep_freed_blocks(size_t limit_bytes);
+/* False if the allocator cannot be hooked, or is a sanitizer's. It waits for threads that are loading a library. */
+bool fy_watch_allocations(void);
+
+/* A large heap block that was allocated after fy_watch_allocations, and holds an address given to fy_keep_block_at, is
+ * not freed, but goes to the next allocation that it fits. One whose mapping has changed, as by mprotect, is freed. At
+ * most `limit_bytes` are kept, for a few seconds. None of these takes a lock. */
+void fy_keep_freed_blocks(size_t limit_bytes);
 void fy_keep_block_at(const void *address);
 size_t fy_kept_bytes(void);
 

@@ -101,6 +101,7 @@ static void the_monitor_runs_if_the_kernel_allows(void) {
 static void calloc_never_gives_a_kept_blocks_contents(void) {
     enum { BYTES = 4 << 20 };
     void *(*volatile stored)(size_t, size_t) = calloc;
+    fy_watch_allocations();
     fy_keep_freed_blocks((size_t)16 * BYTES);
     for (int round = 0; round < 8; round++) {
         char *block = round % 2 ? stored(1, BYTES) : calloc(1, BYTES);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -189,6 +191,80 @@ static void a_fixed_mapping_frees_the_block_that_lies_there(void **state) {
     assert_int_equal(status, 0);
 }
 
+static bool change_page(char *page, int way) {
+    size_t bytes = fy_page_bytes();
+    int flags = MAP_SHARED | MAP_ANONYMOUS;
+    switch (way) {
+    case 0:
+        return mprotect(page, bytes, PROT_READ) == 0;
+    case 1:
+        return syscall(SYS_mprotect, page, bytes, (long)PROT_NONE) == 0;
+    case 2:
+        return madvise(page, bytes, MADV_DONTFORK) == 0;
+    case 3:
+        return madvise(page, bytes, MADV_WIPEONFORK) == 0;
+    case 4:
+        return mlock(page, bytes) == 0;
+    case 5:
+        return mmap(page, bytes, PROT_READ, flags | MAP_FIXED, -1, 0) == page;
+    case 6:
+        return mremap(mmap(NULL, bytes, PROT_READ, flags, -1, 0), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, page) ==
+               page;
+    default: {
+        int segment = shmget(IPC_PRIVATE, bytes, 0600);
+        void *attached = shmat(segment, page, SHM_REMAP);
+        return shmctl(segment, IPC_RMID, NULL) == 0 && attached == page;
+    }
+    }
+}
+
+/* In a child, since the allocator may use those pages again. */
+static void a_block_whose_mapping_was_changed_is_not_kept(void **state) {
+    (void)state;
+    for (int way = 0; way < 8; way++) {
+        pid_t child = fork();
+        if (child == 0) {
+            char *block = memalign(64 * KiB, MiB);
+            bool has_changed = change_page(block + MiB / 2, way);
+            transfer_and_free(block, 1);
+            _exit(!has_changed || fy_kept_bytes());
+        }
+        int status;
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_int_equal(status, 0);
+    }
+}
+
+/* It may have been changed unseen. */
+static char *block_from_before;
+
+static void a_block_from_before_the_start_is_not_kept_even_after_realloc(void **state) {
+    (void)state;
+    transfer_and_free(realloc(block_from_before, 2 * MiB), MiB);
+    assert_int_equal(fy_kept_bytes(), 0);
+}
+
+static void huge_page_advice_and_realloc_leave_a_block_keepable(void **state) {
+    (void)state;
+    char *block = memalign(64 * KiB, MiB);
+    madvise(block, MiB, MADV_HUGEPAGE);
+    uintptr_t address = transfer_and_free(realloc(block, 2 * MiB), MiB);
+    void *volatile none = NULL;
+    assert_true(fy_kept_bytes() >= 2 * MiB);
+    assert_true(gets(realloc(none, 2 * MiB), address));
+}
+
+static void many_lasting_blocks_leave_room_for_a_new_one(void **state) {
+    (void)state;
+    void *lasting[300];
+    for (size_t i = 0; i < FY_COUNT(lasting); i++)
+        lasting[i] = malloc(128 * KiB);
+    keep_new(MiB);
+    assert_true(fy_kept_bytes() >= MiB);
+    for (size_t i = 0; i < FY_COUNT(lasting); i++)
+        free(lasting[i]);
+}
+
 static void *churn(void *mark) {
     bool is_intact = true;
     for (size_t round = 0; round < 5000; round++) {
@@ -221,8 +297,9 @@ static void no_two_threads_get_one_block(void **state) {
 
 int main(void) {
     if (IS_SANITIZED)
-        return fy_keep_freed_blocks(LIMIT);
-    if (!fy_keep_freed_blocks(LIMIT))
+        return fy_watch_allocations();
+    block_from_before = malloc(MiB);
+    if (!fy_watch_allocations())
         return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(only_large_transferred_blocks_are_kept, start_empty),
@@ -236,6 +313,10 @@ int main(void) {
         cmocka_unit_test_setup(a_failed_allocation_frees_them_all, start_empty),
         cmocka_unit_test_setup(a_double_free_reaches_the_allocator, start_empty),
         cmocka_unit_test_setup(a_fixed_mapping_frees_the_block_that_lies_there, start_empty),
+        cmocka_unit_test_setup(a_block_whose_mapping_was_changed_is_not_kept, start_empty),
+        cmocka_unit_test_setup(a_block_from_before_the_start_is_not_kept_even_after_realloc, start_empty),
+        cmocka_unit_test_setup(huge_page_advice_and_realloc_leave_a_block_keepable, start_empty),
+        cmocka_unit_test_setup(many_lasting_blocks_leave_room_for_a_new_one, start_empty),
         cmocka_unit_test_setup(no_two_threads_get_one_block, start_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

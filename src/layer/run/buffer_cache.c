@@ -99,6 +99,7 @@ bool fy_buffer_cache_note_creation(struct fy_buffer_key key) {
 
 /* A thread, because other processes may want the memory and nothing tells the layer so. */
 static void *evict_stale(void *unused) {
+    fy_thread_reserve_arena();
     fy_critical_begin();
     for (bool goes_on = true; goes_on;) {
         fy_sleep(1);

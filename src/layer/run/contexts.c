@@ -55,6 +55,9 @@ static void describe(struct fy_context *context) {
         context->pins = fy_pin_client_for(&fy_next, context->handle, id, settings);
     }
     free(settings);
+    /* Before the first frame is allocated, or its arrays could not be kept. */
+    if (context->pins.limit_bytes)
+        fy_watch_allocations();
 }
 
 /* The link that points to the handle's record, or the list's end. With the lock held. */

@@ -219,15 +219,9 @@ bool fy_elf_redirect_imports(const struct fy_redirection *list, size_t count, co
     return !job.has_failed;
 }
 
-struct hook {
-    struct fy_redirection redirection;
-    void **original;
-    bool is_exported;
-};
-
 /* A visitor, since the lock of the list keeps two hooks from changing one page's protection at once. */
 static bool hook_export(const struct fy_module *module, void *argument) {
-    struct hook *hook = argument;
+    struct fy_hook *hook = argument;
     if (!fy_elf_definition(module, hook->redirection.name))
         return false;
     hook->redirection.from = fy_module_function(module, hook->redirection.name);
@@ -238,13 +232,22 @@ static bool hook_export(const struct fy_module *module, void *argument) {
     return true;
 }
 
-bool fy_hook_function(const char *name, void *replacement, void **original) {
-    struct hook hook = {{name, NULL, replacement}, original, false};
-    fy_modules_each(hook_export, &hook);
-    if (!hook.is_exported)
+bool fy_elf_hook(struct fy_hook *hooks, size_t count) {
+    struct fy_redirection exported[FY_MOST_HOOKS];
+    size_t exported_count = 0;
+    for (struct fy_hook *hook = hooks; hook < hooks + count; hook++) {
+        fy_modules_each(hook_export, hook);
+        if (hook->is_exported)
+            exported[exported_count++] = hook->redirection;
+    }
+    if (!exported_count)
         return false;
     /* dladdr waits for the lock of a dlopen on another thread, which may have bound the old address and still be
      * writing to pages that `store` would protect. Any later dlopen binds the new address. */
     dladdr(NULL, &(Dl_info){0});
-    return fy_elf_redirect_imports(&hook.redirection, 1, NULL);
+    return fy_elf_redirect_imports(exported, exported_count, NULL) && exported_count == count;
+}
+
+bool fy_hook_function(const char *name, void *replacement, void **original) {
+    return fy_elf_hook(&(struct fy_hook){{name, NULL, replacement}, original, false}, 1);
 }

@@ -14,14 +14,15 @@ enum { FY_SYS_CLOSE_RANGE = 436, FY_SYS_PROCESS_MADVISE = 440 };
 
 /* The headers of CentOS 7 have these under the kernel's names only. */
 enum { FY_SYS_GETRANDOM = __NR_getrandom, FY_SYS_MEMFD_CREATE = __NR_memfd_create };
-enum { FY_SYS_USERFAULTFD = __NR_userfaultfd, FY_SYS_PKEY_MPROTECT = __NR_pkey_mprotect };
+enum { FY_SYS_USERFAULTFD = __NR_userfaultfd, FY_SYS_PKEY_MPROTECT = __NR_pkey_mprotect, FY_SYS_MLOCK2 = __NR_mlock2 };
 
 /* ---- Their flags ---- */
 
 enum { FY_GRND_NONBLOCK = 1, FY_MFD_CLOEXEC = 1, FY_MFD_ALLOW_SEALING = 2, FY_CLOSE_RANGE_UNSHARE = 2 };
 enum { FY_F_ADD_SEALS = 1033, FY_F_SEAL_SEAL = 1, FY_F_SEAL_SHRINK = 2, FY_F_SEAL_GROW = 4 };
 enum { FY_FALLOC_FL_KEEP_SIZE = 1, FY_FALLOC_FL_PUNCH_HOLE = 2, FY_PROC_SUPER_MAGIC = 0x9FA0 };
-enum { FY_MADV_POPULATE_READ = 22, FY_MADV_POPULATE_WRITE = 23, FY_MADV_GUARD_INSTALL = 102, FY_MREMAP_DONTUNMAP = 4 };
+enum { FY_MADV_WIPEONFORK = 18, FY_MADV_POPULATE_READ = 22, FY_MADV_POPULATE_WRITE = 23, FY_MADV_GUARD_INSTALL = 102 };
+enum { FY_MREMAP_DONTUNMAP = 4 };
 enum { FY_FUTEX_WAKE_OP_PRIVATE = 133, FY_FUTEX_OP_OR = 2 };
 
 /* Opening a folder with it makes a file without a name. An older kernel says EISDIR. */

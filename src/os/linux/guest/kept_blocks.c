@@ -1,16 +1,17 @@
 /* Keeps large heap blocks that were transferred when the program frees them, and gives them to later allocations, which
  * so get pages that are still mapped and pinned. To the allocator a kept block is in use. Nothing here waits. */
 #include "os/linux/elf.h"
+#include "os/linux/guest/keepable_blocks.h"
+#include "os/linux/guest/mapping_hooks.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 
 /* glibc unmaps no smaller block. One that stays unused this long is no part of a loop, or of one too slow to gain. */
 #define LARGE_BYTES ((size_t)128 << 10)
 #define STALE_NANOSECONDS UINT64_C(3000000000)
-enum { SLOTS = 32, ADDRESSES = 64, CALLOCS_PER_TRANSFER = 2 };
+enum { SLOTS = 32, CALLOCS_PER_TRANSFER = 2 };
 
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
@@ -18,7 +19,6 @@ static struct {
     int (*posix_memalign)(void **, size_t, size_t), (*malloc_trim)(size_t);
     void (*free)(void *);
     size_t (*usable_size)(void *), (*nallocx)(size_t, int);
-    void *(*mmap)(void *, size_t, int, int, int, long), *(*mmap64)(void *, size_t, int, int, int, int64_t);
 } real;
 
 /* Whoever swaps `block` for BUSY, with acquire, owns the slot until it stores another value with release. To all others
@@ -31,41 +31,13 @@ static struct slot {
 #define BUSY ((void *)slots)
 
 /* Relaxed: counts and hints. */
-static atomic_size_t limit, kept_bytes, next_address;
-static atomic_uintptr_t addresses[ADDRESSES];
+static atomic_size_t limit, kept_bytes;
 static atomic_int callocs_left;
 
 #define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
-/* ---- Addresses that were transferred ---- */
-
-static atomic_uintptr_t *find_address(const void *start, size_t bytes) {
-    for (size_t i = 0; i < ADDRESSES; i++)
-        if (PEEK(addresses[i]) - (uintptr_t)start < bytes)
-            return &addresses[i];
-    return NULL;
-}
-
-static void note_address(const void *address) {
-    if (!find_address(address, 1))
-        atomic_store_explicit(&addresses[atomic_fetch_add_explicit(&next_address, 1, memory_order_relaxed) % ADDRESSES],
-                              (uintptr_t)address, memory_order_relaxed);
-}
-
-static void forget_addresses(const void *start, size_t bytes) {
-    for (atomic_uintptr_t *address; (address = find_address(start, bytes));)
-        atomic_store_explicit(address, 0, memory_order_relaxed);
-}
-
-/* For a block from the allocator: what was transferred at its addresses was other memory. */
-static inline void *fresh(void *block, size_t bytes) {
-    if (block && bytes >= LARGE_BYTES)
-        forget_addresses(block, bytes);
-    return block;
-}
-
 void fy_keep_block_at(const void *address) {
-    note_address(address);
+    fy_keepable_note_transfer(address);
     atomic_store_explicit(&callocs_left, CALLOCS_PER_TRANSFER, memory_order_relaxed);
 }
 
@@ -95,8 +67,7 @@ static size_t take(struct slot *slot, void *block) {
     return bytes;
 }
 
-static void release(void *block, size_t bytes) {
-    forget_addresses(block, bytes);
+static void release(void *block) {
     int error = errno;
     real.free(block);
     errno = error;
@@ -105,7 +76,7 @@ static void release(void *block, size_t bytes) {
 static bool evict(struct slot *slot, void *block) {
     size_t bytes = take(slot, block);
     if (bytes)
-        release(block, bytes);
+        release(block);
     return bytes != 0;
 }
 
@@ -132,7 +103,7 @@ static void evict_stale(void) {
 }
 
 static bool keep(void *block, size_t bytes) {
-    if (bytes > PEEK(limit) || !find_address(block, bytes))
+    if (fy_keepable_remove(block) != FY_BLOCK_TRANSFERRED || bytes > PEEK(limit))
         return false;
     atomic_fetch_add_explicit(&kept_bytes, bytes, memory_order_relaxed);
     do {
@@ -181,10 +152,10 @@ static void *reuse_large(size_t bytes, size_t alignment, bool is_zeroed) {
         return NULL;
     /* The address may have come to mean another block since the search. */
     if (!fits(block, taken, bytes, alignment)) {
-        release(block, taken);
+        release(block);
         return NULL;
     }
-    note_address(block);
+    fy_keepable_add(block, taken, FY_BLOCK_TRANSFERRED);
     return is_zeroed ? memset(block, 0, bytes) : block;
 }
 
@@ -197,7 +168,7 @@ static inline void *reuse(size_t bytes, size_t alignment, bool is_zeroed) {
 /* ---- The hooks ---- */
 
 static void hooked_free(void *block) {
-    size_t bytes = block && PEEK(next_address) ? real.usable_size(block) : 0;
+    size_t bytes = block ? real.usable_size(block) : 0;
     if (bytes >= LARGE_BYTES) {
         /* A double free: the allocator gets both. */
         for (struct slot *slot = slots; slot < slots + SLOTS; slot++)
@@ -218,6 +189,12 @@ static void hooked_free(void *block) {
         answer || !evict_all() ? answer : (errno = error, (call)); \
     })
 
+static inline void *fresh(void *block, size_t bytes) {
+    if (block && bytes >= LARGE_BYTES)
+        fy_keepable_add(block, bytes, FY_BLOCK_ALLOCATED);
+    return block;
+}
+
 static void *hooked_malloc(size_t bytes) {
     void *block = reuse(bytes, 1, false);
     return block ? block : fresh(RETRYING(real.malloc(bytes)), bytes);
@@ -229,9 +206,16 @@ static void *hooked_calloc(size_t count, size_t size) {
     return block ? block : fresh(RETRYING(real.calloc(count, size)), bytes);
 }
 
+/* A large block takes its mapping along. */
 static void *hooked_realloc(void *block, size_t bytes) {
+    if (!block && bytes >= LARGE_BYTES)
+        return hooked_malloc(bytes);
+    bool was_large = block && real.usable_size(block) >= LARGE_BYTES;
+    enum fy_block_use use = was_large ? fy_keepable_remove(block) : FY_BLOCK_ALLOCATED;
     void *resized = bytes ? RETRYING(real.realloc(block, bytes)) : real.realloc(block, 0);
-    return resized == block ? resized : fresh(resized, bytes);
+    if (resized && bytes >= LARGE_BYTES)
+        fy_keepable_add(resized, bytes, use);
+    return resized;
 }
 
 static void *hooked_memalign(size_t alignment, size_t bytes) {
@@ -262,24 +246,16 @@ static int hooked_malloc_trim(size_t pad) {
     return real.malloc_trim(pad);
 }
 
-/* The program takes a kept block for free address space. Only MAP_FIXED counts: the allocator, which may hold its lock
- * here, can give a kept block's address as a hint. */
-static void before_mmap(const void *start, size_t bytes, int flags) {
-    for (struct slot *slot = slots; slot < slots + SLOTS && flags & MAP_FIXED; slot++) {
+/* Unmapping would end the change, so such a block must not reach another allocation. And the program takes a kept block
+ * for free address space. The allocator, whose lock may be held here, changes no block that is in use. */
+static void before_mapping_change(const void *start, size_t bytes) {
+    bytes += -bytes % fy_page_bytes();
+    fy_keepable_remove_range(start, bytes);
+    for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
         void *block = block_in(slot);
-        if ((uintptr_t)block - (uintptr_t)start < bytes || (uintptr_t)start - (uintptr_t)block < PEEK(slot->bytes))
+        if (fy_overlaps(block, PEEK(slot->bytes), start, bytes))
             evict(slot, block);
     }
-}
-
-static void *hooked_mmap(void *start, size_t bytes, int rights, int flags, int descriptor, long offset) {
-    before_mmap(start, bytes, flags);
-    return real.mmap(start, bytes, rights, flags, descriptor, offset);
-}
-
-static void *hooked_mmap64(void *start, size_t bytes, int rights, int flags, int descriptor, int64_t offset) {
-    before_mmap(start, bytes, flags);
-    return real.mmap64(start, bytes, rights, flags, descriptor, offset);
 }
 
 /* ---- Starting ---- */
@@ -305,29 +281,30 @@ static bool find_allocator(const struct fy_module *module, void *is_usable) {
     return defined != 0;
 }
 
-static bool is_started;
-
 #define HOOK(name) fy_hook_function(#name, (void *)hooked_##name, (void **)&real.name)
 
 /* Nothing is kept until free is hooked, so a failure before that changes nothing. */
-static void start(void) {
+static bool start(void) {
     bool is_usable = false;
     fy_modules_each(find_allocator, &is_usable);
     if (!is_usable)
-        return;
+        return false;
     fy_library_keep_loaded(slots);
+    fy_observe_mapping_changes(before_mapping_change);
     HOOK(malloc_trim);
-    /* Elsewhere mmap's offset may be wider than a long. */
-    if (FY_IS_GLIBC)
-        HOOK(mmap);
-    HOOK(mmap64);
-    is_started = HOOK(malloc) && HOOK(calloc) && HOOK(realloc) && HOOK(memalign) && HOOK(aligned_alloc) &&
-                 HOOK(posix_memalign) && HOOK(free);
+    return HOOK(malloc) && HOOK(calloc) && HOOK(realloc) && HOOK(memalign) && HOOK(aligned_alloc) &&
+           HOOK(posix_memalign) && HOOK(free);
 }
 
-bool fy_keep_freed_blocks(size_t limit_bytes) {
-    static fy_once_flag once = FY_ONCE_INIT;
-    fy_once(&once, start);
-    atomic_store_explicit(&limit, is_started ? limit_bytes : 0, memory_order_relaxed);
-    return is_started;
+/* A second caller does not wait: it may be a constructor, and hooking waits for those. */
+bool fy_watch_allocations(void) {
+    static atomic_flag has_begun = ATOMIC_FLAG_INIT;
+    static atomic_bool is_hooked; /* relaxed: only an answer */
+    if (!atomic_flag_test_and_set_explicit(&has_begun, memory_order_relaxed))
+        atomic_store_explicit(&is_hooked, start(), memory_order_relaxed);
+    return PEEK(is_hooked);
+}
+
+void fy_keep_freed_blocks(size_t limit_bytes) {
+    atomic_store_explicit(&limit, limit_bytes, memory_order_relaxed);
 }

@@ -13,9 +13,12 @@ void fy_on_thread_exit(void (*run)(void *unused)) {
 
 /* ---- No hooks in the allocator ---- */
 
-bool fy_keep_freed_blocks(size_t limit_bytes) {
-    (void)limit_bytes;
+bool fy_watch_allocations(void) {
     return false;
+}
+
+void fy_keep_freed_blocks(size_t limit_bytes) {
+    (void)limit_bytes;
 }
 
 void fy_keep_block_at(const void *address) {
