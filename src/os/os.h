@@ -117,12 +117,12 @@ void fy_unpin_thread(fy_thread thread);
 
 /* ---- Pages ---- */
 
-size_t fy_page_bytes(void);
-
 /* Whether two ranges of memory have a byte in common. NULL stands for no range. */
 static inline bool fy_overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
     return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
 }
+
+size_t fy_page_bytes(void);
 uint64_t fy_physical_memory_bytes(void);
 
 /* How much memory the process can expect to get: what is available, or its control group's limit. */

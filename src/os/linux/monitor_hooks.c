@@ -1,5 +1,6 @@
 /* What userfaultfd does not report, and what it would break, caught in the C library's calls. */
 #include "os/linux/elf.h"
+#include "os/linux/hook_arguments.h"
 #include "os/linux/kernel.h"
 #include "os/linux/mappings.h"
 #include "os/linux/monitor.h"
@@ -24,10 +25,6 @@ static mremap_function *real_mremap;
 
 long fy_unhooked_syscall(long number, long first, long second, long third) {
     return (real_syscall ? real_syscall : syscall)(number, first, second, third);
-}
-
-static size_t whole_pages(size_t bytes) {
-    return bytes + -bytes % fy_page_bytes();
 }
 
 /* ---- Guard regions and SHM_REMAP replace pages without an event. Both are rare, so every pin goes. ---- */
@@ -71,7 +68,7 @@ static bool is_before_linux_5_19(void) {
 
 static long after_mprotect(long result, uintptr_t start, size_t bytes) {
     if (mprotect_ends_pins && fy_monitor_has_run())
-        fy_monitor_report(start, start + whole_pages(bytes));
+        fy_monitor_report(start, start + fy_whole_pages(bytes));
     return result;
 }
 
@@ -165,10 +162,10 @@ static void *resize_in_pieces(mremap_function *call, char *old, size_t old_bytes
 static void *remap(mremap_function *call, char *old, size_t old_bytes, size_t new_bytes, int flags, char *target) {
     if (!fy_monitor_has_run())
         return call(old, old_bytes, new_bytes, flags, target);
-    size_t bytes = whole_pages(old_bytes);
+    size_t bytes = fy_whole_pages(old_bytes);
     bool is_apart = (uintptr_t)target - (uintptr_t)old >= bytes && (uintptr_t)old - (uintptr_t)target >= bytes;
     /* A plain move cannot be tried first: from Linux 6.17 on it fails only after moving all up to a watched mapping. */
-    if (flags & MREMAP_FIXED && bytes == whole_pages(new_bytes) && is_apart) {
+    if (flags & MREMAP_FIXED && bytes == fy_whole_pages(new_bytes) && is_apart) {
         struct move move = {call, old, old + bytes, target, .flags = flags};
         fy_mappings_each(move_piece, &move);
         if (move.has_begun)
@@ -177,13 +174,13 @@ static void *remap(mremap_function *call, char *old, size_t old_bytes, size_t ne
     void *result = call(old, old_bytes, new_bytes, flags, target);
     if (result != MAP_FAILED || errno != EFAULT)
         return result;
-    return resize_in_pieces(call, old, bytes, whole_pages(new_bytes), flags, target);
+    return resize_in_pieces(call, old, bytes, fy_whole_pages(new_bytes), flags, target);
 }
 
 static void *hook_mremap(void *old, size_t old_bytes, size_t new_bytes, int flags, ...) {
     va_list list;
     va_start(list, flags);
-    void *target = flags & (MREMAP_FIXED | FY_MREMAP_DONTUNMAP) ? va_arg(list, void *) : NULL;
+    void *target = fy_read_mremap_target(list, flags);
     va_end(list);
     return remap(real_mremap, old, old_bytes, new_bytes, flags, target);
 }
@@ -201,13 +198,11 @@ static void *mremap_by_number(void *old, size_t old_bytes, size_t new_bytes, int
     return (void *)real_syscall(SYS_mremap, old, old_bytes, new_bytes, (long)flags, target);
 }
 
-/* Like syscall itself it takes six arguments, of which the last may be whatever lies on the stack. */
 __attribute__((no_sanitize_address)) static long hook_syscall(long number, ...) {
-    long a[6];
+    long a[FY_SYSCALL_ARGUMENTS];
     va_list list;
     va_start(list, number);
-    for (size_t i = 0; i < 6; i++)
-        a[i] = va_arg(list, long);
+    fy_read_syscall_arguments(list, a);
     va_end(list);
     if (number == SYS_ioctl)
         before_ioctl((unsigned long)a[1]);

@@ -3,6 +3,7 @@
 #include "os/linux/elf.h"
 #include "os/linux/guest/keepable_blocks.h"
 #include "os/linux/guest/mapping_hooks.h"
+#include "os/linux/hook_arguments.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -249,7 +250,7 @@ static int hooked_malloc_trim(size_t pad) {
 /* Unmapping would end the change, so such a block must not reach another allocation. And the program takes a kept block
  * for free address space. The allocator, whose lock may be held here, changes no block that is in use. */
 static void before_mapping_change(const void *start, size_t bytes) {
-    bytes += -bytes % fy_page_bytes();
+    bytes = fy_whole_pages(bytes);
     fy_keepable_remove_range(start, bytes);
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
         void *block = block_in(slot);

@@ -1,6 +1,7 @@
 #include "os/linux/guest/mapping_hooks.h"
 
 #include "os/linux/elf.h"
+#include "os/linux/hook_arguments.h"
 #include "os/linux/kernel.h"
 
 #include <limits.h>
@@ -64,7 +65,7 @@ static void *hooked_mmap64(void *start, size_t bytes, int rights, int flags, int
 static void *hooked_mremap(void *old, size_t old_bytes, size_t new_bytes, int flags, ...) {
     va_list list;
     va_start(list, flags);
-    void *target = flags & (MREMAP_FIXED | FY_MREMAP_DONTUNMAP) ? va_arg(list, void *) : NULL;
+    void *target = fy_read_mremap_target(list, flags);
     va_end(list);
     before_mremap(target, new_bytes, flags);
     return real.mremap(old, old_bytes, new_bytes, flags, target);
@@ -100,13 +101,11 @@ static int hooked_mlock2(const void *start, size_t bytes, unsigned flags) {
     return real.mlock2(start, bytes, flags);
 }
 
-/* Like syscall itself it takes six arguments, of which the last may be whatever lies on the stack. */
 static long hooked_syscall(long number, ...) {
-    long a[6];
+    long a[FY_SYSCALL_ARGUMENTS];
     va_list list;
     va_start(list, number);
-    for (size_t i = 0; i < 6; i++)
-        a[i] = va_arg(list, long);
+    fy_read_syscall_arguments(list, a);
     va_end(list);
     /* NOLINTBEGIN(performance-no-int-to-ptr) */
     if (number == MAP_CALL)
