@@ -1,6 +1,8 @@
 add_suite(trace pocl)
 target_link_libraries(test_trace PRIVATE clferry_doctor)
 target_compile_definitions(test_trace PRIVATE TRACES="${PROJECT_SOURCE_DIR}/tests/trace/saved")
+add_suite(forecast pocl)
+target_link_libraries(test_forecast PRIVATE clferry_doctor)
 
 add_script(discrete doctor-transparent test_doctor.py Transparent)
 if(NOT CLFERRY_SANITIZE)
