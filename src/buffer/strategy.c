@@ -57,6 +57,15 @@ static const char *obstacle_to_staying_in_host(const ferry_device *dev, const st
     return obstacle_of_alignment(request, dev->caps.cache_line_bytes);
 }
 
+/* For a driver that fy_keeps_released_pages has ruled out. A profile holds the verdict without its cause. */
+static const char *obstacle_to_lending(const ferry_device *dev) {
+    if (atomic_load_explicit(&dev->lacks_destructor_callbacks, memory_order_relaxed))
+        return "this driver cannot tell when it is done with lent memory, so it is never lent any";
+    return atomic_load_explicit(&dev->release_proof, memory_order_relaxed) == FY_DISPROVED
+               ? "this driver damages lent memory when it is taken back, so it is never lent any"
+               : "this driver is not known to give lent memory back intact, so it is never lent any";
+}
+
 static const char *obstacle_to_adopting(ferry_device *dev, const struct fy_request *request,
                                         enum fy_strategy strategy) {
     if (strategy == FY_SVM)
@@ -66,9 +75,7 @@ static const char *obstacle_to_adopting(ferry_device *dev, const struct fy_reque
     if (is_pinned_already(dev, request))
         return strategy == FY_PINNED ? NULL : "the memory is pinned for transfers, and cannot back a second buffer";
     if (strategy != FY_IMPORT && !fy_keeps_released_pages(dev))
-        return atomic_load_explicit(&dev->lacks_destructor_callbacks, memory_order_relaxed)
-                   ? "this driver cannot tell when it is done with lent memory, so it is never lent any"
-                   : "this driver damages lent memory when it is taken back, so it is never lent any";
+        return obstacle_to_lending(dev);
     const char *obstacle = strategy == FY_IMPORT ? obstacle_to_importing(dev, request)
                            : strategy == FY_HOST ? obstacle_to_staying_in_host(dev, request)
                                                  : NULL;

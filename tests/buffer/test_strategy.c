@@ -52,10 +52,21 @@ TEST(an_apu_shares_what_is_aligned_as_its_driver_wants) {
     assert_string_equal(chosen(128, FERRY_USE_REUSED, memory), "staged");
 }
 
+TEST(a_driver_is_said_to_damage_lent_memory_only_if_that_was_seen) {
+    _Alignas(128) char memory[128];
+    const struct fy_request request = {.bytes = sizeof memory, .adopt = memory, .type_bytes = 16, .forced = FY_SHARED};
+    described.profile = (struct fy_profile){.keeps_released_pages = false};
+    described.release_proof = FY_UNTESTED;
+    CONTAINS(fy_choose_strategy(&described, &request).obstacle, "not known to give lent memory back");
+    described.release_proof = FY_DISPROVED;
+    CONTAINS(fy_choose_strategy(&described, &request).obstacle, "damages lent memory");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_discrete_gpu_streams_from_host_memory_and_reuses_from_its_own),
         cmocka_unit_test(an_apu_shares_what_is_aligned_as_its_driver_wants),
+        cmocka_unit_test(a_driver_is_said_to_damage_lent_memory_only_if_that_was_seen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
