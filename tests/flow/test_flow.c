@@ -291,7 +291,6 @@ TEST(tuning_leaves_the_data_and_its_winner_is_remembered) {
     assert_string_equal(fy_tuned_find(&dev->profile, call.name)->strategy, trials[0].strategy);
     OK(ferry_call(dev, &call, &err));
     assert_int_equal(info.band_rows, trials[0].band_rows);
-    CONTAINS(info.reason, "ferry_tune");
 
     struct {
         struct ferry_trial known;
@@ -307,6 +306,34 @@ TEST(tuning_leaves_the_data_and_its_winner_is_remembered) {
     free(data), free(model);
 }
 
+/* Timing picks the winner, so each trial is made the winner in turn. */
+TEST(any_winner_runs_as_if_asked_for_and_credits_the_tuning_unless_it_meets_an_obstacle) {
+    enum { MANY_ROWS = 600 };
+    struct script script = {0};
+    uint8_t *data = random_bytes((size_t)MANY_ROWS * ROW);
+    const struct ferry_array arrays[] = {{.data = data, .row_bytes = ROW, .role = FERRY_IN_OUT}};
+    struct ferry_flow_info tuned = FERRY_INIT(ferry_flow_info), asked = tuned;
+    const struct ferry_call_params call = *ferry_call_params(.enqueue = change, .user = &script, .rows = MANY_ROWS,
+                                                             FERRY_ARRAYS(arrays), .name = "work", .info = &tuned);
+    struct ferry_trial trials[32];
+    size_t filled;
+    OK(ferry_tune(dev, ferry_tune_params(.call = &call, FERRY_ITEMS(trials), .filled = &filled), &err));
+    for (size_t i = 0; i < filled; i++) {
+        struct ferry_call_params forced = call;
+        forced.strategy = trials[i].strategy;
+        forced.band_rows = trials[i].band_rows;
+        forced.info = &asked;
+        OK(ferry_tune(dev, ferry_tune_params(.call = &forced), &err));
+        OK(ferry_call(dev, &forced, &err));
+        OK(ferry_call(dev, &call, &err));
+        assert_int_equal(tuned.band_rows, trials[i].band_rows);
+        assert_string_equal(tuned.strategy, asked.strategy);
+        if (!strcmp(forced.strategy, "staged") || strcmp(tuned.reason, asked.reason) != 0)
+            CONTAINS(tuned.reason, "ferry_tune");
+    }
+    free(data);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_DEVICE(a_threaded_stage_runs_on_another_thread),
@@ -319,6 +346,7 @@ int main(void) {
         WITH_DEVICE(a_buffer_that_has_shrunk_since_planning_is_refused),
         WITH_DEVICE(a_stream_that_runs_empty_keeps_counting_and_hands_its_accumulator_back),
         WITH_DEVICE(tuning_leaves_the_data_and_its_winner_is_remembered),
+        WITH_DEVICE(any_winner_runs_as_if_asked_for_and_credits_the_tuning_unless_it_meets_an_obstacle),
     };
     return RUN_WITH_CONTEXT(tests);
 }
