@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Functions of the C library that no sanitizer replaces. Each test has its own, since a hook stays. */
@@ -41,6 +42,26 @@ static void a_second_hook_leads_to_the_first(void **state) {
     assert_int_equal(getpgrp(), (group + 1) * 2);
 }
 
+enum { LARGEST_PAGE = 64 << 10 };
+static _Alignas(LARGEST_PAGE) union {
+    uid_t (*volatile call)(void);
+    char page[LARGEST_PAGE];
+} table = {geteuid};
+static void *real_geteuid;
+
+static uid_t next_user(void) {
+    return ((uid_t(*)(void))real_geteuid)() + 1;
+}
+
+static void a_table_that_the_program_has_protected_is_changed_and_stays_protected(void **state) {
+    (void)state;
+    uid_t user = table.call();
+    assert_int_equal(mprotect(&table, fy_page_bytes(), PROT_READ), 0);
+    assert_true(fy_hook_function("geteuid", (void *)next_user, &real_geteuid));
+    assert_int_equal(table.call(), user + 1);
+    assert_false(fy_store_random(&table, 1));
+}
+
 FY_EXPORT void defined_by_the_program(void);
 void defined_by_the_program(void) {}
 
@@ -58,6 +79,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bound_and_later_references_reach_the_hook),
         cmocka_unit_test(a_second_hook_leads_to_the_first),
+        cmocka_unit_test(a_table_that_the_program_has_protected_is_changed_and_stays_protected),
         cmocka_unit_test(what_cannot_be_hooked_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,13 @@
 #include "os/linux/elf.h"
 
+#include "os/linux/kernel.h"
+
 #include <dlfcn.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #if __SIZEOF_POINTER__ == 8
 #define SYMBOL_OF_RELOCATION ELF64_R_SYM
@@ -135,11 +139,22 @@ static int protection_of(const struct fy_module *module, uintptr_t page, size_t 
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
 }
 
+/* The program may have protected its data. This futex operation ORs the word with 0, and fails if it cannot write. */
+static bool is_read_only(void *word) {
+    int saved_errno = errno;
+    bool has_faulted = syscall(SYS_futex, &(int){0}, FY_FUTEX_WAKE_OP_PRIVATE, 0, 0L, word, FY_FUTEX_OP_OR << 28) < 0 &&
+                       errno == EFAULT;
+    errno = saved_errno;
+    return has_faulted;
+}
+
 /* A page of code stays executable meanwhile, since a system may refuse to give that right back. */
 static bool store(const struct fy_module *module, ElfW(Addr) * word, uintptr_t value) {
     size_t page_bytes = getauxval(AT_PAGESZ);
     uintptr_t page = (uintptr_t)word & ~(page_bytes - 1);
     int protection = protection_of(module, page, page_bytes, (uintptr_t)word);
+    if (protection & PROT_WRITE && is_read_only(word))
+        protection &= ~PROT_WRITE;
     bool is_protected = !(protection & PROT_WRITE);
     if (is_protected && mprotect(fy_elf_pointer(page), page_bytes, protection | PROT_WRITE) != 0)
         return false;
@@ -234,9 +249,10 @@ static bool hook_export(const struct fy_module *module, void *argument) {
 
 bool fy_elf_hook(struct fy_hook *hooks, size_t count) {
     struct fy_redirection exported[FY_MOST_HOOKS];
+    size_t defined_count = 0;
     size_t exported_count = 0;
     for (struct fy_hook *hook = hooks; hook < hooks + count; hook++) {
-        fy_modules_each(hook_export, hook);
+        defined_count += fy_modules_each(hook_export, hook);
         if (hook->is_exported)
             exported[exported_count++] = hook->redirection;
     }
@@ -245,7 +261,7 @@ bool fy_elf_hook(struct fy_hook *hooks, size_t count) {
     /* dladdr waits for the lock of a dlopen on another thread, which may have bound the old address and still be
      * writing to pages that `store` would protect. Any later dlopen binds the new address. */
     dladdr(NULL, &(Dl_info){0});
-    return fy_elf_redirect_imports(exported, exported_count, NULL) && exported_count == count;
+    return fy_elf_redirect_imports(exported, exported_count, NULL) && exported_count == defined_count;
 }
 
 bool fy_hook_function(const char *name, void *replacement, void **original) {

@@ -42,7 +42,8 @@ ElfW(Sym) * fy_elf_definition(const struct fy_module *module, const char *name);
 bool fy_elf_redirect_exports(const struct fy_module *module, const struct fy_redirection *list, size_t count);
 bool fy_elf_redirect_imports(const struct fy_redirection *list, size_t count, const struct fy_module *spared);
 
-/* As fy_hook_function for at most FY_MOST_HOOKS, in one pass over the modules' references. False if any fails. */
+/* As fy_hook_function for at most FY_MOST_HOOKS, in one pass over the modules' references. False if any fails
+ * that some module defines. */
 enum { FY_MOST_HOOKS = 16 };
 struct fy_hook {
     struct fy_redirection redirection;
