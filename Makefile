@@ -19,7 +19,7 @@ TEST_PACKAGES = g++ libcmocka-dev python3 pocl-opencl-icd libstb-dev git bash-co
 SANITIZER_PACKAGES = clang libclang-rt-dev llvm
 TEST_ALL_PACKAGES = clang libclang-rt-dev libclblast-dev ffmpeg python3-opencv python3-pyopencl chromium oclgrind \
     mesa-opencl-icd abigail-tools qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
-    libc6-dev-armhf-cross musl-tools
+    libc6-dev-armhf-cross musl-tools libjemalloc2 libtcmalloc-minimal4
 PYTHON_PACKAGES = python3-dev python3-venv python3-pyopencl
 WINDOWS_PACKAGES = gcc libc6-dev cmake ocl-icd-opencl-dev libxxhash-dev gcc-mingw-w64-x86-64-win32 xz-utils
 WINDOWS_TEST_PACKAGES = g++-mingw-w64-x86-64-posix wine wine64 pocl-opencl-icd python3 python3-venv clang lld

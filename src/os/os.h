@@ -303,11 +303,12 @@ size_t fy_heap_room(const void *pointer);
 /* False if the allocator cannot be hooked, or is a sanitizer's. It waits for threads that are loading a library. */
 bool fy_watch_allocations(void);
 
-/* A large heap block that was allocated after fy_watch_allocations, and holds an address given to fy_keep_block_at, is
- * not freed, but goes to the next allocation that it fits. One whose mapping has changed, as by mprotect, is freed. At
- * most `limit_bytes` are kept, for a few seconds. None of these takes a lock. */
+/* A large heap block that was allocated after fy_watch_allocations, and holds the start of a transfer given to
+ * fy_keep_block_at, is not freed, but goes to the next allocation that it fits. One whose mapping has changed, as by
+ * mprotect, is freed. At most `limit_bytes` are kept, for a few seconds; a block that has been passed on counts too,
+ * until a transfer covers most of it. None of these takes a lock. */
 void fy_keep_freed_blocks(size_t limit_bytes);
-void fy_keep_block_at(const void *address);
+void fy_keep_block_at(const void *start, size_t bytes);
 size_t fy_kept_bytes(void);
 
 static inline bool fy_kept_block_fits(uint64_t block_bytes, uint64_t bytes) {

@@ -106,7 +106,7 @@ static void calloc_never_gives_a_kept_blocks_contents(void) {
     for (int round = 0; round < 8; round++) {
         char *block = round % 2 ? stored(1, BYTES) : calloc(1, BYTES);
         EXPECT(block && !memchr(block, 1, BYTES));
-        fy_keep_block_at(memset(block, 1, BYTES));
+        fy_keep_block_at(memset(block, 1, BYTES), BYTES);
         free(block);
     }
 }

@@ -1,11 +1,14 @@
 /* fy_keep_freed_blocks, on whichever allocator is preloaded. */
 #include "support/support.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -31,7 +34,7 @@ static int start_empty(void **state) {
 static uintptr_t transfer_and_free(char *block, size_t bytes) {
     uintptr_t address = (uintptr_t)block;
     memset(block, 1, bytes);
-    fy_keep_block_at(block + bytes / 2);
+    fy_keep_block_at(block + bytes / 2, bytes - bytes / 2);
     free(block);
     return address; /* NOLINT(clang-analyzer-unix.Malloc): only compared */
 }
@@ -62,7 +65,7 @@ static void a_transfer_of_earlier_memory_at_its_address_keeps_no_block(void **st
     for (int attempt = 0; attempt < 8; attempt++) {
         char *volatile block = malloc(MiB);
         free(block);
-        fy_keep_block_at(block + MiB / 2); /* NOLINT(clang-analyzer-unix.Malloc): only compared */
+        fy_keep_block_at(block + MiB / 2, 1); /* NOLINT(clang-analyzer-unix.Malloc): only compared */
         free(malloc(MiB));
         assert_int_equal(fy_kept_bytes(), 0);
     }
@@ -135,6 +138,80 @@ static void the_oldest_make_room(void **state) {
     assert_true(gets(malloc(4 * MiB), last));
 }
 
+/* Each lasting array gets the resident block of a temporary one, and might have left fresh pages untouched. */
+static size_t count_reuses_by_lasting_arrays(size_t transferred_bytes) {
+    enum { FRAMES = 20 };
+    fy_keep_freed_blocks(9 * MiB / 2);
+    char *lasting[FRAMES];
+    size_t reuses = 0;
+    for (size_t i = 0; i < FRAMES; i++) {
+        keep_new(MiB);
+        reuses += fy_kept_bytes() != 0;
+        lasting[i] = malloc(MiB);
+        assert_int_equal(fy_kept_bytes(), 0);
+        fy_keep_block_at(lasting[i], transferred_bytes);
+        /* More blocks than the table has entries. */
+        void *others[130];
+        for (size_t other = 0; other < FY_COUNT(others); other++)
+            others[other] = malloc(128 * KiB);
+        for (size_t other = 0; other < FY_COUNT(others); other++)
+            free(others[other]);
+    }
+    for (size_t i = 0; i < FRAMES; i++)
+        free(lasting[i]);
+    malloc_trim(0);
+    return reuses;
+}
+
+static void a_reused_block_counts_until_it_is_transferred_or_freed(void **state) {
+    (void)state;
+    assert_int_equal(count_reuses_by_lasting_arrays(64 * KiB), 4);
+    assert_int_equal(count_reuses_by_lasting_arrays(MiB), 20);
+}
+
+static void loose_fits_end_when_they_pile_up(void **state) {
+    (void)state;
+    char *lasting[20];
+    size_t reuses = 0;
+    for (size_t i = 0; i < FY_COUNT(lasting); i++) {
+        uintptr_t address = keep_new(3 * MiB);
+        lasting[i] = malloc(2 * MiB);
+        reuses += (uintptr_t)lasting[i] == address;
+    }
+    for (size_t i = 0; i < FY_COUNT(lasting); i++)
+        free(lasting[i]);
+    /* An allocator with size classes has no loose fits. */
+    assert_int_equal(reuses, dlsym(RTLD_DEFAULT, "nallocx") ? 0 : 2);
+}
+
+static void nothing_stays_kept_under_a_limit_on_the_address_space(void **state) {
+    (void)state;
+    const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    for (size_t i = 0; i < FY_COUNT(resources); i++) {
+        keep_new(2 * MiB);
+        assert_true(fy_kept_bytes() >= 2 * MiB);
+        assert_int_equal(setrlimit(resources[i], &(struct rlimit){RLIM_INFINITY / 2, RLIM_INFINITY}), 0);
+        keep_new(MiB);
+        assert_int_equal(setrlimit(resources[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}), 0);
+        assert_int_equal(fy_kept_bytes(), 0);
+    }
+}
+
+static int (*mallctl)(const char *, void *, size_t *, void *, size_t);
+
+static void a_block_of_an_arena_that_the_program_can_destroy_is_not_kept(void **state) {
+    (void)state;
+    unsigned arena, earlier;
+    size_t bytes = sizeof arena;
+    assert_int_equal(mallctl("arenas.create", &arena, &bytes, NULL, 0), 0);
+    assert_int_equal(mallctl("thread.arena", &earlier, &bytes, &arena, bytes), 0);
+    keep_new(4 * MiB);
+    assert_int_equal(mallctl("thread.arena", NULL, NULL, &earlier, bytes), 0);
+    assert_int_equal(fy_kept_bytes(), 0);
+    keep_new(16 * MiB); /* from the arena for oversize blocks */
+    assert_true(fy_kept_bytes() >= 16 * MiB);
+}
+
 static void an_unused_block_goes_at_a_later_large_call(void **state) {
     (void)state;
     keep_new(MiB);
@@ -194,6 +271,7 @@ static void a_fixed_mapping_frees_the_block_that_lies_there(void **state) {
 static bool change_page(char *page, int way) {
     size_t bytes = fy_page_bytes();
     int flags = MAP_SHARED | MAP_ANONYMOUS;
+    int ends[2];
     switch (way) {
     case 0:
         return mprotect(page, bytes, PROT_READ) == 0;
@@ -210,6 +288,10 @@ static bool change_page(char *page, int way) {
     case 6:
         return mremap(mmap(NULL, bytes, PROT_READ, flags, -1, 0), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, page) ==
                page;
+    case 7:
+        return pipe(ends) == 0 && vmsplice(ends[1], &(struct iovec){page, 1}, 1, 0) == 1;
+    case 8:
+        return pipe(ends) == 0 && syscall(SYS_vmsplice, ends[1], &(struct iovec){page, 1}, 1L, 0) == 1;
     default: {
         int segment = shmget(IPC_PRIVATE, bytes, 0600);
         void *attached = shmat(segment, page, SHM_REMAP);
@@ -221,7 +303,7 @@ static bool change_page(char *page, int way) {
 /* In a child, since the allocator may use those pages again. */
 static void a_block_whose_mapping_was_changed_is_not_kept(void **state) {
     (void)state;
-    for (int way = 0; way < 8; way++) {
+    for (int way = 0; way < 10; way++) {
         pid_t child = fork();
         if (child == 0) {
             char *block = memalign(64 * KiB, MiB);
@@ -271,7 +353,7 @@ static void *churn(void *mark) {
         size_t bytes = (1 + round % 7) * 128 * KiB;
         void *volatile *block = malloc(bytes);
         block[0] = block[bytes / sizeof *block - 1] = mark;
-        fy_keep_block_at((void *)block);
+        fy_keep_block_at((void *)block, bytes);
         if (round % 64 == 0)
             malloc_trim(0);
         is_intact &= block[0] == mark && block[bytes / sizeof *block - 1] == mark;
@@ -309,6 +391,9 @@ int main(void) {
         cmocka_unit_test_setup(calloc_zeroes_a_used_block_while_transfers_go_on, start_empty),
         cmocka_unit_test_setup(calloc_leaves_a_block_that_was_barely_touched, start_empty),
         cmocka_unit_test_setup(the_oldest_make_room, start_empty),
+        cmocka_unit_test_setup(a_reused_block_counts_until_it_is_transferred_or_freed, start_empty),
+        cmocka_unit_test_setup(loose_fits_end_when_they_pile_up, start_empty),
+        cmocka_unit_test_setup(nothing_stays_kept_under_a_limit_on_the_address_space, start_empty),
         cmocka_unit_test_setup(an_unused_block_goes_at_a_later_large_call, start_empty),
         cmocka_unit_test_setup(a_failed_allocation_frees_them_all, start_empty),
         cmocka_unit_test_setup(a_double_free_reaches_the_allocator, start_empty),
@@ -319,5 +404,9 @@ int main(void) {
         cmocka_unit_test_setup(many_lasting_blocks_leave_room_for_a_new_one, start_empty),
         cmocka_unit_test_setup(no_two_threads_get_one_block, start_empty),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest of_jemalloc[] = {
+        cmocka_unit_test_setup(a_block_of_an_arena_that_the_program_can_destroy_is_not_kept, start_empty),
+    };
+    *(void **)&mallctl = dlsym(RTLD_DEFAULT, "mallctl");
+    return cmocka_run_group_tests(tests, NULL, NULL) || (mallctl && cmocka_run_group_tests(of_jemalloc, NULL, NULL));
 }

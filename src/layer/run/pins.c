@@ -19,7 +19,7 @@ static void keep_when_freed(const struct fy_context *context, const void *host, 
         uint64_t share = fy_memory_limit() / FY_MEMORY_PER_POOL;
         fy_keep_freed_blocks(share < context->cache_limit_bytes ? (size_t)share : context->cache_limit_bytes);
     }
-    fy_keep_block_at(host);
+    fy_keep_block_at(host, bytes);
 }
 
 static void use_cache(void *argument) {

@@ -1,7 +1,10 @@
+#include "os/linux/memory_limit.h"
+
 #include "os/linux/cgroup.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static uint64_t available_memory(void) {
     static const char key[] = "MemAvailable:";
@@ -25,4 +28,17 @@ uint64_t fy_memory_limit(void) {
     uint64_t available = available_memory();
     uint64_t limit = fy_cgroup_limit("/proc/self/cgroup", "/sys/fs/cgroup", "memory", limit_of);
     return limit < available ? limit : available;
+}
+
+static bool is_finite(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool fy_is_address_space_limited(void) {
+    return is_finite(RLIMIT_AS) || is_finite(RLIMIT_DATA);
+}
+
+bool fy_is_overcommit_strict(void) {
+    return fy_cgroup_number("/proc/sys/vm", "overcommit_memory", 0) == 2;
 }

@@ -4,6 +4,7 @@
 #include "os/linux/monitor.h"
 
 #include "os/linux/kernel.h"
+#include "os/linux/libc_patches.h"
 #include "os/linux/mappings.h"
 
 #include <errno.h>
@@ -173,6 +174,8 @@ static const char *start(void) {
     if (doorbell == MAP_FAILED || fstat(descriptor, &identity) != 0 ||
         register_range((uintptr_t)doorbell, (uintptr_t)doorbell + fy_page_bytes()) != 0)
         return "this kernel's userfaultfd has no write-protect mode";
+    if (fy_is_libc_patched())
+        return FY_LIBC_IS_PATCHED;
     if (!fy_monitor_hook_libc())
         return "the C library's calls that change mappings cannot be hooked";
     fy_semaphore_init(&started);

@@ -3,6 +3,8 @@
 
 #include "os/os.h"
 
+#define FY_LIBC_IS_PATCHED "a library such as MPI's has patched the C library; start it before OpenCL"
+
 /* A system call that the hooks do not see. */
 long fy_unhooked_syscall(long number, long first, long second, long third);
 

@@ -2,6 +2,7 @@
 #include "os/linux/elf.h"
 #include "os/linux/hook_arguments.h"
 #include "os/linux/kernel.h"
+#include "os/linux/libc_patches.h"
 #include "os/linux/mappings.h"
 #include "os/linux/monitor.h"
 
@@ -222,6 +223,11 @@ __attribute__((no_sanitize_address)) static long hook_syscall(long number, ...) 
 /* NOLINTEND(performance-no-int-to-ptr) */
 
 #define HOOK(name) fy_hook_function(#name, (void *)hook_##name, (void **)&real_##name)
+#define HOOK_UNTIL_PATCHED(name) fy_hook_until_patched(#name, (void *)hook_##name, (void **)&real_##name, give_way)
+
+static void give_way(void) {
+    fy_monitor_stop(FY_LIBC_IS_PATCHED);
+}
 
 static bool defines(const struct fy_module *module, void *name) {
     return fy_elf_definition(module, name);
@@ -234,12 +240,12 @@ static bool is_defined(const char *name) {
 static bool hook_all(void) {
     fy_library_keep_loaded(&real_syscall);
     mprotect_ends_pins = is_before_linux_5_19();
-    bool is_hooked = HOOK(syscall) && HOOK(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
+    bool is_hooked = HOOK(syscall) && HOOK_UNTIL_PATCHED(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
                      (!mprotect_ends_pins || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !is_defined("pkey_mprotect"))));
     /* The C library may lack the first. The others guard no byte, and a sanitizer in the program may own them. */
     HOOK(process_madvise);
     HOOK(ioctl);
-    HOOK(mremap);
+    HOOK_UNTIL_PATCHED(mremap);
     return is_hooked;
 }
 

@@ -2,6 +2,7 @@
  * while that sets itself up. So the one that the program uses is redirected in place. */
 #include "os/linux/elf.h"
 #include "os/linux/guest/heap_blocks.h"
+#include "os/linux/libc_patches.h"
 
 #include <stdatomic.h>
 
@@ -59,5 +60,5 @@ void fy_hook_frees(void) {
     fy_modules_each(find_allocator, NULL);
     if (fy_hook_function("free", (void *)hooked_free, (void **)&real_free))
         fy_heap_hook();
-    fy_hook_function("munmap", (void *)hooked_munmap, (void **)&real_munmap);
+    fy_hook_until_patched("munmap", (void *)hooked_munmap, (void **)&real_munmap, NULL);
 }

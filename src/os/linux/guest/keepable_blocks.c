@@ -5,15 +5,17 @@
 enum { ENTRIES = 128 };
 
 /* Whoever swaps `block` for BUSY fills the entry, and stores `block` with release, for the acquire in block_of. Calls
- * about one block are ordered by the program, and a race between two blocks can spoil only `is_transferred`. */
+ * about one block are ordered by the program, and a race between two blocks never sets FY_BLOCK_UNCHANGED. */
 static struct entry {
     _Atomic(const void *) block;
     atomic_size_t bytes;
-    atomic_bool is_transferred;
+    atomic_uint traits;
 } entries[ENTRIES];
 #define BUSY ((const void *)entries)
 
 static atomic_size_t next_victim; /* relaxed: a count */
+
+#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
 static const void *block_of(struct entry *entry) {
     const void *block = atomic_load_explicit(&entry->block, memory_order_acquire);
@@ -28,51 +30,70 @@ static bool replace(struct entry *entry, const void *expected, const void *block
 /* The entry's block if it overlaps the range, or NULL. */
 static const void *block_within(struct entry *entry, const void *start, size_t bytes) {
     const void *block = block_of(entry);
-    size_t block_bytes = atomic_load_explicit(&entry->bytes, memory_order_relaxed);
-    return fy_overlaps(block, block_bytes, start, bytes) ? block : NULL;
+    return fy_overlaps(block, PEEK(entry->bytes), start, bytes) ? block : NULL;
 }
 
 static struct entry *claim_entry(void) {
     for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
         if (!block_of(entry) && replace(entry, NULL, BUSY))
             return entry;
-    struct entry *victim = &entries[atomic_fetch_add_explicit(&next_victim, 1, memory_order_relaxed) % ENTRIES];
-    return replace(victim, block_of(victim), BUSY) ? victim : NULL;
+    for (size_t tries = 0; tries < ENTRIES; tries++) {
+        struct entry *victim = &entries[atomic_fetch_add_explicit(&next_victim, 1, memory_order_relaxed) % ENTRIES];
+        const void *block = block_of(victim);
+        if (!(PEEK(victim->traits) & FY_BLOCK_COUNTED) && replace(victim, block, BUSY))
+            return victim;
+    }
+    return NULL;
 }
 
-void fy_keepable_add(const void *block, size_t bytes, enum fy_block_use use) {
+bool fy_keepable_add(const void *block, size_t bytes, unsigned traits) {
     /* An earlier block there may have been freed past the hooks. */
-    fy_keepable_remove_range(block, bytes);
-    struct entry *entry = use == FY_BLOCK_UNKNOWN ? NULL : claim_entry();
+    for (struct entry *entry = entries; entry < entries + ENTRIES; entry++) {
+        const void *earlier = block_within(entry, block, bytes);
+        if (earlier)
+            replace(entry, earlier, NULL);
+    }
+    struct entry *entry = traits ? claim_entry() : NULL;
     if (!entry)
-        return;
+        return false;
     atomic_store_explicit(&entry->bytes, bytes, memory_order_relaxed);
-    atomic_store_explicit(&entry->is_transferred, use == FY_BLOCK_TRANSFERRED, memory_order_relaxed);
+    atomic_store_explicit(&entry->traits, traits, memory_order_relaxed);
     atomic_store_explicit(&entry->block, block, memory_order_release);
+    return true;
 }
 
-void fy_keepable_note_transfer(const void *address) {
+unsigned fy_keepable_remove(const void *block) {
     for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
-        if (block_within(entry, address, 1)) {
-            atomic_store_explicit(&entry->is_transferred, true, memory_order_relaxed);
+        if (block_of(entry) == block) {
+            unsigned traits = PEEK(entry->traits);
+            if (replace(entry, block, NULL))
+                return traits;
+        }
+    return 0;
+}
+
+void fy_keepable_note_transfer(const void *start, size_t bytes) {
+    for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
+        if (block_within(entry, start, 1)) {
+            unsigned traits = PEEK(entry->traits);
+            if (!(traits & FY_BLOCK_TRANSFERRED))
+                atomic_fetch_or_explicit(&entry->traits, FY_BLOCK_TRANSFERRED, memory_order_relaxed);
+            if (traits & FY_BLOCK_COUNTED && bytes >= PEEK(entry->bytes) / 4 * 3)
+                atomic_fetch_and_explicit(&entry->traits, ~(unsigned)FY_BLOCK_COUNTED, memory_order_relaxed);
             return;
         }
 }
 
-enum fy_block_use fy_keepable_remove(const void *block) {
+void fy_keepable_note_mapping_change(const void *start, size_t bytes) {
     for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
-        if (block_of(entry) == block) {
-            bool is_transferred = atomic_load_explicit(&entry->is_transferred, memory_order_relaxed);
-            if (replace(entry, block, NULL))
-                return is_transferred ? FY_BLOCK_TRANSFERRED : FY_BLOCK_ALLOCATED;
-        }
-    return FY_BLOCK_UNKNOWN;
+        if (block_within(entry, start, bytes))
+            atomic_fetch_and_explicit(&entry->traits, ~(unsigned)FY_BLOCK_UNCHANGED, memory_order_relaxed);
 }
 
-void fy_keepable_remove_range(const void *start, size_t bytes) {
-    for (struct entry *entry = entries; entry < entries + ENTRIES; entry++) {
-        const void *block = block_within(entry, start, bytes);
-        if (block)
-            replace(entry, block, NULL);
-    }
+size_t fy_keepable_counted_bytes(void) {
+    size_t bytes = 0;
+    for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
+        if (block_of(entry) && PEEK(entry->traits) & FY_BLOCK_COUNTED)
+            bytes += PEEK(entry->bytes);
+    return bytes;
 }

@@ -1,25 +1,27 @@
 /* Keeps large heap blocks that were transferred when the program frees them, and gives them to later allocations, which
  * so get pages that are still mapped and pinned. To the allocator a kept block is in use. Nothing here waits. */
-#include "os/linux/elf.h"
+#include "os/linux/guest/allocator.h"
 #include "os/linux/guest/keepable_blocks.h"
 #include "os/linux/guest/mapping_hooks.h"
 #include "os/linux/hook_arguments.h"
+#include "os/linux/libc_patches.h"
+#include "os/linux/memory_limit.h"
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* glibc unmaps no smaller block. One that stays unused this long is no part of a loop, or of one too slow to gain. */
 #define LARGE_BYTES ((size_t)128 << 10)
 #define STALE_NANOSECONDS UINT64_C(3000000000)
-enum { SLOTS = 32, CALLOCS_PER_TRANSFER = 2 };
+enum { SLOTS = 32, CALLOCS_PER_TRANSFER = 2, KEEPABLE = FY_BLOCK_UNCHANGED | FY_BLOCK_TRANSFERRED };
 
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
     void *(*memalign)(size_t, size_t), *(*aligned_alloc)(size_t, size_t);
     int (*posix_memalign)(void **, size_t, size_t), (*malloc_trim)(size_t);
     void (*free)(void *);
-    size_t (*usable_size)(void *), (*nallocx)(size_t, int);
 } real;
 
 /* Whoever swaps `block` for BUSY, with acquire, owns the slot until it stores another value with release. To all others
@@ -37,8 +39,8 @@ static atomic_int callocs_left;
 
 #define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
-void fy_keep_block_at(const void *address) {
-    fy_keepable_note_transfer(address);
+void fy_keep_block_at(const void *start, size_t bytes) {
+    fy_keepable_note_transfer(start, bytes);
     atomic_store_explicit(&callocs_left, CALLOCS_PER_TRANSFER, memory_order_relaxed);
 }
 
@@ -103,12 +105,25 @@ static void evict_stale(void) {
             evict(slot, block_in(slot));
 }
 
+/* The bytes that may be kept now. Under a limit on the address space they could make an mmap or a new thread fail. */
+static size_t room(void) {
+    if (fy_is_libc_patched() || fy_is_address_space_limited()) {
+        evict_all();
+        return 0;
+    }
+    size_t counted = fy_keepable_counted_bytes();
+    size_t most = PEEK(limit);
+    return most > counted ? most - counted : 0;
+}
+
 static bool keep(void *block, size_t bytes) {
-    if (fy_keepable_remove(block) != FY_BLOCK_TRANSFERRED || bytes > PEEK(limit))
+    bool is_keepable = (fy_keepable_remove(block) & KEEPABLE) == KEEPABLE && !fy_allocator_may_discard(block);
+    size_t most = is_keepable ? room() : 0;
+    if (bytes > most)
         return false;
     atomic_fetch_add_explicit(&kept_bytes, bytes, memory_order_relaxed);
     do {
-        for (struct slot *slot = slots; slot < slots + SLOTS && fy_kept_bytes() <= PEEK(limit); slot++)
+        for (struct slot *slot = slots; slot < slots + SLOTS && fy_kept_bytes() <= most; slot++)
             if (!PEEK(slot->block) && claim(slot, NULL)) {
                 atomic_store_explicit(&slot->bytes, bytes, memory_order_relaxed);
                 atomic_store_explicit(&slot->freed_at, fy_nanoseconds(), memory_order_relaxed);
@@ -120,10 +135,9 @@ static bool keep(void *block, size_t bytes) {
     return false;
 }
 
-/* A sized free trusts the size that was asked for, so where there are size classes the block must be of that class. */
 static bool fits(const void *block, size_t block_bytes, size_t bytes, size_t alignment) {
     return fy_kept_block_fits(block_bytes, bytes) && (uintptr_t)block % alignment == 0 &&
-           (!real.nallocx || real.nallocx(bytes, __builtin_ctzl(alignment)) == block_bytes);
+           fy_allocator_has_class(block_bytes, bytes, alignment);
 }
 
 /* Zeroing is several times faster than faulting in new pages, but these cost nothing until they are touched. So calloc
@@ -132,6 +146,11 @@ static bool is_worth_zeroing(const char *block, size_t bytes) {
     return PEEK(callocs_left) > 0 && !fy_page_is_absent(block + bytes / 3) &&
            !fy_page_is_absent(block + bytes / 3 * 2) &&
            atomic_fetch_sub_explicit(&callocs_left, 1, memory_order_relaxed) > 0;
+}
+
+/* A loose fit serves arrays whose length varies. If such blocks pile up, they go to lasting arrays instead. */
+static bool would_waste(size_t block_bytes, size_t bytes) {
+    return block_bytes - bytes > bytes / 4 && fy_keepable_counted_bytes() > PEEK(limit) / 16;
 }
 
 static void *reuse_large(size_t bytes, size_t alignment, bool is_zeroed) {
@@ -148,15 +167,16 @@ static void *reuse_large(size_t bytes, size_t alignment, bool is_zeroed) {
             block = candidate;
         }
     }
-    size_t taken = best && (!is_zeroed || is_worth_zeroing(block, bytes)) ? take(best, block) : 0;
+    if (!best || would_waste(PEEK(best->bytes), bytes) || (is_zeroed && !is_worth_zeroing(block, bytes)))
+        return NULL;
+    size_t taken = take(best, block);
     if (!taken)
         return NULL;
     /* The address may have come to mean another block since the search. */
-    if (!fits(block, taken, bytes, alignment)) {
+    if (!fits(block, taken, bytes, alignment) || !fy_keepable_add(block, taken, KEEPABLE | FY_BLOCK_COUNTED)) {
         release(block);
         return NULL;
     }
-    fy_keepable_add(block, taken, FY_BLOCK_TRANSFERRED);
     return is_zeroed ? memset(block, 0, bytes) : block;
 }
 
@@ -169,7 +189,7 @@ static inline void *reuse(size_t bytes, size_t alignment, bool is_zeroed) {
 /* ---- The hooks ---- */
 
 static void hooked_free(void *block) {
-    size_t bytes = block ? real.usable_size(block) : 0;
+    size_t bytes = block ? fy_allocator_usable_size(block) : 0;
     if (bytes >= LARGE_BYTES) {
         /* A double free: the allocator gets both. */
         for (struct slot *slot = slots; slot < slots + SLOTS; slot++)
@@ -192,7 +212,7 @@ static void hooked_free(void *block) {
 
 static inline void *fresh(void *block, size_t bytes) {
     if (block && bytes >= LARGE_BYTES)
-        fy_keepable_add(block, bytes, FY_BLOCK_ALLOCATED);
+        fy_keepable_add(block, bytes, FY_BLOCK_UNCHANGED);
     return block;
 }
 
@@ -211,11 +231,11 @@ static void *hooked_calloc(size_t count, size_t size) {
 static void *hooked_realloc(void *block, size_t bytes) {
     if (!block && bytes >= LARGE_BYTES)
         return hooked_malloc(bytes);
-    bool was_large = block && real.usable_size(block) >= LARGE_BYTES;
-    enum fy_block_use use = was_large ? fy_keepable_remove(block) : FY_BLOCK_ALLOCATED;
+    bool was_large = block && fy_allocator_usable_size(block) >= LARGE_BYTES;
+    unsigned traits = was_large ? fy_keepable_remove(block) : FY_BLOCK_UNCHANGED;
     void *resized = bytes ? RETRYING(real.realloc(block, bytes)) : real.realloc(block, 0);
     if (resized && bytes >= LARGE_BYTES)
-        fy_keepable_add(resized, bytes, use);
+        fy_keepable_add(resized, bytes, traits);
     return resized;
 }
 
@@ -251,7 +271,7 @@ static int hooked_malloc_trim(size_t pad) {
  * for free address space. The allocator, whose lock may be held here, changes no block that is in use. */
 static void before_mapping_change(const void *start, size_t bytes) {
     bytes = fy_whole_pages(bytes);
-    fy_keepable_remove_range(start, bytes);
+    fy_keepable_note_mapping_change(start, bytes);
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
         void *block = block_in(slot);
         if (fy_overlaps(block, PEEK(slot->bytes), start, bytes))
@@ -261,40 +281,25 @@ static void before_mapping_change(const void *start, size_t bytes) {
 
 /* ---- Starting ---- */
 
-/* Its calloc calls malloc, which would be the hook, and does not clear a large block: it takes that for fresh pages. */
-static bool is_musl(const struct fy_module *module) {
-    return !FY_IS_GLIBC && fy_elf_definition(module, "__libc_start_main");
-}
-
-/* The first module that defines any of these must define them all. */
-static bool find_allocator(const struct fy_module *module, void *is_usable) {
-    static const char *const names[] = {"malloc",   "calloc",        "realloc",        "free",
-                                        "memalign", "aligned_alloc", "posix_memalign", "malloc_usable_size"};
-    size_t defined = 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        defined += fy_elf_definition(module, names[i]) != NULL;
-    real.usable_size = (size_t(*)(void *))fy_module_function(module, "malloc_usable_size");
-    real.nallocx = (size_t(*)(size_t, int))fy_module_function(module, "nallocx");
-    /* One with an operator delete of its own may trust sizes, and only nallocx tells its size classes. */
-    *(bool *)is_usable = defined == sizeof names / sizeof *names && real.usable_size &&
-                         (real.nallocx || !fy_elf_definition(module, "_ZdlPv")) &&
-                         !fy_elf_definition(module, "__sanitizer_set_report_path") && !is_musl(module);
-    return defined != 0;
-}
-
 #define HOOK(name) fy_hook_function(#name, (void *)hooked_##name, (void **)&real.name)
+
+/* Such a calloc, as musl's, would get a kept block from the hook, take it for fresh pages, and not clear it. */
+static bool does_calloc_reach_the_hooks(void) {
+    void *block = real.calloc(1, LARGE_BYTES);
+    bool does = !block || fy_keepable_remove(block);
+    free(block);
+    return does;
+}
 
 /* Nothing is kept until free is hooked, so a failure before that changes nothing. */
 static bool start(void) {
-    bool is_usable = false;
-    fy_modules_each(find_allocator, &is_usable);
-    if (!is_usable)
+    if (!fy_allocator_find() || fy_is_overcommit_strict() || fy_is_libc_patched())
         return false;
     fy_library_keep_loaded(slots);
-    fy_observe_mapping_changes(before_mapping_change);
     HOOK(malloc_trim);
-    return HOOK(malloc) && HOOK(calloc) && HOOK(realloc) && HOOK(memalign) && HOOK(aligned_alloc) &&
-           HOOK(posix_memalign) && HOOK(free);
+    return fy_observe_mapping_changes(before_mapping_change) && HOOK(malloc) && HOOK(calloc) && HOOK(realloc) &&
+           HOOK(memalign) && HOOK(aligned_alloc) && HOOK(posix_memalign) && !does_calloc_reach_the_hooks() &&
+           HOOK(free);
 }
 
 /* A second caller does not wait: it may be a constructor, and hooking waits for those. */

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/uio.h>
 
 /* musl makes it another name for mmap. */
 #undef mmap64
@@ -23,6 +24,7 @@ static struct {
     void *(*mremap)(void *, size_t, size_t, int, ...), *(*shmat)(int, const void *, int);
     int (*mprotect)(void *, size_t, int), (*pkey_mprotect)(void *, size_t, int, int), (*madvise)(void *, size_t, int);
     int (*mlock)(const void *, size_t), (*mlock2)(const void *, size_t, unsigned);
+    ssize_t (*vmsplice)(int, const struct iovec *, size_t, unsigned);
     long (*syscall)(long, ...);
 } real;
 
@@ -51,13 +53,23 @@ static void before_madvise(const void *start, size_t bytes, int advice) {
         observe(start, bytes);
 }
 
-__attribute__((unused)) static void *hooked_mmap(void *start, size_t bytes, int rights, int flags, int descriptor,
-                                                 long offset) {
+/* A pipe refers to the pages until they are read. The list is good only if the kernel has taken it. */
+static long after_vmsplice(long result, const struct iovec *ranges, size_t count) {
+    for (size_t i = 0; result > 0 && i < count; i++)
+        observe(ranges[i].iov_base, ranges[i].iov_len);
+    return result;
+}
+
+static void *hooked_mmap(void *start, size_t bytes, int rights, int flags, int descriptor, long offset) {
     before_mmap(start, bytes, flags);
     return real.mmap(start, bytes, rights, flags, descriptor, offset);
 }
 
 static void *hooked_mmap64(void *start, size_t bytes, int rights, int flags, int descriptor, int64_t offset) {
+    /* Where the two are one function, a library that patches mmap expects to hear of both. */
+    __typeof__(real.mmap) volatile not_inlined = hooked_mmap;
+    if ((void *)real.mmap64 == (void *)real.mmap)
+        return not_inlined(start, bytes, rights, flags, descriptor, (long)offset);
     before_mmap(start, bytes, flags);
     return real.mmap64(start, bytes, rights, flags, descriptor, offset);
 }
@@ -101,6 +113,10 @@ static int hooked_mlock2(const void *start, size_t bytes, unsigned flags) {
     return real.mlock2(start, bytes, flags);
 }
 
+static ssize_t hooked_vmsplice(int descriptor, const struct iovec *ranges, size_t count, unsigned flags) {
+    return after_vmsplice(real.vmsplice(descriptor, ranges, count, flags), ranges, count);
+}
+
 static long hooked_syscall(long number, ...) {
     long a[FY_SYSCALL_ARGUMENTS];
     va_list list;
@@ -118,14 +134,15 @@ static long hooked_syscall(long number, ...) {
         before_madvise((void *)a[0], (size_t)a[1], (int)a[2]);
     else if (number == SYS_mprotect || number == FY_SYS_PKEY_MPROTECT || number == SYS_mlock || number == FY_SYS_MLOCK2)
         observe((void *)a[0], (size_t)a[1]);
+    long result = real.syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    return number == SYS_vmsplice ? after_vmsplice(result, (void *)a[1], (size_t)a[2]) : result;
     /* NOLINTEND(performance-no-int-to-ptr) */
-    return real.syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 #define HOOK(name) \
     { {#name, NULL, (void *)hooked_##name}, (void **)&real.name, false }
 
-void fy_observe_mapping_changes(void (*observer)(const void *start, size_t bytes)) {
+bool fy_observe_mapping_changes(void (*observer)(const void *start, size_t bytes)) {
     observe = observer;
     struct fy_hook hooks[] = {
 #if FY_IS_GLIBC || LONG_MAX == INT64_MAX /* elsewhere its offset is wider than a long */
@@ -139,8 +156,9 @@ void fy_observe_mapping_changes(void (*observer)(const void *start, size_t bytes
         HOOK(madvise),
         HOOK(mlock),
         HOOK(mlock2),
+        HOOK(vmsplice),
         HOOK(syscall)
     };
     _Static_assert(sizeof hooks / sizeof *hooks <= FY_MOST_HOOKS, "too many for one pass");
-    fy_elf_hook(hooks, sizeof hooks / sizeof *hooks);
+    return fy_elf_hook(hooks, sizeof hooks / sizeof *hooks);
 }

@@ -21,8 +21,8 @@ void fy_keep_freed_blocks(size_t limit_bytes) {
     (void)limit_bytes;
 }
 
-void fy_keep_block_at(const void *address) {
-    (void)address;
+void fy_keep_block_at(const void *start, size_t bytes) {
+    (void)start, (void)bytes;
 }
 
 /* ---- No interpreter is looked for: the offsets in Python's structs are known for Linux only ---- */
