@@ -450,6 +450,9 @@ static inline bool fy_is_warm(const uint64_t seen[FY_DIRECTIONS], enum fy_direct
 #define FY_RUN_ZEROING_SECONDS 30e-6
 #define FY_RUN_ZEROED_BYTES_A_SECOND 200e9
 
+/* The same on an idle context, where only a driver's thread that lacks a core can hold the fill up. */
+#define FY_RUN_LAST_ZEROING_SECONDS 0.1
+
 /* Past these, fencing costs more than it saves: a buffer is not cached, and a device counts as busy. */
 #define FY_RUN_MAX_BUSY_QUEUES 16
 #define FY_RUN_MAX_BUSY_CONTEXTS 16

@@ -145,8 +145,14 @@ static struct entry take_unused(const struct fy_context *context, const struct f
     return found;
 }
 
-/* Waits for nothing. */
-static void start_zeroing(struct fy_context *context) {
+static cl_int await_zeroing(const struct entry *entry, double least_seconds) {
+    double timeout = fy_timeout(least_seconds + (double)entry->key.bytes / FY_RUN_ZEROED_BYTES_A_SECOND);
+    cl_int status;
+    FY_SPIN_WHILE((status = fy_event_status(entry->zeroing)) > CL_COMPLETE, timeout);
+    return status == CL_COMPLETE ? fy_next.clWaitForEvents(1, &entry->zeroing) : status;
+}
+
+static void start_zeroing(struct fy_context *context, bool waits) {
     /* NVIDIA fills five times as fast with 16 bytes as with one. */
     static const char zeros[16];
     for (struct entry entry; !fy_self.callbacks && (entry = take_unused(context, NULL)).mem;) {
@@ -155,10 +161,13 @@ static void start_zeroing(struct fy_context *context) {
         if (queue &&
             fy_next.clEnqueueFillBuffer(queue, entry.mem, zeros, fy_min(sizeof zeros, bytes & -bytes), 0, bytes, 0,
                                         NULL, &entry.zeroing) == CL_SUCCESS &&
-            fy_next.clFlush(queue) == CL_SUCCESS)
+            fy_next.clFlush(queue) == CL_SUCCESS) {
+            if (waits)
+                await_zeroing(&entry, FY_RUN_LAST_ZEROING_SECONDS);
             add(context, entry);
-        else
+        } else {
             destroy(entry);
+        }
     }
 }
 
@@ -173,22 +182,16 @@ bool fy_buffer_cache_put(struct fy_context *context, struct fy_buffer_key key, c
         !fy_fence_context(context, &entry.fence))
         return false;
     add(context, entry);
-    start_zeroing(context);
+    /* With the program's work done, it may exit next. Intel's driver can hang if that kills it during a command. */
+    start_zeroing(context, FY_EXIT_KILLS_THREADS && entry.fence <= fy_fences_poll(&context->fences));
     return true;
-}
-
-static cl_int await_zeroing(const struct entry *entry) {
-    double timeout = fy_timeout(FY_RUN_ZEROING_SECONDS + (double)entry->key.bytes / FY_RUN_ZEROED_BYTES_A_SECOND);
-    cl_int status;
-    FY_SPIN_WHILE((status = fy_event_status(entry->zeroing)) > CL_COMPLETE, timeout);
-    return status == CL_COMPLETE ? fy_next.clWaitForEvents(1, &entry->zeroing) : status;
 }
 
 cl_mem fy_buffer_cache_take(struct fy_context *context, struct fy_buffer_key key) {
     fy_fences_poll(&context->fences);
-    start_zeroing(context);
+    start_zeroing(context, false);
     struct entry entry = take_unused(context, &key);
-    cl_int status = entry.zeroing ? await_zeroing(&entry) : CL_COMPLETE;
+    cl_int status = entry.zeroing ? await_zeroing(&entry, FY_RUN_ZEROING_SECONDS) : CL_COMPLETE;
     if (status > CL_COMPLETE)
         add(context, entry);
     else if (status < CL_COMPLETE)
