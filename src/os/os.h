@@ -306,7 +306,7 @@ bool fy_watch_allocations(void);
 /* A large heap block that was allocated after fy_watch_allocations, and holds the start of a transfer given to
  * fy_keep_block_at, is not freed, but goes to the next allocation that it fits. One whose mapping has changed, as by
  * mprotect, is freed. At most `limit_bytes` are kept, for a few seconds; a block that has been passed on counts too,
- * until a transfer covers most of it. None of these takes a lock. */
+ * until a transfer covers most of it. None of these three takes a lock. */
 void fy_keep_freed_blocks(size_t limit_bytes);
 void fy_keep_block_at(const void *start, size_t bytes);
 size_t fy_kept_bytes(void);

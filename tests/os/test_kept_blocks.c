@@ -347,6 +347,22 @@ static void many_lasting_blocks_leave_room_for_a_new_one(void **state) {
         free(lasting[i]);
 }
 
+static void many_lasting_reused_blocks_do_too(void **state) {
+    (void)state;
+    void *lasting[140];
+    for (size_t i = 0; i < FY_COUNT(lasting); i++) {
+        uintptr_t address = keep_new(128 * KiB);
+        lasting[i] = malloc(128 * KiB);
+        assert_int_equal((uintptr_t)lasting[i], address);
+    }
+    char *arrays[] = {malloc(MiB), malloc(MiB), malloc(MiB)};
+    for (size_t i = 0; i < FY_COUNT(arrays); i++)
+        transfer_and_free(arrays[i], MiB);
+    assert_true(fy_kept_bytes() >= 3 * MiB);
+    for (size_t i = 0; i < FY_COUNT(lasting); i++)
+        free(lasting[i]);
+}
+
 static void *churn(void *mark) {
     bool is_intact = true;
     for (size_t round = 0; round < 5000; round++) {
@@ -403,6 +419,8 @@ int main(void) {
         cmocka_unit_test_setup(huge_page_advice_and_realloc_leave_a_block_keepable, start_empty),
         cmocka_unit_test_setup(many_lasting_blocks_leave_room_for_a_new_one, start_empty),
         cmocka_unit_test_setup(no_two_threads_get_one_block, start_empty),
+        /* Last, since the blocks that drop out stay counted. */
+        cmocka_unit_test_setup(many_lasting_reused_blocks_do_too, start_empty),
     };
     const struct CMUnitTest of_jemalloc[] = {
         cmocka_unit_test_setup(a_block_of_an_arena_that_the_program_can_destroy_is_not_kept, start_empty),

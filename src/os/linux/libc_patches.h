@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-/* As fy_hook_function, until a library starts to patch the C library. Then `withdrawn`, unless NULL, is called, and the
- * name leads to `*original` again. For at most four functions, from one thread at a time. */
+/* As fy_hook_function, until a library starts to patch the C library. Then `withdrawn`, unless NULL, is called, and
+ * later lookups of the name give `*original` again. For at most four functions, from one thread at a time. */
 bool fy_hook_until_patched(const char *name, void *replacement, void **original, void (*withdrawn)(void));
 
 bool fy_is_libc_patched(void);

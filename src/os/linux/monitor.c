@@ -164,6 +164,8 @@ static void in_child(void) {
 static const char *start(void) {
     struct fy_uffdio_api api = {
         FY_UFFD_API, FY_UFFD_FEATURE_EVENT_UNMAP | FY_UFFD_FEATURE_EVENT_REMOVE | FY_UFFD_FEATURE_EVENT_REMAP, 0};
+    if (fy_is_libc_patched())
+        return FY_LIBC_IS_PATCHED;
     if (!survives_the_calls() || (descriptor = open_descriptor()) < 0 || control(FY_UFFDIO_API, &api) != 0)
         return "the system forbids userfaultfd, as containers often do, or is older than Linux 5.11";
     /* A closed standard stream must stay closed. */
@@ -174,8 +176,6 @@ static const char *start(void) {
     if (doorbell == MAP_FAILED || fstat(descriptor, &identity) != 0 ||
         register_range((uintptr_t)doorbell, (uintptr_t)doorbell + fy_page_bytes()) != 0)
         return "this kernel's userfaultfd has no write-protect mode";
-    if (fy_is_libc_patched())
-        return FY_LIBC_IS_PATCHED;
     if (!fy_monitor_hook_libc())
         return "the C library's calls that change mappings cannot be hooked";
     fy_semaphore_init(&started);

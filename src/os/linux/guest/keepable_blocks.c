@@ -13,7 +13,8 @@ static struct entry {
 } entries[ENTRIES];
 #define BUSY ((const void *)entries)
 
-static atomic_size_t next_victim; /* relaxed: a count */
+/* Relaxed: counts. The second is of counted blocks that have dropped out, and whose end is therefore never seen. */
+static atomic_size_t next_victim, dropped_bytes;
 
 #define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
@@ -33,17 +34,38 @@ static const void *block_within(struct entry *entry, const void *start, size_t b
     return fy_overlaps(block, PEEK(entry->bytes), start, bytes) ? block : NULL;
 }
 
+static bool is_counted(struct entry *entry) {
+    return block_of(entry) && PEEK(entry->traits) & FY_BLOCK_COUNTED;
+}
+
+/* The others in turn, unless counted blocks have taken half of the table: then the smallest of those. */
+static struct entry *choose_victim(void) {
+    struct entry *victim = NULL;
+    size_t counted = 0;
+    for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
+        if (is_counted(entry)) {
+            counted++;
+            victim = victim && PEEK(victim->bytes) <= PEEK(entry->bytes) ? victim : entry;
+        }
+    for (size_t tries = 0; counted <= ENTRIES / 2 && tries < ENTRIES; tries++) {
+        victim = &entries[atomic_fetch_add_explicit(&next_victim, 1, memory_order_relaxed) % ENTRIES];
+        if (!is_counted(victim))
+            break;
+    }
+    return victim;
+}
+
 static struct entry *claim_entry(void) {
     for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
         if (!block_of(entry) && replace(entry, NULL, BUSY))
             return entry;
-    for (size_t tries = 0; tries < ENTRIES; tries++) {
-        struct entry *victim = &entries[atomic_fetch_add_explicit(&next_victim, 1, memory_order_relaxed) % ENTRIES];
-        const void *block = block_of(victim);
-        if (!(PEEK(victim->traits) & FY_BLOCK_COUNTED) && replace(victim, block, BUSY))
-            return victim;
-    }
-    return NULL;
+    struct entry *victim = choose_victim();
+    const void *block = block_of(victim);
+    if (!replace(victim, block, BUSY))
+        return NULL;
+    if (block && PEEK(victim->traits) & FY_BLOCK_COUNTED)
+        atomic_fetch_add_explicit(&dropped_bytes, PEEK(victim->bytes), memory_order_relaxed);
+    return victim;
 }
 
 bool fy_keepable_add(const void *block, size_t bytes, unsigned traits) {
@@ -91,9 +113,9 @@ void fy_keepable_note_mapping_change(const void *start, size_t bytes) {
 }
 
 size_t fy_keepable_counted_bytes(void) {
-    size_t bytes = 0;
+    size_t bytes = PEEK(dropped_bytes);
     for (struct entry *entry = entries; entry < entries + ENTRIES; entry++)
-        if (block_of(entry) && PEEK(entry->traits) & FY_BLOCK_COUNTED)
+        if (is_counted(entry))
             bytes += PEEK(entry->bytes);
     return bytes;
 }

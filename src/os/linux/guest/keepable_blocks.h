@@ -8,7 +8,7 @@ enum {
     FY_BLOCK_UNCHANGED = 1, /* its allocation was seen, and its mapping has not changed since */
     FY_BLOCK_TRANSFERRED = 2,
     /* It was a kept block, and no transfer has covered most of it since. Fresh pages might have stayed untouched, so it
-     * still counts as memory that the keeping costs, and does not drop out. */
+     * still counts as memory that the keeping costs, even if it drops out. */
     FY_BLOCK_COUNTED = 4,
 };
 

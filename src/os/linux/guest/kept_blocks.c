@@ -1,5 +1,5 @@
 /* Keeps large heap blocks that were transferred when the program frees them, and gives them to later allocations, which
- * so get pages that are still mapped and pinned. To the allocator a kept block is in use. Nothing here waits. */
+ * so get pages that are still mapped and pinned. To the allocator a kept block is in use. It has no lock of its own. */
 #include "os/linux/guest/allocator.h"
 #include "os/linux/guest/keepable_blocks.h"
 #include "os/linux/guest/mapping_hooks.h"
