@@ -186,7 +186,7 @@ static void loose_fits_end_when_they_pile_up(void **state) {
 
 static void nothing_stays_kept_under_a_limit_on_the_address_space(void **state) {
     (void)state;
-    const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    const unsigned resources[] = {RLIMIT_AS, RLIMIT_DATA};
     for (size_t i = 0; i < FY_COUNT(resources); i++) {
         keep_new(2 * MiB);
         assert_true(fy_kept_bytes() >= 2 * MiB);

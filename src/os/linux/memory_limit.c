@@ -30,13 +30,10 @@ uint64_t fy_memory_limit(void) {
     return limit < available ? limit : available;
 }
 
-static bool is_finite(int resource) {
-    struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-}
-
 bool fy_is_address_space_limited(void) {
-    return is_finite(RLIMIT_AS) || is_finite(RLIMIT_DATA);
+    struct rlimit limit;
+    return (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) ||
+           (getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY);
 }
 
 bool fy_is_overcommit_strict(void) {
