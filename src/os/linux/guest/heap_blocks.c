@@ -6,14 +6,15 @@
 
 #include <stdatomic.h>
 
-/* A block of 2^n to 2^(n+1) bytes has the slot for its address divided by 2^n. So the block that holds an address is in
- * one of three slots for each n. A collision loses the older block. */
-enum { LEAST_ORDER = 6, ORDERS = sizeof(size_t) < 8 ? 31 : 40, SLOT_BITS = 15 };
+/* A block of 2^n to 2^(n+1) bytes is in the set for its address divided by 2^n. So the block that holds an address is
+ * in one of three sets for each n. A full set loses its older block, so one collision never loses a new one. */
+enum { LEAST_ORDER = 6, ORDERS = sizeof(size_t) < 8 ? 31 : 40, SET_BITS = 14, WAYS = 2 };
 
 /* Every malloc and free comes here, and an atomic exchange would cost as much as they do. So two writers can mix their
  * words, and `size` has a checksum of its own `start` above the bytes. It is stored before `start`, which is stored
  * with release and loaded first, with acquire. */
-static struct slot { _Atomic uint64_t start, size; } slots[1 << SLOT_BITS];
+static struct slot { _Atomic uint64_t start, size; } slots[1 << SET_BITS][WAYS];
+static atomic_uchar newer_ways[1 << SET_BITS]; /* relaxed: hints */
 
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
@@ -22,13 +23,17 @@ static struct {
     size_t (*usable_size)(void *);
 } real;
 
-static struct slot *slot_at(uintptr_t index, int order) {
-    return &slots[((uint64_t)index * ORDERS + (uint64_t)order) * 0x9E3779B97F4A7C15U >> (64 - SLOT_BITS)];
+static size_t set_at(uintptr_t index, int order) {
+    return (size_t)(((uint64_t)index * ORDERS + (uint64_t)order) * 0x9E3779B97F4A7C15U >> (64 - SET_BITS));
 }
 
-static struct slot *slot_of(const void *block, size_t bytes) {
-    int order = 63 - __builtin_clzll(bytes | 1);
-    return order < LEAST_ORDER ? NULL : slot_at((uintptr_t)block >> order, order);
+static size_t set_of(const void *block, size_t bytes) {
+    int order = 63 - __builtin_clzll(bytes);
+    return set_at((uintptr_t)block >> order, order);
+}
+
+static bool starts_at(struct slot *slot, const void *block) {
+    return atomic_load_explicit(&slot->start, memory_order_relaxed) == (uintptr_t)block;
 }
 
 static uint64_t checksum_of(uint64_t start) {
@@ -37,8 +42,13 @@ static uint64_t checksum_of(uint64_t start) {
 
 static void *remember(void *block) {
     size_t bytes = block ? real.usable_size(block) : 0;
-    struct slot *slot = slot_of(block, bytes);
-    if (slot) {
+    if (bytes >> LEAST_ORDER) {
+        fy_heap_forget(block, bytes); /* an earlier block there may have been freed past the hooks */
+        size_t set = set_of(block, bytes);
+        bool newer = atomic_load_explicit(&newer_ways[set], memory_order_relaxed);
+        bool way = starts_at(&slots[set][newer], NULL) ? newer : !newer;
+        struct slot *slot = &slots[set][way];
+        atomic_store_explicit(&newer_ways[set], way, memory_order_relaxed);
         atomic_store_explicit(&slot->size, bytes ^ checksum_of((uintptr_t)block), memory_order_relaxed);
         atomic_store_explicit(&slot->start, (uintptr_t)block, memory_order_release);
     }
@@ -47,16 +57,17 @@ static void *remember(void *block) {
 
 /* A race loses the other block, as a collision does. */
 void fy_heap_forget(const void *block, size_t usable_bytes) {
-    struct slot *slot = slot_of(block, usable_bytes);
-    if (slot && atomic_load_explicit(&slot->start, memory_order_relaxed) == (uintptr_t)block)
-        atomic_store_explicit(&slot->start, 0, memory_order_relaxed);
+    struct slot *set = usable_bytes >> LEAST_ORDER ? slots[set_of(block, usable_bytes)] : NULL;
+    for (size_t way = 0; set && way < WAYS; way++)
+        if (starts_at(&set[way], block))
+            atomic_store_explicit(&set[way].start, 0, memory_order_relaxed);
 }
 
 size_t fy_heap_room(const void *pointer) {
     uintptr_t address = (uintptr_t)pointer;
     for (int order = LEAST_ORDER; real.usable_size && order < ORDERS; order++)
-        for (uintptr_t back = 0; back < 3; back++) {
-            struct slot *slot = slot_at((address >> order) - back, order);
+        for (size_t i = 0; i < (size_t)3 * WAYS; i++) {
+            struct slot *slot = &slots[set_at((address >> order) - i / WAYS, order)][i % WAYS];
             uint64_t start = atomic_load_explicit(&slot->start, memory_order_acquire);
             uint64_t bytes = atomic_load_explicit(&slot->size, memory_order_relaxed) ^ checksum_of(start);
             if (start && !(bytes >> ORDERS) && address - start < bytes)
