@@ -3,11 +3,9 @@
 #include "os/linux/kernel.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #if __SIZEOF_POINTER__ == 8
 #define SYMBOL_OF_RELOCATION ELF64_R_SYM
@@ -123,6 +121,14 @@ ElfW(Sym) * fy_elf_definition(const struct fy_module *module, const char *name) 
     return index ? &module->symbols[index] : NULL;
 }
 
+static bool defines(const struct fy_module *module, void *name) {
+    return fy_elf_definition(module, name);
+}
+
+bool fy_elf_is_defined(const char *name) {
+    return fy_modules_each(defines, (void *)name);
+}
+
 void *fy_module_function(const struct fy_module *module, const char *name) {
     const ElfW(Sym) *symbol = fy_elf_definition(module, name);
     return symbol && ELF32_ST_TYPE(symbol->st_info) == STT_FUNC ? fy_elf_pointer(module->base + symbol->st_value)
@@ -139,21 +145,13 @@ static int protection_of(const struct fy_module *module, uintptr_t page, size_t 
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
 }
 
-/* The program may have protected its data. This futex operation ORs the word with 0, and fails if it cannot write. */
-static bool is_read_only(void *word) {
-    int saved_errno = errno;
-    bool has_faulted = syscall(SYS_futex, &(int){0}, FY_FUTEX_WAKE_OP_PRIVATE, 0, 0L, word, FY_FUTEX_OP_OR << 28) < 0 &&
-                       errno == EFAULT;
-    errno = saved_errno;
-    return has_faulted;
-}
-
 /* A page of code stays executable meanwhile, since a system may refuse to give that right back. */
 static bool store(const struct fy_module *module, ElfW(Addr) * word, uintptr_t value) {
     size_t page_bytes = getauxval(AT_PAGESZ);
     uintptr_t page = (uintptr_t)word & ~(page_bytes - 1);
     int protection = protection_of(module, page, page_bytes, (uintptr_t)word);
-    if (protection & PROT_WRITE && is_read_only(word))
+    /* The program may have protected its data. */
+    if (protection & PROT_WRITE && !fy_can_store(word))
         protection &= ~PROT_WRITE;
     bool is_protected = !(protection & PROT_WRITE);
     if (is_protected && mprotect(fy_elf_pointer(page), page_bytes, protection | PROT_WRITE) != 0)

@@ -36,6 +36,9 @@ uintptr_t fy_elf_dynamic_value(const struct fy_module *module, intptr_t tag);
 const ElfW(Phdr) * fy_elf_segment(const struct fy_module *module, uint32_t type, uintptr_t address);
 ElfW(Sym) * fy_elf_definition(const struct fy_module *module, const char *name);
 
+/* By any module that is loaded. */
+bool fy_elf_is_defined(const char *name);
+
 /* Both return false if the system refuses to make a page writable, and may then have done a part. After the first, the
  * dynamic linker and dlsym find `to` wherever they would have found the module's `from`. The second changes references
  * that are bound already, in every module but `spared`, which may be NULL. */

@@ -2,11 +2,13 @@
  * come with those, and a build against old ones must still use all that the running kernel offers. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 /* ---- System calls. Since Linux 5.1 a new one has the same number on all of clferry's architectures. ---- */
 
@@ -77,3 +79,12 @@ bool fy_getrandom(void *memory, size_t bytes, unsigned flags);
 int fy_memfd_create(const char *name, unsigned flags);
 
 void fy_closefrom(int lowest);
+
+/* Has the kernel OR a zero into an aligned word. Where a store of ours would raise a signal, that fails with EFAULT. */
+static inline bool fy_can_store(void *word) {
+    int saved_errno = errno;
+    bool can = syscall(SYS_futex, &(int){0}, FY_FUTEX_WAKE_OP_PRIVATE, 0, 0L, word, FY_FUTEX_OP_OR << 28) >= 0 ||
+               errno != EFAULT;
+    errno = saved_errno;
+    return can;
+}

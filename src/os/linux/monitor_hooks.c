@@ -229,19 +229,12 @@ static void give_way(void) {
     fy_monitor_stop(FY_LIBC_IS_PATCHED);
 }
 
-static bool defines(const struct fy_module *module, void *name) {
-    return fy_elf_definition(module, name);
-}
-
-static bool is_defined(const char *name) {
-    return fy_modules_each(defines, (void *)name);
-}
-
 static bool hook_all(void) {
     fy_library_keep_loaded(&real_syscall);
     mprotect_ends_pins = is_before_linux_5_19();
-    bool is_hooked = HOOK(syscall) && HOOK_UNTIL_PATCHED(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
-                     (!mprotect_ends_pins || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !is_defined("pkey_mprotect"))));
+    bool is_hooked =
+        HOOK(syscall) && HOOK_UNTIL_PATCHED(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
+        (!mprotect_ends_pins || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !fy_elf_is_defined("pkey_mprotect"))));
     /* The C library may lack the first. The others guard no byte, and a sanitizer in the program may own them. */
     HOOK(process_madvise);
     HOOK(ioctl);

@@ -121,13 +121,11 @@ void *fy_channel_advance(void *window, size_t bytes, size_t distance, size_t new
     return grown + distance;
 }
 
-/* Has the kernel OR a zero into each page. Where a store of ours would raise SIGBUS, that fails with EFAULT. */
+/* False where a store of ours would raise SIGBUS. */
 static bool touch_pages(char *window, size_t bytes) {
-    static uint32_t without_waiters;
     for (size_t offset = 0; offset < bytes; offset += fy_page_bytes())
-        if (syscall(SYS_futex, &without_waiters, FY_FUTEX_WAKE_OP_PRIVATE, 0, 0L, window + offset,
-                    FY_FUTEX_OP_OR << 28) < 0)
-            return errno != EFAULT;
+        if (!fy_can_store(window + offset))
+            return false;
     return true;
 }
 

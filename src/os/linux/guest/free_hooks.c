@@ -56,16 +56,11 @@ static bool find_allocator(const struct fy_module *module, void *unused) {
     return true;
 }
 
-/* Open MPI up to 3.1 looks munmap up before it has patched anything, and so would get the hook. */
-static bool is_open_mpi(const struct fy_module *module, void *unused) {
-    (void)unused;
-    return fy_elf_definition(module, "opal_patcher");
-}
-
 void fy_hook_frees(void) {
     fy_modules_each(find_allocator, NULL);
     if (fy_hook_function("free", (void *)hooked_free, (void **)&real_free))
         fy_heap_hook();
-    if (!fy_modules_each(is_open_mpi, NULL))
+    /* Open MPI up to 3.1 looks munmap up before it has patched anything, and so would get the hook. */
+    if (!fy_elf_is_defined("opal_patcher"))
         fy_hook_until_patched("munmap", (void *)hooked_munmap, (void **)&real_munmap, NULL);
 }
