@@ -38,6 +38,7 @@ __declspec(dllexport) void start(void) {
                                                  .wait_count = 1, .ticket = &ticket),
                            &err) == FERRY_OK,
             "no ticket");
+    Sleep(100); /* for the ticket's thread to reach its wait in the driver */
 }
 
 /* Returns once the read has ended, and leaves the ticket to DllMain. */
