@@ -317,6 +317,36 @@ static void a_block_whose_mapping_was_changed_is_not_kept(void **state) {
     }
 }
 
+/* No hook sees calls through these. */
+static int (*volatile early_mprotect)(void *, size_t, int);
+static void *(*volatile early_mmap)(void *, size_t, int, int, int, off_t);
+
+static void nor_is_one_that_was_changed_past_the_hooks(void **state) {
+    (void)state;
+    for (int way = 0; way < 3; way++) {
+        pid_t child = fork();
+        if (child == 0) {
+            /* The allocator would unmap so large a block at every free. */
+            size_t bytes = way == 2 ? 40 * MiB : MiB;
+            char *block = memalign(64 * KiB, bytes);
+            bool is_right = true;
+            if (way == 2) {
+                uintptr_t address = transfer_and_free(block, 1);
+                is_right = fy_kept_bytes() && (uintptr_t)(block = memalign(64 * KiB, bytes)) == address;
+            }
+            char *page = block + MiB / 2;
+            int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+            is_right &= way == 0 ? early_mmap(page, 1, PROT_READ | PROT_WRITE, flags, -1, 0) == page
+                                 : early_mprotect(page, 1, PROT_NONE) == 0;
+            transfer_and_free(block, 1);
+            _exit(!is_right || fy_kept_bytes());
+        }
+        int status;
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_int_equal(status, 0);
+    }
+}
+
 /* It may have been changed unseen. */
 static char *block_from_before;
 
@@ -397,6 +427,8 @@ int main(void) {
     if (IS_SANITIZED)
         return fy_watch_allocations();
     block_from_before = malloc(MiB);
+    early_mprotect = mprotect;
+    early_mmap = mmap;
     if (!fy_watch_allocations())
         return 1;
     const struct CMUnitTest tests[] = {
@@ -415,6 +447,7 @@ int main(void) {
         cmocka_unit_test_setup(a_double_free_reaches_the_allocator, start_empty),
         cmocka_unit_test_setup(a_fixed_mapping_frees_the_block_that_lies_there, start_empty),
         cmocka_unit_test_setup(a_block_whose_mapping_was_changed_is_not_kept, start_empty),
+        cmocka_unit_test_setup(nor_is_one_that_was_changed_past_the_hooks, start_empty),
         cmocka_unit_test_setup(a_block_from_before_the_start_is_not_kept_even_after_realloc, start_empty),
         cmocka_unit_test_setup(huge_page_advice_and_realloc_leave_a_block_keepable, start_empty),
         cmocka_unit_test_setup(many_lasting_blocks_leave_room_for_a_new_one, start_empty),

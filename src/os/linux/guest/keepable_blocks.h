@@ -10,6 +10,7 @@ enum {
     /* It was a kept block, and no transfer has covered most of it since. Fresh pages might have stayed untouched, so it
      * still counts as memory that the keeping costs, even if it drops out. */
     FY_BLOCK_COUNTED = 4,
+    FY_BLOCK_REUSED = 8,
 };
 
 /* False if there is no room, or `traits` is 0. */

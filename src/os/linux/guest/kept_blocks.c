@@ -15,6 +15,8 @@
 /* glibc unmaps no smaller block. One that stays unused this long is no part of a loop, or of one too slow to gain. */
 #define LARGE_BYTES ((size_t)128 << 10)
 #define STALE_NANOSECONDS UINT64_C(3000000000)
+/* The most that glibc raises its threshold for mmap to. */
+#define ALWAYS_UNMAPPED_BYTES (sizeof(long) == 8 ? (size_t)32 << 20 : (size_t)512 << 10)
 enum { SLOTS = 32, CALLOCS_PER_TRANSFER = 2, KEEPABLE = FY_BLOCK_UNCHANGED | FY_BLOCK_TRANSFERRED };
 
 static struct {
@@ -116,10 +118,22 @@ static size_t room(void) {
     return most > counted ? most - counted : 0;
 }
 
+/* The hooks miss a call through a pointer that the program took before them. It may count on free to undo the change,
+ * but only where glibc unmaps: the first block of a size, and every very large one. */
+static bool was_changed_unseen(const void *block, size_t bytes, unsigned traits) {
+    if (traits & FY_BLOCK_REUSED && bytes < ALWAYS_UNMAPPED_BYTES)
+        return false;
+    int error = errno;
+    struct fy_memory_area mapping;
+    bool is_plain = fy_mapping_of(block, bytes, &mapping) && mapping.is_writable && mapping.is_anonymous;
+    errno = error;
+    return !is_plain;
+}
+
 static bool keep(void *block, size_t bytes) {
-    bool is_keepable = (fy_keepable_remove(block) & KEEPABLE) == KEEPABLE && !fy_allocator_may_discard(block);
-    size_t most = is_keepable ? room() : 0;
-    if (bytes > most)
+    unsigned traits = fy_keepable_remove(block);
+    size_t most = (traits & KEEPABLE) == KEEPABLE && !fy_allocator_may_discard(block) ? room() : 0;
+    if (bytes > most || was_changed_unseen(block, bytes, traits))
         return false;
     atomic_fetch_add_explicit(&kept_bytes, bytes, memory_order_relaxed);
     do {
@@ -173,7 +187,8 @@ static void *reuse_large(size_t bytes, size_t alignment, bool is_zeroed) {
     if (!taken)
         return NULL;
     /* The address may have come to mean another block since the search. */
-    if (!fits(block, taken, bytes, alignment) || !fy_keepable_add(block, taken, KEEPABLE | FY_BLOCK_COUNTED)) {
+    if (!fits(block, taken, bytes, alignment) ||
+        !fy_keepable_add(block, taken, KEEPABLE | FY_BLOCK_COUNTED | FY_BLOCK_REUSED)) {
         release(block);
         return NULL;
     }
@@ -302,7 +317,7 @@ static bool start(void) {
            HOOK(free);
 }
 
-/* A second caller does not wait: it may be a constructor, and hooking waits for those. */
+/* A second caller does not wait: it may be a constructor, and hooking can wait for those. */
 bool fy_watch_allocations(void) {
     static atomic_flag has_begun = ATOMIC_FLAG_INIT;
     static atomic_bool is_hooked; /* relaxed: only an answer */
