@@ -245,9 +245,10 @@ int fy_dma_buf_sync(fy_descriptor descriptor, bool begins, bool writes);
 
 /* Sends all calls of a library's function, such as libc's madvise, to `replacement`: those of loaded modules, the
  * caller's included, and of modules loaded later. `*original` is set first. Not covered: aliases, calls within that
- * library, addresses that a program has stored, and a call that another thread binds lazily at that very moment.
+ * library, addresses that a program has stored, and a call that another thread binds at that very moment.
  * False if the program defines the name itself or the system forbids the change; a part may then be done. There is no
- * way back, so the caller must stay loaded. It waits for other threads that are loading a library. */
+ * way back, so the caller must stay loaded. It waits while another thread relocates a library, and for that
+ * thread's constructors only after a quarter of a second of such waits. */
 bool fy_hook_function(const char *name, void *replacement, void **original);
 
 /* A program or shared library in memory. The pointer is good only during a visit. */
@@ -300,7 +301,7 @@ void fy_observe_frees(fy_free_observer *function);
 /* After fy_hook_frees: the bytes from `pointer` to the end of its heap block, or 0 if unknown. It takes no lock. */
 size_t fy_heap_room(const void *pointer);
 
-/* False if the allocator cannot be hooked, or is a sanitizer's. It waits for threads that are loading a library. */
+/* False if the allocator cannot be hooked, or is a sanitizer's. It waits as fy_hook_function does. */
 bool fy_watch_allocations(void);
 
 /* A large heap block that was allocated after fy_watch_allocations, and holds the start of a transfer given to
@@ -323,9 +324,13 @@ uint64_t fy_process_id(void);
 const char *fy_process_name(void);
 bool fy_is_main_thread(void);
 
-/* Has `run` called when this thread ends, or calls exit: then before all exit handlers. A return from main may not
- * count. Call it once on a thread, holding no lock. The caller must stay loaded. */
+/* Has `run` called when this thread ends, or calls exit: then before all exit handlers. A return from main does not
+ * count, nor does an exit that fy_hook_function misses. Call it once on a thread, holding no lock. The caller must stay
+ * loaded. */
 void fy_on_thread_exit(void (*run)(void *unused));
+
+/* The same for a library's constructor, and there every exit counts. False if the system has no such way. */
+bool fy_on_loading_thread_exit(void (*run)(void *unused));
 
 /* 0 on a stack of unknown size, such as a coroutine's. */
 size_t fy_stack_bytes_left(void);

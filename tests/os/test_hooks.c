@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -62,6 +63,44 @@ static void a_table_that_the_program_has_protected_is_changed_and_stays_protecte
     assert_false(fy_store_random(&table, 1));
 }
 
+static atomic_bool is_relocating;
+static double relocation_seconds;
+
+FY_EXPORT void during_relocation(void);
+void during_relocation(void) {
+    is_relocating = true;
+    fy_sleep(relocation_seconds);
+}
+
+static void *load_slowly(void *unused) {
+    (void)unused;
+    return dlopen(SLOW_RELOCATION, RTLD_NOW);
+}
+
+static unsigned made_up_id(void) {
+    return 7001;
+}
+
+/* The second takes so long that the hooking goes on to wait for the dynamic linker's lock. */
+static void a_library_that_is_being_relocated_reaches_the_hook(void **state) {
+    (void)state;
+    const char *const names[] = {"getegid", "getuid"};
+    for (size_t i = 0; i < FY_COUNT(names); i++) {
+        pthread_t thread;
+        void *library, *original;
+        is_relocating = false;
+        relocation_seconds = i ? 0.6 : 0.03;
+        assert_int_equal(pthread_create(&thread, NULL, load_slowly, NULL), 0);
+        while (!is_relocating)
+            fy_sleep(1e-3);
+        assert_true(fy_hook_function(names[i], (void *)made_up_id, &original));
+        pthread_join(thread, &library);
+        assert_non_null(library);
+        assert_int_equal(((unsigned (*)(void))dlsym(library, "sum_of_ids"))(), 7001 + (i ? 7001 : getuid()));
+        dlclose(library);
+    }
+}
+
 FY_EXPORT void defined_by_the_program(void);
 void defined_by_the_program(void) {}
 
@@ -80,6 +119,7 @@ int main(void) {
         cmocka_unit_test(bound_and_later_references_reach_the_hook),
         cmocka_unit_test(a_second_hook_leads_to_the_first),
         cmocka_unit_test(a_table_that_the_program_has_protected_is_changed_and_stays_protected),
+        cmocka_unit_test(a_library_that_is_being_relocated_reaches_the_hook),
         cmocka_unit_test(what_cannot_be_hooked_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,6 +26,11 @@ static void on_thread_exit(void *unused) {
         note_interruption();
 }
 
+__attribute__((constructor)) static void watch_loading_thread_exit(void) {
+    if (fy_on_loading_thread_exit(on_thread_exit))
+        fy_self.watches_exit = true;
+}
+
 void fy_watch_thread_exit(void) {
     if (!fy_self.watches_exit)
         fy_on_thread_exit(on_thread_exit);

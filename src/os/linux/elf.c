@@ -3,6 +3,7 @@
 #include "os/linux/kernel.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -12,6 +13,9 @@
 #else
 #define SYMBOL_OF_RELOCATION ELF32_R_SYM
 #endif
+
+enum { RELOCATION_PAUSES = 50 };
+#define RELOCATION_PAUSE_SECONDS 0.005
 
 uintptr_t fy_elf_dynamic_value(const struct fy_module *module, intptr_t tag) {
     for (const ElfW(Dyn) *entry = module->dynamic; entry->d_tag != DT_NULL; entry++)
@@ -137,9 +141,10 @@ void *fy_module_function(const struct fy_module *module, const char *name) {
 
 /* ---- Writing ---- */
 
-static int protection_of(const struct fy_module *module, uintptr_t page, size_t page_bytes, uintptr_t address) {
+static int protection_of(const struct fy_module *module, const ElfW(Addr) * word) {
+    uintptr_t address = (uintptr_t)word;
     /* The dynamic linker protects the pages that end within this segment. */
-    if (fy_elf_segment(module, PT_GNU_RELRO, page + page_bytes - 1))
+    if (fy_elf_segment(module, PT_GNU_RELRO, address | (getauxval(AT_PAGESZ) - 1)))
         return PROT_READ;
     uint32_t flags = fy_elf_segment(module, PT_LOAD, address)->p_flags;
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
@@ -149,7 +154,7 @@ static int protection_of(const struct fy_module *module, uintptr_t page, size_t 
 static bool store(const struct fy_module *module, ElfW(Addr) * word, uintptr_t value) {
     size_t page_bytes = getauxval(AT_PAGESZ);
     uintptr_t page = (uintptr_t)word & ~(page_bytes - 1);
-    int protection = protection_of(module, page, page_bytes, (uintptr_t)word);
+    int protection = protection_of(module, word);
     /* The program may have protected its data. */
     if (protection & PROT_WRITE && !fy_can_store(word))
         protection &= ~PROT_WRITE;
@@ -176,8 +181,22 @@ struct rebinding {
     size_t count;
     const struct fy_module *spared;
     uintptr_t lowest, highest; /* of all `from` */
-    bool has_failed;
+    bool may_meet_dlopen;
+    bool has_met_dlopen, has_failed;
 };
+
+/* The dynamic linker protects a module's tables once it has relocated them. Until then a store of ours could meet that
+ * change, and protecting the page afterwards would make the linker's own stores fault. */
+static bool is_being_relocated(const struct fy_module *module, ElfW(Addr) * word) {
+    return !(protection_of(module, word) & PROT_WRITE) && fy_can_store(word);
+}
+
+static void rebind(const struct fy_module *module, ElfW(Addr) * word, uintptr_t value, struct rebinding *job) {
+    if (job->may_meet_dlopen && is_being_relocated(module, word))
+        job->has_met_dlopen = true;
+    else
+        job->has_failed |= !store(module, word, value);
+}
 
 /* A relocation is known by the address that it has left, so none of the architecture's types is needed. The name
  * tells functions apart that a linker has folded into one; `symbol` is NULL where there is none. */
@@ -187,7 +206,7 @@ static void rebind_word(const struct fy_module *module, ElfW(Addr) * word, const
         return;
     for (const struct fy_redirection *entry = job->list; entry < job->list + job->count; entry++)
         if (*word == (uintptr_t)entry->from && (!symbol || is_named(module, symbol, entry->name)))
-            job->has_failed |= !store(module, word, (uintptr_t)entry->to);
+            rebind(module, word, (uintptr_t)entry->to, job);
 }
 
 /* Both kinds of entry begin as ElfW(Rel) does. The first `relative_count` name no symbol. */
@@ -221,15 +240,38 @@ static bool rebind_module(const struct fy_module *module, void *argument) {
     return job->has_failed;
 }
 
-bool fy_elf_redirect_imports(const struct fy_redirection *list, size_t count, const struct fy_module *spared) {
-    struct rebinding job = {list, count, spared, UINTPTR_MAX, 0, false};
-    for (size_t i = 0; i < count; i++) {
-        uintptr_t from = (uintptr_t)list[i].from;
+static struct rebinding rebind_all(struct rebinding job) {
+    job.lowest = UINTPTR_MAX;
+    for (size_t i = 0; i < job.count; i++) {
+        uintptr_t from = (uintptr_t)job.list[i].from;
         job.lowest = from < job.lowest ? from : job.lowest;
         job.highest = from > job.highest ? from : job.highest;
     }
     fy_modules_each(rebind_module, &job);
-    return !job.has_failed;
+    return job;
+}
+
+bool fy_elf_redirect_imports(const struct fy_redirection *list, size_t count, const struct fy_module *spared) {
+    return !rebind_all((struct rebinding){.list = list, .count = count, .spared = spared}).has_failed;
+}
+
+/* A dlopen on another thread may have bound the old addresses; any later one binds the new. Its lock is the last
+ * resort, since it is also held during constructors, which may be waiting for the caller. */
+static bool redirect_imports_beside_dlopen(const struct fy_redirection *list, size_t count) {
+    /* For the whole process, since another tool may have left a table writable for good. Relaxed: only a count. */
+    static atomic_int pauses_left = RELOCATION_PAUSES;
+    for (;;) {
+        struct rebinding job = rebind_all((struct rebinding){.list = list, .count = count, .may_meet_dlopen = true});
+        if (job.has_failed || !job.has_met_dlopen)
+            return !job.has_failed;
+        if (atomic_fetch_sub_explicit(&pauses_left, 1, memory_order_relaxed) <= 0)
+            break;
+        int cancellation = fy_cancellation_disable();
+        fy_sleep(RELOCATION_PAUSE_SECONDS);
+        fy_cancellation_restore(cancellation);
+    }
+    dladdr(NULL, &(Dl_info){0}); /* takes that lock */
+    return fy_elf_redirect_imports(list, count, NULL);
 }
 
 /* A visitor, since the lock of the list keeps two hooks from changing one page's protection at once. */
@@ -254,12 +296,8 @@ bool fy_elf_hook(struct fy_hook *hooks, size_t count) {
         if (hook->is_exported)
             exported[exported_count++] = hook->redirection;
     }
-    if (!exported_count)
-        return false;
-    /* dladdr waits for the lock of a dlopen on another thread, which may have bound the old address and still be
-     * writing to pages that `store` would protect. Any later dlopen binds the new address. */
-    dladdr(NULL, &(Dl_info){0});
-    return fy_elf_redirect_imports(exported, exported_count, NULL) && exported_count == defined_count;
+    return exported_count && redirect_imports_beside_dlopen(exported, exported_count) &&
+           exported_count == defined_count;
 }
 
 bool fy_hook_function(const char *name, void *replacement, void **original) {

@@ -1,4 +1,4 @@
-#include "os/os.h"
+#include "os/linux/elf.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -25,7 +25,15 @@ void *fy_global_function(const char *name) {
     return dlsym(RTLD_DEFAULT, name);
 }
 
+static bool holds_for_good(const struct fy_module *module, void *address) {
+    return (!*module->path || fy_elf_dynamic_value(module, DT_FLAGS_1) & DF_1_NODELETE) &&
+           fy_elf_segment(module, PT_LOAD, (uintptr_t)address);
+}
+
 bool fy_library_keep_loaded(const void *address) {
+    /* dladdr and dlopen wait for other threads' constructors, which may be waiting for the caller. */
+    if (fy_modules_each(holds_for_good, (void *)address))
+        return true;
     int saved_errno = errno;
     Dl_info library;
     bool is_kept = dladdr(address, &library) && dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);

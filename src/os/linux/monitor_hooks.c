@@ -242,7 +242,7 @@ static bool hook_all(void) {
     return is_hooked;
 }
 
-/* A second caller does not wait: it may be a constructor, and hooking waits for those. */
+/* A second caller does not wait: it may be a constructor, and hooking can wait for those. */
 bool fy_monitor_hook_libc(void) {
     static atomic_flag has_begun = ATOMIC_FLAG_INIT;
     static atomic_bool is_hooked; /* its release publishes the real functions */

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static pthread_t main_thread;
+static pthread_t exiting_thread;
 static void (*after_watched_lock)(void);
 static _Thread_local bool is_watched;
 static const char *watched_library = "libclferry-run";
@@ -133,7 +133,7 @@ static void exit_now(int number) {
 }
 
 static void exit_on_signal(void (*handler)(void)) {
-    main_thread = pthread_self();
+    exiting_thread = pthread_self();
     EXPECT(atexit(handler) == 0 && signal(SIGUSR1, exit_now) != SIG_ERR);
 }
 
@@ -174,7 +174,7 @@ static void exit_inside_the_driver(void) {
     clFlush(queue);
 }
 
-/* Runs on the thread that copies the page, and keeps the copy unfinished until the main thread is exiting. */
+/* Runs on the thread that copies the page, and keeps the copy unfinished until the caller is exiting. */
 static void signal_from_the_copy(int number) {
     static atomic_flag has_signalled = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&has_signalled)) {
@@ -182,7 +182,7 @@ static void signal_from_the_copy(int number) {
         return;
     }
     mprotect(source, case_bytes, PROT_READ);
-    pthread_kill(main_thread, SIGUSR1);
+    pthread_kill(exiting_thread, SIGUSR1);
     sleep_milliseconds(100);
 }
 
@@ -210,6 +210,16 @@ static void exit_inside_a_creation_frees_its_source(void) {
     prepare_exit_in_copy(free_and_clean_up);
     new_buffer(CL_MEM_COPY_HOST_PTR, case_bytes, source);
     pause();
+}
+
+static void *exit_inside_a_creation(void *unused) {
+    exit_inside_a_creation_frees_its_source();
+    return unused;
+}
+
+/* Not the one that has loaded the layer. */
+static void exit_on_another_thread(void) {
+    join_thread(start_thread(exit_inside_a_creation, NULL));
 }
 
 /* ---- Cancellation ---- */
@@ -240,6 +250,7 @@ int main(int argc, char **argv) {
         CASE(exit_inside_the_driver),
         CASE(exit_inside_a_transfer),
         CASE(exit_inside_a_creation_frees_its_source),
+        CASE(exit_on_another_thread),
         CASE(cancellation_waits_for_the_calls_end),
         {0},
     };

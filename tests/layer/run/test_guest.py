@@ -1,5 +1,6 @@
 """`clferry run` adds no wait, hang or need of stack to a program. Usage: test_guest.py BUILD-DIR CLASS"""
 
+import itertools
 import unittest
 
 from launching import BUILD, LaunchTest
@@ -123,7 +124,7 @@ class Signals(GuestTest):
                 self.assertIn("cleaned up", self.run_case("exit_at_a_lock", True, CASE_KIB=1024, CASE_LOCK=lock).stdout)
 
     def test_exit_inside_a_copy(self):
-        for case in "exit_inside_a_transfer", "exit_inside_a_creation_frees_its_source":
+        for case in "exit_inside_a_transfer", "exit_inside_a_creation_frees_its_source", "exit_on_another_thread":
             with self.subTest(case):
                 self.assertIn("cleaned up", self.run_case(case, force=True).stdout)
 
@@ -133,6 +134,18 @@ class Signals(GuestTest):
 
     def test_cancellation_waits_for_the_calls_end(self):
         self.run_case("cancellation_waits_for_the_calls_end", force=True, CASE_KIB=1024)
+
+
+class Constructors(GuestTest):
+    def test_no_call_waits_for_another_threads_constructor(self):
+        plugin = self.program.with_name("libconstructor_plugin.so")
+        for threads in itertools.product(["main", "other"], repeat=2):
+            with self.subTest(threads):
+                self.execute(self.program, plugin, *threads)
+                pinned = self.accelerate(self.program, plugin, *threads, force=False).stats
+                self.assertGreater(pinned["pin_cache"]["hit"], 0, pinned)
+                staged = self.accelerate(self.program, plugin, *threads, CLFERRY_PIN_CACHE=0, CLFERRY_THREADS=2).stats
+                self.assertGreater(staged["accelerated_calls"], 0, staged)
 
 
 class Stacks(GuestTest):

@@ -22,7 +22,14 @@ bool fy_is_main_thread(void) {
     return syscall(SYS_gettid) == getpid();
 }
 
-/* For musl, and glibc before 2.18. The key's value is the function to run. */
+/* musl lacks it, as does glibc before 2.18. */
+bool fy_on_loading_thread_exit(void (*run)(void *unused)) {
+    static char in_this_module;
+    return at_thread_exit && at_thread_exit(run, NULL, &in_this_module) == 0;
+}
+
+/* For all other threads, where at_thread_exit would wait for the dynamic linker's lock. The key's value is the
+ * function to run. */
 static pthread_key_t exit_key;
 static bool has_exit_key;
 static void (*real_exit)(int);
@@ -43,15 +50,10 @@ static void hooked_exit(int status) {
 }
 
 void fy_on_thread_exit(void (*run)(void *unused)) {
-    static char in_this_module;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static atomic_flag has_hooked = ATOMIC_FLAG_INIT;
-    if (at_thread_exit) {
-        at_thread_exit(run, NULL, &in_this_module);
-        return;
-    }
     pthread_once(&once, make_exit_key);
-    /* A second caller does not wait: it may be a constructor, and hooking waits for those. */
+    /* A second caller does not wait: it may be a constructor, and hooking can wait for those. */
     if (has_exit_key && pthread_setspecific(exit_key, (void *)run) == 0 &&
         !atomic_flag_test_and_set_explicit(&has_hooked, memory_order_relaxed))
         fy_hook_function("exit", (void *)hooked_exit, (void **)&real_exit);

@@ -7,6 +7,11 @@ bool fy_may_be_in_signal_handler(void) {
     return false;
 }
 
+bool fy_on_loading_thread_exit(void (*run)(void *unused)) {
+    (void)run;
+    return false;
+}
+
 void fy_on_thread_exit(void (*run)(void *unused)) {
     (void)run;
 }
