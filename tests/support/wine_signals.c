@@ -10,7 +10,7 @@
 int sigaction_unless_one_shot(int number, const struct sigaction *action, struct sigaction *old) __asm__("sigaction");
 void exit_thread(void *result) __asm__("pthread_exit");
 
-/* PoCL's LLVM puts one-shot handlers in the place of Wine's, so the second thread to be killed would kill the process. */
+/* PoCL's LLVM puts one-shot handlers in the place of Wine's, so killing a second thread would kill the process. */
 int sigaction_unless_one_shot(int number, const struct sigaction *action, struct sigaction *old) {
     __typeof__(sigaction) *next = (__typeof__(next))dlsym(RTLD_NEXT, "sigaction");
     return next(number, action && (unsigned)action->sa_flags & SA_RESETHAND ? NULL : action, old);
