@@ -27,6 +27,8 @@ if(CLFERRY_COMMAND AND NOT CLFERRY_SANITIZE)
         disable_without(${allocator} ${name}-pocl)
     endforeach()
 
+    add_test_on(pocl kept_blocks-old-kernel test_kept_blocks old-kernel)
+
     add_suite(heap_blocks pocl)
     add_suite(libc_patches nvidia)
     foreach(suite test_heap_blocks test_libc_patches)

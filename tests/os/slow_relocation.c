@@ -7,7 +7,7 @@ static unsigned nothing(void) {
     return 0;
 }
 
-static unsigned (*resolve(void))(void) {
+__attribute__((used)) static unsigned (*resolve(void))(void) {
     during_relocation();
     return nothing;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -321,7 +322,7 @@ static void a_block_whose_mapping_was_changed_is_not_kept(void **state) {
 static int (*volatile early_mprotect)(void *, size_t, int);
 static void *(*volatile early_mmap)(void *, size_t, int, int, int, off_t);
 
-static void nor_is_one_that_was_changed_past_the_hooks(void **state) {
+static void a_change_past_the_hooks_reaches_no_later_block(void **state) {
     (void)state;
     for (int way = 0; way < 3; way++) {
         pid_t child = fork();
@@ -339,7 +340,8 @@ static void nor_is_one_that_was_changed_past_the_hooks(void **state) {
             is_right &= way == 0 ? early_mmap(page, 1, PROT_READ | PROT_WRITE, flags, -1, 0) == page
                                  : early_mprotect(page, 1, PROT_NONE) == 0;
             transfer_and_free(block, 1);
-            _exit(!is_right || fy_kept_bytes());
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it has been kept */
+            _exit(!is_right || (fy_kept_bytes() && (way < 2 || !fy_store_random(page, 1))));
         }
         int status;
         assert_int_equal(waitpid(child, &status, 0), child);
@@ -423,7 +425,9 @@ static void no_two_threads_get_one_block(void **state) {
     assert_int_equal(start_empty(state), 0);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1 && (strcmp(argv[1], "old-kernel") != 0 || personality(UNAME26) < 0))
+        return 2;
     if (IS_SANITIZED)
         return fy_watch_allocations();
     block_from_before = malloc(MiB);
@@ -447,7 +451,7 @@ int main(void) {
         cmocka_unit_test_setup(a_double_free_reaches_the_allocator, start_empty),
         cmocka_unit_test_setup(a_fixed_mapping_frees_the_block_that_lies_there, start_empty),
         cmocka_unit_test_setup(a_block_whose_mapping_was_changed_is_not_kept, start_empty),
-        cmocka_unit_test_setup(nor_is_one_that_was_changed_past_the_hooks, start_empty),
+        cmocka_unit_test_setup(a_change_past_the_hooks_reaches_no_later_block, start_empty),
         cmocka_unit_test_setup(a_block_from_before_the_start_is_not_kept_even_after_realloc, start_empty),
         cmocka_unit_test_setup(huge_page_advice_and_realloc_leave_a_block_keepable, start_empty),
         cmocka_unit_test_setup(many_lasting_blocks_leave_room_for_a_new_one, start_empty),

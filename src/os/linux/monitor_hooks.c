@@ -59,7 +59,7 @@ static void *hook_shmat(int segment, const void *address, int flags) {
 
 static bool mprotect_ends_pins; /* set before any hook is installed */
 
-static bool is_before_linux_5_19(void) {
+bool fy_mprotect_ends_pins(void) {
     struct utsname system = {0};
     uname(&system);
     char *rest;
@@ -231,7 +231,7 @@ static void give_way(void) {
 
 static bool hook_all(void) {
     fy_library_keep_loaded(&real_syscall);
-    mprotect_ends_pins = is_before_linux_5_19();
+    mprotect_ends_pins = fy_mprotect_ends_pins();
     bool is_hooked =
         HOOK(syscall) && HOOK_UNTIL_PATCHED(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
         (!mprotect_ends_pins || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !fy_elf_is_defined("pkey_mprotect"))));

@@ -6,16 +6,18 @@
 #include "os/linux/hook_arguments.h"
 #include "os/linux/libc_patches.h"
 #include "os/linux/memory_limit.h"
+#include "os/linux/monitor.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* glibc unmaps no smaller block. One that stays unused this long is no part of a loop, or of one too slow to gain. */
 #define LARGE_BYTES ((size_t)128 << 10)
 #define STALE_NANOSECONDS UINT64_C(3000000000)
-/* The most that glibc raises its threshold for mmap to. */
+/* By default glibc stops unmapping smaller blocks once it has unmapped one of their size. */
 #define ALWAYS_UNMAPPED_BYTES (sizeof(long) == 8 ? (size_t)32 << 20 : (size_t)512 << 10)
 enum { SLOTS = 32, CALLOCS_PER_TRANSFER = 2, KEEPABLE = FY_BLOCK_UNCHANGED | FY_BLOCK_TRANSFERRED };
 
@@ -25,6 +27,7 @@ static struct {
     int (*posix_memalign)(void **, size_t, size_t), (*malloc_trim)(size_t);
     void (*free)(void *);
 } real;
+static bool mprotect_ends_pins; /* set before any hook is installed */
 
 /* Whoever swaps `block` for BUSY, with acquire, owns the slot until it stores another value with release. To all others
  * the remaining fields are hints, and relaxed. */
@@ -118,22 +121,37 @@ static size_t room(void) {
     return most > counted ? most - counted : 0;
 }
 
-/* The hooks miss a call through a pointer that the program took before them. It may count on free to undo the change,
- * but only where glibc unmaps: the first block of a size, and every very large one. */
-static bool was_changed_unseen(const void *block, size_t bytes, unsigned traits) {
-    if (traits & FY_BLOCK_REUSED && bytes < ALWAYS_UNMAPPED_BYTES)
-        return false;
-    int error = errno;
+static bool is_plain_memory(const void *block, size_t bytes) {
     struct fy_memory_area mapping;
-    bool is_plain = fy_mapping_of(block, bytes, &mapping) && mapping.is_writable && mapping.is_anonymous;
+    return fy_mapping_of(block, bytes, &mapping) && mapping.is_writable && mapping.is_anonymous;
+}
+
+/* The kernel returns at once where it has nothing to change. */
+static bool make_writable(char *block, size_t bytes) {
+    size_t skipped = -(uintptr_t)block % fy_page_bytes();
+    size_t rest = bytes - skipped;
+    return fy_unobserved_mprotect(block + skipped, rest - rest % fy_page_bytes(), PROT_READ | PROT_WRITE) == 0;
+}
+
+/* The hooks miss calls through a pointer that the program took before them, and it may count on free to undo those.
+ * Reading the mappings is too slow for every frame, so a reused block only gets its rights back. */
+static bool rule_out_unseen_changes(void *block, size_t bytes, unsigned traits) {
+    int error = errno;
+    bool is_safe;
+    if (!(traits & FY_BLOCK_REUSED))
+        is_safe = is_plain_memory(block, bytes);
+    else if (mprotect_ends_pins)
+        is_safe = bytes < ALWAYS_UNMAPPED_BYTES || is_plain_memory(block, bytes);
+    else
+        is_safe = make_writable(block, bytes);
     errno = error;
-    return !is_plain;
+    return is_safe;
 }
 
 static bool keep(void *block, size_t bytes) {
     unsigned traits = fy_keepable_remove(block);
     size_t most = (traits & KEEPABLE) == KEEPABLE && !fy_allocator_may_discard(block) ? room() : 0;
-    if (bytes > most || was_changed_unseen(block, bytes, traits))
+    if (bytes > most || !rule_out_unseen_changes(block, bytes, traits))
         return false;
     atomic_fetch_add_explicit(&kept_bytes, bytes, memory_order_relaxed);
     do {
@@ -311,6 +329,7 @@ static bool start(void) {
     if (!fy_allocator_find() || fy_is_overcommit_strict() || fy_is_libc_patched())
         return false;
     fy_library_keep_loaded(slots);
+    mprotect_ends_pins = fy_mprotect_ends_pins();
     HOOK(malloc_trim);
     return fy_observe_mapping_changes(before_mapping_change) && HOOK(malloc) && HOOK(calloc) && HOOK(realloc) &&
            HOOK(memalign) && HOOK(aligned_alloc) && HOOK(posix_memalign) && !does_calloc_reach_the_hooks() &&

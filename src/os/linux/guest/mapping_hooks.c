@@ -93,6 +93,10 @@ static int hooked_mprotect(void *start, size_t bytes, int rights) {
     return real.mprotect(start, bytes, rights);
 }
 
+int fy_unobserved_mprotect(void *start, size_t bytes, int rights) {
+    return real.mprotect(start, bytes, rights);
+}
+
 static int hooked_pkey_mprotect(void *start, size_t bytes, int rights, int key) {
     observe(start, bytes);
     return real.pkey_mprotect(start, bytes, rights, key);
