@@ -324,12 +324,12 @@ uint64_t fy_process_id(void);
 const char *fy_process_name(void);
 bool fy_is_main_thread(void);
 
-/* Has `run` called when this thread ends, or calls exit: then before all exit handlers. A return from main does not
- * count, nor does an exit that fy_hook_function misses. Call it once on a thread, holding no lock. The caller must stay
- * loaded. */
+/* Has `run` called, perhaps several times, when this thread calls exit or, unless it is the main one, ends. It comes
+ * before all exit handlers. If fy_hook_function misses the exit, it comes only before those that were there at a recent
+ * call of this, so call it each time that it matters, holding no lock. The caller must stay loaded. */
 void fy_on_thread_exit(void (*run)(void *unused));
 
-/* The same for a library's constructor, and there every exit counts. False if the system has no such way. */
+/* The same for a library's constructor, where one call serves every exit. False if the system has no such way. */
 bool fy_on_loading_thread_exit(void (*run)(void *unused));
 
 /* 0 on a stack of unknown size, such as a coroutine's. */

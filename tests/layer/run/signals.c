@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <err.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -186,8 +187,9 @@ static void signal_from_the_copy(int number) {
     sleep_milliseconds(100);
 }
 
+/* After munmap, the clean-up's own pages could take the source's place, and hide a copy that goes on. */
 static void free_and_clean_up(void) {
-    munmap(source, case_bytes);
+    EXPECT(mmap(source, case_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == source);
     clean_up();
 }
 
@@ -222,6 +224,22 @@ static void exit_on_another_thread(void) {
     join_thread(start_thread(exit_inside_a_creation, NULL));
 }
 
+static void exit_by_errx(int number) {
+    errx(0, "signal %d", number); /* NOLINT(bugprone-signal-handler,cert-sig30-c): what is being tested */
+}
+
+static void *exit_past_the_hook(void *unused) {
+    prepare_exit_in_copy(free_and_clean_up);
+    EXPECT(signal(SIGUSR1, exit_by_errx) != SIG_ERR);
+    new_buffer(CL_MEM_COPY_HOST_PTR, case_bytes, source);
+    pause();
+    return unused;
+}
+
+static void errx_on_another_thread(void) {
+    join_thread(start_thread(exit_past_the_hook, NULL));
+}
+
 /* ---- Cancellation ---- */
 
 static void *work_with_cancellation_pending(void *unused) {
@@ -251,6 +269,7 @@ int main(int argc, char **argv) {
         CASE(exit_inside_a_transfer),
         CASE(exit_inside_a_creation_frees_its_source),
         CASE(exit_on_another_thread),
+        CASE(errx_on_another_thread),
         CASE(cancellation_waits_for_the_calls_end),
         {0},
     };

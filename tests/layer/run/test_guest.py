@@ -124,7 +124,8 @@ class Signals(GuestTest):
                 self.assertIn("cleaned up", self.run_case("exit_at_a_lock", True, CASE_KIB=1024, CASE_LOCK=lock).stdout)
 
     def test_exit_inside_a_copy(self):
-        for case in "exit_inside_a_transfer", "exit_inside_a_creation_frees_its_source", "exit_on_another_thread":
+        for case in ("exit_inside_a_transfer", "exit_inside_a_creation_frees_its_source", "exit_on_another_thread",
+                     "errx_on_another_thread"):
             with self.subTest(case):
                 self.assertIn("cleaned up", self.run_case(case, force=True).stdout)
 
