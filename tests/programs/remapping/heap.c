@@ -50,11 +50,15 @@ static void heap_trimmed(void) {
     mallopt(M_MMAP_MAX, 65536);
 }
 
-/* The break goes back only while malloc has put nothing above it. */
+/* The break goes back only while malloc has put nothing above it. So the driver's buffers get free room below it. */
 static void break_lowered_and_raised(void) {
     intptr_t bytes = (intptr_t)(case_bytes + PAGE);
     for (int attempt = 0; attempt < 8; attempt++) {
+        mallopt(M_MMAP_MAX, 0);
+        void *volatile room = malloc(16 * case_bytes);
+        mallopt(M_MMAP_MAX, 65536);
         char *start = sbrk(bytes);
+        free(room);
         EXPECT((intptr_t)start != -1);
         char *host = use_often(start + (PAGE - (uintptr_t)start % PAGE) % PAGE, case_bytes);
         if (sbrk(0) == start + bytes) {
