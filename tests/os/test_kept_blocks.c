@@ -230,6 +230,12 @@ static void a_failed_allocation_frees_them_all(void **state) {
     assert_int_equal(fy_kept_bytes(), 0);
 }
 
+static int status_of(pid_t child) {
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return status;
+}
+
 /* In a child, since the allocator may end the process. If it does not, the block must not stay kept. */
 static void a_double_free_reaches_the_allocator(void **state) {
     (void)state;
@@ -242,8 +248,7 @@ static void a_double_free_reaches_the_allocator(void **state) {
         free(block);
         _exit(fy_kept_bytes() != 0);
     }
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    int status = status_of(child);
     assert_true(WIFSIGNALED(status) || status == 0);
     free(block);
 }
@@ -264,9 +269,7 @@ static void a_fixed_mapping_frees_the_block_that_lies_there(void **state) {
         is_right &= mmap64(blocks[1] + MiB / 2, 1, PROT_READ, flags | MAP_FIXED, -1, 0) == blocks[1] + MiB / 2;
         _exit(!(is_right && all > rest && rest > fy_kept_bytes() && fy_kept_bytes() >= MiB));
     }
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(status_of(child), 0);
 }
 
 static bool change_page(char *page, int way) {
@@ -312,9 +315,7 @@ static void a_block_whose_mapping_was_changed_is_not_kept(void **state) {
             transfer_and_free(block, 1);
             _exit(!has_changed || fy_kept_bytes());
         }
-        int status;
-        assert_int_equal(waitpid(child, &status, 0), child);
-        assert_int_equal(status, 0);
+        assert_int_equal(status_of(child), 0);
     }
 }
 
@@ -343,9 +344,7 @@ static void a_change_past_the_hooks_reaches_no_later_block(void **state) {
             /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it has been kept */
             _exit(!is_right || (fy_kept_bytes() && (way < 2 || !fy_store_random(page, 1))));
         }
-        int status;
-        assert_int_equal(waitpid(child, &status, 0), child);
-        assert_int_equal(status, 0);
+        assert_int_equal(status_of(child), 0);
     }
 }
 

@@ -78,7 +78,7 @@ struct fy_context *fy_context_get(cl_context handle) {
 }
 
 struct fy_context *fy_context_get_or_add(cl_context handle) {
-    if (!fy_self.watches_exit && fy_is_main_thread())
+    if (!fy_self.is_exit_watched && fy_is_main_thread())
         fy_watch_thread_exit();
     struct fy_context *context = fy_context_get(handle);
     if (context || !(context = malloc(sizeof *context)))

@@ -28,11 +28,10 @@ static void on_thread_exit(void *unused) {
 
 __attribute__((constructor)) static void watch_loading_thread_exit(void) {
     if (fy_on_loading_thread_exit(on_thread_exit))
-        fy_self.watches_every_exit = true;
+        fy_self.is_exit_watched = true;
 }
 
 void fy_watch_thread_exit(void) {
-    if (!fy_self.watches_every_exit)
+    if (!fy_self.is_exit_watched)
         fy_on_thread_exit(on_thread_exit);
-    fy_self.watches_exit = true;
 }

@@ -23,7 +23,8 @@ extern atomic_size_t fy_unfinished_jobs;
 
 extern _Thread_local struct fy_thread_state {
     unsigned calls, callbacks; /* how deep it is in wrapped calls, and in callbacks of the program's */
-    bool is_offload_thread, watches_exit, watches_every_exit;
+    bool is_offload_thread;
+    bool is_exit_watched; /* for good, so that fy_watch_thread_exit has nothing to do */
 } fy_self;
 
 /* From now on every call passes through. The first reason stays, except that FY_PASS_LEAVING replaces any. */

@@ -57,9 +57,7 @@ static void *hook_shmat(int segment, const void *address, int flags) {
 
 /* ---- Before Linux 5.19, mprotect write-protects private pages, and the next store copies one that is pinned. ---- */
 
-static bool mprotect_ends_pins; /* set before any hook is installed */
-
-bool fy_mprotect_ends_pins(void) {
+static bool is_before_linux_5_19(void) {
     struct utsname system = {0};
     uname(&system);
     char *rest;
@@ -67,8 +65,16 @@ bool fy_mprotect_ends_pins(void) {
     return major < 5 || (major == 5 && strtol(rest + 1, NULL, 10) < 19);
 }
 
+bool fy_mprotect_ends_pins(void) {
+    enum { UNKNOWN, NO, YES };
+    static atomic_int answer; /* relaxed: every thread would store the same */
+    if (atomic_load_explicit(&answer, memory_order_relaxed) == UNKNOWN)
+        atomic_store_explicit(&answer, is_before_linux_5_19() ? YES : NO, memory_order_relaxed);
+    return atomic_load_explicit(&answer, memory_order_relaxed) == YES;
+}
+
 static long after_mprotect(long result, uintptr_t start, size_t bytes) {
-    if (mprotect_ends_pins && fy_monitor_has_run())
+    if (fy_mprotect_ends_pins() && fy_monitor_has_run())
         fy_monitor_report(start, start + fy_whole_pages(bytes));
     return result;
 }
@@ -231,10 +237,9 @@ static void give_way(void) {
 
 static bool hook_all(void) {
     fy_library_keep_loaded(&real_syscall);
-    mprotect_ends_pins = fy_mprotect_ends_pins();
     bool is_hooked =
         HOOK(syscall) && HOOK_UNTIL_PATCHED(madvise) && HOOK(posix_madvise) && HOOK(shmat) &&
-        (!mprotect_ends_pins || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !fy_elf_is_defined("pkey_mprotect"))));
+        (!fy_mprotect_ends_pins() || (HOOK(mprotect) && (HOOK(pkey_mprotect) || !fy_elf_is_defined("pkey_mprotect"))));
     /* The C library may lack the first. The others guard no byte, and a sanitizer in the program may own them. */
     HOOK(process_madvise);
     HOOK(ioctl);

@@ -208,15 +208,17 @@ static void exit_inside_a_transfer(void) {
     pause();
 }
 
-static void exit_inside_a_creation_frees_its_source(void) {
+/* `handler`, unless NULL, ends the process in place of the usual one. */
+static void *exit_inside_a_creation(void *handler) {
     prepare_exit_in_copy(free_and_clean_up);
+    EXPECT(!handler || signal(SIGUSR1, (void (*)(int))handler) != SIG_ERR);
     new_buffer(CL_MEM_COPY_HOST_PTR, case_bytes, source);
     pause();
+    return NULL;
 }
 
-static void *exit_inside_a_creation(void *unused) {
-    exit_inside_a_creation_frees_its_source();
-    return unused;
+static void exit_inside_a_creation_frees_its_source(void) {
+    exit_inside_a_creation(NULL);
 }
 
 /* Not the one that has loaded the layer. */
@@ -228,16 +230,9 @@ static void exit_by_errx(int number) {
     errx(0, "signal %d", number); /* NOLINT(bugprone-signal-handler,cert-sig30-c): what is being tested */
 }
 
-static void *exit_past_the_hook(void *unused) {
-    prepare_exit_in_copy(free_and_clean_up);
-    EXPECT(signal(SIGUSR1, exit_by_errx) != SIG_ERR);
-    new_buffer(CL_MEM_COPY_HOST_PTR, case_bytes, source);
-    pause();
-    return unused;
-}
-
+/* No hook sees that exit. */
 static void errx_on_another_thread(void) {
-    join_thread(start_thread(exit_past_the_hook, NULL));
+    join_thread(start_thread(exit_inside_a_creation, (void *)exit_by_errx));
 }
 
 /* ---- Cancellation ---- */

@@ -27,7 +27,6 @@ static struct {
     int (*posix_memalign)(void **, size_t, size_t), (*malloc_trim)(size_t);
     void (*free)(void *);
 } real;
-static bool mprotect_ends_pins; /* set before any hook is installed */
 
 /* Whoever swaps `block` for BUSY, with acquire, owns the slot until it stores another value with release. To all others
  * the remaining fields are hints, and relaxed. */
@@ -140,7 +139,7 @@ static bool rule_out_unseen_changes(void *block, size_t bytes, unsigned traits) 
     bool is_safe;
     if (!(traits & FY_BLOCK_REUSED))
         is_safe = is_plain_memory(block, bytes);
-    else if (mprotect_ends_pins)
+    else if (fy_mprotect_ends_pins())
         is_safe = bytes < ALWAYS_UNMAPPED_BYTES || is_plain_memory(block, bytes);
     else
         is_safe = make_writable(block, bytes);
@@ -329,7 +328,6 @@ static bool start(void) {
     if (!fy_allocator_find() || fy_is_overcommit_strict() || fy_is_libc_patched())
         return false;
     fy_library_keep_loaded(slots);
-    mprotect_ends_pins = fy_mprotect_ends_pins();
     HOOK(malloc_trim);
     return fy_observe_mapping_changes(before_mapping_change) && HOOK(malloc) && HOOK(calloc) && HOOK(realloc) &&
            HOOK(memalign) && HOOK(aligned_alloc) && HOOK(posix_memalign) && !does_calloc_reach_the_hooks() &&
