@@ -1,8 +1,10 @@
 /* fy_hook_function, in a program that is already running. */
+#include "os/linux/elf.h"
 #include "support/support.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -63,13 +65,20 @@ static void a_table_that_the_program_has_protected_is_changed_and_stays_protecte
     assert_false(fy_store_random(&table, 1));
 }
 
-static atomic_bool is_relocating;
+static atomic_bool is_relocating, is_hooking;
 static double relocation_seconds;
 
 FY_EXPORT void during_relocation(void);
 void during_relocation(void) {
     is_relocating = true;
     fy_sleep(relocation_seconds);
+}
+
+/* Before glibc 2.35, hooking waits for a slow library's constructor. */
+FY_EXPORT void in_constructor(void);
+void in_constructor(void) {
+    while (is_hooking && dlsym(RTLD_DEFAULT, "_dl_find_object"))
+        fy_sleep(1e-3);
 }
 
 static void *load_slowly(void *unused) {
@@ -81,7 +90,7 @@ static unsigned made_up_id(void) {
     return 7001;
 }
 
-/* The second takes so long that the hooking goes on to wait for the dynamic linker's lock. */
+/* The second takes longer than hooking waits for a table that may be writable for good. */
 static void a_library_that_is_being_relocated_reaches_the_hook(void **state) {
     (void)state;
     const char *const names[] = {"getegid", "getuid"};
@@ -89,16 +98,40 @@ static void a_library_that_is_being_relocated_reaches_the_hook(void **state) {
         pthread_t thread;
         void *library, *original;
         is_relocating = false;
+        is_hooking = true;
         relocation_seconds = i ? 0.6 : 0.03;
         assert_int_equal(pthread_create(&thread, NULL, load_slowly, NULL), 0);
         while (!is_relocating)
             fy_sleep(1e-3);
         assert_true(fy_hook_function(names[i], (void *)made_up_id, &original));
+        is_hooking = false;
         pthread_join(thread, &library);
         assert_non_null(library);
         assert_int_equal(((unsigned (*)(void))dlsym(library, "sum_of_ids"))(), 7001 + (i ? 7001 : getuid()));
         dlclose(library);
     }
+}
+
+static bool unprotect_tables(const struct fy_module *module, void *unused) {
+    (void)unused;
+    if (strcmp(module->path, SLOW_RELOCATION) != 0)
+        return false;
+    const ElfW(Phdr) *tables = fy_elf_segment(module, PT_GNU_RELRO, (uintptr_t)module->dynamic);
+    char *start = fy_elf_pointer(module->base + tables->p_vaddr);
+    size_t offset = (uintptr_t)start % fy_page_bytes();
+    return mprotect(start - offset, offset + tables->p_memsz, PROT_READ | PROT_WRITE) == 0;
+}
+
+/* As a library does that redirects imports itself. */
+static void a_table_that_has_been_left_writable_is_changed(void **state) {
+    (void)state;
+    relocation_seconds = 0;
+    void *original, *library = dlopen(SLOW_RELOCATION, RTLD_NOW);
+    assert_non_null(library);
+    assert_true(fy_modules_each(unprotect_tables, NULL));
+    assert_true(fy_hook_function("getgid", (void *)made_up_id, &original));
+    assert_int_equal(((unsigned (*)(void))dlsym(library, "group_id"))(), 7001);
+    dlclose(library);
 }
 
 FY_EXPORT void defined_by_the_program(void);
@@ -120,6 +153,7 @@ int main(void) {
         cmocka_unit_test(a_second_hook_leads_to_the_first),
         cmocka_unit_test(a_table_that_the_program_has_protected_is_changed_and_stays_protected),
         cmocka_unit_test(a_library_that_is_being_relocated_reaches_the_hook),
+        cmocka_unit_test(a_table_that_has_been_left_writable_is_changed),
         cmocka_unit_test(what_cannot_be_hooked_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

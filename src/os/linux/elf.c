@@ -14,7 +14,7 @@
 #define SYMBOL_OF_RELOCATION ELF32_R_SYM
 #endif
 
-enum { RELOCATION_PAUSES = 50 };
+enum { PAUSES_FOR_A_RELOCATION = 2000, PAUSES_FOR_A_GUESS = 50 };
 #define RELOCATION_PAUSE_SECONDS 0.005
 
 uintptr_t fy_elf_dynamic_value(const struct fy_module *module, intptr_t tag) {
@@ -185,10 +185,20 @@ struct rebinding {
     bool has_met_dlopen, has_failed;
 };
 
+/* glibc has it from 2.35 on. It takes no lock, and finds a module only once that has been relocated. */
+#define FIND_OBJECT "_dl_find_object"
+
+static bool finds_object(const struct fy_module *module, void *address) {
+    uint64_t found[32]; /* room for a struct dl_find_object */
+    int (*find)(void *, void *) = (int (*)(void *, void *))fy_module_function(module, FIND_OBJECT);
+    return find && find(address, found) == 0;
+}
+
 /* The dynamic linker protects a module's tables once it has relocated them. Until then a store of ours could meet that
- * change, and protecting the page afterwards would make the linker's own stores fault. */
+ * change, and protecting the page afterwards would make the linker's own stores fault. Without FIND_OBJECT this is a
+ * guess, since another tool may have left a table writable for good. */
 static bool is_being_relocated(const struct fy_module *module, ElfW(Addr) * word) {
-    return !(protection_of(module, word) & PROT_WRITE) && fy_can_store(word);
+    return !(protection_of(module, word) & PROT_WRITE) && fy_can_store(word) && !fy_modules_each(finds_object, word);
 }
 
 static void rebind(const struct fy_module *module, ElfW(Addr) * word, uintptr_t value, struct rebinding *job) {
@@ -255,17 +265,21 @@ bool fy_elf_redirect_imports(const struct fy_redirection *list, size_t count, co
     return !rebind_all((struct rebinding){.list = list, .count = count, .spared = spared}).has_failed;
 }
 
-/* A dlopen on another thread may have bound the old addresses; any later one binds the new. Its lock is the last
- * resort, since it is also held during constructors, which may be waiting for the caller. */
+/* A dlopen on another thread may have bound the old addresses; any later one binds the new. Its lock only settles a
+ * guess, since it is also held during constructors, which may be waiting for the caller. */
 static bool redirect_imports_beside_dlopen(const struct fy_redirection *list, size_t count) {
-    /* For the whole process, since another tool may have left a table writable for good. Relaxed: only a count. */
-    static atomic_int pauses_left = RELOCATION_PAUSES;
+    /* For the whole process: a table may stay writable, and a relocation never ends in the child of a fork. Relaxed:
+     * only a count. */
+    static atomic_int pauses;
     for (;;) {
         struct rebinding job = rebind_all((struct rebinding){.list = list, .count = count, .may_meet_dlopen = true});
         if (job.has_failed || !job.has_met_dlopen)
             return !job.has_failed;
-        if (atomic_fetch_sub_explicit(&pauses_left, 1, memory_order_relaxed) <= 0)
+        int paused = atomic_fetch_add_explicit(&pauses, 1, memory_order_relaxed);
+        if (paused >= PAUSES_FOR_A_GUESS && !fy_elf_is_defined(FIND_OBJECT))
             break;
+        if (paused >= PAUSES_FOR_A_RELOCATION)
+            return false;
         int cancellation = fy_cancellation_disable();
         fy_sleep(RELOCATION_PAUSE_SECONDS);
         fy_cancellation_restore(cancellation);
