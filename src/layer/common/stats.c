@@ -28,17 +28,27 @@ static int main_reason(const struct fy_totals *totals) {
     return totals->counts[main] ? main : FY_PASS_SMALL;
 }
 
-static void advise(const struct fy_totals *totals, char *text, size_t capacity) {
-    const uint64_t *uses = totals->counts + FY_PIN_USES;
+/* The most frequent one that more use would not cure. */
+static enum fy_pin_outcome main_miss(const uint64_t *uses) {
     int miss = FY_PIN_REMAPPED;
     for (int outcome = miss; outcome < FY_PIN_OFF; outcome++)
         miss = uses[outcome] > uses[miss] ? outcome : miss;
-    if (!totals->passed_calls)
+    return (enum fy_pin_outcome)miss;
+}
+
+static void advise(const struct fy_totals *totals, char *text, size_t capacity) {
+    const uint64_t *uses = totals->counts + FY_PIN_USES;
+    enum fy_pin_outcome miss = main_miss(uses);
+    bool has_gained = totals->counts[FY_ACCELERATED_CALLS] != 0;
+    const char *next_step = miss == FY_PIN_UNWATCHED && FY_CAN_PIN_IN_PLACE
+                                ? "allow userfaultfd, and call MPI_Init before the first context"
+                                : FY_ASK_DOCTOR;
+    if (!has_gained && !totals->passed_calls)
         snprintf(text, capacity, ": the program makes no read or write call; " FY_ASK_DOCTOR);
-    else if (uses[miss])
-        snprintf(text, capacity, ": its memory is not pinned, since %s; " FY_ASK_DOCTOR,
-                 fy_outcome_sentence((enum fy_pin_outcome)miss));
-    else
+    else if (uses[miss] > (has_gained ? uses[FY_PIN_HIT] + uses[FY_PIN_MADE] : 0))
+        snprintf(text, capacity, ": %sits memory is not pinned, since %s; %s", has_gained ? "in most transfers " : "",
+                 fy_outcome_sentence(miss), next_step);
+    else if (!has_gained)
         snprintf(text, capacity, ": %s", fy_reason_texts[main_reason(totals)].advice);
 }
 
@@ -49,8 +59,7 @@ void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capac
     char passed[128] = "";
     char advice[256] = "";
     int reason = main_reason(totals);
-    if (!counts[FY_ACCELERATED_CALLS])
-        advise(totals, advice, sizeof advice);
+    advise(totals, advice, sizeof advice);
     if (counts[FY_RECYCLED_BUFFERS])
         snprintf(recycled, sizeof recycled, ", %" PRIu64 " recycled buffer%s", counts[FY_RECYCLED_BUFFERS],
                  counts[FY_RECYCLED_BUFFERS] == 1 ? "" : "s");

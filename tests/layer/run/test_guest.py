@@ -58,6 +58,12 @@ class Pins(GuestTest):
         self.assertEqual(result.stats["pin_cache"]["shared_or_file"], 7)
         self.assertIn("its memory is not pinned, since it is a shared, file or read-only mapping", result.stderr)
 
+    def test_the_last_line_says_why_staged_memory_is_not_pinned(self):
+        forbidding = BUILD / "tests" / "programs" / "without_userfaultfd"
+        result = self.accelerate(forbidding, self.program, "buffers_created_as_copies", force=True)
+        self.assertRegex(result.stderr, r"accelerated [1-9].*: in most transfers .* be watched; allow userfaultfd")
+        self.assertNotIn("not pinned", self.run_case("buffers_created_as_copies", force=True).stderr)
+
     def test_the_last_line_says_what_to_try_if_nothing_gained(self):
         self.assertRegex(self.run_case("small_write_behind_a_read").stderr, r"accelerated 0 .*: gather small transfers")
 
