@@ -235,6 +235,23 @@ static void errx_on_another_thread(void) {
     join_thread(start_thread(exit_inside_a_creation, (void *)exit_by_errx));
 }
 
+static void *upload_after(void *main_thread) {
+    join_thread(*(pthread_t *)main_thread);
+    upload(queue, data, source, case_bytes);
+    EXPECT(object_holds(LINEAR, data, 1, 0));
+    exit(0);
+}
+
+static void the_main_thread_ends_first(void) {
+    static pthread_t main_thread;
+    watch(expect_unstoppable);
+    is_watched = false;
+    upload(queue, data, source, case_bytes);
+    main_thread = pthread_self();
+    start_thread(upload_after, &main_thread);
+    pthread_exit(NULL);
+}
+
 /* ---- Cancellation ---- */
 
 static void *work_with_cancellation_pending(void *unused) {
@@ -265,6 +282,7 @@ int main(int argc, char **argv) {
         CASE(exit_inside_a_creation_frees_its_source),
         CASE(exit_on_another_thread),
         CASE(errx_on_another_thread),
+        CASE(the_main_thread_ends_first),
         CASE(cancellation_waits_for_the_calls_end),
         {0},
     };

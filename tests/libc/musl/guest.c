@@ -3,6 +3,7 @@
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
+#include <stdbool.h>
 
 enum { BYTES = 4 << 20 };
 
@@ -50,6 +51,20 @@ static void tiny_stack(void) {
     on_thread(16 << 10, round_trips);
 }
 
+static bool is_for_the_destructor;
+
+__attribute__((destructor)) static void retain_at_the_end(void) {
+    for (int i = 0; is_for_the_destructor && i < 100; i++)
+        EXPECT(clRetainContext(context) == CL_SUCCESS);
+}
+
+/* After a thread, since musl takes no lock before the first. */
+static void calls_from_a_destructor(void) {
+    default_stack();
+    create();
+    is_for_the_destructor = true;
+}
+
 static void frees_early(void) {
     create();
     void *source = calloc(1, 4096);
@@ -59,6 +74,7 @@ static void frees_early(void) {
 }
 
 int main(int count, char **words) {
-    static const struct test_case cases[] = {CASE(default_stack), CASE(tiny_stack), CASE(frees_early), {0}};
+    static const struct test_case cases[] = {
+        CASE(default_stack), CASE(tiny_stack), CASE(calls_from_a_destructor), CASE(frees_early), {0}};
     return run_case(cases, count, words);
 }

@@ -61,6 +61,9 @@ class Layers(LaunchTest):
                 self.assertEqual(self.accelerated_calls("guest", case), 8)
                 self.assertEqual(self.errors("guest", case), [])
 
+    def test_calls_from_a_destructor(self):
+        self.assertEqual(self.accelerated_calls("guest", "calls_from_a_destructor"), 8)
+
     def test_doctor_places_a_mistake(self):
         self.assertEqual(self.errors("plain"), [("access-flags-contradicted", "read_sealed_buffer")])
 

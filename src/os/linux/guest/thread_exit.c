@@ -43,11 +43,23 @@ static void hooked_exit(int status) {
     real_exit(status);
 }
 
+/* Once the last handler has run, musl's atexit never returns. Relaxed: it publishes nothing. */
+static atomic_bool have_handlers_run;
+
+static void note_that_handlers_have_run(void) {
+    atomic_store_explicit(&have_handlers_run, true, memory_order_relaxed);
+}
+
+__attribute__((constructor)) static void add_first_exit_handler(void) {
+    fy_at_exit(note_that_handlers_have_run);
+}
+
 /* The hook misses errx, and signal(SIGINT, exit). Handlers cannot be removed, so new ones come ever more rarely. */
 static void renew_exit_handler(void) {
     static _Atomic uint64_t calls, next_renewal; /* relaxed: only counts */
     uint64_t call = atomic_fetch_add_explicit(&calls, 1, memory_order_relaxed);
-    if (call >= atomic_load_explicit(&next_renewal, memory_order_relaxed)) {
+    if (call >= atomic_load_explicit(&next_renewal, memory_order_relaxed) &&
+        !atomic_load_explicit(&have_handlers_run, memory_order_relaxed)) {
         atomic_store_explicit(&next_renewal, call + call / 8 + 1, memory_order_relaxed);
         fy_at_exit(at_process_end);
     }
