@@ -247,8 +247,9 @@ int fy_dma_buf_sync(fy_descriptor descriptor, bool begins, bool writes);
  * caller's included, and of modules loaded later. `*original` is set first. Not covered: aliases, calls within that
  * library, addresses that a program has stored, and a call that another thread binds at that very moment.
  * False if the program defines the name itself or the system forbids the change; a part may then be done. There is no
- * way back, so the caller must stay loaded. It waits while another thread relocates a library, and fails after 10 s of
- * that. Before glibc 2.35 it waits for that thread's constructors too, from a quarter of a second on. */
+ * way back, so the caller must stay loaded. It waits while another thread relocates a library, and fails once the
+ * process has spent 10 s so. Before glibc 2.35, and after a fork, it waits for that thread's constructors too, from a
+ * quarter of a second on. */
 bool fy_hook_function(const char *name, void *replacement, void **original);
 
 /* A program or shared library in memory. The pointer is good only during a visit. */

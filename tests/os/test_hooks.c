@@ -1,11 +1,13 @@
 /* fy_hook_function, in a program that is already running. */
 #include "os/linux/elf.h"
+#include "os/linux/kernel.h"
 #include "support/support.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Functions of the C library that no sanitizer replaces. Each test has its own, since a hook stays. */
@@ -112,25 +114,46 @@ static void a_library_that_is_being_relocated_reaches_the_hook(void **state) {
     }
 }
 
-static bool unprotect_tables(const struct fy_module *module, void *unused) {
-    (void)unused;
+/* There the relocation never ends. */
+static void the_child_of_a_fork_during_a_relocation_can_hook(void **state) {
+    (void)state;
+    pthread_t thread;
+    void *library, *original;
+    is_relocating = false;
+    relocation_seconds = 0.2;
+    assert_int_equal(pthread_create(&thread, NULL, load_slowly, NULL), 0);
+    while (!is_relocating)
+        fy_sleep(1e-3);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!fy_hook_function("getgid", (void *)made_up_id, &original));
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    pthread_join(thread, &library);
+    dlclose(library);
+    assert_int_equal(status, 0);
+}
+
+static bool unprotect_tables(const struct fy_module *module, void *found) {
     if (strcmp(module->path, SLOW_RELOCATION) != 0)
         return false;
     const ElfW(Phdr) *tables = fy_elf_segment(module, PT_GNU_RELRO, (uintptr_t)module->dynamic);
     char *start = fy_elf_pointer(module->base + tables->p_vaddr);
+    *(void **)found = start;
     size_t offset = (uintptr_t)start % fy_page_bytes();
     return mprotect(start - offset, offset + tables->p_memsz, PROT_READ | PROT_WRITE) == 0;
 }
 
 /* As a library does that redirects imports itself. */
-static void a_table_that_has_been_left_writable_is_changed(void **state) {
+static void a_table_that_has_been_left_writable_is_changed_and_stays_writable(void **state) {
     (void)state;
     relocation_seconds = 0;
-    void *original, *library = dlopen(SLOW_RELOCATION, RTLD_NOW);
+    void *original, *tables, *library = dlopen(SLOW_RELOCATION, RTLD_NOW);
     assert_non_null(library);
-    assert_true(fy_modules_each(unprotect_tables, NULL));
+    assert_true(fy_modules_each(unprotect_tables, &tables));
     assert_true(fy_hook_function("getgid", (void *)made_up_id, &original));
     assert_int_equal(((unsigned (*)(void))dlsym(library, "group_id"))(), 7001);
+    assert_true(fy_can_store(tables));
     dlclose(library);
 }
 
@@ -153,7 +176,8 @@ int main(void) {
         cmocka_unit_test(a_second_hook_leads_to_the_first),
         cmocka_unit_test(a_table_that_the_program_has_protected_is_changed_and_stays_protected),
         cmocka_unit_test(a_library_that_is_being_relocated_reaches_the_hook),
-        cmocka_unit_test(a_table_that_has_been_left_writable_is_changed),
+        cmocka_unit_test(the_child_of_a_fork_during_a_relocation_can_hook),
+        cmocka_unit_test(a_table_that_has_been_left_writable_is_changed_and_stays_writable),
         cmocka_unit_test(what_cannot_be_hooked_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

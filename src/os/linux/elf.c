@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #if __SIZEOF_POINTER__ == 8
 #define SYMBOL_OF_RELOCATION ELF64_R_SYM
@@ -155,16 +156,15 @@ static bool store(const struct fy_module *module, ElfW(Addr) * word, uintptr_t v
     size_t page_bytes = getauxval(AT_PAGESZ);
     uintptr_t page = (uintptr_t)word & ~(page_bytes - 1);
     int protection = protection_of(module, word);
-    /* The program may have protected its data. */
-    if (protection & PROT_WRITE && !fy_can_store(word))
-        protection &= ~PROT_WRITE;
-    bool is_protected = !(protection & PROT_WRITE);
-    if (is_protected && mprotect(fy_elf_pointer(page), page_bytes, protection | PROT_WRITE) != 0)
+    /* The program may have protected its data, or unprotected a table. The page is left as it was found. */
+    bool is_protected = !fy_can_store(word);
+    if ((is_protected || !(protection & PROT_WRITE)) &&
+        mprotect(fy_elf_pointer(page), page_bytes, protection | PROT_WRITE) != 0)
         return false;
     /* Other threads may be calling through it. The release is for what the replacement will read. */
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
     if (is_protected)
-        mprotect(fy_elf_pointer(page), page_bytes, protection);
+        mprotect(fy_elf_pointer(page), page_bytes, protection & ~PROT_WRITE);
     return true;
 }
 
@@ -265,18 +265,28 @@ bool fy_elf_redirect_imports(const struct fy_redirection *list, size_t count, co
     return !rebind_all((struct rebinding){.list = list, .count = count, .spared = spared}).has_failed;
 }
 
+static pid_t loading_process;
+
+__attribute__((constructor)) static void note_loading_process(void) {
+    loading_process = getpid();
+}
+
+/* In the child of a fork, a relocation that another thread had begun never ends. */
+static bool is_relocation_a_guess(void) {
+    return !fy_elf_is_defined(FIND_OBJECT) || getpid() != loading_process;
+}
+
 /* A dlopen on another thread may have bound the old addresses; any later one binds the new. Its lock only settles a
  * guess, since it is also held during constructors, which may be waiting for the caller. */
 static bool redirect_imports_beside_dlopen(const struct fy_redirection *list, size_t count) {
-    /* For the whole process: a table may stay writable, and a relocation never ends in the child of a fork. Relaxed:
-     * only a count. */
+    /* For the whole process, since a wrong guess would be made for each hook. Relaxed: only a count. */
     static atomic_int pauses;
     for (;;) {
         struct rebinding job = rebind_all((struct rebinding){.list = list, .count = count, .may_meet_dlopen = true});
         if (job.has_failed || !job.has_met_dlopen)
             return !job.has_failed;
         int paused = atomic_fetch_add_explicit(&pauses, 1, memory_order_relaxed);
-        if (paused >= PAUSES_FOR_A_GUESS && !fy_elf_is_defined(FIND_OBJECT))
+        if (paused >= PAUSES_FOR_A_GUESS && is_relocation_a_guess())
             break;
         if (paused >= PAUSES_FOR_A_RELOCATION)
             return false;
