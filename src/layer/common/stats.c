@@ -36,16 +36,23 @@ static enum fy_pin_outcome main_miss(const uint64_t *uses) {
     return (enum fy_pin_outcome)miss;
 }
 
+static bool is_majority(const uint64_t *uses, enum fy_pin_outcome outcome) {
+    uint64_t all = 0;
+    for (int other = 0; other < FY_PIN_OFF; other++)
+        all += uses[other];
+    return uses[outcome] > all / 2;
+}
+
 static void advise(const struct fy_totals *totals, char *text, size_t capacity) {
     const uint64_t *uses = totals->counts + FY_PIN_USES;
     enum fy_pin_outcome miss = main_miss(uses);
     bool has_gained = totals->counts[FY_ACCELERATED_CALLS] != 0;
     const char *next_step = miss == FY_PIN_UNWATCHED && FY_CAN_PIN_IN_PLACE
-                                ? "allow userfaultfd, and call MPI_Init before the first context"
+                                ? "userfaultfd may be forbidden or in use, or MPI_Init came after the first context"
                                 : FY_ASK_DOCTOR;
     if (!has_gained && !totals->passed_calls)
         snprintf(text, capacity, ": the program makes no read or write call; " FY_ASK_DOCTOR);
-    else if (uses[miss] > (has_gained ? uses[FY_PIN_HIT] + uses[FY_PIN_MADE] : 0))
+    else if (has_gained ? FY_CAN_PIN_IN_PLACE && is_majority(uses, miss) : uses[miss] != 0)
         snprintf(text, capacity, ": %sits memory is not pinned, since %s; %s", has_gained ? "in most transfers " : "",
                  fy_outcome_sentence(miss), next_step);
     else if (!has_gained)

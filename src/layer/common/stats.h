@@ -72,5 +72,5 @@ struct fy_totals fy_stats_sum(const struct fy_stats_row *rows, size_t count);
 
 enum { FY_SUMMARY_BYTES = 512 };
 
-/* One line, without its end. If nothing was accelerated, or most pins were missed, it says why and what to try. */
+/* One line, without its end. If nothing was accelerated, or most memory could not be pinned, it says why. */
 void fy_totals_describe(const struct fy_totals *totals, char *text, size_t capacity);

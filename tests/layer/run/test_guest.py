@@ -61,7 +61,7 @@ class Pins(GuestTest):
     def test_the_last_line_says_why_staged_memory_is_not_pinned(self):
         forbidding = BUILD / "tests" / "programs" / "without_userfaultfd"
         result = self.accelerate(forbidding, self.program, "buffers_created_as_copies", force=True)
-        self.assertRegex(result.stderr, r"accelerated [1-9].*: in most transfers .* be watched; allow userfaultfd")
+        self.assertRegex(result.stderr, r"accelerated [1-9].*: in most transfers .* watched; userfaultfd may be")
         self.assertNotIn("not pinned", self.run_case("buffers_created_as_copies", force=True).stderr)
 
     def test_the_last_line_says_what_to_try_if_nothing_gained(self):
@@ -138,6 +138,11 @@ class Signals(GuestTest):
     def test_exit_inside_the_driver(self):
         self.assertIn("cleaned up", self.execute(self.program, "exit_inside_the_driver").stdout)
         self.assertIn("cleaned up", self.run_case("exit_inside_the_driver", force=True).stdout)
+
+    def test_the_main_threads_end_is_no_exit(self):
+        stats = self.run_case("the_main_thread_ends_first", force=True, CASE_KIB=1024).stats
+        self.assertEqual(stats["passed_reasons"]["fork_or_exit"], 0)
+        self.assertGreaterEqual(stats["accelerated_calls"], 2)
 
     def test_cancellation_waits_for_the_calls_end(self):
         self.run_case("cancellation_waits_for_the_calls_end", force=True, CASE_KIB=1024)
