@@ -69,6 +69,7 @@ class Real(Benchmark):
         self.assertEqual(row["saved_ms"], row["bare_all_ms"] - row["run_all_ms"])
         self.assertEqual(row["forecast_ms"], row["turns"][0]["doctor_stats"]["run_gain_seconds"] * 1e3)
         self.assertTrue((self.folder / "pyopencl-array.trace").exists())
+        self.assertRegex(result.stdout, rf"pyopencl-array .* {row['speed_up']:.2f}x ")
         self.assertRegex(result.stdout, r"pyopencl-array .* [-+][\d.]+% .*\n +calls=\d+")
 
     def test_one_wrong_bit_fails(self):
