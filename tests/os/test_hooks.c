@@ -1,4 +1,5 @@
 /* fy_hook_function, in a program that is already running. */
+#include "children.h"
 #include "os/linux/elf.h"
 #include "os/linux/kernel.h"
 #include "support/support.h"
@@ -7,7 +8,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Functions of the C library that no sanitizer replaces. Each test has its own, since a hook stays. */
@@ -88,6 +88,17 @@ static void *load_slowly(void *unused) {
     return dlopen(SLOW_RELOCATION, RTLD_NOW);
 }
 
+/* Returns once the thread is in the relocation, which takes that long. */
+static pthread_t start_relocating(double seconds) {
+    pthread_t thread;
+    is_relocating = false;
+    relocation_seconds = seconds;
+    assert_int_equal(pthread_create(&thread, NULL, load_slowly, NULL), 0);
+    while (!is_relocating)
+        fy_sleep(1e-3);
+    return thread;
+}
+
 static unsigned made_up_id(void) {
     return 7001;
 }
@@ -97,14 +108,9 @@ static void a_library_that_is_being_relocated_reaches_the_hook(void **state) {
     (void)state;
     const char *const names[] = {"getegid", "getuid"};
     for (size_t i = 0; i < FY_COUNT(names); i++) {
-        pthread_t thread;
         void *library, *original;
-        is_relocating = false;
         is_hooking = true;
-        relocation_seconds = i ? 0.6 : 0.03;
-        assert_int_equal(pthread_create(&thread, NULL, load_slowly, NULL), 0);
-        while (!is_relocating)
-            fy_sleep(1e-3);
+        pthread_t thread = start_relocating(i ? 0.6 : 0.03);
         assert_true(fy_hook_function(names[i], (void *)made_up_id, &original));
         is_hooking = false;
         pthread_join(thread, &library);
@@ -117,18 +123,12 @@ static void a_library_that_is_being_relocated_reaches_the_hook(void **state) {
 /* There the relocation never ends. */
 static void the_child_of_a_fork_during_a_relocation_can_hook(void **state) {
     (void)state;
-    pthread_t thread;
     void *library, *original;
-    is_relocating = false;
-    relocation_seconds = 0.2;
-    assert_int_equal(pthread_create(&thread, NULL, load_slowly, NULL), 0);
-    while (!is_relocating)
-        fy_sleep(1e-3);
+    pthread_t thread = start_relocating(0.2);
     pid_t child = fork();
     if (child == 0)
         _exit(!fy_hook_function("getgid", (void *)made_up_id, &original));
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    int status = status_of(child);
     pthread_join(thread, &library);
     dlclose(library);
     assert_int_equal(status, 0);

@@ -1,4 +1,5 @@
 /* fy_keep_freed_blocks, on whichever allocator is preloaded. */
+#include "children.h"
 #include "support/support.h"
 
 #include <dlfcn.h>
@@ -12,7 +13,6 @@
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define LIMIT (64 * MiB)
@@ -228,12 +228,6 @@ static void a_failed_allocation_frees_them_all(void **state) {
     assert_null(malloc(too_many));
     assert_int_equal(errno, ENOMEM);
     assert_int_equal(fy_kept_bytes(), 0);
-}
-
-static int status_of(pid_t child) {
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    return status;
 }
 
 /* In a child, since the allocator may end the process. If it does not, the block must not stay kept. */

@@ -1,4 +1,5 @@
 /* A library that patches the C library's code, as Open MPI and UCX do, after clferry has hooked its functions. */
+#include "children.h"
 #include "support/support.h"
 
 #include <dlfcn.h>
@@ -6,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *const names[] = {"mmap", "munmap", "mremap", "madvise"};
@@ -90,8 +90,7 @@ static void check_in_child(void **state) {
     pid_t child = fork();
     if (child == 0)
         _exit(!((bool (*)(void)) * state)());
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    int status = status_of(child);
     assert_int_equal(status, 0);
 }
 
