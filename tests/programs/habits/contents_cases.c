@@ -225,14 +225,19 @@ static void reuses_wrapped_memory_after_last_launch(void) {
 
 /* ---- host-overrun. The wrong cases only load, and from memory that is there. ---- */
 
+/* It allocates until two blocks are neighbours, or the overrun could reach one that the driver frees meanwhile. */
 static void sends_more_than_its_block(void) {
-    char *block = renew(malloc(4 * ROW_BYTES), 4 * ROW_BYTES);
-    void *behind = malloc(4 * ROW_BYTES);
+    const size_t bytes = 4 * ROW_BYTES;
+    char *blocks[256] = {malloc(bytes), malloc(bytes)};
+    size_t behind = 1;
+    while ((uintptr_t)blocks[behind] - (uintptr_t)blocks[behind - 1] > bytes + 32 && behind + 1 < COUNT(blocks))
+        blocks[++behind] = malloc(bytes);
+    char *block = renew(blocks[behind - 1], bytes);
     struct array data = new_array(0);
     put_rows(data, 0, 4, block + 64); /* host-overrun */
     DROP(data);
-    free(behind);
-    free(block);
+    for (size_t i = 0; i <= behind; i++)
+        free(blocks[i]);
 }
 
 static void creates_from_short_block(void) {
