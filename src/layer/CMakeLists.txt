@@ -17,8 +17,8 @@ endfunction()
 # It is loaded into programs that have no sanitizer, so it compiles its part of src/os for itself. The recorder unwinds
 # through it, and 32-bit ARM has no unwind tables by default.
 file(GLOB preload_sources CONFIGURE_DEPENDS preload/*.c)
-set(preload_os clock.c elf.c environment.c libc_patches.c signals.c sync.c guest/free_hooks.c guest/heap_blocks.c
-               guest/modules.c guest/setenv.c)
+set(preload_os clock.c elf.c environment.c fork.c libc_patches.c signals.c sync.c guest/free_hooks.c
+               guest/heap_blocks.c guest/modules.c guest/setenv.c)
 list(TRANSFORM preload_os PREPEND ../os/linux/)
 set(preload_exports ${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
 add_guest(clferry-preload ${preload_sources} ${preload_os})

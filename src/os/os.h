@@ -66,6 +66,11 @@ void fy_once(fy_once_flag *flag, void (*run)(void));
 /* Handlers as pthread_atfork takes them. Any may be NULL. */
 int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
+/* Bracket a short section that holds a lock which the child of a fork may need. They nest. A fork waits a second at
+ * most for such sections, and a section a quarter of that for a fork. */
+void fy_fork_block(void);
+void fy_fork_unblock(void);
+
 /* As atexit, but also from a shared library `run` comes while the other threads are alive. It may come again later. */
 int fy_at_exit(void (*run)(void));
 

@@ -43,6 +43,10 @@ class Recording(LaunchTest):
         cases = [name for name in self.execute(PROGRAMS / "semantics").stdout.split() if "describe" not in name]
         self.examine(PROGRAMS / "semantics", *cases, CASE_KIB=1024)
 
+    def test_recording_outlasts_a_fork_handler_that_waits_for_another_thread(self):
+        result = self.examine(PROGRAMS / "semantics", "fork_handler_waits_for_other_threads_calls", CASE_KIB=1024)
+        self.assertIs(result.report["complete"], True)
+
     def test_own_examples_have_no_error(self):
         for name in "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline":
             with self.subTest(name):

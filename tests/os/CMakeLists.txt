@@ -1,5 +1,6 @@
 add_suite(file pocl)
 add_suite(cpus pocl)
+add_suite(fork pocl)
 add_suite(hooks pocl)
 set_target_properties(test_hooks PROPERTIES ENABLE_EXPORTS ON)
 add_library(slow_relocation MODULE slow_relocation.c)

@@ -30,23 +30,10 @@ static const cl_icd_dispatch wrappers = {FY_WRAPPED_CALLS(WRAPPER)};
     }
 FY_WRAPPED_CALLS(DEFINE_ENTRY)
 
-static _Thread_local bool is_locked_for_fork[FY_LOCKS];
-
-static void before_fork(void) {
-    for (int lock = 0; lock < FY_LOCKS; lock++)
-        is_locked_for_fork[lock] = fy_lock_take((enum fy_lock)lock);
-}
-
-static void after_fork(void) {
-    for (int lock = 0; lock < FY_LOCKS; lock++)
-        if (is_locked_for_fork[lock])
-            fy_lock_release((enum fy_lock)lock);
-}
-
-/* The child forgets its parent's events and log. Without the locks, what they guard may be half changed, and the child
- * goes unrecorded. */
+/* The child forgets its parent's events and log. What a held lock guards may be half changed, and then the child goes
+ * unrecorded. */
 static void in_child(void) {
-    if (is_locked_for_fork[FY_LISTS_LOCK] && is_locked_for_fork[FY_LOG_LOCK]) {
+    if (fy_locks_survived_fork()) {
         fy_devices_after_fork();
         fy_log_after_fork();
         fy_stacks_after_fork();
@@ -57,12 +44,11 @@ static void in_child(void) {
     } else {
         fy_recording_stop();
     }
-    after_fork();
 }
 
 void fy_layer_start(cl_icd_dispatch *table) {
     fy_recording_start();
-    if (!fy_is_recording() || fy_on_fork(before_fork, after_fork, in_child) != 0)
+    if (!fy_is_recording() || fy_on_fork(NULL, NULL, in_child) != 0)
         return;
 #define OFFER(result, name, ...) table->name = wrappers.name ? entry_##name : NULL;
     FY_WRAPPED_CALLS(OFFER)

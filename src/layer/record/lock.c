@@ -22,12 +22,31 @@ bool fy_lock_take(enum fy_lock lock) {
     if (is_held[lock])
         return false;
     is_held[lock] = true;
-    return is_held[lock] = fy_mutex_lock_for(&mutexes[lock], 0) || wait_for(lock);
+    /* A fork handler that took the mutex would keep it while the program's own handlers wait for this thread. */
+    fy_fork_block();
+    if (fy_mutex_lock_for(&mutexes[lock], 0) || wait_for(lock))
+        return true;
+    fy_fork_unblock();
+    return is_held[lock] = false;
 }
 
 void fy_lock_release(enum fy_lock lock) {
     fy_mutex_unlock(&mutexes[lock]);
+    fy_fork_unblock();
     is_held[lock] = false;
+}
+
+bool fy_locks_survived_fork(void) {
+    bool are_free = true;
+    for (int lock = 0; lock < FY_LOCKS; lock++) {
+        if (!is_held[lock] && fy_mutex_lock_for(&mutexes[lock], 0)) {
+            fy_mutex_unlock(&mutexes[lock]);
+        } else {
+            atomic_store_explicit(&is_abandoned[lock], true, memory_order_relaxed);
+            are_free = false;
+        }
+    }
+    return are_free;
 }
 
 bool fy_lock_is_held(enum fy_lock lock) {

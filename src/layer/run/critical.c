@@ -55,3 +55,12 @@ void fy_unlock(void) {
 void fy_lock_wait(fy_cond *condition) {
     fy_cond_wait(condition, &lock);
 }
+
+bool fy_lock_reset_after_fork(void) {
+    if (fy_mutex_lock_for(&lock, 0)) {
+        fy_mutex_unlock(&lock);
+        return false;
+    }
+    lock = (fy_mutex)FY_MUTEX_INIT;
+    return true;
+}

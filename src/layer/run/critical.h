@@ -18,3 +18,6 @@ void fy_critical_suspend(void (*wait)(void *), void *argument);
 void fy_lock(void);
 void fy_unlock(void);
 void fy_lock_wait(fy_cond *condition);
+
+/* In a new child. True if a thread of the parent held the lock, so that the records may be half changed. */
+bool fy_lock_reset_after_fork(void);

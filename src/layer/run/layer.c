@@ -3,6 +3,7 @@
  * It never leaves a transfer behind: a call is either complete when it returns, or has gone to the driver as it is.
  * So it needs no user event. Each file calls only those after it in this list:
  *
+ *   fork        the entries, and what a child resets
  *   wrappers/   the intercepted OpenCL calls
  *   services    transfer, aligned_read, queue_slot, deferred_writes, pins, request, contexts, engines, buffer_cache,
  *               fences, blocking
@@ -10,6 +11,7 @@
  *   threads     offload, callbacks, reentry, state, critical */
 #include "base/text.h"
 #include "layer/run/deferred_writes.h"
+#include "layer/run/fork.h"
 #include "layer/run/wrappers/wrappers.h"
 
 #include <stdlib.h>
@@ -18,17 +20,6 @@
 const char fy_layer_name[] = "clferry run";
 
 static bool owes_summary;
-static struct fy_stats_row private_row; /* used where no command shares its own */
-
-/* The child has none of our threads or the driver's. One that is forked before the first context starts afresh. */
-static void in_child(void) {
-    if ((fy_is_forked_child = fy_has_seen_context()))
-        fy_disable(FY_PASS_LEAVING);
-    fy_callbacks_reset_after_fork();
-    fy_offload_reset();
-    private_row = (struct fy_stats_row){0};
-    fy_unlock();
-}
 
 /* Once at most, and without stdio's buffers: exit may have come from a signal handler. */
 static void print_summary(void) {
@@ -37,7 +28,7 @@ static void print_summary(void) {
     if (!owes_summary)
         return;
     owes_summary = false;
-    struct fy_totals totals = fy_stats_sum(&private_row, 1);
+    struct fy_totals totals = fy_stats_sum(&fy_private_row, 1);
     fy_totals_describe(&totals, text, sizeof text);
     fy_write_stderr(line, (size_t)snprintf(line, sizeof line, "clferry: %s\n", text));
 }
@@ -50,7 +41,7 @@ void fy_layer_stop(void) {
 
 void fy_layer_switch(const struct fy_switch_request *request) {
     atomic_store_explicit(&fy_is_switched_off, !request->is_on, memory_order_relaxed);
-    if (!request->is_on && !fy_has_unset_user_event())
+    if (!request->is_on && !fy_is_bypassed() && !fy_has_unset_user_event())
         fy_release_all_memory();
     *request->totals = fy_stats_sum(fy_row, 1);
 }
@@ -65,19 +56,17 @@ static bool is_switched_on(const char *variable) {
 static struct fy_stats_row *choose_row(void) {
     struct fy_stats *stats = fy_channel_map(FY_STATS_VARIABLE, sizeof *stats);
     if (!stats)
-        return &private_row;
+        return &fy_private_row;
     unsigned taken = atomic_fetch_add_explicit(&stats->rows_taken, 1, memory_order_relaxed);
     return &stats->rows[taken % fy_clamp(stats->row_count, 1, FY_COUNT(stats->rows))];
 }
 
 void fy_layer_start(cl_icd_dispatch *table) {
     fy_offload_reset();
-    if (fy_on_fork(fy_lock, fy_unlock, in_child) != 0)
-        fy_disable(FY_PASS_NO_RESOURCES);
     fy_is_forced = is_switched_on(FY_FORCE_VARIABLE);
     fy_row = choose_row();
     fy_count(FY_PROCESSES, 1);
-    owes_summary = fy_row == &private_row && is_switched_on("CLFERRY_SUMMARY");
+    owes_summary = fy_row == &fy_private_row && is_switched_on("CLFERRY_SUMMARY");
     if (owes_summary && !fy_loader_stops_layer)
         atexit(print_summary);
     /* A callback that it has not seen being set could notice them. */
@@ -90,4 +79,5 @@ void fy_layer_start(cl_icd_dispatch *table) {
     fy_wrap_events(table);
     fy_wrap_mem_objects(table);
     fy_wrap_transfers(table);
+    fy_fork_watch(table);
 }

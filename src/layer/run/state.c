@@ -4,7 +4,7 @@
 #include <string.h>
 
 bool fy_is_forced, fy_is_forked_child;
-struct fy_stats_row *fy_row;
+struct fy_stats_row *fy_row, fy_private_row;
 atomic_bool fy_is_switched_off;
 atomic_size_t fy_unset_user_events, fy_unfinished_jobs;
 _Thread_local struct fy_thread_state fy_self;

@@ -10,6 +10,7 @@
 extern bool fy_is_forced;       /* CLFERRY_FORCE: use the engine and the cache even where they gain nothing */
 extern bool fy_is_forked_child; /* it has its parent's contexts, but none of the threads */
 extern struct fy_stats_row *fy_row;
+extern struct fy_stats_row fy_private_row; /* used where no command shares its own */
 
 /* Lowered with release and read with acquire: whoever sees none also sees that a failed one has disabled the layer. */
 extern atomic_size_t fy_unset_user_events;

@@ -68,14 +68,21 @@ static int visit_module(struct dl_phdr_info *info, size_t size, void *argument) 
 }
 
 /* Visitors that edit a module rely on being alone, among all copies of this code in the process. glibc holds a lock
- * during the visits. musl does not, and a standard stream has the only recursive lock that every copy can name. */
-bool fy_modules_each(bool (*visit)(const struct fy_module *, void *), void *argument) {
+ * during the visits. musl does not, and a standard stream has the only recursive lock that every copy can name.
+ * Neither lock is reset in the child of a fork. */
+int fy_elf_iterate(int (*visit)(struct dl_phdr_info *, size_t, void *), void *argument) {
+    fy_fork_block();
     if (!FY_IS_GLIBC)
         flockfile(stderr);
-    bool is_found = dl_iterate_phdr(visit_module, &(struct visit){visit, argument});
+    int result = dl_iterate_phdr(visit, argument);
     if (!FY_IS_GLIBC)
         funlockfile(stderr);
-    return is_found;
+    fy_fork_unblock();
+    return result;
+}
+
+bool fy_modules_each(bool (*visit)(const struct fy_module *, void *), void *argument) {
+    return fy_elf_iterate(visit_module, &(struct visit){visit, argument});
 }
 
 /* ---- Reading ---- */

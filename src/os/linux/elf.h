@@ -16,6 +16,9 @@ struct fy_module {
     const uint32_t *gnu_hash, *sysv_hash;
 };
 
+/* As dl_iterate_phdr, but safe beside a fork. */
+int fy_elf_iterate(int (*visit)(struct dl_phdr_info *, size_t, void *), void *argument);
+
 static inline void *fy_elf_pointer(uintptr_t address) {
     return (void *)address; /* NOLINT(performance-no-int-to-ptr): ELF keeps addresses as numbers */
 }

@@ -17,8 +17,12 @@ const char *fy_cache_folder(const char **rest) {
     return base && *base ? base : NULL;
 }
 
+/* glibc does not reset the list's lock in the child of a fork, whose exit would then hang. */
 int fy_at_exit(void (*run)(void)) {
-    return atexit(run) == 0 ? 0 : ENOMEM;
+    fy_fork_block();
+    int code = atexit(run) == 0 ? 0 : ENOMEM;
+    fy_fork_unblock();
+    return code;
 }
 
 void *fy_global_function(const char *name) {

@@ -60,7 +60,3 @@ void fy_thread_set_owner(const void *owner) {
 const void *fy_thread_owner(void) {
     return thread_owner;
 }
-
-int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
-    return pthread_atfork(before, in_parent, in_child);
-}

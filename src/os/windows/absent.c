@@ -10,6 +10,10 @@ int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(v
     return 0;
 }
 
+void fy_fork_block(void) {}
+
+void fy_fork_unblock(void) {}
+
 void fy_signals_block(fy_signal_mask *previous) {
     *previous = 0;
 }

@@ -28,11 +28,12 @@ if(NOT CLFERRY_SANITIZE)
 endif()
 
 # The layer is linked into these.
-foreach(name teardown relayed aligned_reads)
+foreach(name teardown forks relayed aligned_reads)
     add_executable(run_${name} ${name}.c)
     target_link_libraries(run_${name} PRIVATE layer_attachment run_objects fault_injector)
 endforeach()
 add_test_on(discrete run-teardown run_teardown)
+add_test_on(discrete run-forks run_forks)
 add_test_on(discrete run-relayed run_relayed)
 add_test_on(nvidia run-aligned-reads run_aligned_reads)
 target_link_options(run_teardown PRIVATE LINKER:--wrap=atexit)

@@ -62,6 +62,45 @@ static void fork_during_other_threads_transfer(void) {
     release(traffic.data, NULL);
 }
 
+/* As a library does that is not thread-safe. It adds its handlers before OpenCL is used, so they run last. */
+static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int forks_begun;
+
+static void lock_for_fork(void) {
+    forks_begun++;
+    pthread_mutex_lock(&device_mutex);
+}
+
+static void unlock_after_fork(void) {
+    pthread_mutex_unlock(&device_mutex);
+}
+
+__attribute__((constructor)) static void add_fork_handlers(void) {
+    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+}
+
+static void *use_device_during_fork(void *has_locked) {
+    pthread_mutex_lock(&device_mutex);
+    ++*(atomic_int *)has_locked;
+    EXPECT(wait_for(&forks_begun));
+    cl_mem data = new_filled(LINEAR, 0, 4);
+    EXPECT(object_holds(LINEAR, data, 4, 0));
+    release(data, NULL);
+    pthread_mutex_unlock(&device_mutex);
+    return NULL;
+}
+
+static void fork_handler_waits_for_other_threads_calls(void) {
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
+    atomic_int has_locked = 0;
+    forks_begun = 0;
+    pthread_t thread = start_thread(use_device_during_fork, &has_locked);
+    EXPECT(wait_for(&has_locked));
+    fork_and_exit();
+    join_thread(thread);
+}
+
 static void *exit_after_first_round(void *argument) {
     struct traffic *traffic = argument;
     EXPECT(wait_for(&traffic->rounds));
@@ -142,6 +181,7 @@ static void signals_do_not_disturb_a_transfer(void) {
 const struct test_case process_cases[] = {
     CASE(forked_child_calls_exit),
     CASE(fork_during_other_threads_transfer),
+    CASE(fork_handler_waits_for_other_threads_calls),
     CASE(thread_calls_exit_during_a_transfer),
     CASE(exit_while_other_thread_waits_at_a_gate),
     CASE(atexit_handler_transfers_and_releases),

@@ -23,7 +23,9 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *ar
 }
 
 void fy_backtrace(bool (*visit)(const struct fy_stack_frame *, void *), void *argument) {
+    fy_fork_block(); /* the unwinder may call dl_iterate_phdr */
     _Unwind_Backtrace(visit_frame, &(struct walk){visit, argument});
+    fy_fork_unblock();
 }
 
 struct search {
@@ -44,7 +46,9 @@ static int match_module(struct dl_phdr_info *object, size_t size, void *argument
 
 const char *fy_module_at(uintptr_t address, uintptr_t *offset) {
     struct search search = {address, NULL};
+    fy_fork_block();
     dl_iterate_phdr(match_module, &search);
+    fy_fork_unblock();
     *offset = search.address;
     return search.name;
 }

@@ -169,7 +169,7 @@ static bool walk_locked(const struct fy_module *program, void *argument) {
 void fy_visit_new_modules(const struct fy_load_watch *watch) {
     int saved_errno = errno;
     if (FY_IS_GLIBC)
-        dl_iterate_phdr(scan_locked, (void *)watch);
+        fy_elf_iterate(scan_locked, (void *)watch);
     else
         fy_modules_each(walk_locked, (void *)watch);
     errno = saved_errno;
