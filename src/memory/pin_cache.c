@@ -30,7 +30,7 @@ static fy_cond settled = FY_COND_INIT;
 static struct pin *pins;
 static uint64_t clock_of_uses, changes_seen;
 static enum { UNSTARTED, STARTING, STARTED } state;
-static bool can_watch;
+static bool can_watch, has_fork_handlers;
 static double hurry_from; /* before this time nothing is pinned at its first use */
 static bool is_forked;    /* written only in a new child, while that has one thread */
 
@@ -217,12 +217,23 @@ static void in_child(void) {
     is_forked = true;
 }
 
+static void add_fork_handlers(void) {
+    has_fork_handlers = fy_on_fork(before_fork, before_fork, in_child) == 0;
+}
+
+/* Once the driver is in use. Ours call it, so they have to run before its own. */
+static bool watch_forks(void) {
+    static fy_once_flag once = FY_ONCE_INIT;
+    fy_once(&once, add_fork_handlers);
+    return has_fork_handlers;
+}
+
 /* Without the lock, which the handlers of a fork on another thread may be waiting for. */
 static void start(void) {
     state = STARTING;
     fy_mutex_unlock(&lock);
-    bool is_watching = fy_on_fork(before_fork, before_fork, in_child) == 0 && !fy_monitor_start() &&
-                       fy_thread_start_detached("clferry-unpin", release_in_background, NULL);
+    bool is_watching =
+        watch_forks() && !fy_monitor_start() && fy_thread_start_detached("clferry-unpin", release_in_background, NULL);
     fy_mutex_lock(&lock);
     can_watch = is_watching;
     state = STARTED;
@@ -407,9 +418,11 @@ struct fy_pin_client fy_pin_client_for(const cl_icd_dispatch *cl, cl_context con
     /* An older driver's dispatch table is too short to patch. */
     bool can_patch = fy_version_number(version) >= 30;
     bool gains = can_patch && (!wanted_bytes || wanted_bytes >= FY_SMALLEST_CACHED_PIN_BYTES);
-    /* Now, before the program takes the address of a function. A pin checks later that both have worked. */
-    if (gains)
+    /* Now, before the program takes the address of a function. A pin checks later that all has worked. */
+    if (gains) {
         fy_monitor_hook_libc();
+        watch_forks();
+    }
     /* Also without a cache, for the sake of migrations. */
     if (can_patch && FY_CAN_PIN_IN_PLACE && enter()) {
         fy_hook_driver_calls(context, before_driver_call);

@@ -63,13 +63,17 @@ bool fy_semaphore_wait_for(fy_semaphore *semaphore, double seconds); /* false af
 
 void fy_once(fy_once_flag *flag, void (*run)(void));
 
-/* Handlers as pthread_atfork takes them. Any may be NULL. */
+/* Handlers as pthread_atfork takes them. Any may be NULL. Add them during set-up: with musl, and glibc 2.28 to 2.35,
+ * this waits for the handlers of a fork on another thread, which may be waiting for the caller. */
 int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
 /* Bracket a short section that holds a lock which the child of a fork may need. They nest. A fork waits a second at
  * most for such sections, and a section a quarter of that for a fork. */
 void fy_fork_block(void);
 void fy_fork_unblock(void);
+
+/* Before an outermost section of a kind that threads may keep open without a gap: lets a waiting fork go first. */
+void fy_fork_give_way(void);
 
 /* As atexit, but also from a shared library `run` comes while the other threads are alive. It may come again later. */
 int fy_at_exit(void (*run)(void));

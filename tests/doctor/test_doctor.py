@@ -47,6 +47,11 @@ class Recording(LaunchTest):
         result = self.examine(PROGRAMS / "semantics", "fork_handler_waits_for_other_threads_calls", CASE_KIB=1024)
         self.assertIs(result.report["complete"], True)
 
+    def test_a_fork_handler_in_the_child_leaves_the_parents_log_alone(self):
+        result = self.examine(PROGRAMS / "semantics", "fork_handler_calls_opencl_in_the_child", CASE_KIB=1024)
+        self.assertIs(result.report["complete"], True)
+        self.assertLess(result.report["calls"], 1000)
+
     def test_own_examples_have_no_error(self):
         for name in "one_line", "round_trip", "legacy_call", "adopt", "heat", "image_pipeline":
             with self.subTest(name):

@@ -77,6 +77,37 @@ static void the_child_can_use_the_list_of_modules(void **state) {
     assert_int_equal(status, 0);
 }
 
+static fy_mutex shared_lock = FY_MUTEX_INIT;
+
+static void *hold_lock_in_turns(void *unused) {
+    while (!should_stop) {
+        fy_fork_give_way();
+        fy_fork_block();
+        fy_mutex_lock(&shared_lock);
+        has_begun = true;
+        fy_sleep(1e-3);
+        fy_mutex_unlock(&shared_lock);
+        fy_fork_unblock();
+    }
+    return unused;
+}
+
+static bool take_lock(void) {
+    return fy_mutex_lock_for(&shared_lock, 0);
+}
+
+static void sections_that_always_overlap_let_a_fork_in(void **state) {
+    (void)state;
+    pthread_t threads[4];
+    for (size_t i = 0; i < FY_COUNT(threads); i++)
+        threads[i] = start_and_await(hold_lock_in_turns);
+    int status = status_after(take_lock);
+    should_stop = true;
+    for (size_t i = 0; i < FY_COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(status, 0);
+}
+
 /* As from a signal handler. */
 static void a_fork_inside_a_section_returns(void **state) {
     (void)state;
@@ -90,6 +121,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_child_can_use_the_list_of_exit_handlers),
         cmocka_unit_test(the_child_can_use_the_list_of_modules),
+        cmocka_unit_test(sections_that_always_overlap_let_a_fork_in),
         cmocka_unit_test(a_fork_inside_a_section_returns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,11 +44,12 @@ static void in_child(void) {
     } else {
         fy_recording_stop();
     }
+    fy_locks_after_fork();
 }
 
 void fy_layer_start(cl_icd_dispatch *table) {
     fy_recording_start();
-    if (!fy_is_recording() || fy_on_fork(NULL, NULL, in_child) != 0)
+    if (!fy_is_recording() || fy_on_fork(fy_locks_before_fork, fy_locks_after_fork, in_child) != 0)
         return;
 #define OFFER(result, name, ...) table->name = wrappers.name ? entry_##name : NULL;
     FY_WRAPPED_CALLS(OFFER)

@@ -12,6 +12,10 @@ enum fy_lock { FY_LISTS_LOCK, FY_LOG_LOCK, FY_LOCKS };
 __attribute__((warn_unused_result)) bool fy_lock_take(enum fy_lock lock);
 void fy_lock_release(enum fy_lock lock);
 
+/* Between these, a new child gets neither lock. */
+void fy_locks_before_fork(void);
+void fy_locks_after_fork(void);
+
 /* In a new child. False if one was held, which a fork avoids where it can. Nobody waits for that one again. */
 bool fy_locks_survived_fork(void);
 

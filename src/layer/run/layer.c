@@ -41,7 +41,7 @@ void fy_layer_stop(void) {
 
 void fy_layer_switch(const struct fy_switch_request *request) {
     atomic_store_explicit(&fy_is_switched_off, !request->is_on, memory_order_relaxed);
-    if (!request->is_on && !fy_is_bypassed() && !fy_has_unset_user_event())
+    if (!request->is_on && !fy_is_bypassed && !fy_has_unset_user_event())
         fy_release_all_memory();
     *request->totals = fy_stats_sum(fy_row, 1);
 }
@@ -67,8 +67,11 @@ void fy_layer_start(cl_icd_dispatch *table) {
     fy_row = choose_row();
     fy_count(FY_PROCESSES, 1);
     owes_summary = fy_row == &fy_private_row && is_switched_on("CLFERRY_SUMMARY");
-    if (owes_summary && !fy_loader_stops_layer)
-        atexit(print_summary);
+    if (owes_summary && !fy_loader_stops_layer) {
+        fy_fork_block();
+        atexit(print_summary); /* on Windows, fy_at_exit misses a program that has its own C library */
+        fy_fork_unblock();
+    }
     /* A callback that it has not seen being set could notice them. */
     if (fy_is_late)
         fy_deferred_writes_stop();

@@ -35,6 +35,8 @@ static void forget(cl_mem mem) {
 
 static void CL_CALLBACK on_destruction(cl_mem mem, void *argument) {
     (void)mem;
+    if (fy_is_bypassed)
+        return;
     struct fy_mem_object *object = argument;
     fy_lock();
     if (object->map_key.bytes)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool fy_is_forced, fy_is_forked_child;
+bool fy_is_forced, fy_is_forked_child, fy_is_bypassed;
 struct fy_stats_row *fy_row, fy_private_row;
 atomic_bool fy_is_switched_off;
 atomic_size_t fy_unset_user_events, fy_unfinished_jobs;

@@ -9,6 +9,7 @@
 
 extern bool fy_is_forced;       /* CLFERRY_FORCE: use the engine and the cache even where they gain nothing */
 extern bool fy_is_forked_child; /* it has its parent's contexts, but none of the threads */
+extern bool fy_is_bypassed;     /* a child whose records another thread was changing: nothing may look at them */
 extern struct fy_stats_row *fy_row;
 extern struct fy_stats_row fy_private_row; /* used where no command shares its own */
 

@@ -7,15 +7,17 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-enum { PAUSES_FOR_SECTIONS = 5000, PAUSES_FOR_A_FORK = 1250 };
+#define WAIT_FOR_SECTIONS_SECONDS 1.0
+#define WAIT_FOR_A_FORK_SECONDS 0.25
 #define PAUSE_SECONDS 200e-6
 
 /* The open sections, plus ONE_FORK for each fork that is under way. A fork that still waits is not counted, so
  * sections can nest. */
 static atomic_uint state;
-enum { ONE_FORK = 1 << 20 };
+enum { ONE_FORK = 1 << 20, SECTIONS = ONE_FORK - 1 };
 
-/* Relaxed: they only spare a wait. */
+/* Relaxed: they only add or spare a wait. */
+static atomic_uint waiting_forks;
 static _Atomic pthread_t forking_thread;
 static atomic_bool is_fork_overdue;
 
@@ -23,40 +25,66 @@ int fy_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(v
     return pthread_atfork(before, in_parent, in_child);
 }
 
-static void pause_briefly(void) {
+/* False once that time has passed since the first pause. `until` starts at 0. */
+static bool pause_within(double seconds, double *until) {
+    if (*until == 0)
+        *until = fy_seconds() + seconds;
+    else if (fy_seconds() > *until)
+        return false;
     int saved_errno = errno;
     int cancellation = fy_cancellation_disable();
     fy_sleep(PAUSE_SECONDS);
     fy_cancellation_restore(cancellation);
     errno = saved_errno;
+    return true;
 }
 
-/* Adds to the state once none of the `obstacles` is set in it. False if it has stopped waiting, and added anyway. */
-static bool add_when_clear(unsigned amount, unsigned obstacles, int pauses) {
-    for (;;) {
-        unsigned old = atomic_load_explicit(&state, memory_order_relaxed);
-        if (old & obstacles && pauses-- > 0)
-            pause_briefly();
-        else if (atomic_compare_exchange_weak_explicit(&state, &old, old + amount, memory_order_acquire,
-                                                       memory_order_relaxed))
-            return !(old & obstacles);
-    }
+/* Once one thread has waited for a fork in vain, no other does. */
+static bool pause_for_fork(double *until) {
+    if (atomic_load_explicit(&is_fork_overdue, memory_order_relaxed) ||
+        pthread_equal(atomic_load_explicit(&forking_thread, memory_order_relaxed), pthread_self()))
+        return false;
+    if (pause_within(WAIT_FOR_A_FORK_SECONDS, until))
+        return true;
+    atomic_store_explicit(&is_fork_overdue, true, memory_order_relaxed);
+    return false;
+}
+
+static bool replace_state(unsigned old, unsigned new) {
+    return atomic_compare_exchange_weak_explicit(&state, &old, new, memory_order_acq_rel, memory_order_relaxed);
+}
+
+void fy_fork_give_way(void) {
+    double until = 0;
+    while (atomic_load_explicit(&waiting_forks, memory_order_relaxed) && pause_for_fork(&until))
+        continue;
 }
 
 void fy_fork_block(void) {
-    bool may_pass = atomic_load_explicit(&is_fork_overdue, memory_order_relaxed) ||
-                    pthread_equal(atomic_load_explicit(&forking_thread, memory_order_relaxed), pthread_self());
-    if (!add_when_clear(1, may_pass ? 0 : ~(ONE_FORK - 1U), PAUSES_FOR_A_FORK))
-        atomic_store_explicit(&is_fork_overdue, true, memory_order_relaxed);
+    double until = 0;
+    unsigned old;
+    do
+        old = atomic_load_explicit(&state, memory_order_relaxed);
+    while ((old >= ONE_FORK && pause_for_fork(&until)) || !replace_state(old, old + 1));
 }
 
+/* A child has forgotten all sections, even one that its own thread is in. */
 void fy_fork_unblock(void) {
-    atomic_fetch_sub_explicit(&state, 1, memory_order_release);
+    unsigned old;
+    do
+        old = atomic_load_explicit(&state, memory_order_relaxed);
+    while (old & SECTIONS && !replace_state(old, old - 1));
 }
 
 static void before_fork(void) {
     atomic_store_explicit(&is_fork_overdue, false, memory_order_relaxed);
-    add_when_clear(ONE_FORK, ONE_FORK - 1, PAUSES_FOR_SECTIONS);
+    atomic_fetch_add_explicit(&waiting_forks, 1, memory_order_relaxed);
+    double until = 0;
+    unsigned old;
+    do
+        old = atomic_load_explicit(&state, memory_order_relaxed);
+    while ((old & SECTIONS && pause_within(WAIT_FOR_SECTIONS_SECONDS, &until)) || !replace_state(old, old + ONE_FORK));
+    atomic_fetch_sub_explicit(&waiting_forks, 1, memory_order_relaxed);
     atomic_store_explicit(&forking_thread, pthread_self(), memory_order_relaxed);
 }
 
@@ -67,7 +95,8 @@ static void in_parent(void) {
 
 static void in_child(void) {
     atomic_store_explicit(&forking_thread, 0, memory_order_relaxed);
-    atomic_fetch_and_explicit(&state, ONE_FORK - 1, memory_order_relaxed);
+    atomic_store_explicit(&waiting_forks, 0, memory_order_relaxed);
+    atomic_store_explicit(&state, 0, memory_order_relaxed);
 }
 
 /* Not on first use, since a fork that has begun ignores new handlers. */

@@ -27,7 +27,7 @@ static int descriptor = -1;
 static struct stat identity; /* the program may close the descriptor, and open something else under its number */
 static char *doorbell;       /* a watched page. Discarding it wakes the thread */
 static fy_semaphore started, reported;
-static bool has_own_descriptors;
+static bool has_own_descriptors, is_watching_forks;
 
 /* Sequentially consistent, all of them. Between the thread and those who unmap, the kernel's own locks do the rest. */
 static struct { uintptr_t start, end; } ring[RING_CHANGES];
@@ -155,10 +155,16 @@ static bool has_descriptor(void) {
 
 /* The child's mappings are not registered, and its copy of the descriptor would act on the parent's. */
 static void in_child(void) {
+    if (descriptor < 0)
+        return;
     STORE(failure, "the process was forked");
     STORE(process, 0);
     if (has_descriptor())
         close(descriptor);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    is_watching_forks = fy_on_fork(NULL, NULL, in_child) == 0;
 }
 
 static const char *start(void) {
@@ -180,7 +186,7 @@ static const char *start(void) {
         return "the C library's calls that change mappings cannot be hooked";
     fy_semaphore_init(&started);
     fy_semaphore_init(&reported);
-    if (fy_on_fork(NULL, NULL, in_child) != 0 || !fy_thread_start_detached("clferry-monitor", read_events, NULL))
+    if (!is_watching_forks || !fy_thread_start_detached("clferry-monitor", read_events, NULL))
         return "its thread could not start";
     fy_semaphore_wait(&started);
     if (!has_own_descriptors)

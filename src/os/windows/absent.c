@@ -14,6 +14,8 @@ void fy_fork_block(void) {}
 
 void fy_fork_unblock(void) {}
 
+void fy_fork_give_way(void) {}
+
 void fy_signals_block(fy_signal_mask *previous) {
     *previous = 0;
 }

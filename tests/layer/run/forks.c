@@ -24,17 +24,22 @@ static void *hold_lock(void *unused) {
     return unused;
 }
 
-/* In a child, which tells whether the layer has seen its call. */
-static bool is_call_counted(cl_context context) {
+static cl_context context;
+
+/* It runs before the layer's own handler. */
+static void call_in_child(void) {
     static char source[BYTES];
+    alarm(10);
+    if (!layer->clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, BYTES, source, NULL))
+        _exit(2);
+}
+
+/* The child tells whether the layer has seen its call. */
+static bool is_call_counted(void) {
     int status;
     pid_t child = fork();
-    if (!child) {
-        alarm(10);
-        if (!layer->clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, BYTES, source, NULL))
-            _exit(2);
+    if (!child)
         _exit(memcmp(fy_row, &(struct fy_stats_row){0}, sizeof *fy_row) != 0);
-    }
     REQUIRE(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) < 2, "the child failed");
     return WEXITSTATUS(status);
 }
@@ -44,17 +49,18 @@ int main(void) {
     cl_platform_id platform;
     CL(clGetPlatformIDs(1, &platform, NULL));
     CL(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    REQUIRE(pthread_atfork(NULL, NULL, call_in_child) == 0, "there is no fork handler");
     cl_uint count;
     CL(clInitLayer(FY_TABLE_SLOTS, *(const cl_icd_dispatch **)platform, &count, &layer));
-    cl_context context = layer->clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    REQUIRE(is_call_counted(context), "a child with whole records has bypassed the layer");
+    context = layer->clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    REQUIRE(is_call_counted(), "a child with whole records has bypassed the layer");
 
     fy_thread thread;
     fy_semaphore_init(&locked);
     fy_semaphore_init(&forked);
     REQUIRE(fy_thread_start(&thread, "holder", hold_lock, NULL) == 0, "there is no thread");
     fy_semaphore_wait(&locked);
-    REQUIRE(!is_call_counted(context), "a child has used records that were being changed");
+    REQUIRE(!is_call_counted(), "a child has used records that were being changed");
     fy_semaphore_post(&forked);
     fy_thread_join(thread);
     CL(layer->clReleaseContext(context));

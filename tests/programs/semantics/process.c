@@ -65,6 +65,7 @@ static void fork_during_other_threads_transfer(void) {
 /* As a library does that is not thread-safe. It adds its handlers before OpenCL is used, so they run last. */
 static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int forks_begun;
+static cl_mem used_in_child;
 
 static void lock_for_fork(void) {
     forks_begun++;
@@ -75,8 +76,16 @@ static void unlock_after_fork(void) {
     pthread_mutex_unlock(&device_mutex);
 }
 
+static void unlock_in_child(void) {
+    for (int round = 0; used_in_child && round < 1000; round++) {
+        OK(clRetainMemObject(used_in_child));
+        OK(clReleaseMemObject(used_in_child));
+    }
+    unlock_after_fork();
+}
+
 __attribute__((constructor)) static void add_fork_handlers(void) {
-    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_in_child);
 }
 
 static void *use_device_during_fork(void *has_locked) {
@@ -99,6 +108,15 @@ static void fork_handler_waits_for_other_threads_calls(void) {
     EXPECT(wait_for(&has_locked));
     fork_and_exit();
     join_thread(thread);
+}
+
+static void fork_handler_calls_opencl_in_the_child(void) {
+    if (ran_in_child(NO_LEAK_CHECK))
+        return;
+    cl_mem data = used_in_child = new_buffer(0, case_bytes, NULL);
+    fork_and_exit();
+    used_in_child = NULL;
+    release(data, NULL);
 }
 
 static void *exit_after_first_round(void *argument) {
@@ -182,6 +200,7 @@ const struct test_case process_cases[] = {
     CASE(forked_child_calls_exit),
     CASE(fork_during_other_threads_transfer),
     CASE(fork_handler_waits_for_other_threads_calls),
+    CASE(fork_handler_calls_opencl_in_the_child),
     CASE(thread_calls_exit_during_a_transfer),
     CASE(exit_while_other_thread_waits_at_a_gate),
     CASE(atexit_handler_transfers_and_releases),
