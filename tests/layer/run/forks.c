@@ -34,12 +34,19 @@ static void call_in_child(void) {
         _exit(2);
 }
 
+static bool has_counted(void) {
+    for (size_t i = 0; i < FY_COUNT(fy_row->counts); i++)
+        if (fy_row->counts[i])
+            return true;
+    return false;
+}
+
 /* The child tells whether the layer has seen its call. */
 static bool is_call_counted(void) {
     int status;
     pid_t child = fork();
     if (!child)
-        _exit(memcmp(fy_row, &(struct fy_stats_row){0}, sizeof *fy_row) != 0);
+        _exit(has_counted());
     REQUIRE(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) < 2, "the child failed");
     return WEXITSTATUS(status);
 }
