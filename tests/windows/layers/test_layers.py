@@ -169,6 +169,7 @@ NOT_HERE = """
     rectangle_and_image_events_describe_their_transfers
     failed_user_event_cancels_write failed_user_event_cancels_read image_1d_buffer image_keeps_its_released_buffer
     buffer_released_while_mapped forked_child_calls_exit fork_during_other_threads_transfer
+    fork_handler_waits_for_other_threads_calls fork_handler_calls_opencl_in_the_child
     thread_calls_exit_during_a_transfer exit_while_other_thread_waits_at_a_gate atexit_handler_transfers_and_releases
     signals_do_not_disturb_a_transfer
 

@@ -20,6 +20,10 @@ FILE *open_memstream(char **text, size_t *length);
 int close_stream(FILE *stream);
 #define fclose close_stream
 
+/* mingw-w64's drops its arguments, which leaves the handlers unused. */
+#undef pthread_atfork
+#define pthread_atfork(before, in_parent, in_child) ((void)before, (void)in_parent, (void)in_child)
+
 /* These fail the case. test_layers.py leaves out those that call them. */
 int only_on_linux(int unused, ...);
 #define alarm(seconds) only_on_linux(0, seconds)
