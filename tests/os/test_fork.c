@@ -18,6 +18,13 @@ static pthread_t start_and_await(void *(*run)(void *)) {
     return thread;
 }
 
+/* ThreadSanitizer would report a thread that has ended as the child's leak. */
+static void *await_stop(void) {
+    while (!should_stop)
+        fy_sleep(1e-3);
+    return NULL;
+}
+
 static int status_after(bool (*in_child)(void)) {
     pid_t child = fork();
     if (child == 0) {
@@ -34,9 +41,10 @@ static bool add_exit_handler(void) {
 }
 
 static void *add_exit_handlers(void *unused) {
+    (void)unused;
     for (int count = 0; count < 50000 && !should_stop; count++)
         has_begun = add_exit_handler();
-    return unused;
+    return await_stop();
 }
 
 /* Exit takes the same lock. */
@@ -64,8 +72,8 @@ static bool visit_slowly(const struct fy_module *module, void *unused) {
 }
 
 static void *list_modules_slowly(void *unused) {
-    fy_modules_each(visit_slowly, NULL);
-    return unused;
+    fy_modules_each(visit_slowly, unused);
+    return await_stop();
 }
 
 /* dlopen takes the same lock. */
@@ -73,6 +81,7 @@ static void the_child_can_use_the_list_of_modules(void **state) {
     (void)state;
     pthread_t thread = start_and_await(list_modules_slowly);
     int status = status_after(list_modules);
+    should_stop = true;
     pthread_join(thread, NULL);
     assert_int_equal(status, 0);
 }

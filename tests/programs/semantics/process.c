@@ -64,7 +64,7 @@ static void fork_during_other_threads_transfer(void) {
 
 /* As a library does that is not thread-safe. It adds its handlers before OpenCL is used, so they run last. */
 static pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
-static atomic_int forks_begun;
+static atomic_int forks_begun, forks_done;
 static cl_mem used_in_child;
 
 static void lock_for_fork(void) {
@@ -96,6 +96,7 @@ static void *use_device_during_fork(void *has_locked) {
     EXPECT(object_holds(LINEAR, data, 4, 0));
     release(data, NULL);
     pthread_mutex_unlock(&device_mutex);
+    EXPECT(wait_for(&forks_done)); /* ThreadSanitizer would report a thread that has ended as the child's leak */
     return NULL;
 }
 
@@ -103,10 +104,10 @@ static void fork_handler_waits_for_other_threads_calls(void) {
     if (ran_in_child(NO_LEAK_CHECK))
         return;
     atomic_int has_locked = 0;
-    forks_begun = 0;
     pthread_t thread = start_thread(use_device_during_fork, &has_locked);
     EXPECT(wait_for(&has_locked));
     fork_and_exit();
+    forks_done++;
     join_thread(thread);
 }
 
