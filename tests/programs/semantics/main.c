@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
         ordering_cases, out_of_order_cases, event_cases,  shape_cases,    image_cases,   error_cases,
         lifetime_cases, context_cases,      thread_cases, callback_cases, process_cases, NULL,
     };
+    save_environment();
     choose_size(3 * MiB, MiB);
     return run_cases(groups, argc, argv);
 }

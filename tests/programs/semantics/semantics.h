@@ -83,6 +83,10 @@ void wait_and_release(cl_event event);
 bool is_strict_driver(void);
 bool has_opencl_3(void);
 
+/* Call before OpenCL. Loaders cut the lists in OCL_ICD_FILENAMES and OPENCL_LAYERS at their colons, in place, so a
+ * child that got the live environment would have only the first driver or layer. */
+void save_environment(void);
+
 /* Runs the current case in a new process, with one more variable if `setting` is not NULL, expects it to succeed, and
  * returns true. In that process it returns false. */
 bool ran_in_child(const char *setting);

@@ -147,18 +147,26 @@ bool has_opencl_3(void) {
     return version[strlen("OpenCL ")] >= '3';
 }
 
+static char **saved_variables;
+static size_t saved_count;
+
+void save_environment(void) {
+    while (environ[saved_count])
+        saved_count++;
+    EXPECT(saved_variables = calloc(saved_count + 1, sizeof *saved_variables));
+    for (size_t i = 0; i < saved_count; i++)
+        EXPECT(saved_variables[i] = strdup(environ[i]));
+}
+
 bool ran_in_child(const char *setting) {
     if (getenv("CASE_IN_CHILD"))
         return false;
-    size_t count = 0;
-    while (environ[count])
-        count++;
     /* The first of two variables with one name wins. */
-    const char **variables = calloc(count + 3, sizeof *variables);
+    const char **variables = calloc(saved_count + 3, sizeof *variables);
     EXPECT(variables);
     variables[0] = "CASE_IN_CHILD=1";
     variables[1] = setting;
-    memcpy(variables + (setting ? 2 : 1), environ, count * sizeof *variables);
+    memcpy(variables + (setting ? 2 : 1), saved_variables, saved_count * sizeof *variables);
 
     char *arguments[] = {"semantics", (char *)case_name, NULL};
     pid_t child;
